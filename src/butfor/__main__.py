@@ -1,0 +1,5 @@
+"""Run the command as `python -m butfor`."""
+
+from butfor._core.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The private engine. Only the names that `butfor` exports are kept stable."""

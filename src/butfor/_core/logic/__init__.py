@@ -1,0 +1,1 @@
+"""Formulas, and the one seam to solvers."""

@@ -1,0 +1,1 @@
+"""The engine that changes parts of a model."""

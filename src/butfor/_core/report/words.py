@@ -1,0 +1,48 @@
+"""Numbers and lists as a reader would write them."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
+from typing import Literal
+
+_ROUNDING = {"down": ROUND_FLOOR, "up": ROUND_CEILING, "nearest": ROUND_HALF_EVEN}
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def percent(share: float, rounding: Literal["down", "up", "nearest"] = "nearest") -> str:
+    """Write a share with three significant digits. A certified bound is rounded outward."""
+    if share == 0:
+        return "0%"
+    exact = Decimal(repr(float(share))) * 100
+    step = Decimal(1).scaleb(exact.adjusted() - 2)
+    rounded = exact.quantize(step, _ROUNDING[rounding]).normalize()
+    if rounded == 100 and share < 1 and rounding == "nearest":
+        return "over 99.9%"
+    return f"{rounded:f}%"
+
+
+def count(number: int, singular: str, plural: str | None = None) -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def series(items: Iterable[object], conjunction: str = "and") -> str:
+    """Join items as in a sentence: a, b and c."""
+    *most, last = [value(item) for item in items] or [""]
+    return f"{', '.join(most)} {conjunction} {last}" if most else last
+
+
+def value(item: object) -> str:
+    """Write a user's value or name. Control characters are spelled out, so none reach a terminal."""
+    if item is None:
+        return "missing"
+    if isinstance(item, float) and math.isfinite(item):
+        return f"{item:.10g}"
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(item))
+
+
+def change(a: Mapping[str, object], b: Mapping[str, object]) -> str:
+    """Write what differs between two individuals: sex: female → male."""
+    return ", ".join(
+        f"{value(name)}: {value(a[name])} → {value(b[name])}" for name in a if a[name] != b[name]
+    )

@@ -1,0 +1,1 @@
+"""How work runs: budgets, progress, files and the executor seam."""

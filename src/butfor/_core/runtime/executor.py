@@ -1,0 +1,44 @@
+"""The one place that decides where parallel work runs."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from threadpoolctl import threadpool_limits
+
+from butfor._core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Workers:
+    """An executor, and how many jobs it runs at once.
+
+    A job is a module-level function of picklable arguments that returns its result and changes
+    nothing else, so that it does not matter where it runs.
+    """
+
+    executor: Executor
+    count: int
+
+
+def available_cores() -> int:
+    """Count the cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextmanager
+def open_workers(count: int | None = None) -> Iterator[Workers]:
+    """Start workers, one for each core by default.
+
+    They are threads: the hot loops (Numba, BLAS) release the GIL, and threads start at once and
+    share one copy of the model. BLAS is held to one thread, so that `count` is the cores in use.
+    """
+    if count is not None and count < 1:
+        raise InputError(f"workers must be at least 1, not {count}.")
+    count = count or available_cores()
+    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(count) as executor:
+        yield Workers(executor, count)

@@ -1,0 +1,1 @@
+"""What the inputs are: features, schemas, tables, variants, boxes and expressions."""

@@ -1,0 +1,1 @@
+"""One module for each public function; it combines engines and returns a frozen result."""
