@@ -33,7 +33,7 @@ def series(items: Iterable[object], conjunction: str = "and") -> str:
 
 
 def value(item: object) -> str:
-    """Write a user's value or name. Control characters are spelled out, so none reach a terminal."""
+    """Write a name or value, with control characters spelled out so none reach a terminal."""
     if item is None:
         return "missing"
     if isinstance(item, float) and math.isfinite(item):
