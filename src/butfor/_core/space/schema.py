@@ -173,7 +173,7 @@ class Schema(_Part):
     features: tuple[Feature, ...] = Field(min_length=1)
     constraints: tuple[str, ...] = ()
     links: tuple[Link, ...] = ()
-    decision: Decision = Decision()
+    decision: Decision = Field(default_factory=Decision)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
