@@ -1,6 +1,8 @@
 """Matching a schema to a network that takes numbers by position."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -9,12 +11,37 @@ from butfor._core.formats.opened import Opened
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import Concatenate, Lookup, Select
 from butfor._core.graph.decision import Argmax, Rule, Threshold, Tolerance
-from butfor._core.graph.graph import Builder, Graph, Tensor
+from butfor._core.graph.graph import Builder, Graph, Shape, Tensor
 from butfor._core.graph.model import GraphModel, Library
 from butfor._core.space.schema import Rows, Schema
 
+MAX_INPUT_NUMBERS = 2**24
+
 # Returns the library's name, and a function from the network's inputs to its outputs.
 LoadLibrary = Callable[[], tuple[str, Callable[[Tensor], Tensor]] | None]
+
+
+@contextmanager
+def reading(name: object, what: str) -> Iterator[None]:
+    """Put the model's name on each refusal, and refuse a structure that makes no sense."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise InputError(
+            f"{name}: is not a valid {what} ({type(error).__name__}: {error})."
+        ) from error
+    except (RecursionError, MemoryError) as error:
+        raise InputError(f"{name}: is too large, or nested too deeply.") from error
+
+
+def check_input_size(shape: Shape) -> Shape:
+    if not all(isinstance(size, int) and size > 0 for size in shape):
+        raise InputError(f"takes inputs of shape {shape}, but each size must be fixed.")
+    if math.prod(shape) > MAX_INPUT_NUMBERS:
+        raise InputError(f"takes more than the limit of {MAX_INPUT_NUMBERS:,} numbers for a row.")
+    return shape
 
 
 def open_network(name: str, network: Graph, load_library: LoadLibrary = lambda: None) -> Opened:

@@ -1,0 +1,137 @@
+"""A Keras model as plain data: a tree of layers, parsed from its JSON configuration."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from butfor._core.errors import InputError
+from butfor._core.graph.graph import Tensor
+
+Json = dict[str, Any]
+
+MODELS = frozenset({"Sequential", "Functional", "Model"})
+RECURRENT = frozenset({"SimpleRNN", "LSTM", "GRU"})
+_CODE = frozenset({"Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"})
+_STATISTICS = frozenset({"moving_mean", "moving_variance", "mean", "variance", "count"})
+
+
+class Port(NamedTuple):
+    """One output of one call of a layer."""
+
+    layer: str
+    call: int
+    output: int
+
+
+@dataclass(frozen=True)
+class Call:
+    """One use of a layer in a functional model."""
+
+    arguments: tuple[Any, ...]  # ports and constants
+    options: Json
+
+
+@dataclass(eq=False)
+class Layer:
+    kind: str
+    entry: Json  # as in the file, with the layer's settings under "config"
+    calls: list[Call] = field(default_factory=list)
+    layers: list["Layer"] = field(default_factory=list)  # of a model or a wrapper
+    weights: dict[str, Tensor] = field(default_factory=dict)  # its own, by role
+
+    @property
+    def config(self) -> Json:
+        config: Json = self.entry["config"]
+        return config
+
+    @property
+    def name(self) -> str:
+        return str(self.entry.get("name") or self.config.get("name") or self.kind)
+
+    @property
+    def roles(self) -> list[str]:
+        """Name the layer's own weights, in the order in which Keras stores them."""
+        config = self.config
+        bias = ["bias"] if config.get("use_bias", True) else []
+        affine = [r for r, key in (("gamma", "scale"), ("beta", "center")) if config.get(key, True)]
+        if self.kind in RECURRENT:
+            return ["kernel", "recurrent_kernel", *bias]
+        return {
+            "Dense": ["kernel", *bias],
+            "Conv1D": ["kernel", *bias],
+            "Conv2D": ["kernel", *bias],
+            "Embedding": ["embeddings"],
+            "PReLU": ["alpha"],
+            "BatchNormalization": [*affine, "moving_mean", "moving_variance"],
+            "Normalization": ["mean", "variance", "count"] if config.get("mean") is None else [],
+        }.get(self.kind, [])
+
+    def trains(self, role: str) -> bool:
+        return bool(self.config.get("trainable", True)) and role not in _STATISTICS
+
+    def walk(self) -> Iterator["Layer"]:
+        yield self
+        for layer in self.layers:
+            yield from layer.walk()
+
+
+def parse_layer(entry: Json) -> Layer:
+    """Parse a layer, or a whole model. A layer that holds code is refused."""
+    kind = str(entry["class_name"])
+    if isinstance(entry["config"], list):  # a Sequential of Keras 2.1 or before
+        entry = {**entry, "config": {"layers": entry["config"]}}
+    module = str(entry.get("module") or "keras")
+    if module.startswith("keras.src.ops"):
+        kind = f"ops.{kind}"
+    elif module.partition(".")[0] not in ("keras", "tf_keras", "tensorflow"):
+        kind = f"{module}.{kind}"  # the user's own class, even if it is named as one of Keras's
+    layer = Layer(kind, entry, [_parse_call(node) for node in entry.get("inbound_nodes", ())])
+    if kind in _CODE:
+        raise InputError(
+            f"layer {layer.name!r} is a {kind}, which holds code, and butfor runs no code from a "
+            "model file. Replace it with standard layers, or load the model in a Python file of "
+            "your own and name it as file.py:model."
+        )
+    layer.layers = [parse_layer(inner) for inner in _inner_entries(kind, layer.config)]
+    return layer
+
+
+def _inner_entries(kind: str, config: Json) -> list[Json]:
+    if kind in MODELS:
+        return list(config["layers"])
+    if kind == "TimeDistributed":
+        return [config["layer"]]
+    if kind == "Bidirectional":
+        forward = config["layer"]
+        mirrored = {**forward["config"], "go_backwards": not forward["config"]["go_backwards"]}
+        return [forward, config.get("backward_layer") or {**forward, "config": mirrored}]
+    return []
+
+
+def _parse_call(node: Any) -> Call:
+    if isinstance(node, dict):  # Keras 3
+        options = {key: _flatten(value) for key, value in node.get("kwargs", {}).items()}
+        return Call(tuple(_flatten(node["args"])), options)
+    sources = [node] if isinstance(node[0], str) else node
+    given = {key: value for source in sources for key, value in dict(*source[3:4]).items()}
+    return Call(tuple(_flatten(sources)), {key: _flatten(value) for key, value in given.items()})
+
+
+def parse_ports(value: Any) -> list[Port]:
+    """Parse a model's "input_layers" or "output_layers"."""
+    return [port for port in _flatten(value) if isinstance(port, Port)]
+
+
+def _flatten(value: Any) -> list[Any]:
+    """List the ports and constants in nested arguments."""
+    if isinstance(value, dict):
+        if value.get("class_name") == "__keras_tensor__":
+            return [Port(*value["config"]["keras_history"])]
+        if value.get("class_name") == "__tuple__":
+            return _flatten(value["items"] if "items" in value else value["config"]["value"])
+        return [value] if "class_name" in value else _flatten([value[k] for k in sorted(value)])
+    if not isinstance(value, list | tuple):
+        return [value]
+    if len(value) >= 3 and isinstance(value[0], str) and isinstance(value[1], int):
+        return [Port(*value[:3])]
+    return [item for part in value for item in _flatten(part)]
