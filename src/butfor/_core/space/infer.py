@@ -1,0 +1,147 @@
+"""Infers features from a table, where the user gave no schema."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from butfor._core.errors import InputError
+from butfor._core.space.dataset import numbers_in
+from butfor._core.space.schema import MAX_INTEGER, Feature, Floats, Mask, Value
+from butfor._core.space.tables import Table
+from butfor._core.space.tables.spelling import NO_NUMBER, NO_TEXT, Matcher, is_gap, name_key
+
+MAX_VALUES = 100_000  # of one category
+_FEW_CODES = 12
+_LEVEL_SEPARATOR = re.compile(r"[_=:. ]")
+_NOT_A_FEATURE = ("is", "has")  # is_male and is_pregnant are not levels of one category
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the model and the question say about the columns."""
+
+    protected: Sequence[str] = ()
+    categories: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
+    takes_missing: Collection[str] | bool = True
+    bare: bool = False  # a category would reach the model as its index, so numbers stay numbers
+
+
+def infer_features(table: Table, columns: Sequence[str], hints: Hints) -> list[Feature]:
+    """Describe these columns, in order. One-hot columns become one category."""
+    features = [_feature(table, name, hints) for name in columns]
+    return list(_join_one_hot(table, features, hints))
+
+
+def distinct_values(table: Table, name: str) -> tuple[Value, ...]:
+    """Return a column's values, sorted, as numbers if all of them are."""
+    cells = table[name].distinct.tolist()
+    tokens = frozenset([""]) if table.typed else NO_TEXT
+    kept = [cell for cell in cells if not is_gap(cell, tokens)]
+    if not table.typed:
+        numbers = numbers_in(table, name)
+        if _are_truths(kept):
+            return tuple(sorted({bool(number) for number in numbers[np.isfinite(numbers)]}))
+        if np.isfinite(numbers).sum() == len(kept):
+            kept = [int(n) if n % 1 == 0 else n for n in numbers[np.isfinite(numbers)].tolist()]
+    return tuple(sorted(set(kept), key=lambda value: (isinstance(value, str), value)))
+
+
+def _are_truths(cells: Sequence[Any]) -> bool:
+    return all(str(cell).casefold() in ("true", "false") for cell in cells)
+
+
+def _feature(table: Table, name: str, hints: Hints) -> Feature:
+    cells, known = table[name], hints.categories.get(name)
+    takes_missing = hints.takes_missing is True or name in (hints.takes_missing or ())
+    numbers = None if known else _numbers(table, name)
+    if numbers is not None:
+        found = np.unique(numbers[np.isfinite(numbers)])
+        unread = cells.distinct[np.isnan(numbers)].tolist()
+        missing = takes_missing and any(is_gap(cell, NO_NUMBER) for cell in unread)
+        whole = bool((found % 1 == 0).all() and np.abs(found).max() <= MAX_INTEGER)
+        # Codes such as 1, 2 and 9 are groups, and the numbers between them are nobody.
+        sparse = len(found) <= _FEW_CODES and not (whole and np.ptp(found) < len(found))
+        if hints.bare or not (sparse and name in hints.protected and _are_codes(table, name)):
+            low, high = (int(end) if whole else float(end) for end in (found[0], found[-1]))
+            kind = "integer" if whole else "real"
+            return Feature(name=name, type=kind, min=low, max=high, missing=missing)  # type: ignore[arg-type]
+
+    values = distinct_values(table, name)
+    if known:
+        # A protected value that the model never met must not drop out of the question in silence.
+        matcher = Matcher(known)
+        unmet = [v for v in values if matcher.index(v) is None and not is_gap(v)]
+        values = (*known, *unmet) if name in hints.protected else known
+    if not values:
+        raise InputError(f"{table.origin}: column {name!r} has no values.")
+    if len(values) > MAX_VALUES:
+        raise InputError(
+            f"{table.origin}: column {name!r} has {len(values):,} different texts, and the limit "
+            f"is {MAX_VALUES:,}. Give a schema that leaves it out."
+        )
+    matcher = Matcher(values)
+    gaps = any(is_gap(cell) and matcher.index(cell) is None for cell in cells.distinct.tolist())
+    return Feature(name=name, type="category", values=values, missing=takes_missing and gaps)
+
+
+def _are_codes(table: Table, name: str) -> bool:
+    """Tell a few codes that recur from the few ages of a short table."""
+    return len(table) >= 5 * len(table[name].distinct)
+
+
+def _numbers(table: Table, name: str) -> Floats | None:
+    """Return a column's distinct values as numbers, if it is one of numbers, slips aside."""
+    cells = table[name]
+    listed = cells.distinct.tolist()
+    if cells.distinct.dtype == object:
+        present = [cell for cell in listed if not is_gap(cell)]
+        if _are_truths(present) or (table.typed and any(isinstance(c, str) for c in present)):
+            return None
+    numbers = numbers_in(table, name)
+    unread = np.flatnonzero(np.isnan(numbers))
+    slips = sum(cells.counts[[i for i in unread if not is_gap(listed[i], NO_NUMBER)]])
+    good = cells.counts[np.isfinite(numbers)].sum()
+    return numbers if good and slips <= min(max(2, good / 200), good / 4) else None
+
+
+def _join_one_hot(table: Table, features: list[Feature], hints: Hints) -> Iterator[Feature]:
+    start = 0
+    while start < len(features):
+        joined = _one_hot_at(table, features, start, hints)
+        yield joined or features[start]
+        start += sum(map(bool, joined.columns)) if joined else 1
+
+
+def _one_hot_at(table: Table, features: list[Feature], start: int, hints: Hints) -> Feature | None:
+    """Find adjacent flags, such as sex_F and sex_M, that share a prefix and exclude each other."""
+    first = features[start].name
+    asked = {name_key(name) for name in hints.protected}
+    for cut in _LEVEL_SEPARATOR.finditer(first):
+        name, prefix = first[: cut.start()], first[: cut.end()]
+        if not name or name.casefold() in _NOT_A_FEATURE or table.find(name) is not None:
+            continue
+        columns, hot = [], np.zeros(len(table), dtype=int)
+        for feature in features[start:]:
+            flags = _flags(table, feature) if feature.name.startswith(prefix) else None
+            if flags is None:
+                break
+            columns.append(feature.name)
+            hot += flags
+        if hot.max() == 1 and (len(columns) > 1 or name_key(name) in asked):
+            values = [column.removeprefix(prefix) for column in columns]
+            if hot.min() == 0:
+                dropped = f"not {values[0]}" if len(values) == 1 else "(none of these)"
+                values, columns = [dropped, *values], ["", *columns]
+            return Feature(name=name, type="category", values=tuple(values), columns=tuple(columns))
+    return None
+
+
+def _flags(table: Table, feature: Feature) -> Mask | None:
+    values = feature.values or (feature.min, feature.max)
+    if feature.missing or feature.type == "real" or not set(values) <= {0, 1}:
+        return None
+    flags: Mask = numbers_in(table, feature.name)[table[feature.name].positions] == 1
+    return flags

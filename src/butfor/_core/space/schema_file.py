@@ -1,0 +1,81 @@
+"""Schemas as TOML files."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from butfor._core.errors import InputError
+from butfor._core.runtime.files import StrPath, read_toml, validate
+from butfor._core.space.condition import Condition
+from butfor._core.space.schema import Schema
+
+SchemaSource = StrPath | Schema | Mapping[str, Any]
+
+FORMAT = 1
+
+
+def read_schema(source: SchemaSource) -> Schema:
+    """Read a schema from a file, or from a dict of the same shape."""
+    if isinstance(source, Schema):
+        return source
+    if isinstance(source, Mapping):
+        origin, content = "the schema", source
+    elif isinstance(source, str | os.PathLike):
+        origin, content = os.fspath(source), read_toml(source)
+    else:
+        raise InputError(f"schema must be a path, a dict or a Schema, not {type(source).__name__}.")
+    content = _with_plain_keys(content)
+    if isinstance(stated := content.get("format"), int) and stated > FORMAT:
+        raise InputError(f"{origin}: is in format {stated}, which needs a newer butfor.")
+    schema = validate(Schema, content, origin)
+    for text in schema.constraints:
+        Condition.of(schema, text, f"{origin}: constraints")
+    return schema
+
+
+def to_toml(schema: Schema) -> str:
+    """Write a schema with one line for each feature, which is easy to edit."""
+    described = schema.model_dump(exclude_defaults=True)
+    lines = [f"format = {FORMAT}", ""]
+    for key in ("features", "constraints", "links"):
+        if key in described:
+            lines += [f"{key} = [", *(f"  {_literal(item)}," for item in described[key]), "]", ""]
+    if decision := schema.decision.model_dump(exclude_defaults=True):
+        lines += [
+            "[decision]",
+            *(f"{key} = {_literal(item)}" for key, item in decision.items()),
+            "",
+        ]
+    return "\n".join(lines)
+
+
+def _with_plain_keys(content: Any, depth: int = 0) -> Any:
+    """Fold the case of keys and of `type`. A link's roles, three levels down, are users' values."""
+    if isinstance(content, Mapping) and depth < 2:
+        folded = {
+            str(k).strip().lower(): _with_plain_keys(v, depth + 1) for k, v in content.items()
+        }
+        if isinstance(folded.get("type"), str):
+            folded["type"] = folded["type"].strip().lower()
+        for key in ("min", "max"):
+            if isinstance(folded.get(key), str):
+                folded[key] = folded[key].replace("−", "-")
+        return folded
+    if isinstance(content, list | tuple) and depth < 2:
+        return [_with_plain_keys(item, depth) for item in content]
+    return content
+
+
+def _literal(item: Any) -> str:
+    if isinstance(item, dict):
+        pairs = (f"{_key(key)} = {_literal(value)}" for key, value in item.items())
+        return "{ " + ", ".join(pairs) + " }"
+    if isinstance(item, list | tuple):
+        return "[" + ", ".join(map(_literal, item)) + "]"
+    # JSON's scalars are TOML's, except that TOML wants DEL escaped too.
+    return json.dumps(item, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _key(key: str) -> str:
+    return key if key.isascii() and key.isidentifier() else _literal(key)

@@ -1,0 +1,154 @@
+"""Finds the table in a grid of cells: below its title, with or without a header."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from butfor._core.errors import InputError, abridge
+from butfor._core.space.tables.numbers import is_number
+from butfor._core.space.tables.spelling import NO_NUMBER, fold, is_gap, name_key
+from butfor._core.space.tables.table import Cells, Table
+
+_ROWS_TO_JUDGE = 300
+_RULE = re.compile(r"[-=:+ ]{3,}|```\w*")  # lines drawn across a table
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?")
+
+Row = list[Any]
+
+
+def find_table(
+    grid: pd.DataFrame, origin: str, expected: Sequence[str], separator: str | None = None
+) -> Table:
+    """Return the table in `grid`, whose empty cells are "". `expected` are names to look for."""
+    columns = [_stripped(Cells.of(grid[position])) for position in grid.columns]
+    filled = np.zeros(len(grid), dtype=np.intp)
+    for cells in columns:
+        filled += np.array([_has_content(cell) for cell in cells.distinct], bool)[cells.positions]
+    lines = np.flatnonzero(filled)
+    if not len(lines):
+        raise InputError(f"{origin}: is empty.")
+
+    def row(line: int) -> Row:
+        return [cells.distinct[cells.positions[line]] for cells in columns]
+
+    head = [row(line) for line in lines[:_ROWS_TO_JUDGE]]
+    start, header = _find_start(head, expected, origin)
+    body, notes = lines[start + (header is not None) :], []
+    if header and len(body) > 2 and _is_units(head[start + 1], head[start + 2 :]):
+        body = body[1:]
+        notes.append(f"{origin}: the row below the header holds no numbers, and was not read.")
+    if len(body) > 1 and _is_total(last := row(body[-1]), head[start + 1 : -1]):
+        body = body[:-1]
+        notes.append(f"{origin}: the last row, {next(filter(None, last))!r}, was not read.")
+    if not len(body):
+        raise InputError(f"{origin}: has a header, but no rows.")
+
+    kept = [_only(cells, body) for cells in columns]
+    used = [i for i, c in enumerate(kept) if (header and header[i] != "") or any(c.distinct != "")]
+    if header:
+        _check_no_overflow(header, [(i, kept[i]) for i in used], origin)
+    names = [str(header[i]) or f"unnamed {i}" if header else str(n) for n, i in enumerate(used)]
+    check_distinct(names, origin)
+    found = dict(zip(names, (kept[i] for i in used), strict=True))
+    return Table(origin, found, header is not None, separator=separator, notes=tuple(notes))
+
+
+def check_distinct(names: Sequence[str], origin: str) -> None:
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise InputError(f"{origin}: more than one column is named {abridge(repeated)}.")
+
+
+def _stripped(cells: Cells) -> Cells:
+    texts = [cell.strip() if isinstance(cell, str) else cell for cell in cells.distinct.tolist()]
+    return Cells(np.array(texts, dtype=object), cells.positions)
+
+
+def _only(cells: Cells, lines: Any) -> Cells:
+    """Keep these lines, and only the values that occur in them."""
+    same, distinct = pd.factorize(cells.distinct, use_na_sentinel=False)
+    positions, used = pd.factorize(same[cells.positions[lines]])
+    return Cells(np.asarray(distinct, dtype=object)[used], positions)
+
+
+def _has_content(cell: object) -> bool:
+    return cell != "" and not (isinstance(cell, str) and _RULE.fullmatch(cell))
+
+
+def _width(row: Row) -> int:
+    return sum(cell != "" for cell in row)
+
+
+def _find_start(head: list[Row], expected: Sequence[str], origin: str) -> tuple[int, Row | None]:
+    """Return where the table starts, and its header if that row is one."""
+    wanted = {name_key(name) for name in expected if not is_number(name)}
+    matches = [len(wanted & {name_key(str(cell)) for cell in row}) for row in head[:50]]
+    usual = int(np.median([_width(row) for row in head]))
+    best = int(np.argmax(matches))
+    if matches[best] > len(wanted) / 2 and _width(head[best]) >= usual * 0.75:
+        return best, head[best]
+    # A title, or a line such as "Exported: today", is much narrower than the table.
+    start = next(i for i, row in enumerate(head) if _width(row) > usual / 2 or usual < 2)
+    for candidate in range(start, min(start + 4, len(head))):
+        if _width(head[candidate]) >= usual and _is_header(head[candidate], head[candidate + 1 :]):
+            return candidate, head[candidate]
+    if _is_header(head[start], head[start + 1 :]):
+        return start, head[start]
+    if len(head) == start + 1 and not any(map(is_number, head[start])):
+        raise InputError(f"{origin}: has a header, but no rows.")
+    return start, None
+
+
+def _holds_numbers(column: Sequence[Any]) -> bool:
+    cells = [cell for cell in column[:50] if not is_gap(cell, NO_NUMBER)]
+    return sum(map(is_number, cells)) > 0.6 * len(cells)
+
+
+def _is_header(row: Row, below: list[Row]) -> bool:
+    """Weigh each cell against its column. In doubt a row is data, which loses nobody."""
+    cells = [str(cell) for cell in row if cell != ""]
+    if len(cells) > 3 and cells == [str(position) for position in range(len(cells))]:
+        return True  # as pandas writes a frame that has no names
+    as_header = as_data = unseen = 0
+    for cell, column in zip(row, zip(*below, strict=True), strict=False):
+        if is_gap(cell, NO_NUMBER):
+            continue
+        if is_number(cell) or cell in column:
+            as_data += 1
+        elif _holds_numbers(column):
+            as_header += 1
+        else:
+            unseen += len(set(column)) < len(column)
+    return as_header > as_data or (as_data == 0 and unseen > 0)
+
+
+def _is_units(row: Row, below: list[Row]) -> bool:
+    pairs = list(zip(row, zip(*below, strict=True), strict=True))
+    over_numbers = [cell for cell, column in pairs if _holds_numbers(column)]
+    return (
+        any(not is_gap(cell, NO_NUMBER) for cell in over_numbers)
+        and not any(map(is_number, over_numbers))
+        and not any(cell != "" and cell in column for cell, column in pairs)
+    )
+
+
+def _is_total(row: Row, above: list[Row]) -> bool:
+    return any(
+        _TOTAL.fullmatch(fold(str(cell))) and all(other[position] != cell for other in above)
+        for position, cell in enumerate(row)
+    )
+
+
+def _check_no_overflow(header: Row, columns: list[tuple[int, Cells]], origin: str) -> None:
+    """Refuse cells past the header's end: a stray separator has then shifted that row."""
+    last = max(position for position, name in enumerate(header) if name != "")
+    for position, cells in columns:
+        if position > last:
+            row = int(np.flatnonzero((cells.distinct != "")[cells.positions])[0])
+            raise InputError(
+                f"{origin}: row {row + 1} has more cells than the header has names. "
+                "Put quotes around any cell that holds the separator."
+            )

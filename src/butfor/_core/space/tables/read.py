@@ -1,0 +1,117 @@
+"""Reads a table from a file of any supported kind, or from a DataFrame."""
+
+import io
+import os
+import warnings
+import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from butfor._core.errors import InputError
+from butfor._core.runtime.files import StrPath, decode, read_bytes
+from butfor._core.space.tables.delimited import MAX_COLUMNS, read_delimited
+from butfor._core.space.tables.layout import check_distinct, find_table
+from butfor._core.space.tables.table import Cells, Table
+
+TableSource = StrPath | pd.DataFrame
+
+MAX_TABLE_BYTES = 2 * 2**30  # of the file, and of what a workbook unpacks to
+MAX_SHEET_CELLS = 100_000_000
+
+_UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": "is an old or encrypted Excel file. Save it as .xlsx or CSV",
+    b"\x1f\x8b": "is compressed. Unpack it first",
+    b"\x89HDF": "is an HDF5 file, not a table",
+}
+
+
+def read_table(source: TableSource, expected: Sequence[str] = ()) -> Table:
+    """Read a table. `expected` names columns that help to find its header, or its sheet."""
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source, "the DataFrame")
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"data must be a path or a pandas DataFrame, not {type(source).__name__}.")
+    origin, content = os.fspath(source), read_bytes(source, MAX_TABLE_BYTES)
+    for signature, cause in _UNREADABLE.items():
+        if content.startswith(signature):
+            raise InputError(f"{origin}: {cause}.")
+    if content.startswith(b"PAR1"):
+        return _from_parquet(content, origin)
+    if content.startswith(b"PK\x03\x04"):
+        return _from_workbook(content, origin, expected)
+    grid, separator = read_delimited(decode(content), origin)
+    return find_table(grid, origin, expected, separator)
+
+
+def _from_frame(frame: pd.DataFrame, origin: str) -> Table:
+    if frame.empty:
+        raise InputError(f"{origin}: is empty.")
+    names = [str(name) for name in frame.columns]
+    check_distinct(names, origin)
+    try:
+        columns = {name: Cells.of(frame.iloc[:, i]) for i, name in enumerate(names)}
+    except TypeError as error:
+        raise InputError(f"{origin}: a cell holds a list or the like ({error}).") from error
+    headed = list(frame.columns) != list(range(len(names)))
+    return Table(origin, columns, headed, typed=True)
+
+
+def _from_parquet(content: bytes, origin: str) -> Table:
+    import pyarrow
+
+    try:
+        return _from_frame(pd.read_parquet(io.BytesIO(content)), origin)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{origin}: is not a whole Parquet file: {error}") from error
+
+
+def _from_workbook(content: bytes, origin: str, expected: Sequence[str]) -> Table:
+    """Return the sheet with the most expected columns, and among those the one with most cells."""
+    tables, faults = [], []
+    for title, grid in _sheets(content, origin).items():
+        try:
+            tables.append(find_table(grid, f"{origin}, sheet {title!r}", expected))
+        except InputError as fault:
+            faults.append(fault)
+    if not tables:
+        raise faults[0] if faults else InputError(f"{origin}: has no sheet.")
+    best = max(
+        tables,
+        key=lambda t: (sum(t.find(n) is not None for n in expected), len(t) * len(t.columns)),
+    )
+    note = f"{best.origin} was read, of {len(tables)} sheets that hold a table."
+    return replace(best, notes=(*best.notes, note)) if len(tables) > 1 else best
+
+
+def _sheets(content: bytes, origin: str) -> dict[str, pd.DataFrame]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_TABLE_BYTES:
+                raise InputError(f"{origin}: unpacks to over {MAX_TABLE_BYTES / 2**20:,.0f} MB.")
+        with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            return {sheet.title: _grid(sheet, origin) for sheet in book.worksheets}
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl lets its parsers' errors through, of many kinds
+        raise InputError(f"{origin}: is not a whole Excel workbook: {error}") from error
+
+
+def _grid(sheet: Any, origin: str) -> pd.DataFrame:
+    sheet.reset_dimensions()  # the stated size is often wrong
+    rows, width = [], 0
+    for row in sheet.iter_rows(values_only=True):
+        rows.append(row)
+        width = max(width, len(row))
+        if width > MAX_COLUMNS or len(rows) * max(width, 10) > MAX_SHEET_CELLS:
+            raise InputError(
+                f"{origin}, sheet {sheet.title!r}: is past the limit of {MAX_COLUMNS:,} columns "
+                f"or {MAX_SHEET_CELLS:,} cells."
+            )
+    grid = pd.DataFrame(rows, dtype=object)
+    return grid.where(grid.notna(), "")

@@ -1,0 +1,88 @@
+"""A table that is read, and not yet matched to a schema."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from butfor._core.errors import InputError, suggest
+from butfor._core.space.schema import Indices
+from butfor._core.space.tables.numbers import DecimalMark, decimal_mark
+from butfor._core.space.tables.spelling import name_key
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A column as its distinct values, so that each is interpreted once."""
+
+    distinct: npt.NDArray[Any]  # numbers, or objects; an empty cell is "" or NaN
+    positions: Indices  # for each row, its place in `distinct`
+
+    @classmethod
+    def of(cls, column: "pd.Series[Any]") -> "Cells":
+        positions, found = pd.factorize(column, use_na_sentinel=False)
+        distinct = np.asarray(found)
+        if distinct.dtype.kind not in "fiu":
+            distinct = np.array([_plain(cell) for cell in distinct.tolist()], dtype=object)
+        return cls(distinct, positions)
+
+    @property
+    def counts(self) -> Indices:
+        return np.bincount(self.positions, minlength=len(self.distinct))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    origin: str
+    columns: dict[str, Cells]
+    headed: bool = True  # if not, the names are positions: "0", "1", ...
+    typed: bool = False  # values are exact, as in a DataFrame, and not text that someone typed
+    separator: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())).positions)
+
+    @cached_property
+    def decimal_mark(self) -> DecimalMark:
+        return decimal_mark((cells.distinct for cells in self.columns.values()), self.separator)
+
+    def find(self, name: str) -> str | None:
+        """Return the column of this name, whatever its letter case, spaces and punctuation."""
+        if name in self.columns:
+            return name
+        alike = [column for column in self.columns if name_key(column) == name_key(name)]
+        if len(alike) > 1:
+            raise InputError(f"{self.origin}: {name!r} could be {alike[0]!r} or {alike[1]!r}.")
+        return alike[0] if alike else None
+
+    def locate(self, name: str) -> str:
+        """Return what `find` does, or say that there is no such column."""
+        if (found := self.find(name)) is not None:
+            return found
+        cause = "has no" if self.headed else "has no header, and so no"
+        raise InputError(f"{self.origin}: {cause} column {name!r}. {suggest(name, self.columns)}")
+
+    def __getitem__(self, name: str) -> Cells:
+        return self.columns[self.locate(name)]
+
+    def named(self, names: Iterable[str]) -> "Table":
+        """Give the first columns of a table with no header these names, and say so."""
+        names = list(names)
+        renamed = dict(
+            zip([*names, *list(self.columns)[len(names) :]], self.columns.values(), strict=True)
+        )
+        note = f"{self.origin} has no header, so its columns were matched by position."
+        return Table(self.origin, renamed, True, self.typed, self.separator, (*self.notes, note))
+
+
+def _plain(cell: object) -> object:
+    if isinstance(cell, np.generic):
+        cell = cell.item()
+    if cell is None or cell is pd.NA or cell is pd.NaT:
+        return np.nan
+    return cell if isinstance(cell, bool | int | float | str) else str(cell)

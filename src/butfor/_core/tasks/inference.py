@@ -1,0 +1,119 @@
+"""Decides which columns of a table a model reads, and infers their schema."""
+
+from collections.abc import Sequence
+
+from butfor._core.errors import InputError, abridge
+from butfor._core.formats.opened import Opened
+from butfor._core.runtime.files import validate
+from butfor._core.space.infer import Hints, distinct_values, infer_features
+from butfor._core.space.schema import Decision, Feature, Schema
+from butfor._core.space.tables import Table
+from butfor._core.space.tables.spelling import Matcher, name_key
+
+_LABEL_NAMES = ("label", "target", "y", "outcome")
+
+
+def infer_schema(
+    table: Table, opened: Opened, protected: Sequence[str], label: str | None
+) -> tuple[Table, Schema, list[str]]:
+    """Return the table, with names if it had none, its schema, and what was assumed."""
+    notes = ["No schema was given, so the domain is inferred from the table's own values."]
+    named = opened.columns or ()
+    if not table.headed and not all(name.strip() in table.columns for name in named):
+        if len(table.columns) - len(named) not in (0, 1):
+            raise InputError(
+                f"{table.origin}: has no header, and its {len(table.columns)} columns cannot be "
+                f"matched by position to the model's {len(named)}. Add a header line."
+            )
+        table = table.named(named)
+    asked = [table.find(name) or name for name in protected]
+    if label is not None:
+        label = table.locate(label)
+    elif label := _guess_label(table, opened, asked):
+        notes.append(f"Column {label!r} was taken as the true outcome; --label names another.")
+
+    read = list(named) or [name for name in table.columns if name != label]
+    # Protected names as the model spells them, which is how the features are named.
+    asked = [next((own for own in read if table.find(own) == name), name) for name in asked]
+    if opened.width is not None and len(read) != opened.width:
+        read = _without_protected(table, opened, read, asked)
+        notes.append(f"The model has no input left for {abridge(asked)}, taken as table-only.")
+    hints = Hints(asked, opened.categories, opened.takes_missing, opened.bare)
+    features = infer_features(table, read, hints)
+    if opened.bare:
+        _refuse_text(table, opened, features)
+    features += _table_only(table, features, [name for name in asked if name != label])
+    classes = () if label is None or opened.classes else distinct_values(table, label)
+    # Numbers sort as a network's outputs do. Which output a word belongs to is not known.
+    numbered = opened.bare and classes == (0, 1)
+    decision = Decision(label=label, classes=classes if numbered else ())
+    return (
+        table,
+        validate(Schema, {"features": features, "decision": decision}, table.origin),
+        notes,
+    )
+
+
+def _guess_label(table: Table, opened: Opened, protected: Sequence[str]) -> str | None:
+    taken = {table.find(name) for name in (*(opened.columns or ()), *protected)}
+    spare = [name for name in table.columns if name not in taken]
+    by_name = [name for name in spare if name_key(name) in _LABEL_NAMES]
+    if opened.columns is not None:
+        matcher = Matcher(opened.classes)
+        fitting = [
+            name
+            for name in spare
+            if len(table[name].distinct) <= len(opened.classes) + 1
+            and all(matcher.index(value) is not None for value in distinct_values(table, name))
+        ]
+        candidates = by_name or fitting
+        return candidates[0] if len(candidates) == 1 else None
+    if opened.width is not None and len(table.columns) <= opened.width:
+        return None
+    last = list(table.columns)[-1]
+    if opened.width == len(table.columns) - 1 and not by_name:
+        return last if last in spare else None
+    return by_name[0] if len(by_name) == 1 else None
+
+
+def _without_protected(
+    table: Table, opened: Opened, columns: list[str], protected: Sequence[str]
+) -> list[str]:
+    """Fit a table to a model that goes by position, where only the protected columns are extra.
+
+    A wrong guess here would prove a model fair that is not, so it is made only where those columns
+    hold text, which such a model cannot have read.
+    """
+    extra = [name for name in protected if name in columns]
+    rest = [name for name in columns if name not in extra]
+    worded = all(isinstance(distinct_values(table, name)[-1], str) for name in extra)
+    only_numbers = not any(isinstance(distinct_values(table, name)[-1], str) for name in rest)
+    if len(rest) != opened.width or not (opened.bare and worded and only_numbers):
+        raise InputError(
+            f"{opened.name}: takes {opened.width} inputs, but {table.origin} has {len(columns)} "
+            "columns. Name the true outcome with --label, or give a schema (butfor schema writes "
+            "one to edit)."
+        )
+    return rest
+
+
+def _refuse_text(table: Table, opened: Opened, features: Sequence[Feature]) -> None:
+    worded = [f.name for f in features if not f.columns and f.values not in ((), (False, True))]
+    if worded:
+        raise InputError(
+            f"{opened.name}: takes numbers, and does not say which number stands for each text in "
+            f"{abridge(worded, 5)}. Give a schema that lists the values in the order of their "
+            f"codes: butfor schema {table.origin} --out schema.toml writes one to edit."
+        )
+
+
+def _table_only(table: Table, read: Sequence[Feature], protected: Sequence[str]) -> list[Feature]:
+    """Describe the protected columns that the model does not read."""
+    known = {name_key(name) for feature in read for name in (feature.name, *feature.columns)}
+    features = []
+    for name in protected:
+        if name_key(name) not in known:
+            levels = [column for column in table.columns if column.startswith(f"{name}_")]
+            columns = levels if levels and table.find(name) is None else [table.locate(name)]
+            features += infer_features(table, columns, Hints(protected))
+    return [feature.model_copy(update={"input": False}) for feature in features]
