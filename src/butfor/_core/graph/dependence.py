@@ -1,0 +1,117 @@
+"""Which features a graph's score can depend on: the proof of fairness from structure alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from butfor._core.errors import UnsupportedError
+from butfor._core.graph.activations import Activation
+from butfor._core.graph.columnwise import Arithmetic, Cast, Concatenate, Select
+from butfor._core.graph.dense import Add, Dense
+from butfor._core.graph.encoding import Encoding, encodings, extremes
+from butfor._core.graph.graph import Graph, Node
+from butfor._core.graph.trees import TreeEnsemble
+from butfor._core.space.schema import Floats, Mask, Schema
+from butfor._core.space.variants import Variants
+
+# Activations that work on each number alone, and never exceed (1 + |x|) * (1 + |parameter|).
+_TAME_ACTIVATIONS = frozenset({"linear", "relu", "leaky_relu", "tanh", "sigmoid"})
+
+
+@dataclass(frozen=True, eq=False)
+class _Reach:
+    """What is known of each column of a node, over the whole domain."""
+
+    features: Mask  # (columns, features): those that may change it
+    size: Floats  # (columns,): no value is larger in magnitude; infinite if it may be inf or NaN
+
+
+def used_features(graph: Graph, schema: Schema) -> frozenset[int]:
+    """Return the features that may change the score. No other can, anywhere in the domain.
+
+    An operation that has no rule here is taken to mix all that it reads.
+    """
+    prefix = encodings(graph)
+    if not prefix:
+        return frozenset(range(len(schema.features)))
+    read_later = {given for p, n in enumerate(graph.nodes) if p not in prefix for given in n.inputs}
+    reach: dict[int, _Reach] = {}
+    with np.errstate(all="ignore"):
+        for position, node in enumerate(graph.nodes):
+            if position not in prefix:
+                reach[position] = _step(graph, node, [reach[given] for given in node.inputs])
+            elif position in read_later or node is graph.output:
+                reach[position] = _encoded(prefix[position], schema)
+    return frozenset(np.flatnonzero(reach[len(graph.nodes) - 1].features.any(axis=0)).tolist())
+
+
+def ignores_variants(graph: Graph, variants: Variants) -> bool:
+    """Tell whether all variants of any individual must get the very same score.
+
+    This holds for every value of the protected features, even where only a grid is tried.
+    """
+    return used_features(graph, variants.schema).isdisjoint(variants.changed)
+
+
+def _encoded(columns: tuple[Encoding, ...], schema: Schema) -> _Reach:
+    features = np.zeros((len(columns), len(schema.features)), bool)
+    size = np.full(len(columns), np.inf)
+    for place, column in enumerate(columns):
+        try:
+            values = extremes(column, schema.features[column.feature]).astype(np.float64)
+        except UnsupportedError:
+            features[place, column.feature] = True
+        else:
+            features[place, column.feature] = (values != values[0]).any()
+            size[place] = np.abs(values).max() if np.isfinite(values).all() else np.inf
+    return _Reach(features, size)
+
+
+def _step(graph: Graph, node: Node, given: list[_Reach]) -> _Reach:
+    width = int(np.prod(node.shape))
+    flat = all(len(n.shape) == 1 for n in (node, *(graph.nodes[place] for place in node.inputs)))
+    reach = _rule(node, given) if flat and node.dtype.kind == "f" else None
+    if reach is None:
+        mixed = np.vstack([each.features for each in given]).any(axis=0)
+        return _Reach(np.tile(mixed, (width, 1)), np.full(width, np.inf))
+    # Twice the exact bound covers rounding; a NaN, as from 0 * inf, fails the comparison.
+    size = np.where(2 * reach.size < np.finfo(node.dtype).max, 2 * reach.size, np.inf)
+    return _Reach(np.broadcast_to(reach.features, (width, reach.features.shape[1])), size)
+
+
+def _rule(node: Node, given: list[_Reach]) -> _Reach | None:
+    features, size = given[0].features, given[0].size
+    match node.operation:
+        case Select(columns):
+            return _Reach(features[list(columns)], size[list(columns)])
+        case Concatenate():
+            return _Reach(
+                np.vstack([each.features for each in given]),
+                np.hstack([each.size for each in given]),
+            )
+        case Cast():
+            return given[0]
+        case Arithmetic(kind, constants):
+            other = np.abs(np.asarray(constants, np.float64))
+            grown = {"multiply": size * other, "divide": size / other}
+            return _Reach(features, grown.get(kind, size + other))
+        case Activation(function, parameter) if function in _TAME_ACTIVATIONS:
+            return _Reach(features, (1 + size) * (1 + abs(parameter)))
+        case Add() if len({len(each.size) for each in given}) == 1:
+            return _Reach(
+                np.any([each.features for each in given], axis=0),
+                np.sum([each.size for each in given], axis=0),
+            )
+        case Dense(weights, bias):
+            # A zero weight silences a finite input only: 0 * inf and 0 * NaN are NaN.
+            heard = (weights != 0) | np.isinf(size)[:, None]
+            return _Reach(
+                heard.T.astype(np.float32) @ features.astype(np.float32) > 0,
+                size @ np.abs(weights).astype(np.float64) + np.abs(bias),
+            )
+        case TreeEnsemble() as trees:
+            most = len(trees.depths) * np.abs(trees.value).max().astype(np.float64)
+            return _Reach(
+                features[trees.columns].any(axis=0, keepdims=True), np.abs(trees.base) + most
+            )
+    return None
