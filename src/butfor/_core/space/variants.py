@@ -9,7 +9,7 @@ import numpy as np
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.space.condition import Condition
-from butfor._core.space.schema import Feature, Floats, Link, Mask, Rows, Schema
+from butfor._core.space.schema import Feature, Floats, Indices, Link, Mask, Rows, Schema
 
 MAX_COMBINATIONS = 20_000
 # A number with more values than this, or a real one, is tried at GRID_POINTS of them.
@@ -79,6 +79,19 @@ class Variants:
             known = ~np.isnan(rows[:, feature])
             expanded[known, :, feature] = table[:, rows[known, feature].astype(np.intp)].T
         return expanded
+
+    def position(self, rows: Rows) -> Indices:
+        """Return which variant each row itself is; -1 if it is off the grid, or against a link."""
+        position, among = np.zeros(len(rows), np.intp), np.ones(len(rows), bool)
+        for index, column in zip(self.protected, self.combinations.T, strict=True):
+            codes, own = np.unique(column), rows[:, index]  # sorted, with NaN last, as combined
+            place = np.minimum(np.searchsorted(codes, own), len(codes) - 1)
+            among &= (codes[place] == own) | (np.isnan(codes[place]) & np.isnan(own))
+            position = position * len(codes) + place
+        for feature, table in self.links.items():
+            own = rows[:, feature]
+            among &= np.isnan(own) | (table[position, np.nan_to_num(own).astype(np.intp)] == own)
+        return np.where(among, position, -1)
 
     def admits(self, rows: Rows) -> Mask:
         """Tell which rows, of shape (..., features), meet every constraint."""

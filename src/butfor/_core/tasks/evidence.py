@@ -33,6 +33,24 @@ class Rate(Frozen):
     samples: int = 0
 
 
+class SkippedRows(Frozen):
+    """Rows of the table that were left out for one cause."""
+
+    cause: str
+    rows: int
+    first_row: int
+    example: str | None = None
+
+
+class DataCheck(Frozen):
+    """How many rows of the table have a witness."""
+
+    rows: int  # checked
+    flipped: int | None  # None for a noisy model, whose flips mean nothing
+    unchecked: int = 0  # usable, but not reached in time
+    skipped: tuple[SkippedRows, ...] = ()
+
+
 def replay(
     model: Model, pairs: Sequence[Pair], rows: Sequence[int | None] | None = None
 ) -> list[Witness]:

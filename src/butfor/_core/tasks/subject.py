@@ -1,4 +1,4 @@
-"""Loads what a question is about: the model, its schema and its table, checked against each other."""
+"""Loads what a question is about: a model, its schema and its table, matched to each other."""
 
 import math
 from collections.abc import Sequence
@@ -65,8 +65,8 @@ def load(
     bound = loaded.model
     if bound.own_rule and isinstance(bound.rule, Tolerance):
         raise InputError(
-            f"{bound.name}: gives a score, not a class. Say where the decision falls (--threshold), "
-            "or how far the score may move (--tolerance)."
+            f"{bound.name}: gives a score, not a class. Say where the decision falls "
+            "(--threshold), or how far the score may move (--tolerance)."
         )
     names = protected_names(protected, bound.schema.names)
     variants = Variants.of(bound.schema, [_feature_name(bound.schema, n) for n in names], where)
@@ -148,8 +148,8 @@ def _read_for(data: TableSource, schema: Schema) -> Table:
         return table
     if len(table.columns) - len(names) not in (0, 1):
         raise InputError(
-            f"{table.origin}: has no header, and its {len(table.columns)} columns cannot be matched "
-            f"by position to the schema's {len(names)}. Add a header line."
+            f"{table.origin}: has no header, and its {len(table.columns)} columns cannot be "
+            f"matched by position to the schema's {len(names)}. Add a header line."
         )
     return table.named([*names, *label][: len(table.columns)])
 
