@@ -1,4 +1,4 @@
-"""The linear operations of a dense network."""
+"""The operations of a dense network, activations aside."""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -16,9 +16,11 @@ class Dense(Operation):
     bias: Tensor  # (units,)
 
     def apply(self, *inputs: Tensor) -> Tensor:
-        result: Tensor = inputs[0] @ self.weights
+        (x,) = inputs
+        # One product of matrices is much faster than a stack of them.
+        result: Tensor = (x if x.ndim == 2 else x.reshape(-1, x.shape[-1])) @ self.weights
         result += self.bias
-        return result
+        return result.reshape(*x.shape[:-1], result.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,3 +29,11 @@ class Add(Operation):
 
     def apply(self, *inputs: Tensor) -> Tensor:
         return reduce(np.add, inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Multiply(Operation):
+    """The product of tensors, number by number, as in a gate."""
+
+    def apply(self, *inputs: Tensor) -> Tensor:
+        return reduce(np.multiply, inputs)
