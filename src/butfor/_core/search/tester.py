@@ -1,0 +1,166 @@
+"""What every strategy works through: it tests individuals, and keeps the count and the finds."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from butfor._core.graph.witness import Pair, batches, flipped, simplest_pair
+from butfor._core.runtime.progress import OnProgress, Progress, silent
+from butfor._core.search.answers import Answers, Spent
+from butfor._core.search.journal import fingerprints
+from butfor._core.space import sampling
+from butfor._core.space.schema import Floats, Indices, Mask, Rows
+from butfor._core.space.variants import Variants
+
+MAX_WITNESSES = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Find:
+    """An individual who has a witness."""
+
+    row: Floats
+    asked: Indices  # the variants whose outcomes are known
+    outcomes: Floats
+    source: str  # the part of the strategy that proposed the individual
+    calls: int  # used by the end of the batch that found it
+
+    def pair(self, variants: Variants, gap: float) -> Pair:
+        outcomes = np.full(len(variants), np.nan)
+        outcomes[self.asked] = self.outcomes
+        return simplest_pair(variants, self.row, outcomes, gap)
+
+
+def variant_of(variants: Variants, rows: Rows, which: Indices | int) -> Rows:
+    """Return one variant of each row: `variants.expand(rows)[i, which[i]]`, without the others."""
+    chosen = rows.copy()
+    which = np.broadcast_to(which, len(rows))
+    chosen[:, variants.protected] = variants.combinations[which]
+    for feature, table in variants.links.items():
+        known = ~np.isnan(rows[:, feature])
+        chosen[known, feature] = table[which[known], rows[known, feature].astype(np.intp)]
+    return chosen
+
+
+def identities(variants: Variants, rows: Rows) -> list[int]:
+    """Return a number for each row that is the same for all variants of one individual."""
+    return list(fingerprints(variant_of(variants, rows, 0)).tolist())
+
+
+class Tester:
+    """One search in progress. Any method that needs the model may raise `Spent`."""
+
+    __test__ = False  # pytest would take it for a class of tests
+
+    def __init__(
+        self,
+        answers: Answers,
+        variants: Variants,
+        *,
+        rows: Rows | None = None,
+        seed: int = 0,
+        tests: int | None = None,
+        witnesses: int = MAX_WITNESSES,
+        progress: OnProgress = silent,
+    ) -> None:
+        self.answers, self.variants, self.progress = answers, variants, progress
+        self.model, self.budget, self.schema = answers.model, answers.budget, variants.schema
+        self.rows = np.empty((0, len(self.schema.features))) if rows is None else rows  # real ones
+        self.seed, self.random = seed, np.random.default_rng(seed)
+        self.finds: list[Find] = []
+        self.tests_by_source: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()  # a strategy's own figures, for the report
+        self.notes: list[str] = []  # a strategy's own remarks, for the report
+        self.sampled = self.sampled_found = 0  # the unbiased sample, from which alone a rate comes
+        self.has_witness: dict[int, bool] = {}  # of everybody tested, by identity
+        self._most_tests = math.inf if tests is None else tests
+        self._most_witnesses = witnesses
+
+    @property
+    def tests(self) -> int:
+        return len(self.has_witness)
+
+    @property
+    def tests_left(self) -> float:
+        return self._most_tests - self.tests
+
+    def is_new(self, rows: Rows) -> Mask:
+        """Tell which rows are individuals not yet tested, nor met earlier among these rows."""
+        new, met = np.zeros(len(rows), dtype=bool), set()
+        for index, identity in enumerate(identities(self.variants, rows)):
+            new[index] = identity not in self.has_witness and identity not in met
+            met.add(identity)
+        return new
+
+    def check(self, rows: Rows, source: str, among: Indices | None = None) -> Mask:
+        """Test individuals in order, and tell which have a witness. None is paid for twice.
+
+        `among`, of shape (rows, 2 or more), limits each test to some of the variants.
+        """
+        found = np.zeros(len(rows), dtype=bool)
+        every = np.arange(len(self.variants))
+        for batch in batches(self.variants, len(rows)):
+            asked = np.tile(every, (len(rows[batch]), 1)) if among is None else among[batch]
+            found[batch], spent = self._check(rows[batch], asked, source)
+            if spent:
+                raise spent
+        return found
+
+    def sample(self, count: int) -> None:
+        """Test up to `count` individuals drawn uniformly, and add them to the rate's sample."""
+        rows = sampling.uniform(self.schema, count, self.random)
+        rows = rows[self.variants.admits(rows)]
+        for batch in batches(self.variants, len(rows)):
+            asked = np.tile(np.arange(len(self.variants)), (len(rows[batch]), 1))
+            found, spent = self._check(rows[batch], asked, "uniform")
+            if spent:  # only those before the first unfinished one were kept whatever their result
+                expanded = self.variants.expand(rows[batch])
+                known = self.answers.known(expanded.reshape(-1, rows.shape[1]))
+                unpaid = np.isnan(known).reshape(asked.shape) & self.variants.admits(expanded)
+                found = found[np.logical_and.accumulate(~unpaid.any(axis=1))]
+            self.sampled += len(found)
+            self.sampled_found += int(found.sum())
+            if spent:
+                raise spent
+
+    def _check(self, rows: Rows, asked: Indices, source: str) -> tuple[Mask, Spent | None]:
+        who = identities(self.variants, rows)
+        within = self._within_tests(who)
+        spent = None if within == len(rows) else Spent("tests")
+        repeated = np.repeat(rows[:within], asked.shape[1], axis=0)
+        expanded = variant_of(self.variants, repeated, asked[:within].ravel())
+        admitted = self.variants.admits(expanded)
+        outcomes = np.full(len(expanded), np.nan)
+        try:
+            self.answers.check_time()
+            outcomes[admitted] = self.answers.decide(expanded[admitted])
+        except Spent as error:
+            outcomes[admitted], spent = self.answers.known(expanded[admitted]), error
+        by_row = outcomes.reshape(within, asked.shape[1])
+        found = np.zeros(len(rows), dtype=bool)
+        found[:within] = flipped(by_row, self.model.rule.gap)
+        unpaid = (admitted & np.isnan(outcomes)).reshape(by_row.shape).any(axis=1)
+        for index in np.flatnonzero(found[:within] | ~(unpaid | np.isnan(by_row).all(axis=1))):
+            before = self.has_witness.get(who[index])
+            self.tests_by_source[source] += before is None
+            self.has_witness[who[index]] = bool(before or found[index])
+            if found[index] and not before:
+                row, used = rows[index].copy(), self.answers.used
+                self.finds.append(Find(row, asked[index], by_row[index], source, used))
+        self.progress(Progress(f"{len(self.finds):,} witnesses; tests", self.tests))
+        if len(self.finds) >= self._most_witnesses:
+            return found, spent or Spent("witnesses")
+        return found, spent or (None if self.tests_left else Spent("tests"))
+
+    def _within_tests(self, who: list[int]) -> int:
+        """Return how many of these individuals, from the first, the budget of tests allows."""
+        if len(who) > self.tests_left:
+            new: set[int] = set()
+            for index, identity in enumerate(who):
+                if identity not in self.has_witness:
+                    new.add(identity)
+                if len(new) > self.tests_left:
+                    return index
+        return len(who)
