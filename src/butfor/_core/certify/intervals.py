@@ -1,0 +1,144 @@
+"""What a condition can come to anywhere in a box, by interval arithmetic.
+
+Rounding is monotone, so the rounded results at the corners enclose the rounded result within.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from butfor._core.space.expression import Constant, Name, Term
+from butfor._core.space.schema import Floats, Mask
+
+_MONOTONE_IN_EACH = {
+    "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "min": np.minimum,
+    "max": np.maximum, "//": np.floor_divide,
+}  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """The numbers from `low` to `high`, none if `low` is the greater, and NaN if `missing`."""
+
+    low: Floats
+    high: Floats
+    missing: Mask
+
+    @classmethod
+    def exactly(cls, values: Floats) -> "Span":
+        gaps = np.isnan(values)
+        return cls(np.where(gaps, np.inf, values), np.where(gaps, -np.inf, values), gaps)
+
+    @classmethod
+    def of_truth(cls, can_hold: Mask, can_fail: Mask) -> "Span":
+        return cls(np.where(can_fail, 0.0, 1.0), np.where(can_hold, 1.0, 0.0), np.array(False))
+
+    @property
+    def known(self) -> Mask:
+        return self.low <= self.high
+
+    @property
+    def can_hold(self) -> Mask:
+        return self.missing | (self.known & ((self.low != 0) | (self.high != 0)))
+
+    @property
+    def can_fail(self) -> Mask:
+        return (self.low <= 0) & (self.high >= 0)
+
+
+def truth(term: Term, spans: Mapping[str, Span]) -> tuple[Mask, Mask]:
+    """Tell where a condition's term can be true, and where it can be false."""
+    with np.errstate(all="ignore"):
+        span = _span(term, spans)
+    return span.can_hold, span.can_fail
+
+
+def _span(term: Term, spans: Mapping[str, Span]) -> Span:
+    if isinstance(term, Constant):
+        return Span.exactly(np.array(float(term.value)))
+    if isinstance(term, Name):
+        return spans[term.path]
+    first, *rest = (_span(operand, spans) for operand in term.operands)
+    if term.operator == "if":
+        return _either(first.can_hold, rest[0], first.can_fail, rest[1])
+    if not rest and term.operator not in ("+", "and", "or"):
+        return _unary(term.operator, first)
+    if not rest:
+        return first
+    return reduce(lambda a, b: _binary(term.operator, a, b), rest, first)
+
+
+def _either(take_a: Mask, a: Span, take_b: Mask, b: Span) -> Span:
+    use_a, use_b = take_a & a.known, take_b & b.known
+    return Span(
+        np.minimum(np.where(use_a, a.low, np.inf), np.where(use_b, b.low, np.inf)),
+        np.maximum(np.where(use_a, a.high, -np.inf), np.where(use_b, b.high, -np.inf)),
+        (take_a & a.missing) | (take_b & b.missing),
+    )
+
+
+def _unary(operator: str, a: Span) -> Span:
+    infinite = a.known & (np.isinf(a.low) | np.isinf(a.high))
+    match operator:
+        case "neg":
+            return Span(-a.high, -a.low, a.missing)
+        case "abs":
+            least = np.where(a.known, np.maximum(np.maximum(a.low, -a.high), 0), np.inf)
+            return Span(least, np.where(a.known, np.maximum(-a.low, a.high), -np.inf), a.missing)
+        case "not":
+            return Span.of_truth(a.can_fail, a.can_hold)
+        case "isinf":
+            return Span.of_truth(infinite, np.array(True))
+        case "isfinite":
+            return Span.of_truth(a.known, a.missing | infinite)
+        case _:
+            return Span.of_truth(a.missing, a.known)
+
+
+def _binary(operator: str, a: Span, b: Span) -> Span:
+    known, missing = a.known & b.known, a.missing | b.missing
+    single = (a.low == a.high) & (b.low == b.high)
+    match operator:
+        case "and":
+            return Span.of_truth(a.can_hold & b.can_hold, a.can_fail | b.can_fail)
+        case "or":
+            return Span.of_truth(a.can_hold | b.can_hold, a.can_fail & b.can_fail)
+        case "<":
+            return Span.of_truth(known & (a.low < b.high), missing | (a.high >= b.low))
+        case "<=":
+            return Span.of_truth(known & (a.low <= b.high), missing | (a.high > b.low))
+        case ">" | ">=":
+            return _binary(operator.replace(">", "<"), b, a)
+        case "==":
+            meet = known & (a.low <= b.high) & (b.low <= a.high)
+            return Span.of_truth(meet, missing | ~(single & meet))
+        case "!=":
+            return _unary("not", _binary("==", a, b))
+    apply = _MONOTONE_IN_EACH.get(operator) or {"%": np.mod, "**": np.power}[operator]
+    corners = np.array(
+        np.broadcast_arrays(*(apply(x, y) for x in (a.low, a.high) for y in (b.low, b.high)))
+    )
+    tame = np.isfinite(corners).all(axis=0)
+    if operator not in _MONOTONE_IN_EACH:
+        tame &= single
+    elif operator in ("/", "//"):
+        tame &= ~b.can_fail
+    tame |= single & ~np.isnan(corners[0])
+    wild = known & ~tame
+    return (
+        Span(
+            np.where(known, np.where(tame, corners.min(axis=0), -np.inf), np.inf),
+            np.where(known, np.where(tame, corners.max(axis=0), np.inf), -np.inf),
+            missing | wild,
+        )
+        if operator != "**"
+        else _power(a, b, corners[0], single & tame)
+    )
+
+
+def _power(a: Span, b: Span, corner: Floats, exact: Mask) -> Span:
+    """Only a single point is sure, since even NaN ** 0 is a number."""
+    exact = exact & ~a.missing & ~b.missing
+    return Span(np.where(exact, corner, -np.inf), np.where(exact, corner, np.inf), ~exact)

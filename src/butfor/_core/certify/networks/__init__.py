@@ -1,0 +1,1 @@
+"""The bounder of dense networks and linear models."""
