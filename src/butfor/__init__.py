@@ -1,30 +1,46 @@
 """Counterfactual audits of automated decisions, with evidence that anyone can replay."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from butfor._core.errors import ButforError, InputError, ReplayError
 
+if TYPE_CHECKING:
+    from butfor._core.tasks.audit import AuditResult, audit
+    from butfor._core.tasks.demo import demo
+    from butfor._core.tasks.schema import schema
+
 __version__ = "0.1.0"
 
-# Tasks load on first use, so that `butfor --help` does not wait for pandas and Numba.
-_HOMES = {
-    "audit": "audit",
-    "AuditResult": "audit",
-    "schema": "schema",
-    "demo": "demo",
-    "prove": "prove",
-    "search": "search",
-    "ask": "ask",
-    "Question": "ask",
-    "locate": "locate",
-    "repair": "repair",
-}
+__all__ = [
+    "AuditResult",
+    "ButforError",
+    "InputError",
+    "ReplayError",
+    "audit",
+    "demo",
+    "schema",
+]
 
-__all__ = ["ButforError", "InputError", "ReplayError"]
+# Tasks load on first use, so that `butfor --help` does not wait for pandas and Numba.
+_TASKS = {
+    "audit": ("audit", "AuditResult"),
+    "schema": ("schema",),
+    "demo": ("demo",),
+    "prove": ("prove", "ProveResult"),
+    "search": ("search", "SearchResult"),
+    "ask": ("ask", "AskResult", "Question"),
+    "locate": ("locate", "LocateResult"),
+    "repair": ("repair", "RepairResult"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'butfor' has no attribute {name!r}")
-    return getattr(import_module(f"butfor._core.tasks.{_HOMES[name]}"), name)
+    for task, names in _TASKS.items():
+        if name in names:
+            return getattr(import_module(f"butfor._core.tasks.{task}"), name)
+    raise AttributeError(f"module 'butfor' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -49,8 +49,10 @@ class Output:
         else:
             if self._json:
                 write_atomically(self._json, result.to_json())
-            width = None if sys.stdout.isatty() else 100
-            render.show(result, Console(markup=False, emoji=False, width=width))
+            if sys.stdout.isatty():
+                render.show(result, Console(markup=False, emoji=False))
+            else:
+                print(result, flush=True)
         if self._html:
             write_atomically(self._html, result.to_html())
             print(f"\nThe report is in {self._html}", file=sys.stderr)

@@ -6,6 +6,7 @@ from rich.console import RenderableType
 
 from butfor._core.report import layout, words
 from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness
+from butfor._core.tasks.rates import Moment
 
 STYLES: dict[Verdict, str] = {"unfair": "bold red", "fair": "bold green", "unknown": "bold yellow"}
 
@@ -77,3 +78,19 @@ def witnesses(
         )
         for witness in found[:most]
     )
+
+
+def closing(history: Sequence[Moment], final: Rate) -> list[tuple[str, list[tuple[float, float]]]]:
+    """Return the lines of the plot of bounds over time."""
+    lines = [
+        ("at most", [(moment.seconds, moment.upper) for moment in history]),
+        ("at least", [(moment.seconds, moment.lower) for moment in history]),
+    ]
+    if final.estimate is not None:
+        lines.append(("estimate", [(history[end].seconds, final.estimate) for end in (0, -1)]))
+    return lines
+
+
+def plot_top(history: Sequence[Moment]) -> float:
+    """Cut off the first moments' wide bounds, which would flatten the rest of the plot."""
+    return min(1.0, history[0].upper * 1.05, history[-1].upper * 2.5)

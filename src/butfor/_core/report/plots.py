@@ -1,1 +1,98 @@
-"""Plots, as inline SVG."""
+"""Plots, as inline SVG. All text goes through `Markup.format`, which escapes it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from markupsafe import Markup
+
+from butfor._core.report import words
+
+Point = tuple[float, float]
+
+_WIDTH, _HEIGHT = 560, 250
+_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 16, 12, 46
+_COLORS = ("var(--bad)", "var(--accent)", "var(--good)")
+
+
+def bar(value: float, interval: Point | None = None, low: float = 0, high: float = 1) -> Markup:
+    """Draw a bar from zero for a table's cell, with a whisker for its interval."""
+
+    def at(number: float) -> float:
+        return round(100 * (min(max(number, low), high) - low) / ((high - low) or 1), 2)
+
+    start, end = sorted((at(0), at(value)))
+    shapes = Markup(
+        '<rect width="100%" height="16" fill="var(--wash)"/>'
+        '<rect x="{}%" width="{:.2f}%" height="16" fill="var(--{})" opacity=".55"/>'
+    ).format(start, end - start, "accent" if value >= 0 else "good")
+    if interval:
+        shapes += Markup(
+            '<line x1="{}%" x2="{}%" y1="8" y2="8" stroke="var(--ink)" stroke-width="2"/>'
+        ).format(at(interval[0]), at(interval[1]))
+    return Markup('<svg class="bar" width="100%" height="16" aria-hidden="true">{}</svg>').format(
+        shapes
+    )
+
+
+def lines(
+    series: Sequence[tuple[str, Sequence[Point]]],
+    title: str,
+    x_label: str,
+    *,
+    mark: float | None = None,
+    top: float | None = None,
+) -> Markup:
+    """Draw shares against a number, with a legend. `mark` adds an upright line, `top` caps y."""
+    xs = [x for _, points in series for x, _ in points]
+    left, right = min(xs), max(xs)
+    top = top or max(y for _, points in series for _, y in points) or 1.0
+
+    def x_at(x: float) -> float:
+        return round(_LEFT + (_WIDTH - _LEFT - _RIGHT) * (x - left) / ((right - left) or 1), 1)
+
+    def y_at(y: float) -> float:
+        return round(_HEIGHT - _BOTTOM - (_HEIGHT - _BOTTOM - _TOP) * min(y, top) / top, 1)
+
+    shapes = list(_axes(x_at, y_at, (left, right), top, x_label))
+    if mark is not None:
+        shapes.append(
+            Markup('<path d="M{} {}V{}" stroke="var(--ink)" stroke-dasharray="4 4"/>').format(
+                x_at(mark), _TOP, y_at(0)
+            )
+        )
+    legend = []
+    for (name, points), color in zip(series, _COLORS, strict=False):
+        path = " ".join(f"{x_at(x)},{y_at(y)}" for x, y in points)
+        line = Markup('<polyline points="{}" fill="none" stroke="{}" stroke-width="2.5"/>')
+        shapes.append(line.format(path, color))
+        legend.append(Markup('<span style="--key:{}">{}</span>').format(color, words.value(name)))
+    return Markup(
+        '<p class="legend">{}</p><svg class="plot" viewBox="0 0 {} {}" role="img" aria-label="{}">'
+        "{}</svg>"
+    ).format(Markup(" ").join(legend), _WIDTH, _HEIGHT, title, Markup().join(shapes))
+
+
+def _axes(
+    x_at: Callable[[float], float],
+    y_at: Callable[[float], float],
+    x_range: Point,
+    top: float,
+    x_label: str,
+) -> Iterator[Markup]:
+    text = Markup('<text x="{}" y="{}" text-anchor="{}">{}</text>')
+    for y in _ticks(0, top):
+        grid = Markup('<path d="M{} {}H{}" stroke="var(--line)"/>')
+        yield grid.format(_LEFT, y_at(y), _WIDTH - _RIGHT)
+        yield text.format(_LEFT - 6, y_at(y) + 4, "end", words.percent(y))
+    for x in _ticks(*x_range):
+        yield text.format(x_at(x), _HEIGHT - _BOTTOM + 18, "middle", f"{x:.6g}")
+    yield text.format((_WIDTH + _LEFT) / 2, _HEIGHT - 6, "middle", x_label)
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Return about five round numbers in a range."""
+    if not 0 < high - low < math.inf:
+        return [low]
+    unit = 10.0 ** math.floor(math.log10((high - low) / 6))
+    step = next(unit * size for size in (1, 2, 5, 10) if (high - low) / (unit * size) <= 6)
+    return [step * n for n in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]

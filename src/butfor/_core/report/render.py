@@ -1,7 +1,8 @@
 """Finds the view of a result, and renders it.
 
 The view of task T is the module `report.T`, with a function `terminal(result)`, and the template
-`T.html`, which gets the result as `result`, that module as `view`, and `words` and `plots`.
+`T.html`, which gets the result as `result`, that module as `view`, and the shared
+wording: `words`, `plots`, `evidence` and `groups`.
 """
 
 import html
@@ -13,7 +14,7 @@ from types import ModuleType
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich.console import Console
 
-from butfor._core.report import plots, words
+from butfor._core.report import evidence, groups, plots, words
 from butfor._core.tasks.result import Result
 
 
@@ -30,7 +31,8 @@ def to_text(result: Result) -> str:
 
 def to_html(result: Result) -> str:
     template = _templates().get_template(f"{result.task}.html")
-    return template.render(result=result, view=_view(result), words=words, plots=plots)
+    shared = {"words": words, "plots": plots, "evidence": evidence, "groups": groups}
+    return template.render(result=result, view=_view(result), **shared)
 
 
 def to_frame(result: Result) -> str:

@@ -17,7 +17,7 @@ _LONGEST_BATCH_SECONDS = 2.0  # which is how long Ctrl-C may have to wait
 def paced(total: int, largest: int, budget: Budget) -> Iterator[slice]:
     """Yield slices that cover `total` items, until the budget is spent.
 
-    They grow up to `largest`, unless the speed so far says that one would use much of the time left.
+    They grow up to `largest`, unless at the speed so far one would use much of the time left.
     """
     begun, start, size = budget.elapsed, 0, min(_FIRST_BATCH, largest)
     while start < total and not budget.spent:

@@ -16,6 +16,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from butfor._core.errors import InputError, abridge, suggest
+from butfor._core.runtime.toml import to_toml
 
 Value = bool | int | float | str
 Rows = npt.NDArray[np.float64]
@@ -228,6 +229,10 @@ class Schema(_Part):
 
     def __getitem__(self, name: str) -> Feature:
         return self.features[self.index(name)]
+
+    def to_toml(self) -> str:
+        """Return the text of a schema file."""
+        return to_toml({"format": self.format, **self.model_dump(exclude_defaults=True)})
 
     def individual(self, row: Floats) -> dict[str, Value | None]:
         """Return one row in the schema's own values."""

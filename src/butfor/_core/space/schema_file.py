@@ -1,6 +1,5 @@
-"""Schemas as TOML files."""
+"""Reads a schema from a TOML file."""
 
-import json
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -34,22 +33,6 @@ def read_schema(source: SchemaSource) -> Schema:
     return schema
 
 
-def to_toml(schema: Schema) -> str:
-    """Write a schema with one line for each feature, which is easy to edit."""
-    described = schema.model_dump(exclude_defaults=True)
-    lines = [f"format = {FORMAT}", ""]
-    for key in ("features", "constraints", "links"):
-        if key in described:
-            lines += [f"{key} = [", *(f"  {_literal(item)}," for item in described[key]), "]", ""]
-    if decision := schema.decision.model_dump(exclude_defaults=True):
-        lines += [
-            "[decision]",
-            *(f"{key} = {_literal(item)}" for key, item in decision.items()),
-            "",
-        ]
-    return "\n".join(lines)
-
-
 def _with_plain_keys(content: Any, depth: int = 0) -> Any:
     """Fold the case of keys and of `type`. A link's roles, three levels down, are users' values."""
     if isinstance(content, Mapping) and depth < 2:
@@ -65,17 +48,3 @@ def _with_plain_keys(content: Any, depth: int = 0) -> Any:
     if isinstance(content, list | tuple) and depth < 2:
         return [_with_plain_keys(item, depth) for item in content]
     return content
-
-
-def _literal(item: Any) -> str:
-    if isinstance(item, dict):
-        pairs = (f"{_key(key)} = {_literal(value)}" for key, value in item.items())
-        return "{ " + ", ".join(pairs) + " }"
-    if isinstance(item, list | tuple):
-        return "[" + ", ".join(map(_literal, item)) + "]"
-    # JSON's scalars are TOML's, except that TOML wants DEL escaped too.
-    return json.dumps(item, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def _key(key: str) -> str:
-    return key if key.isascii() and key.isidentifier() else _literal(key)

@@ -1,6 +1,7 @@
 """Which decision people want. Taking the wrong class turns every group figure upside down."""
 
 import re
+from collections.abc import Sequence
 
 from butfor._core.errors import InputError, suggest
 from butfor._core.graph.decision import Tolerance
@@ -21,7 +22,7 @@ def find_favorable(model: Model, stated: Value | None) -> int | None:
     if isinstance(model.rule, Tolerance) or not model.classes:
         return None
     if stated is None:
-        return _by_name(model)
+        return favorable_by_name(model.classes, model.schema.decision.label)
     if (index := Matcher(model.classes).index(stated)) is not None:
         return index
     named = model.schema.decision.classes
@@ -38,8 +39,9 @@ def find_favorable(model: Model, stated: Value | None) -> int | None:
     )
 
 
-def _by_name(model: Model) -> int | None:
-    names = [fold(str(name)) for name in model.classes]
+def favorable_by_name(classes: Sequence[Value], label: str | None) -> int | None:
+    """Return the class that its name shows to be wanted, or None where that is unclear."""
+    names = [fold(str(name)) for name in classes]
     wanted = [index for index, name in enumerate(names) if _WANTED.fullmatch(name)]
     if len(wanted) == 1:
         return wanted[0]
@@ -48,7 +50,7 @@ def _by_name(model: Model) -> int | None:
     unwanted = [index for index, name in enumerate(names) if _UNWANTED.fullmatch(name)]
     if len(unwanted) == 1:
         return 1 - unwanted[0]
-    if _HARM.search(fold(model.schema.decision.label or "")):
+    if _HARM.search(fold(label or "")):
         return None
     keys = [value_key(name) for name in names]
     for no, yes in ((0.0, 1.0), (-1.0, 1.0), ("no", "yes"), ("n", "y")):

@@ -12,12 +12,21 @@ from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.search.estimate import Estimate, estimate_rate
 from butfor._core.space.variants import Variants
 from butfor._core.tasks.evidence import Rate
+from butfor._core.tasks.result import Frozen
 from butfor._core.tasks.vetting import Vetted
 
 Proof = Literal["structure", "bounds"]
 
 _SAMPLES = 4_000_000
 _CALLS_TO_A_SERVICE = 4_000  # for the estimate, since each may be paid for
+
+
+class Moment(Frozen):
+    """The certified bounds after some seconds of branch and bound."""
+
+    seconds: float
+    lower: float
+    upper: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +36,7 @@ class Certified:
     proof: Proof | None = None  # what shows that there is no witness at all
     obstacle: str | None = None  # why nothing is certified
     pairs: tuple[Pair, ...] = ()  # witnesses met on the way
+    history: tuple[Moment, ...] = ()
 
 
 def sample_rate(
@@ -57,12 +67,24 @@ def certify_rate(
         return Certified(obstacle=subject.obstacle)
     from butfor._core.certify.rate import bound_rate  # Numba is slow to import
 
+    history: list[Moment] = []
+    start = budget.elapsed
+
+    def record(update: Progress) -> None:
+        now = round(budget.elapsed - start, 4)
+        due = not history or now > 1.2 * history[-1].seconds  # so that a long run keeps few
+        if due and update.lower is not None and update.upper is not None:
+            history.append(Moment(seconds=now, lower=update.lower, upper=update.upper))
+        progress(update)
+
     try:
-        bounds = bound_rate(subject.model, subject.variants, budget, workers, progress=progress)
+        bounds = bound_rate(subject.model, subject.variants, budget, workers, progress=record)
     except UnsupportedError as error:
         return Certified(obstacle=str(error).rstrip("."))
     proof: Proof | None = "bounds" if bounds.fair else None
-    return Certified(bounds.lower, bounds.upper, proof, pairs=tuple(bounds.witnesses))
+    last = Moment(seconds=round(budget.elapsed - start, 4), lower=bounds.lower, upper=bounds.upper)
+    pairs = tuple(bounds.witnesses)
+    return Certified(bounds.lower, bounds.upper, proof, pairs=pairs, history=(*history, last))
 
 
 def combine(certified: Certified, estimate: Estimate) -> Rate:

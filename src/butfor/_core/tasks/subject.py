@@ -1,15 +1,16 @@
 """Loads what a question is about: a model, its schema and its table, matched to each other."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from butfor._core.errors import InputError, abridge, suggest
 from butfor._core.formats.registry import open_model
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.model import GraphModel, Model
+from butfor._core.runtime.files import validate
 from butfor._core.space.dataset import Dataset, match
-from butfor._core.space.schema import Schema, Value
+from butfor._core.space.schema import Feature, Schema, Value
 from butfor._core.space.schema_file import SchemaSource, read_schema
 from butfor._core.space.tables import Table, TableSource, read_table
 from butfor._core.space.tables.spelling import name_key
@@ -35,6 +36,7 @@ class Loaded:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Subject(Loaded):
     variants: Variants
+    where: str | None = None
 
 
 def load(
@@ -47,6 +49,7 @@ def load(
     favorable: Value | None = None,
     threshold: float | None = None,
     tolerance: float | None = None,
+    bands: Mapping[str, Sequence[float]] | None = None,
     where: str | None = None,
     trust: bool = False,
 ) -> Subject:
@@ -60,6 +63,7 @@ def load(
         favorable=favorable,
         threshold=threshold,
         tolerance=tolerance,
+        bands=bands,
         trust=trust,
     )
     bound = loaded.model
@@ -84,6 +88,7 @@ def load(
     return Subject(
         model=bound,
         variants=variants,
+        where=where,
         data=rows,
         inferred=loaded.inferred,
         stated_favorable=loaded.stated_favorable,
@@ -101,6 +106,7 @@ def load_model(
     favorable: Value | None = None,
     threshold: float | None = None,
     tolerance: float | None = None,
+    bands: Mapping[str, Sequence[float]] | None = None,
     trust: bool = False,
 ) -> Loaded:
     """Load a model with its schema and table. `protected` only guides an inferred schema."""
@@ -118,6 +124,7 @@ def load_model(
         table, described, notes = infer_schema(table, opened, asked, label)
     else:
         raise InputError("Give a table (--data), a schema (--schema), or both.")
+    described = _with_bands(described, bands or {})
     bound = _with_class_names(_with_rule(opened.bind(described), threshold, tolerance))
     stated = described.decision.favorable if favorable is None else favorable
     if bound.classes:
@@ -138,6 +145,15 @@ def _with_label(schema: Schema, label: str | None) -> Schema:
         raise InputError(f"{label!r} cannot be the label: the schema lists it as a feature.")
     decision = schema.decision.model_copy(update={"label": label})
     return schema.model_copy(update={"decision": decision})
+
+
+def _with_bands(schema: Schema, bands: Mapping[str, Sequence[float]]) -> Schema:
+    features = list(schema.features)
+    for name, cuts in bands.items():
+        index = schema.index(_feature_name(schema, name))
+        banded = {**features[index].model_dump(), "bands": sorted(cuts)}
+        features[index] = validate(Feature, banded, "bands")
+    return schema.model_copy(update={"features": tuple(features)}) if bands else schema
 
 
 def _read_for(data: TableSource, schema: Schema) -> Table:

@@ -1,0 +1,88 @@
+"""`butfor audit`."""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+import butfor
+from butfor._core.cli import options
+from butfor._core.errors import InputError
+
+Bands = Annotated[
+    list[str] | None,
+    Option(metavar="FEATURE=N[,N]", help="Group a number in bands that start here: age=40."),
+]
+MaxFlipped = Annotated[
+    float | None, Option(metavar="SHARE", help="Fail if more of the table's rows have a witness.")
+]
+MaxRate = Annotated[
+    float | None, Option(metavar="SHARE", help="Fail if the certified rate is above this.")
+]
+MinRatio = Annotated[
+    float | None, Option(metavar="R", help="Fail if the ratio of approval rates is below this.")
+]
+
+
+def audit(
+    model: options.Model,
+    protected: options.Protected,
+    data: options.Data = None,
+    schema: options.Schema = None,
+    label: options.Label = None,
+    favorable: options.Favorable = None,
+    threshold: options.Threshold = None,
+    tolerance: options.Tolerance = None,
+    bands: Bands = None,
+    where: options.Where = None,
+    max_flipped: MaxFlipped = None,
+    max_rate: MaxRate = None,
+    min_ratio: MinRatio = None,
+    seconds: options.Seconds = 10.0,
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    trust: options.Trust = False,
+    json: options.Json = None,
+    html: options.Html = None,
+) -> None:
+    """Find who would be decided otherwise, and how often.
+
+    The status is 0 when done, 1 if a gate failed, 2 for bad input, and 3 if a gate is undecided.
+    """
+    from butfor._core.cli.output import Output
+    from butfor._core.tasks.gates import exit_status
+
+    output = Output(json, html, (model, data, schema))
+    with output.progress() as progress:
+        result = butfor.audit(
+            model,
+            protected=protected,
+            data=data,
+            schema=schema,
+            label=label,
+            favorable=favorable,
+            threshold=threshold,
+            tolerance=tolerance,
+            bands=dict(map(_read_bands, bands or ())),
+            where=where,
+            max_flipped=max_flipped,
+            max_rate=max_rate,
+            min_ratio=min_ratio,
+            seconds=seconds,
+            seed=seed,
+            workers=workers,
+            trust=trust,
+            progress=progress,
+        )
+    output.emit(result)
+    raise Exit(exit_status(result.gates))
+
+
+def _read_bands(text: str) -> tuple[str, list[float]]:
+    name, _, numbers = text.rpartition("=")
+    try:
+        cuts = [float(number) for number in numbers.split(",")]
+    except ValueError:
+        cuts = []
+    if not name or not cuts:
+        raise InputError(f"--bands {text!r} must be a feature and numbers, such as age=40,62.")
+    return name.strip(), [int(cut) if cut.is_integer() else cut for cut in cuts]

@@ -1,0 +1,33 @@
+"""Writes TOML that is easy to edit: one line for each item of a list."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+
+def to_toml(document: Mapping[str, Any]) -> str:
+    """Write plain values, then lists, then a section for each mapping that is not empty."""
+    lines, sections = [], []
+    for key, item in document.items():
+        if isinstance(item, Mapping):
+            entries = [f"{_key(name)} = {_literal(value)}" for name, value in item.items()]
+            sections += [f"[{_key(key)}]", *entries, ""] if entries else []
+        elif isinstance(item, list | tuple):
+            lines += [f"{_key(key)} = [", *(f"  {_literal(each)}," for each in item), "]", ""]
+        else:
+            lines += [f"{_key(key)} = {_literal(item)}", ""]
+    return "\n".join(lines + sections)
+
+
+def _literal(item: Any) -> str:
+    if isinstance(item, dict):
+        pairs = (f"{_key(key)} = {_literal(value)}" for key, value in item.items())
+        return "{ " + ", ".join(pairs) + " }"
+    if isinstance(item, list | tuple):
+        return "[" + ", ".join(map(_literal, item)) + "]"
+    # JSON's scalars are TOML's, except that TOML wants DEL escaped too.
+    return json.dumps(item, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _key(key: str) -> str:
+    return key if key.isascii() and key.isidentifier() else _literal(key)

@@ -1,0 +1,215 @@
+"""The audit: does the model decide otherwise but for a protected feature, for whom, how often?"""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from butfor._core.errors import abridge
+from butfor._core.graph.decision import Tolerance
+from butfor._core.graph.model import GraphModel
+from butfor._core.graph.witness import Pair
+from butfor._core.runtime.budget import Budget, interruptible
+from butfor._core.runtime.executor import Workers, open_workers
+from butfor._core.runtime.progress import OnProgress, Progress, silent
+from butfor._core.search import descent
+from butfor._core.search.estimate import Estimate
+from butfor._core.space.schema import Schema, Value
+from butfor._core.space.schema_file import SchemaSource
+from butfor._core.space.tables import TableSource
+from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness, replay
+from butfor._core.tasks.gap import Gap, study_gap
+from butfor._core.tasks.gates import Gate, Limits
+from butfor._core.tasks.groups import Grouping
+from butfor._core.tasks.linked import Linked, study_links
+from butfor._core.tasks.noise import confirm
+from butfor._core.tasks.people import WITNESSES_SHOWN, People, check_people
+from butfor._core.tasks.rates import Moment, Proof, certify_rate, combine, sample_rate
+from butfor._core.tasks.result import Result
+from butfor._core.tasks.subject import load
+from butfor._core.tasks.vetting import Vetted, vet
+
+_SEARCH_CALLS = 20_000
+
+
+class AuditResult(Result):
+    """What `audit` found. docs/audit.md describes each field."""
+
+    task: ClassVar[str] = "audit"
+
+    verdict: Verdict
+    protected: tuple[str, ...]
+    data: DataCheck | None
+    rate: Rate
+    witnesses: tuple[Witness, ...]
+    groupings: tuple[Grouping, ...] = ()
+    gap: Gap | None = None
+    linked: Linked | None = None
+    gates: tuple[Gate, ...] = ()
+    proof: Proof | None = None
+    obstacle: str | None = None  # why nothing is certified
+    history: tuple[Moment, ...] = ()
+    noisy: bool = False
+    model: str
+    table: str | None
+    library: str | None  # on which witnesses were replayed, if not the graph or the model itself
+    favorable: Value | None
+    tolerance: float | None
+    where: str | None
+    domain: Schema
+    notes: tuple[str, ...]
+    seconds: float
+    interrupted: bool
+
+
+def audit(
+    model: object,
+    *,
+    protected: str | Sequence[str],
+    data: TableSource | None = None,
+    schema: SchemaSource | None = None,
+    label: str | None = None,
+    favorable: Value | None = None,
+    threshold: float | None = None,
+    tolerance: float | None = None,
+    bands: Mapping[str, Sequence[float]] | None = None,
+    where: str | None = None,
+    max_flipped: float | None = None,
+    max_rate: float | None = None,
+    min_ratio: float | None = None,
+    seconds: float = 10.0,
+    seed: int = 0,
+    workers: int | None = None,
+    trust: bool = False,
+    progress: OnProgress = silent,
+) -> AuditResult:
+    """Find out whether, for whom and how often changing only `protected` changes the decision.
+
+    `model` is a path, a URL, "file.py:name", a fitted estimator or a function of a DataFrame.
+    Give `data` (a path or a DataFrame), a `schema`, or both. The work ends after `seconds`, or at
+    Ctrl-C, with what is known by then. Bad input raises `InputError`.
+    """
+    progress(Progress("Reading the model and the table"))
+    subject = load(
+        model,
+        protected=protected,
+        data=data,
+        schema=schema,
+        label=label,
+        favorable=favorable,
+        threshold=threshold,
+        tolerance=tolerance,
+        bands=bands,
+        where=where,
+        trust=trust,
+    )
+    limits = Limits(max_flipped, max_rate, min_ratio)
+    limits.check(subject)
+    budget = Budget(seconds)
+    with interruptible(budget), open_workers(workers) as pool:
+        return _run(vet(subject, budget, seed, progress), limits, budget, pool, seed, progress)
+
+
+def _run(
+    subject: Vetted, limits: Limits, budget: Budget, pool: Workers, seed: int, progress: OnProgress
+) -> AuditResult:
+    """Spend the budget in the order of what matters most: real people, then the domain."""
+    model, opened_up = subject.model, isinstance(subject.model, GraphModel)
+    people, found = None, list[tuple[Pair, int | None]]()
+    if subject.data is not None:
+        people = check_people(subject, budget.portion(0.9), pool, progress)
+        found += people.witnesses()
+
+    for_sampling = budget.portion(0.2, at_most=2.0) if opened_up else budget.portion(0.4)
+    estimate = sample_rate(subject, for_sampling, pool, seed, progress)
+    made_up = estimate.pairs or (() if found else _search(subject, budget, seed, progress))
+    found += [(pair, None) for pair in made_up[: WITNESSES_SHOWN - len(found)]]
+    witnesses, noisy = confirm(subject, found, bool(people and people.flipped), budget, seed)
+
+    groupings = people.groupings(noisy) if people else ()
+    linked = None if noisy else study_links(subject, budget.portion(0.5), pool, seed, progress)
+    gap = _gap(subject, people, groupings, budget, seed, progress) if people else None
+
+    certified = certify_rate(subject, budget, pool, progress)
+    witnesses = witnesses or replay(model, certified.pairs[:WITNESSES_SHOWN])
+    rate = combine(certified, Estimate() if noisy else estimate)
+    checked = people.summary(noisy) if people else None
+    return AuditResult(
+        verdict="unfair" if witnesses else "fair" if certified.proof else "unknown",
+        protected=subject.variants.names,
+        data=checked,
+        rate=rate,
+        witnesses=tuple(witnesses),
+        groupings=groupings,
+        gap=gap,
+        linked=linked,
+        gates=limits.judge(checked, rate, groupings),
+        proof=None if witnesses else certified.proof,
+        obstacle=certified.obstacle,
+        history=certified.history,
+        noisy=noisy,
+        model=model.name,
+        table=None if subject.data is None else subject.data.origin,
+        library=subject.library,
+        favorable=None if subject.favorable is None else model.classes[subject.favorable],
+        tolerance=model.rule.gap if isinstance(model.rule, Tolerance) else None,
+        where=subject.where,
+        domain=model.schema,
+        notes=(*subject.notes, *_assumptions(subject, people)),
+        seconds=round(budget.elapsed, 3),
+        interrupted=budget.cancelled,
+    )
+
+
+def _search(subject: Vetted, budget: Budget, seed: int, progress: OnProgress) -> Sequence[Pair]:
+    """Seek a witness too rare for the table or the sample to hold one."""
+    model, variants = subject.model, subject.variants
+    if subject.ignores(variants) or budget.spent:
+        return ()
+    progress(Progress("Searching for a witness"))
+    rows = None if subject.data is None else subject.data.rows[:10_000]
+    if isinstance(model, GraphModel):
+        brief = budget.portion(0.2)
+        return descent.find_witnesses(model, variants, brief, seed=seed, rows=rows, rounds=8)
+    from butfor._core.search import auto
+
+    return auto.find_witnesses(
+        model, variants, budget.portion(0.7), seed=seed, rows=rows, calls=_SEARCH_CALLS, count=3
+    )
+
+
+def _gap(
+    subject: Vetted,
+    people: People,
+    groupings: Sequence[Grouping],
+    budget: Budget,
+    seed: int,
+    progress: OnProgress,
+) -> Gap | None:
+    """Explain the widest gap. Where the model ignores the feature, that is the whole question."""
+    ignored = subject.ignores(subject.variants)
+    if not groupings or budget.spent or (getattr(subject.model, "remote", False) and not ignored):
+        return None
+    progress(Progress("Looking for proxies"))
+    widest = min(groupings[: len(subject.variants.protected)], key=lambda each: each.ratio or 0)
+    share = budget.portion(0.9 if ignored else 0.1)
+    return study_gap(subject, widest, people.tally.partitions, share, seed)
+
+
+def _assumptions(subject: Vetted, people: People | None) -> list[str]:
+    model, notes = subject.model, []
+    if people and subject.favorable is None and not isinstance(model.rule, Tolerance):
+        notes.append(
+            f"Which of {abridge(model.classes)} is the decision that people want? Name it with "
+            "--favorable, to see who loses, the approval rates and the proxies."
+        )
+    for index, partition in people.tally.partitions.items() if people else ():
+        if partition.by_quantile:
+            name = model.schema.names[index]
+            notes.append(
+                f"The groups of {name} are the table's quartiles; --bands {name}=N,N sets others."
+            )
+    if not subject.variants.complete and not subject.ignores(subject.variants):
+        notes.append(
+            "A protected feature has too many values to try them all, so a grid of them was tried. "
+            "The true figures can only be higher."
+        )
+    return notes

@@ -1,0 +1,121 @@
+"""The question put to the table's real people: who flips, and how each group fares."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
+from itertools import chain, islice, zip_longest
+
+import numpy as np
+
+from butfor._core.graph.decision import Tolerance
+from butfor._core.graph.witness import Pair, decide_variants, flipped, simplest_pair
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.executor import Workers
+from butfor._core.runtime.progress import OnProgress, silent
+from butfor._core.search.data_check import RowCheck, check_rows
+from butfor._core.space.dataset import Dataset, Skipped
+from butfor._core.space.groups import Partition
+from butfor._core.space.schema import Floats
+from butfor._core.space.variants import Variants
+from butfor._core.tasks.evidence import DataCheck, SkippedRows
+from butfor._core.tasks.groups import Grouping, Tally
+from butfor._core.tasks.vetting import Vetted
+
+WITNESSES_SHOWN = 10
+_CANDIDATES = 2_000  # flipped rows from which those to show are chosen
+
+
+@dataclass(frozen=True, eq=False)
+class _Flip:
+    number: int
+    row: Floats
+    own: float
+    other: float
+
+
+@dataclass(eq=False)
+class People:
+    """What the check of a table found."""
+
+    subject: Vetted
+    variants: Variants
+    tally: Tally
+    rows: int = 0
+    flipped: int = 0
+    unchecked: int = 0
+    _skipped: dict[str, Skipped] = field(default_factory=dict)
+    _flips: list[_Flip] = field(default_factory=list)
+
+    def add(self, data: Dataset, check: RowCheck) -> None:
+        self.tally.add(data, check)
+        self.rows += len(check)
+        self.flipped += int(check.flipped.sum())
+        self.unchecked += len(data) - len(check)
+        for skipped in data.skipped:
+            first = self._skipped.get(skipped.cause, replace(skipped, rows=0))
+            self._skipped[skipped.cause] = replace(first, rows=first.rows + skipped.rows)
+        self._flips += [
+            _Flip(int(data.numbers[i]), data.rows[i].copy(), check.own[i], check.other[i])
+            for i in np.flatnonzero(check.flipped)[: _CANDIDATES - len(self._flips)]
+        ]
+
+    def summary(self, noisy: bool = False) -> DataCheck:
+        return DataCheck(
+            rows=self.rows,
+            flipped=None if noisy else self.flipped,
+            unchecked=self.unchecked,
+            skipped=tuple(SkippedRows(**asdict(each)) for each in self._skipped.values()),
+        )
+
+    def groupings(self, noisy: bool = False) -> tuple[Grouping, ...]:
+        return self.tally.groupings(self.subject.favorable, noisy)
+
+    def witnesses(self, count: int = WITNESSES_SHOWN) -> list[tuple[Pair, int]]:
+        """Return pairs with their row numbers: one of each kind in turn, those who lose first."""
+        chosen = list(islice(self._by_turns(), count))
+        if not chosen:
+            return []
+        model, gap = self.subject.model, self.subject.model.rule.gap
+        outcomes = decide_variants(model.decide, self.variants, np.array([f.row for f in chosen]))
+        found = []
+        for flip, decided, again in zip(chosen, outcomes, flipped(outcomes, gap), strict=True):
+            if again:
+                pair = simplest_pair(self.variants, flip.row, decided, gap)
+                # A person between the points of a grid stands in for the nearest of them.
+                if (
+                    not self.variants.complete
+                    and abs(model.decide(pair.b[None])[0] - flip.own) > gap
+                ):
+                    pair = Pair(flip.row, pair.b)
+                found.append((pair, flip.number))
+        return found
+
+    def _by_turns(self) -> Iterable[_Flip]:
+        favorable, scored = self.subject.favorable, isinstance(self.subject.model.rule, Tolerance)
+        kinds: dict[tuple[object, ...], list[_Flip]] = {}
+        for flip in sorted(self._flips, key=lambda flip: -abs(flip.other - flip.own) * scored):
+            groups = (int(p.group(flip.row[i])) for i, p in self.tally.partitions.items())
+            kinds.setdefault((flip.other > flip.own, *groups), []).append(flip)
+        ranked = sorted(kinds.values(), key=lambda kind: (kind[0].other != favorable, -len(kind)))
+        return filter(None, chain.from_iterable(zip_longest(*ranked)))
+
+
+def check_people(
+    subject: Vetted,
+    budget: Budget,
+    workers: Workers,
+    progress: OnProgress = silent,
+    variants: Variants | None = None,
+) -> People:
+    """Check every row of the subject's table, for its own variants unless others are given."""
+    assert subject.data is not None
+    model, variants = subject.model, variants or subject.variants
+    partitions = {
+        index: Partition.of(model.schema.features[index], subject.data.rows[:, index])
+        for index in variants.protected
+    }
+    people = People(subject, variants, Tally(model, partitions))
+    to_try = None if subject.ignores(variants) else variants
+    favorable = subject.favorable
+    check = check_rows(model, to_try, subject.data.rows, budget, workers, progress, favorable)
+    people.add(subject.data, check)
+    return people
