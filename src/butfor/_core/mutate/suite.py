@@ -1,0 +1,106 @@
+"""The tests of a network, and what it takes to pass one."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from butfor._core.graph.decision import Argmax, Rule, Threshold, Tolerance
+from butfor._core.graph.graph import Graph, Tensor
+from butfor._core.space.schema import Floats, Indices, Mask
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """The class is the single output, rounded to a whole number."""
+
+    gap: ClassVar[float] = 0.0
+
+
+Reading = Rule | Rounding
+
+
+def read_outcomes(reading: Reading, scores: Tensor) -> Floats:
+    """Return outcomes of shape (rows, answers). A score that is NaN gives no class, but NaN.
+
+    A class is read along the last axis, so a network that labels each step has several answers.
+    """
+    match reading:
+        case Argmax():
+            outcomes = np.where(np.isnan(np.einsum("...k->...", scores)), np.nan, scores.argmax(-1))
+        case Threshold():
+            flat = scores.reshape(-1, scores.shape[-1])
+            outcomes = np.where(np.isnan(flat[:, -1]), np.nan, reading.decide(flat))
+        case Rounding():
+            outcomes = np.rint(scores)
+        case Tolerance():
+            outcomes = scores
+    return np.asarray(outcomes, np.float64).reshape(len(scores), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Suite:
+    """Tests, with the outcomes that the original network gives them.
+
+    A test is one row, or two variants of one individual: its *copies*. It passes if its copies
+    get the same outcome, and that is the expected one. NaN in `expected` accepts any outcome.
+    """
+
+    inputs: Tensor  # (tests, copies, *shape)
+    expected: Floats  # (tests, answers)
+    reading: Reading
+    outcomes: Floats  # (tests, copies, answers)
+
+    @classmethod
+    def of(cls, graph: Graph, inputs: Tensor, expected: Floats, reading: Reading) -> "Suite":
+        rows = inputs.reshape(-1, *inputs.shape[2:])
+        outcomes = read_outcomes(reading, graph.evaluate(rows)).reshape(*inputs.shape[:2], -1)
+        return cls(inputs, expected, reading, outcomes)
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, tests: slice | Mask | Indices) -> "Suite":
+        return replace(
+            self,
+            inputs=self.inputs[tests],
+            expected=self.expected[tests],
+            outcomes=self.outcomes[tests],
+        )
+
+    def run_on(self, graph: Graph) -> "Suite":
+        """Return the same tests, with another network as the original."""
+        return Suite.of(graph, self.inputs, self.expected, self.reading)
+
+    @property
+    def copies(self) -> int:
+        return int(self.inputs.shape[1])
+
+    @property
+    def rows(self) -> Tensor:
+        """The network's inputs, (tests * copies, *shape), with each test's copies together."""
+        return self.inputs.reshape(-1, *self.inputs.shape[2:])
+
+    @property
+    def passing(self) -> Mask:
+        return self._pass(self.outcomes, self.expected)
+
+    def judge(self, scores: Tensor, tests: Indices | slice) -> tuple[Mask, Mask]:
+        """Tell which of `tests` pass with a mutant's scores, and which have a changed outcome."""
+        before = self.outcomes[tests]
+        after = read_outcomes(self.reading, scores).reshape(before.shape)
+        same = self._agree(after, before) | (np.isnan(after) & np.isnan(before))
+        return self._pass(after, self.expected[tests]), ~np.all(same, axis=(1, 2))
+
+    def _pass(self, outcomes: Floats, expected: Floats) -> Mask:
+        right = self._agree(outcomes[:, 0], expected)
+        if self.copies > 1:
+            right |= np.isnan(expected)
+            right &= self._agree(outcomes[:, 0], outcomes[:, 1])
+        return np.asarray(right.all(axis=1))
+
+    def _agree(self, a: Floats, b: Floats) -> Mask:
+        if not self.reading.gap:
+            return np.asarray(a == b)
+        with np.errstate(invalid="ignore"):
+            return np.asarray((a == b) | (np.abs(a - b) <= self.reading.gap))

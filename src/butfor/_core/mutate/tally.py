@@ -1,0 +1,92 @@
+"""The execution matrix reduced to counts, which is all that the formulas need."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from butfor._core.mutate.edits import Mutant
+from butfor._core.mutate.matrix import Band, Bits
+from butfor._core.space.schema import Mask
+
+Place = tuple[str, str | None]  # a layer, and one part of it; None for all of it
+
+
+@dataclass(frozen=True)
+class Counts:
+    """How many tests one mutant impacts."""
+
+    mutant: Mutant
+    viable: bool
+    fixed: int  # failing, and now passing
+    broken: int  # passing, and now failing
+    changed_failing: int  # with another outcome
+    changed_passing: int
+    gain: int  # fixed less broken, without the tests that are held out
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the mutants of one layer, neuron or gate did."""
+
+    counts: list[Counts]
+    ever_fixed: int  # tests that any of them turns to passing
+    ever_broken: int
+    failing: int  # of all the tests
+    passing: int
+
+
+@dataclass(eq=False)
+class Tally:
+    """Takes bands as they come. It keeps a few numbers for a mutant, and a bit for a test."""
+
+    passing: Mask
+    held_out: Mask
+    _counts: dict[Place, list[Counts]] = field(default_factory=lambda: defaultdict(list))
+    _turned: dict[Place, tuple[int, int]] = field(default_factory=dict)
+    _swapped: dict[str, Bits] = field(default_factory=dict)  # by any mutant of a layer so far
+
+    def add(self, band: Band) -> None:
+        good, bad, seen = map(np.packbits, (self.passing, ~self.passing, ~self.held_out))
+        columns = (
+            _ones(band.swapped & bad),
+            _ones(band.swapped & good),
+            _ones(band.changed & bad),
+            _ones(band.changed & good),
+            _ones(band.swapped & bad & seen) - _ones(band.swapped & good & seen),
+        )
+        lines: dict[Place, list[int]] = defaultdict(list)
+        for line, (mutant, numbers) in enumerate(
+            zip(band.mutants, np.transpose(columns).tolist(), strict=True)
+        ):
+            counts = Counts(mutant, band.viable[line], *numbers)
+            for place in dict.fromkeys([(mutant.layer, None), (mutant.layer, mutant.part)]):
+                self._counts[place].append(counts)
+                lines[place].append(line)
+        for (layer, part), own in lines.items():
+            swapped = np.bitwise_or.reduce(band.swapped[own])
+            if part is None:
+                swapped = self._swapped[layer] = swapped | self._swapped.get(layer, 0)
+            self._turned[layer, part] = int(_ones(swapped & bad)), int(_ones(swapped & good))
+
+    def take(self, bands: Iterable[Band]) -> "Tally":
+        for band in bands:
+            self.add(band)
+        return self
+
+    @property
+    def counts(self) -> list[Counts]:
+        return [each for (_, part), own in self._counts.items() if part is None for each in own]
+
+    def evidence(self) -> dict[Place, Evidence]:
+        """Return what is known of each layer and each part that had a mutant run."""
+        passing = int(self.passing.sum())
+        return {
+            place: Evidence(counts, *self._turned[place], len(self.passing) - passing, passing)
+            for place, counts in self._counts.items()
+        }
+
+
+def _ones(bits: Bits) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
+    return np.asarray(np.bitwise_count(bits).sum(axis=-1, dtype=np.int64))
