@@ -1,24 +1,37 @@
 """Matching a schema to a network that takes numbers by position."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.formats.opened import Opened
+from butfor._core.formats.steps import add_reshape
 from butfor._core.graph.activations import Activation
-from butfor._core.graph.columnwise import Concatenate, Lookup, Select
+from butfor._core.graph.columnwise import Cast, Concatenate, Lookup, Select
 from butfor._core.graph.decision import Argmax, Rule, Threshold, Tolerance
 from butfor._core.graph.graph import Builder, Graph, Shape, Tensor
+from butfor._core.graph.layout import Flatten, Reshape
 from butfor._core.graph.model import GraphModel, Library
-from butfor._core.space.schema import Rows, Schema
+from butfor._core.graph.opaque import OpaqueModel
+from butfor._core.space.schema import Column, Rows, Schema
+from butfor._core.space.tables.spelling import name_key
 
-MAX_INPUT_NUMBERS = 2**24
+MAX_FILE_BYTES = 2**30
 
-# Returns the library's name, and a function from the network's inputs to its outputs.
-LoadLibrary = Callable[[], tuple[str, Callable[[Tensor], Tensor]] | None]
+
+class Runner(NamedTuple):
+    """A network on its own library."""
+
+    name: str  # such as "Keras 3.9.0"
+    run: Callable[[Tensor], Tensor]  # from the network's inputs to its outputs
+
+
+LoadLibrary = Callable[[], Runner | None]
 
 
 @contextmanager
@@ -36,31 +49,76 @@ def reading(name: object, what: str) -> Iterator[None]:
         raise InputError(f"{name}: is too large, or nested too deeply.") from error
 
 
-def check_input_size(shape: Shape) -> Shape:
-    if not all(isinstance(size, int) and size > 0 for size in shape):
-        raise InputError(f"takes inputs of shape {shape}, but each size must be fixed.")
-    if math.prod(shape) > MAX_INPUT_NUMBERS:
-        raise InputError(f"takes more than the limit of {MAX_INPUT_NUMBERS:,} numbers for a row.")
-    return shape
-
-
-def open_network(name: str, network: Graph, load_library: LoadLibrary = lambda: None) -> Opened:
-    """Wrap a graph of (rows, inputs) to (rows, scores), whose input is float64.
+def open_network(
+    name: str,
+    network: Graph,
+    load_library: LoadLibrary = lambda: None,
+    input_names: Sequence[str] = (),
+) -> Opened:
+    """Wrap a graph whose input is float64, and whose input and output are vectors for each row.
 
     A single output is a probability if it comes from a sigmoid. Otherwise nothing says where the
     classes part, and it is a score until the user gives a threshold or a tolerance.
     """
-    if len(network.nodes[0].shape) != 1 or len(network.output.shape) != 1:
-        raise InputError(
-            f"{name}: maps shape {network.nodes[0].shape} to {network.output.shape}, but a "
-            "decision about a row of a table needs flat inputs and outputs."
+    shape = network.nodes[0].shape
+    width, outputs = _length(name, shape), _length(name, network.output.shape)
+
+    def bind(schema: Schema) -> GraphModel:
+        encoder = _encoder(name, schema, width, input_names)
+        builder = Builder((len(schema.features),))
+        given = add_reshape(builder, builder.include(encoder, builder.INPUT), "input", shape)
+        scores = builder.include(network, given)
+        graph = builder.finish(add_reshape(builder, scores, network.output.source, (-1,)))
+
+        def load() -> Library | None:
+            if (library := load_library()) is None:
+                return None
+
+            def run(rows: Rows) -> Tensor:
+                inputs = encoder.evaluate(rows).reshape(len(rows), *shape)
+                return library.run(inputs).reshape(len(rows), outputs)
+
+            return Library(library.name, run)
+
+        classes = schema.decision.classes or tuple(range(max(outputs, 2)))
+        if len(classes) != max(outputs, 2):
+            raise InputError(
+                f"{name}: has {outputs} output(s), but the classes are {abridge(classes)}."
+            )
+        return GraphModel(
+            name=name,
+            schema=schema,
+            rule=decision_rule(graph),
+            classes=classes,
+            graph=graph,
+            load_library=load,
         )
-    return Opened(
-        name,
-        lambda schema: _bind(name, network, load_library, schema),
-        width=network.nodes[0].shape[0],
-        bare=True,
-    )
+
+    return Opened(name, bind, width=width, bare=True)
+
+
+def open_opaque_network(
+    name: str, library: Runner, reason: str, shape: Shape | None, input_names: Sequence[str] = ()
+) -> Opened:
+    """Wrap a network that only its own library can run. Its input's shape may be unknown."""
+    width = None if shape is None else _length(name, shape)
+
+    def bind(schema: Schema) -> OpaqueModel:
+        order = _order(name, schema, width or len(schema.columns), input_names)
+        columns = [schema.columns[place] for place in order]
+
+        def run(frame: pd.DataFrame) -> Tensor:
+            inputs = np.column_stack([_numbers(schema, c, frame[c.name]) for c in columns])
+            return library.run(inputs.reshape(len(frame), *(shape or (-1,)))).reshape(
+                len(frame), -1
+            )
+
+        classes = schema.decision.classes
+        return OpaqueModel(
+            name=name, schema=schema, rule=Threshold(), classes=classes, function=run, reason=reason
+        )
+
+    return Opened(name, bind, width=width, bare=True)
 
 
 def inputs_by_position(schema: Schema) -> Graph:
@@ -80,42 +138,58 @@ def inputs_by_position(schema: Schema) -> Graph:
     return builder.finish(builder.add(Concatenate(), parts, "schema"))
 
 
-def _bind(name: str, network: Graph, load_library: LoadLibrary, schema: Schema) -> GraphModel:
-    (width,), (outputs,) = network.nodes[0].shape, network.output.shape
-    if width != len(schema.columns):
+def decision_rule(graph: Graph) -> Rule:
+    if graph.output.shape[0] > 1:
+        return Argmax()
+    last = graph.output
+    while isinstance(last.operation, Flatten | Reshape | Cast):
+        last = graph.nodes[last.inputs[0]]
+    is_probability = isinstance(last.operation, Activation) and last.operation.function == "sigmoid"
+    return Threshold() if is_probability else Tolerance(0.0)
+
+
+def _length(name: str, shape: Shape) -> int:
+    if math.prod(shape) != max(shape, default=1):
         raise InputError(
-            f"{name}: takes {width} inputs, but the schema has {len(schema.columns)}: "
-            f"{abridge(column.name for column in schema.columns)}."
+            f"{name}: takes or gives the shape {shape} for each row, but a decision about a row "
+            "of a table needs flat inputs and outputs."
+        )
+    return math.prod(shape)
+
+
+def _encoder(name: str, schema: Schema, width: int, input_names: Sequence[str]) -> Graph:
+    encoder, order = inputs_by_position(schema), _order(name, schema, width, input_names)
+    if order == sorted(order):
+        return encoder
+    builder = Builder((len(schema.features),))
+    inputs = builder.include(encoder, builder.INPUT)
+    return builder.finish(builder.add(Select(tuple(order)), inputs, "schema"))
+
+
+def _order(name: str, schema: Schema, width: int, input_names: Sequence[str]) -> list[int]:
+    """Return the schema's column for each input: by name where each is named, else by position."""
+    known = [column.name for column in schema.columns]
+    if width != len(known):
+        raise InputError(
+            f"{name}: takes {width} inputs, but the schema has {len(known)}: {abridge(known)}."
         )
     if gaps := [feature.name for feature in schema.features if feature.missing and feature.input]:
         raise InputError(f"{name}: cannot take a missing value, which {abridge(gaps)} may be.")
-    classes = schema.decision.classes or tuple(range(max(outputs, 2)))
-    if len(classes) != max(outputs, 2):
+    keys, wanted = [name_key(column) for column in known], [name_key(own) for own in input_names]
+    if len(set(wanted)) == width and set(wanted) == set(keys):
+        return [keys.index(key) for key in wanted]
+    # Going by position here would feed a feature to another's input, and could hide its effect.
+    pairs = zip(wanted, keys, strict=False)
+    if len(wanted) == width and any(own in keys and own != key for own, key in pairs):
         raise InputError(
-            f"{name}: has {outputs} output(s), but the classes are {abridge(classes)}."
+            f"{name}: has the inputs {abridge(input_names)}, which match the schema's "
+            f"{abridge(known)} neither by name nor by position."
         )
-    encoder = inputs_by_position(schema)
-    builder = Builder((len(schema.features),))
-    graph = builder.finish(builder.include(network, builder.include(encoder, builder.INPUT)))
-
-    def load() -> Library | None:
-        if (loaded := load_library()) is None:
-            return None
-        library_name, run = loaded
-
-        def scores(rows: Rows) -> Tensor:
-            return run(encoder.evaluate(rows))
-
-        return Library(library_name, scores)
-
-    return GraphModel(
-        name=name, schema=schema, rule=_rule(graph), classes=classes, graph=graph, load_library=load
-    )
+    return list(range(width))
 
 
-def _rule(graph: Graph) -> Rule:
-    if graph.output.shape[0] > 1:
-        return Argmax()
-    last = graph.output.operation
-    is_probability = isinstance(last, Activation) and last.function == "sigmoid"
-    return Threshold() if is_probability else Tolerance(0.0)
+def _numbers(schema: Schema, column: Column, cells: "pd.Series[Any]") -> Tensor:
+    """Undo `Schema.to_frame` for one column: a category gives its index."""
+    if column.values is None or schema.features[column.feature].columns:
+        return cells.to_numpy(np.float64)
+    return pd.Index(column.values, dtype=object).get_indexer(pd.Index(cells)).astype(np.float64)

@@ -15,10 +15,9 @@ import numpy as np
 
 from butfor._core.errors import InputError
 from butfor._core.formats.keras.hdf5 import MAX_WEIGHT_BYTES, SIGNATURE, datasets, open_hdf5, text
-from butfor._core.formats.keras.layer import MODELS, RECURRENT, Layer, parse_layer
+from butfor._core.formats.keras.layer import MODELS, RECURRENT, Json, Layer, parse_layer
 from butfor._core.graph.graph import Tensor
 
-MAX_FILE_BYTES = 2**30
 MAX_CONFIG_BYTES = 16 * 2**20
 
 CONFIG, METADATA, WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
@@ -29,9 +28,17 @@ class Saved:
     """A Keras file, parsed."""
 
     model: Layer
-    version: int  # of the Keras that wrote it: 2 or 3
+    release: str  # of the Keras that wrote it
     hdf5: bytes  # the whole of an .h5 file, or the weights of a .keras one
     zipped: bool
+
+    @property
+    def version(self) -> int:
+        return 2 if self.release.startswith(("1.", "2")) else 3
+
+    @property
+    def suffix(self) -> str:
+        return ".keras" if self.zipped else ".h5"
 
 
 def parse_file(content: bytes) -> Saved:
@@ -53,7 +60,7 @@ def _parse_hdf5(content: bytes) -> Saved:
                 'with model.save("model.keras").'
             )
         model = parse_layer(json.loads(text(file.attrs["model_config"])))
-        return Saved(model, _major(text(file.attrs.get("keras_version", "2"))), content, False)
+        return Saved(model, text(file.attrs.get("keras_version", "2")), content, False)
 
 
 def _parse_zip(content: bytes) -> Saved:
@@ -67,7 +74,7 @@ def _parse_zip(content: bytes) -> Saved:
             "is cut short or damaged, and cannot be read as a zip. Copy or save it again."
         ) from error
     with open_hdf5(weights):  # checked now, because Keras itself may be given it later
-        return Saved(parse_layer(config), _major(metadata["keras_version"]), weights, True)
+        return Saved(parse_layer(config), str(metadata["keras_version"]), weights, True)
 
 
 def _member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:
@@ -82,8 +89,13 @@ def _member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:
         return member.read(info.file_size)  # a size that was understated ends in a bad checksum
 
 
-def _major(version: str) -> int:
-    return 2 if version.startswith(("1.", "2")) else 3
+def zip_file(config: Json, metadata: Json, weights: bytes) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        parts = {METADATA: json.dumps(metadata), CONFIG: json.dumps(config), WEIGHTS: weights}
+        for name, part in parts.items():
+            archive.writestr(zipfile.ZipInfo(name), part)  # undated, so that the bytes repeat
+    return content.getvalue()
 
 
 def read_weights(saved: Saved) -> None:
@@ -145,6 +157,6 @@ def _numbers(dataset: Any, layer: Layer) -> Tensor:
     values = np.asarray(dataset[()])
     if values.dtype.kind not in "fiu" or not np.isfinite(values).all():
         raise InputError(
-            f"layer {layer.name!r} has weights that are not finite numbers. Did its training diverge?"
+            f"layer {layer.name!r} has weights that are not finite. Did its training diverge?"
         )
     return values

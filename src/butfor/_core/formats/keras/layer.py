@@ -4,15 +4,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from butfor._core.errors import InputError
 from butfor._core.graph.graph import Tensor
 
 Json = dict[str, Any]
 
 MODELS = frozenset({"Sequential", "Functional", "Model"})
 RECURRENT = frozenset({"SimpleRNN", "LSTM", "GRU"})
-_CODE = frozenset({"Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"})
+HOLD_CODE = frozenset({"Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"})
+_WRAPPED = frozenset({"__tuple__", "__numpy__", "__tensor__"})
 _STATISTICS = frozenset({"moving_mean", "moving_variance", "mean", "variance", "count"})
+# Keras 2 stores an operator as the name of a TensorFlow function.
+_OPERATORS_OF_KERAS_2 = {
+    "__operators__.add": "ops.Add",
+    "math.add": "ops.Add",
+    "math.subtract": "ops.Subtract",
+    "math.multiply": "ops.Multiply",
+    "math.truediv": "ops.Divide",
+}
 
 
 class Port(NamedTuple):
@@ -74,9 +82,16 @@ class Layer:
         for layer in self.layers:
             yield from layer.walk()
 
+    def to_entry(self) -> Json:
+        """Return the configuration, with any change to the layers within."""
+        inner = [layer.to_entry() for layer in self.layers]
+        keys = ("layer", "backward_layer")
+        held = {"layers": inner} if self.kind in MODELS else dict(zip(keys, inner, strict=False))
+        return {**self.entry, "config": {**self.config, **held}}
+
 
 def parse_layer(entry: Json) -> Layer:
-    """Parse a layer, or a whole model. A layer that holds code is refused."""
+    """Parse a layer, or a whole model."""
     kind = str(entry["class_name"])
     if isinstance(entry["config"], list):  # a Sequential of Keras 2.1 or before
         entry = {**entry, "config": {"layers": entry["config"]}}
@@ -86,12 +101,12 @@ def parse_layer(entry: Json) -> Layer:
     elif module.partition(".")[0] not in ("keras", "tf_keras", "tensorflow"):
         kind = f"{module}.{kind}"  # the user's own class, even if it is named as one of Keras's
     layer = Layer(kind, entry, [_parse_call(node) for node in entry.get("inbound_nodes", ())])
-    if kind in _CODE:
-        raise InputError(
-            f"layer {layer.name!r} is a {kind}, which holds code, and butfor runs no code from a "
-            "model file. Replace it with standard layers, or load the model in a Python file of "
-            "your own and name it as file.py:model."
-        )
+    if kind == "TFOpLambda" and layer.config["function"] in _OPERATORS_OF_KERAS_2:
+        layer.kind = _OPERATORS_OF_KERAS_2[layer.config["function"]]
+        layer.calls = [
+            Call((*call.arguments, *call.options.pop("y", ())), call.options)
+            for call in layer.calls
+        ]
     layer.layers = [parse_layer(inner) for inner in _inner_entries(kind, layer.config)]
     return layer
 
@@ -114,7 +129,15 @@ def _parse_call(node: Any) -> Call:
         return Call(tuple(_flatten(node["args"])), options)
     sources = [node] if isinstance(node[0], str) else node
     given = {key: value for source in sources for key, value in dict(*source[3:4]).items()}
-    return Call(tuple(_flatten(sources)), {key: _flatten(value) for key, value in given.items()})
+    arguments = [source[2] if source[0] == "_CONSTANT_VALUE" else source for source in sources]
+    return Call(tuple(_flatten(arguments)), {key: _flatten(value) for key, value in given.items()})
+
+
+def plain(value: Any) -> Any:
+    """Unwrap a tuple or an array, which each container spells in its own way."""
+    if isinstance(value, dict) and str(value.get("class_name")) in _WRAPPED:
+        value = value["items"] if "items" in value else value["config"]["value"]
+    return [plain(item) for item in value] if isinstance(value, list) else value
 
 
 def parse_ports(value: Any) -> list[Port]:
@@ -128,7 +151,7 @@ def _flatten(value: Any) -> list[Any]:
         if value.get("class_name") == "__keras_tensor__":
             return [Port(*value["config"]["keras_history"])]
         if value.get("class_name") == "__tuple__":
-            return _flatten(value["items"] if "items" in value else value["config"]["value"])
+            return _flatten(plain(value))
         return [value] if "class_name" in value else _flatten([value[k] for k in sorted(value)])
     if not isinstance(value, list | tuple):
         return [value]

@@ -1,64 +1,168 @@
 """One rule for each kind of Keras layer, which adds its operations to the graph."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
-from butfor._core.errors import UnsupportedError
-from butfor._core.formats.keras.layer import Call, Layer
-from butfor._core.graph.activations import FUNCTIONS, Activation
-from butfor._core.graph.columnwise import Cast
-from butfor._core.graph.dense import Dense
-from butfor._core.graph.graph import Builder, Operation, Tensor
+from butfor._core.formats.keras.layer import Port, plain
+from butfor._core.formats.keras.site import ACTIVATION_LAYERS, Site
+from butfor._core.formats.keras.tensors import TENSOR_RULES
+from butfor._core.formats.steps import add_batch_norm, add_concatenation, add_reshape
+from butfor._core.graph.activations import Activation
+from butfor._core.graph.columnwise import Arithmetic, Cast
+from butfor._core.graph.dense import Add, Dense, Multiply
+from butfor._core.graph.graph import Tensor
+from butfor._core.graph.layout import Flatten, Permute
 
+_SMALLEST_DEVIATION = 1e-7  # Keras's epsilon, which Normalization never divides by less than
 
-@dataclass(frozen=True, eq=False)
-class Site:
-    """One call of one layer, and the graph that it is added to."""
-
-    builder: Builder
-    layer: Layer
-    source: str
-    version: int
-    dtype: np.dtype[Any]
-    call: Call
-
-    def add(self, operation: Operation, inputs: int | Sequence[int]) -> int:
-        return self.builder.add(operation, inputs, self.source)
-
-    def cast(self, inputs: list[int]) -> list[int]:
-        nodes = self.builder.nodes
-        return [
-            x if nodes[x].dtype == self.dtype else self.builder.add(Cast(self.dtype), x, "input")
-            for x in inputs
-        ]
-
-    def weight(self, role: str) -> Tensor:
-        return self.layer.weights[role].astype(self.dtype)
-
-
-def precision(layer: Layer) -> np.dtype[Any]:
-    return np.dtype("float32")
+# These act only in training.
+_IDLE = (
+    "ActivityRegularization", "AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise",
+    "Identity", "InputLayer", "SpatialDropout1D", "SpatialDropout2D",
+)  # fmt: skip
 
 
 def _dense(site: Site, x: int) -> int:
     kernel = site.weight("kernel")
-    bias = site.weight("bias") if "bias" in site.layer.weights else np.zeros_like(kernel[0])
-    return _activation(site, site.add(Dense(kernel, bias), x))
+    if kernel.shape[1:] != (site.config["units"],):
+        raise ValueError(f"the kernel of {site.source!r} does not have its number of units")
+    return site.add(site.activation(), site.add(Dense(kernel, site.bias()), x))
 
 
-def _activation(site: Site, x: int) -> int:
-    name = site.layer.config["activation"]
-    if name not in ("linear", "relu", "tanh", "sigmoid", "softmax"):
-        raise UnsupportedError(f"layer {site.source!r} has the activation {name!r}")
-    return site.add(Activation(name), x)
+def _activation_layer(site: Site, x: int) -> int:
+    x = site.add(site.layer_activation(site.layer.kind, site.config, len(site.shape(x))), x)
+    ceiling = site.config.get("max_value")
+    return x if ceiling is None else site.add(Arithmetic("minimum", site.numbers(ceiling)), x)
 
+
+def _parametric_relu(site: Site, x: int) -> int:
+    below = site.add(Activation("relu"), site.add(Arithmetic("multiply", site.numbers(-1)), x))
+    sloped = site.add(Arithmetic("multiply", -site.weight("alpha")), below)
+    return site.add(Add(), [site.add(Activation("relu"), x), sloped])
+
+
+def _along_axes(site: Site, x: int, values: Tensor) -> Tensor:
+    """Shape a layer's statistics to broadcast along the axes that it normalizes."""
+    shape, axes = site.shape(x), plain(site.config.get("axis"))
+    kept = {axis % (len(shape) + 1) for axis in np.ravel([] if axes is None else axes).tolist()}
+    sizes = [size if axis in kept else 1 for axis, size in enumerate(shape, 1)]
+    return (
+        np.full(sizes, values.item(), values.dtype) if values.size == 1 else values.reshape(sizes)
+    )
+
+
+def _batch_normalization(site: Site, x: int) -> int:
+    stored = {role: _along_axes(site, x, site.weight(role)) for role in site.layer.roles}
+    variance = stored["moving_variance"] + site.numbers(site.config["epsilon"])
+    statistics = stored["moving_mean"], variance, stored.get("gamma"), stored.get("beta")
+    return add_batch_norm(site.builder, x, site.source, *statistics)
+
+
+def _normalization(site: Site, x: int) -> int:
+    mean, variance = (
+        _along_axes(site, x, site.weight(k) if site.layer.roles else site.numbers(site.config[k]))
+        for k in ("mean", "variance")
+    )
+    deviation = np.maximum(np.sqrt(variance), _SMALLEST_DEVIATION)
+    if site.config.get("invert"):
+        return site.add(Arithmetic("add", mean), site.add(Arithmetic("multiply", deviation), x))
+    return site.add(Arithmetic("divide", deviation), site.add(Arithmetic("subtract", mean), x))
+
+
+def _rescaling(site: Site, x: int) -> int:
+    scale, offset = (site.numbers(site.config[key]) for key in ("scale", "offset"))
+    if len(site.shape(x)) > 2 and (scale.ndim or offset.ndim):
+        raise site.refuse("depends on Keras's global setting for the order of channels")
+    return site.add(Arithmetic("add", offset), site.add(Arithmetic("multiply", scale), x))
+
+
+def _combine(
+    kind: Literal["add", "subtract", "multiply", "divide"], site: Site, *inputs: int
+) -> int:
+    """A merging layer, or an operator between tensors or with a constant."""
+    negate = Arithmetic("multiply", site.numbers(-1))
+    if constants := [value for value in site.call.arguments if not isinstance(value, Port)]:
+        constant = site.numbers(constants[0] if len(constants) == 1 else constants)
+        (x,), leads = inputs, not isinstance(site.call.arguments[0], Port)
+        if constant.ndim > len(site.shape(x)) or (leads and kind == "divide"):
+            raise site.refuse("has a constant in a place that is not supported")
+        if leads and kind == "subtract":
+            return site.add(Arithmetic("add", constant), site.add(negate, x))
+        return site.add(Arithmetic(kind, constant), x)
+    if kind == "divide" or len({len(site.shape(x)) for x in inputs}) > 1:
+        raise site.refuse("divides tensors, or merges tensors of different ranks")
+    if kind == "subtract":
+        first, second = inputs
+        return site.add(Add(), [first, site.add(negate, second)])
+    return site.add(Add() if kind == "add" else Multiply(), inputs)
+
+
+def _average(site: Site, *inputs: int) -> int:
+    return site.add(Arithmetic("divide", site.numbers(len(inputs))), _combine("add", site, *inputs))
+
+
+def _concatenate(site: Site, *inputs: int) -> int:
+    return add_concatenation(site.builder, inputs, site.source, site.config["axis"])
+
+
+def _flatten(site: Site, x: int) -> int:
+    return x if len(site.shape(x)) == 1 else site.add(Flatten(), site.channels_last(x))
+
+
+def _is_not_zero(site: Site, x: int) -> int:
+    """The mask that Keras 3 writes out as an operation of its own."""
+    if site.call.arguments[1:] != (0,):
+        raise site.refuse("compares with something other than zero")
+    return site.add(Cast(np.dtype(bool)), x)
+
+
+def _time_distributed(site: Site, x: int) -> int:
+    (inner,) = site.layer.layers
+    if inner.kind not in ("Dense", "Activation", *_IDLE) or site.mask is not None:
+        raise site.refuse(f"repeats a {inner.kind} in a way that is not supported")
+    return RULES[inner.kind](replace(site, layer=inner), x)
+
+
+_OPERATORS: dict[str, Any] = {
+    "Add": "add",
+    "Subtract": "subtract",
+    "Multiply": "multiply",
+    "Divide": "divide",
+    "TrueDivide": "divide",
+}
+# Keras 3 names an operator's module in a .keras file, but not in an .h5 one.
+ARITHMETIC: dict[str, Callable[..., int]] = {
+    prefix + name: rule
+    for name, rule in (
+        *((name, partial(_combine, kind)) for name, kind in _OPERATORS.items()),
+        ("NotEqual", _is_not_zero),
+    )
+    for prefix in ("", "ops.")
+}
 
 RULES: dict[str, Callable[..., int]] = {
-    "InputLayer": lambda _, x: x,
-    "Dropout": lambda _, x: x,
+    **dict.fromkeys(_IDLE, lambda _, x: x),
+    **dict.fromkeys(ACTIVATION_LAYERS, _activation_layer),
+    **ARITHMETIC,
+    **TENSOR_RULES,
     "Dense": _dense,
-    "Activation": _activation,
+    "PReLU": _parametric_relu,
+    "BatchNormalization": _batch_normalization,
+    "Normalization": _normalization,
+    "Rescaling": _rescaling,
+    "Average": _average,
+    "Concatenate": _concatenate,
+    "Flatten": _flatten,
+    "Reshape": lambda site, x: add_reshape(
+        site.builder, x, site.source, site.sizes("target_shape")
+    ),
+    "Permute": lambda site, x: site.add(Permute(site.sizes("dims")), x),
+    "TimeDistributed": _time_distributed,
 }
+
+# The layers that hand an embedding's mask on, as they get it.
+KEEP_MASK = frozenset({*_IDLE, *ACTIVATION_LAYERS, "Dense", "PReLU", "BatchNormalization"})

@@ -6,11 +6,21 @@ from typing import Any
 import numpy as np
 
 from butfor._core.errors import InputError, UnsupportedError
-from butfor._core.formats.bare import check_input_size
 from butfor._core.formats.keras.files import Saved, read_weights
-from butfor._core.formats.keras.layer import MODELS, Call, Layer, Port, parse_ports
-from butfor._core.formats.keras.rules import RULES, Site, precision
-from butfor._core.graph.columnwise import Select
+from butfor._core.formats.keras.layer import (
+    HOLD_CODE,
+    MODELS,
+    RECURRENT,
+    Call,
+    Layer,
+    Port,
+    parse_ports,
+    plain,
+)
+from butfor._core.formats.keras.rules import ARITHMETIC, KEEP_MASK, RULES
+from butfor._core.formats.keras.site import Site, precision
+from butfor._core.formats.steps import check_size
+from butfor._core.graph.columnwise import Cast, Select
 from butfor._core.graph.graph import Builder, Graph, Shape
 
 
@@ -22,9 +32,9 @@ def build_graph(saved: Saved) -> Graph:
     """
     for layer in saved.model.walk():
         if layer.kind not in RULES and layer.kind not in MODELS:
-            raise UnsupportedError(
-                f"layer {layer.name!r} is a {layer.kind}, which is not supported"
-            )
+            fault = "holds code" if layer.kind in HOLD_CODE else "is not supported"
+            raise UnsupportedError(f"layer {layer.name!r} is a {layer.kind}, which {fault}")
+        precision(layer, np.dtype(np.float32))  # a quantized layer has other weights
     read_weights(saved)
     shapes = input_shapes(saved.model)
     builder = Builder(joined_shape(shapes))
@@ -37,7 +47,18 @@ def build_graph(saved: Saved) -> Graph:
         raise InputError(
             f"has {len(outputs)} outputs. Save a model of just the one that holds the decision."
         )
+    if builder.nodes[outputs[0]].dtype.kind != "f":
+        raise UnsupportedError("its output is not a score")
     return builder.finish(outputs[0])
+
+
+def input_layers(model: Layer) -> list[Layer]:
+    """Return the layer that declares each input."""
+    if model.kind != "Sequential":
+        by_name = {layer.name: layer for layer in model.layers}
+        return [by_name[port.layer] for port in parse_ports(model.config["input_layers"])]
+    first = model.layers[0]
+    return input_layers(first) if first.kind in MODELS else [first]
 
 
 def input_shapes(model: Layer) -> list[Shape]:
@@ -47,18 +68,13 @@ def input_shapes(model: Layer) -> list[Shape]:
             f"is a {model.kind}, whose code is not in the file. Load it in a Python file of your "
             "own, and name it as file.py:model."
         )
-    if model.kind != "Sequential":
-        by_name = {layer.name: layer for layer in model.layers}
-        ports = parse_ports(model.config["input_layers"])
-        return [_declared_shape(by_name[port.layer], model) for port in ports]
-    first = model.layers[0]
-    return input_shapes(first) if first.kind in MODELS else [_declared_shape(first, model)]
+    return [_declared_shape(layer, model) for layer in input_layers(model)]
 
 
 def joined_shape(shapes: list[Shape]) -> Shape:
     if len(shapes) > 1 and any(len(shape) != 1 for shape in shapes):
         raise InputError(f"has several inputs, of shapes {shapes}, and they are not all flat.")
-    return check_input_size(shapes[0] if len(shapes) == 1 else (sum(map(math.prod, shapes)),))
+    return check_size(shapes[0] if len(shapes) == 1 else (sum(map(math.prod, shapes)),))
 
 
 def _declared_shape(layer: Layer, model: Layer) -> Shape:
@@ -68,16 +84,15 @@ def _declared_shape(layer: Layer, model: Layer) -> Shape:
         or model.config.get("build_input_shape")
         or (model.entry.get("build_config") or {}).get("input_shape")
     )
-    if isinstance(declared, dict):
-        declared = declared["items"]
     if not declared:
         raise InputError("does not record the shape of its input. Build it before saving it.")
-    return tuple(declared[1:])
+    return tuple(plain(declared)[1:])
 
 
 class _Wiring:
     def __init__(self, builder: Builder, version: int) -> None:
         self.builder, self.version = builder, version
+        self.masks: dict[int, int] = {}  # for a sequence, the node that is zero at its padding
 
     def run(self, model: Layer, inputs: list[int], prefix: str) -> list[int]:
         if model.kind != "Sequential":
@@ -87,15 +102,18 @@ class _Wiring:
         return inputs
 
     def _run_functional(self, model: Layer, inputs: list[int], prefix: str) -> list[int]:
-        given = zip(parse_ports(model.config["input_layers"]), inputs, strict=True)
-        done = {(port.layer, port.call): [position] for port, position in given}
+        given = zip(input_layers(model), inputs, strict=True)
+        done = {(layer.name, 0): [self._enter(layer, position)] for layer, position in given}
         pending = numbered_calls(model)
         while pending:  # a shared layer is listed once, so the list is not in order of evaluation
             waiting = []
             for layer, number, call in pending:
                 ports = [port for port in call.arguments if isinstance(port, Port)]
-                if all(port[:2] in done for port in ports):
+                masks = parse_ports(call.options.get("mask", ()))
+                if all(port[:2] in done for port in (*ports, *masks)):
                     sources = [done[port[:2]][port.output] for port in ports]
+                    if masks:
+                        self.masks[sources[0]] = done[masks[0][:2]][masks[0].output]
                     done[layer.name, number] = self._apply(layer, call, sources, prefix)
                 else:
                     waiting.append((layer, number, call))
@@ -105,14 +123,41 @@ class _Wiring:
         return [done[port[:2]][port.output] for port in parse_ports(model.config["output_layers"])]
 
     def _apply(self, layer: Layer, call: Call, inputs: list[int], prefix: str) -> list[int]:
+        _check_call(layer, call)
         if layer.kind in MODELS:
-            _check_options(layer, call)
             return self.run(layer, inputs, f"{prefix}{layer.name}/")
         if layer.kind == "InputLayer":
-            return inputs
-        _check_options(layer, call)
-        site = Site(self.builder, layer, prefix + layer.name, self.version, precision(layer), call)
-        return [RULES[layer.kind](site, *site.cast(inputs))]
+            return [self._enter(layer, position) for position in inputs]
+        given = [self.builder.nodes[position].dtype for position in inputs]
+        masks = [self.masks[position] for position in inputs if position in self.masks]
+        dtype = precision(layer, np.result_type(*given))
+        mask = masks[0] if masks else None
+        site = Site(self.builder, layer, prefix + layer.name, self.version, dtype, call, mask)
+        if (masks and len(inputs) > 1) or np.dtype(bool) in given:
+            raise site.refuse("computes with a mask")
+        output = RULES[layer.kind](
+            site, *(inputs if layer.kind == "Embedding" else site.cast(inputs))
+        )
+        if layer.kind == "Embedding" and layer.config.get("mask_zero"):
+            self.masks[output] = inputs[0]
+        elif mask is not None and _keeps_mask(layer):
+            self.masks[output] = mask
+        return [output]
+
+    def _enter(self, layer: Layer, position: int) -> int:
+        """Convert an input to the type that its layer declares."""
+        name = layer.config.get("dtype") or "float32"
+        if name not in ("float32", "float64", "int32", "int64"):
+            raise UnsupportedError(f"input {layer.name!r} has the type {name}")
+        dtype = np.dtype(name)
+        unchanged = self.builder.nodes[position].dtype == dtype
+        return position if unchanged else self.builder.add(Cast(dtype), position, "input")
+
+
+def _keeps_mask(layer: Layer) -> bool:
+    if layer.kind in (*RECURRENT, "Bidirectional"):
+        return any(inner.config.get("return_sequences") for inner in layer.walk())
+    return layer.kind in KEEP_MASK
 
 
 def numbered_calls(model: Layer) -> list[tuple[Layer, int, Call]]:
@@ -137,7 +182,11 @@ def numbered_calls(model: Layer) -> list[tuple[Layer, int, Call]]:
     ]
 
 
-def _check_options(layer: Layer, call: Call) -> None:
+def _check_call(layer: Layer, call: Call) -> None:
     for key, value in call.options.items():
-        if key != "name" and any(item is not None and item is not False for item in value):
+        if key not in ("name", "mask") and any(v is not None and v is not False for v in value):
             raise UnsupportedError(f"layer {layer.name!r} is called with `{key}`")
+    constants = [value for value in call.arguments if not isinstance(value, Port)]
+    has_state = layer.kind in (*RECURRENT, "Bidirectional") and len(call.arguments) > 1
+    if has_state or (constants and layer.kind not in ARITHMETIC):
+        raise UnsupportedError(f"layer {layer.name!r} is called with more than its input")
