@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from butfor._core.errors import InputError, suggest
+from butfor._core.formats.bare import reading
+from butfor._core.formats.inputs import Inputs, match_inputs
 from butfor._core.formats.opened import Opened
+from butfor._core.formats.tabular import describe
 from butfor._core.graph.decision import Threshold
 from butfor._core.graph.opaque import OpaqueModel
 from butfor._core.space.schema import Schema
@@ -37,27 +40,24 @@ def open_function(subject: Any, name: str, reason: str = "it can only be called"
     predict = getattr(subject, "predict", subject)
     if not callable(predict):
         raise InputError(f"{name}: a {type(subject).__name__} is neither callable nor has predict.")
-    columns = tuple(map(str, getattr(subject, "feature_names_in_", ()))) or None
-    classes = tuple(np.asarray(getattr(subject, "classes_", ())).tolist())
-    probabilities = getattr(subject, "predict_proba", None)
-
-    def by_name(function: Any) -> Any:
-        return (lambda frame: function(frame[list(columns)])) if columns and function else function
+    names = getattr(subject, "feature_names_in_", None)
+    inputs = Inputs.plain(None if names is None else list(names), 0)
+    classes = getattr(subject, "classes_", None)
+    classes = () if classes is None else tuple(np.asarray(classes).tolist())
 
     def bind(schema: Schema) -> OpaqueModel:
-        known = [column.name for column in schema.columns]
-        for column in columns or ():
-            if column not in known:
-                raise InputError(f"{name}: reads {column!r}, which is not among the features.")
+        with reading(name, "model"):
+            feed = match_inputs(inputs, schema)
         return OpaqueModel(
             name=name,
-            schema=schema,
+            schema=feed.narrowed(),
             rule=Threshold(),
             classes=classes or schema.decision.classes,
-            function=by_name(predict),
-            probabilities=by_name(probabilities),
+            arrange=feed.table,
+            function=predict,
+            probabilities=getattr(subject, "predict_proba", None),
             gives_classes=bool(classes),
             reason=reason,
         )
 
-    return Opened(name, bind, columns=columns, classes=classes)
+    return describe(name, inputs, bind, classes)

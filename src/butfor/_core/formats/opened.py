@@ -13,6 +13,7 @@ class Opened:
 
     `bind` matches it to a schema, or raises InputError. The model that it returns has its own
     decision rule (`Tolerance(0)` for a regression); the user's choices are applied afterwards.
+    A model that goes by position calls its columns "0", "1" and so on.
     """
 
     name: str
@@ -23,3 +24,5 @@ class Opened:
     categories: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)  # by column
     classes: tuple[Value, ...] = ()  # if it names them
     takes_missing: frozenset[str] | bool = False  # in which columns: all, none or these
+    numeric: frozenset[str] = frozenset()  # the columns in which it cannot take text
+    ignored: frozenset[str] = frozenset()  # those of `columns` that it drops unseen

@@ -15,7 +15,7 @@ from butfor._core.space.schema import Floats, Rows, Value
 
 MAX_CLASSES = 1_000
 
-Function = Callable[[pd.DataFrame], Any]
+Function = Callable[[Any], Any]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -29,6 +29,7 @@ class OpaqueModel(Model):
 
     function: Function
     reason: str  # why there is no graph, to follow "Nothing is certified, because"
+    arrange: Callable[[Rows], Any] | None = None  # makes its argument, in place of the schema
     probabilities: Function | None = None  # scores, where `function` gives only classes
     gives_classes: bool = False  # take even floats as classes
     remote: bool = False  # each call is slow or paid for
@@ -60,7 +61,7 @@ class OpaqueModel(Model):
     def _call(self, function: Function, rows: Rows) -> Tensor:
         """Return the answers, with shape (rows, values)."""
         try:
-            answers = np.asarray(function(self.schema.to_frame(rows)))
+            answers = np.asarray(function((self.arrange or self.schema.to_frame)(rows)))
         except ButforError:
             raise
         except Exception as error:
@@ -80,9 +81,12 @@ class OpaqueModel(Model):
     def _from_scores(self, scores: Tensor) -> Prediction:
         if scores.dtype.kind not in "fiub":
             raise InputError(f"{self.name}: returned {scores[0].tolist()}, where a score was due.")
-        if isinstance(self.rule, Tolerance):
-            return Prediction(self.rule.decide(scores), scores)
         width = scores.shape[1]
+        if isinstance(self.rule, Tolerance):
+            # Of two probabilities one tells all. Otherwise a change in any but the last is missed.
+            if width > 2 or (width == 2 and not np.allclose(scores.sum(axis=1), 1, atol=1e-3)):
+                raise InputError(f"{self.name}: gives {width} scores, but a tolerance needs one.")
+            return Prediction(self.rule.decide(scores), scores)
         if width == 1 and not 0 <= scores.min() <= scores.max() <= 1 and self.own_rule:
             raise InputError(
                 f"{self.name}: returned {scores.flat[np.abs(scores - 0.5).argmax()]:g}, which is "

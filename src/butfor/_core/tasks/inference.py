@@ -1,6 +1,7 @@
 """Decides which columns of a table a model reads, and infers their schema."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.formats.opened import Opened
@@ -9,6 +10,7 @@ from butfor._core.space.infer import Hints, distinct_values, infer_features
 from butfor._core.space.schema import Decision, Feature, Schema
 from butfor._core.space.tables import Table
 from butfor._core.space.tables.spelling import Matcher, name_key
+from butfor._core.tasks.dummies import Parent, find_parents
 
 _LABEL_NAMES = ("label", "target", "y", "outcome")
 
@@ -27,21 +29,29 @@ def infer_schema(
             )
         table = table.named(named)
     asked = [table.find(name) or name for name in protected]
+    if parents := find_parents(
+        table, [name for name in named if name not in opened.ignored], asked
+    ):
+        opened = _through_parents(opened, parents)
+        notes.append(f"The model reads {abridge(p.name for p in parents)} as dummy columns.")
     if label is not None:
         label = table.locate(label)
     elif label := _guess_label(table, opened, asked):
         notes.append(f"Column {label!r} was taken as the true outcome; --label names another.")
 
-    read = list(named) or [name for name in table.columns if name != label]
+    if opened.columns:
+        read = {_spelled(table, own): own for own in opened.columns if own not in opened.ignored}
+    else:
+        names = [name for name in table.columns if name != label]
+        if opened.width is not None and len(names) != opened.width:
+            names = _without_protected(table, opened, names, asked)
+            notes.append(f"The model has no input left for {abridge(asked)}, taken as table-only.")
+        read = {name: str(place) for place, name in enumerate(names)}
     # Protected names as the model spells them, which is how the features are named.
     asked = [next((own for own in read if table.find(own) == name), name) for name in asked]
-    if opened.width is not None and len(read) != opened.width:
-        read = _without_protected(table, opened, read, asked)
-        notes.append(f"The model has no input left for {abridge(asked)}, taken as table-only.")
-    hints = Hints(asked, opened.categories, opened.takes_missing, opened.bare)
-    features = infer_features(table, read, hints)
-    if opened.bare:
-        _refuse_text(table, opened, features)
+    features = infer_features(table, list(read), _hints(opened, read, asked))
+    numeric = {name for name, own in read.items() if opened.bare or own in opened.numeric}
+    _refuse_text(table, opened, [feature for feature in features if feature.name in numeric])
     features += _table_only(table, features, [name for name in asked if name != label])
     classes = () if label is None or opened.classes else distinct_values(table, label)
     # Numbers sort as a network's outputs do. Which output a word belongs to is not known.
@@ -54,8 +64,38 @@ def infer_schema(
     )
 
 
+def _through_parents(opened: Opened, parents: Sequence[Parent]) -> Opened:
+    """Describe a model as if it read the columns that its dummies are made from."""
+    source = {dummy: parent.name for parent in parents for dummy in parent.dummies}
+    gaps = opened.takes_missing
+    return replace(
+        opened,
+        columns=tuple(dict.fromkeys(source.get(name, name) for name in opened.columns or ())),
+        categories={**opened.categories, **{parent.name: parent.values for parent in parents}},
+        takes_missing=gaps is True or frozenset([*(gaps or ()), *source.values()]),
+    )
+
+
+def _spelled(table: Table, name: str) -> str:
+    """Undo LightGBM's rewriting of `loan amount` as `loan_amount`."""
+    found = table.find(name)
+    return found if found and found.replace(" ", "_") == name else name
+
+
+def _hints(opened: Opened, read: Mapping[str, str], protected: Sequence[str]) -> Hints:
+    """`read` gives, for each column of the table, the model's own name for it."""
+    gaps = opened.takes_missing
+    return Hints(
+        protected,
+        {name: opened.categories[own] for name, own in read.items() if own in opened.categories},
+        gaps if isinstance(gaps, bool) else {name for name, own in read.items() if own in gaps},
+        opened.bare,
+    )
+
+
 def _guess_label(table: Table, opened: Opened, protected: Sequence[str]) -> str | None:
-    taken = {table.find(name) for name in (*(opened.columns or ()), *protected)}
+    read = [name for name in opened.columns or () if name not in opened.ignored]
+    taken = {table.find(name) for name in (*read, *protected)}
     spare = [name for name in table.columns if name not in taken]
     by_name = [name for name in spare if name_key(name) in _LABEL_NAMES]
     if opened.columns is not None:
@@ -88,7 +128,8 @@ def _without_protected(
     rest = [name for name in columns if name not in extra]
     worded = all(isinstance(distinct_values(table, name)[-1], str) for name in extra)
     only_numbers = not any(isinstance(distinct_values(table, name)[-1], str) for name in rest)
-    if len(rest) != opened.width or not (opened.bare and worded and only_numbers):
+    takes_numbers = opened.bare or len(opened.numeric) == opened.width
+    if len(rest) != opened.width or not (takes_numbers and worded and only_numbers):
         raise InputError(
             f"{opened.name}: takes {opened.width} inputs, but {table.origin} has {len(columns)} "
             "columns. Name the true outcome with --label, or give a schema (butfor schema writes "
@@ -98,7 +139,7 @@ def _without_protected(
 
 
 def _refuse_text(table: Table, opened: Opened, features: Sequence[Feature]) -> None:
-    worded = [f.name for f in features if not f.columns and f.values not in ((), (False, True))]
+    worded = [f.name for f in features if not f.columns and str in map(type, f.values)]
     if worded:
         raise InputError(
             f"{opened.name}: takes numbers, and does not say which number stands for each text in "

@@ -1,0 +1,67 @@
+"""What XGBoost's and LightGBM's readers share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Protocol
+
+import numpy as np
+
+from butfor._core.formats.flow import Flow, Head, Matrix
+from butfor._core.formats.inputs import Input, Inputs
+from butfor._core.graph.decision import Argmax, Rule, Threshold, Tolerance
+from butfor._core.graph.graph import Tensor
+from butfor._core.runtime.extras import optional, require
+
+MAX_MODEL_BYTES = 2**30
+MAX_INPUTS = 1_000_000
+MAX_OUTPUTS = 10_000
+
+
+class Booster(Protocol):
+    """A boosted model that is read, alone or at the end of a pipeline."""
+
+    @property
+    def inputs(self) -> Inputs: ...
+
+    def translate(self, flow: Flow, matrix: Matrix, source: str) -> Head: ...
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Gives a bare booster scikit-learn's methods."""
+
+    scores: Callable[[Any], Any]  # its probabilities, or the value of a regression
+    classifies: bool
+
+    def predict_proba(self, table: Any) -> Tensor:
+        return np.asarray(self.scores(table)).reshape(len(table), -1)
+
+    def predict(self, table: Any) -> Tensor:
+        scores = self.predict_proba(table)
+        if not self.classifies:
+            return scores
+        return rule_for(max(2, scores.shape[1]), scores.shape[1]).decide(scores).astype(int)
+
+
+def rule_for(classes: int, width: int) -> Rule:
+    """Return how probabilities decide, or with no classes a regression."""
+    return Tolerance(0.0) if not classes else Threshold() if width == 1 else Argmax()
+
+
+def coded(flow: Flow, matrix: Matrix, inputs: Sequence[Input], source: str) -> int:
+    """Return the node that a booster reads, in which a pandas category is its code."""
+    if matrix is flow.start:  # matching may have found lists that the model itself lacks
+        inputs = [fed.input for fed in flow.feed.columns]
+    lanes = [
+        flow.category_codes(lane, own.known, source)
+        for lane, own in zip(matrix.lanes, inputs, strict=True)
+    ]
+    return flow.gather(lanes, source)
+
+
+def import_library(name: str, reason: str | None) -> ModuleType | None:
+    """Import a booster's library: where it is at hand or, given a reason, without fail."""
+    if reason is None:
+        return optional(name)
+    return require(name, extra=name, purpose=f"{reason}, so running it")

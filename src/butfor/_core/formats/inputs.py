@@ -1,0 +1,250 @@
+"""Matching a schema to the columns of a model that was trained on a table.
+
+Such a model accepts columns in the wrong order, or a category in another spelling, without a word,
+and then looks fair. So names and values are matched to its own here, or refused.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from butfor._core.errors import InputError, abridge, suggest
+from butfor._core.graph.graph import Tensor
+from butfor._core.space.schema import Column, Feature, Floats, Rows, Schema, Value
+from butfor._core.space.tables.spelling import Matcher, name_key
+
+
+@dataclass(frozen=True)
+class Input:
+    """What a model says about one of its columns."""
+
+    name: str  # its position, as text, in a model that has no names
+    read: bool = True  # false if the model drops it unseen
+    numeric: bool = False  # a text cannot reach the model, and is sent as its index in the schema
+    takes_missing: bool = True
+    gap: float | None = math.nan  # how the model knows a missing value
+    known: tuple[Value, ...] = ()  # the categories that it was trained on, in its own spelling
+    filler: Value | None = None  # the one of those that an imputer made up
+    takes_unknown: bool = False
+    dtype: Literal["object", "category"] | None = None  # in a DataFrame, where that matters
+    # For a category whose names the model has lost: whether these may be they, in this order.
+    could_be: Callable[[Sequence[Value]], bool] | None = None
+
+
+@dataclass(frozen=True)
+class Inputs:
+    columns: tuple[Input, ...]  # if empty, it gets all that the schema has
+    named: bool
+    # Lists of categories that belong, in this order, to columns that the model does not point out.
+    unplaced: tuple[tuple[Value, ...], ...] = ()
+
+    @classmethod
+    def plain(cls, names: Sequence[object] | None, width: int, **traits: Any) -> "Inputs":
+        return cls(tuple(Input(str(n), **traits) for n in names or range(width)), bool(names))
+
+
+@dataclass(frozen=True, eq=False)
+class Fed:
+    """One column of a model, and where it comes from."""
+
+    input: Input
+    feature: int | None  # None if it is not read
+    cells: Tensor | None  # what the model gets for each code, then for missing; None for a number
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """A model's columns, in its own order."""
+
+    schema: Schema
+    columns: tuple[Fed, ...]
+    named: bool
+
+    def table(self, rows: Rows) -> pd.DataFrame:
+        """Return rows as the model's own library takes them."""
+        names = [fed.input.name for fed in self.columns] if self.named else range(len(self.columns))
+        series = {name: self._series(f, rows) for name, f in zip(names, self.columns, strict=True)}
+        return pd.DataFrame(series, index=pd.RangeIndex(len(rows)), copy=False)
+
+    def narrowed(self) -> Schema:
+        """Return the schema, with each feature that the model never gets marked as such."""
+        if not self.named:
+            return self.schema  # each of its columns holds a place
+        read = {fed.feature for fed in self.columns}
+        features = tuple(
+            feature if index in read else feature.model_copy(update={"input": False})
+            for index, feature in enumerate(self.schema.features)
+        )
+        return self.schema.model_copy(update={"features": features})
+
+    def _series(self, fed: Fed, rows: Rows) -> Any:
+        if fed.feature is None:
+            return np.full(len(rows), np.nan)
+        codes, feature = rows[:, fed.feature], self.schema.features[fed.feature]
+        if fed.input.dtype == "category":
+            # One fixed list, since the codes of a list made for each batch would shift.
+            listed = pd.Index(fed.input.known or range(int(feature.high) + 1))
+            if fed.cells is None:
+                return pd.Categorical.from_codes(listed.get_indexer(pd.Index(codes)), listed)
+            places = listed.get_indexer(pd.Index(fed.cells))
+            return pd.Categorical.from_codes(places[_places(codes)], listed)
+        if fed.cells is not None:
+            cells = fed.cells[_places(codes)]
+        else:
+            cells = codes.astype(np.int64 if feature.discrete and not feature.missing else float)
+        return pd.Series(cells, dtype=object if fed.input.dtype else cells.dtype, copy=False)
+
+
+def _places(codes: Floats) -> Tensor:
+    return np.where(np.isnan(codes), -1, codes).astype(np.intp)
+
+
+def match_inputs(inputs: Inputs, schema: Schema) -> Feed:
+    """Find each of a model's columns in the schema, or raise InputError."""
+    if not inputs.columns:
+        inputs = Inputs.plain([column.name for column in schema.columns], 0)
+    offered: Sequence[Column | None] = schema.columns
+    if inputs.named:
+        offered = [_find(own.name, schema) if own.read else None for own in inputs.columns]
+    elif len(offered) != len(inputs.columns):
+        raise InputError(
+            f"takes {len(inputs.columns)} inputs, but the schema has {len(offered)}: "
+            f"{abridge(column.name for column in schema.columns)}."
+        )
+    columns = tuple(
+        _feed(own, column, schema.features[column.feature])
+        if column and own.read
+        else Fed(own, None, None)
+        for own, column in zip(_placed(inputs, offered), offered, strict=True)
+    )
+    return Feed(schema, columns, inputs.named)
+
+
+def level_of(name: str, parent: str) -> str | None:
+    """Return the value that a dummy column stands for, as "Male" for sex_Male and sex."""
+    prefix, level = name[: len(parent)], name[len(parent) + 1 :]
+    joined = name[len(parent) : len(parent) + 1] in ("_", "=")
+    return level if level and joined and name_key(prefix) == name_key(parent) else None
+
+
+def match_level(level: str, values: Sequence[Value]) -> int | None:
+    """Find a dummy column's value, in which LightGBM has put an underscore for each space."""
+    if (index := Matcher(values).index(level)) is not None:
+        return index
+    return Matcher([str(v).replace("_", " ") for v in values]).index(level.replace("_", " "))
+
+
+def _find(name: str, schema: Schema) -> Column:
+    columns = schema.columns
+    found = [column for column in columns if column.name == name]
+    found = found or [column for column in columns if name_key(column.name) == name_key(name)]
+    found = found or [dummy for column in columns if (dummy := _dummy(name, column))]
+    if len(found) > 1:
+        raise InputError(f"reads {name!r}, which could be {found[0].name!r} or {found[1].name!r}.")
+    if not found:
+        raise InputError(
+            f"reads {name!r}, which is not among the features. "
+            f"{suggest(name, (column.name for column in columns))}"
+        )
+    return found[0]
+
+
+def _dummy(name: str, column: Column) -> Column | None:
+    """Derive a column that pandas.get_dummies made of a category."""
+    level = level_of(name, column.name)
+    if level is None or not column.values or (hot := match_level(level, column.values)) is None:
+        return None
+    return replace(column, values=tuple(int(code == hot) for code in range(len(column.values))))
+
+
+def _placed(inputs: Inputs, offered: Sequence[Column | None]) -> list[Input]:
+    """Give each unplaced list to the next column whose values it holds."""
+    placed, waiting = list(inputs.columns), list(inputs.unplaced)
+    for position, column in enumerate(offered):
+        if waiting and column and column.values:
+            matcher = Matcher(waiting[0])
+            if all(matcher.index(value) is not None for value in column.values):
+                placed[position] = replace(placed[position], known=waiting.pop(0), dtype="category")
+    if waiting:
+        raise InputError(
+            f"was trained on a category with the values {abridge(waiting[0], 6)}, and does not say "
+            "in which column. Give a schema in which that feature is a category with those values."
+        )
+    return placed
+
+
+def _feed(own: Input, column: Column, feature: Feature) -> Fed:
+    if column.values not in (None, feature.values) or feature.columns:
+        own = replace(own, gap=0, takes_missing=True)  # no dummy is set for a missing value
+    if feature.missing and not own.takes_missing:
+        raise InputError(f"cannot take a missing value, which {feature.name!r} may be.")
+    if column.values is None:
+        _check_number(own, feature)
+        return Fed(own, column.feature, None)
+    values = column.values
+    if own.known:
+        values = _respelled(own, feature, values)
+    elif own.dtype == "category":
+        if own.could_be and not own.could_be(values):
+            raise InputError(_ask_for_codes(feature))
+        own = replace(own, known=values)
+    elif own.numeric and any(isinstance(value, str) for value in values):
+        values = _as_numbers(values)
+    if own.numeric and not own.known:
+        return Fed(own, column.feature, np.array([*values, own.gap], dtype=float))
+    # Where nothing is missing, the last cell is never read, and any valid value will do.
+    listed = [*values, own.gap if feature.missing else values[0]]
+    kinds = {type(cell) for cell in listed}
+    cells = np.array(listed, dtype=None if kinds <= {int, float} or kinds == {bool} else object)
+    return Fed(own, column.feature, cells)
+
+
+def _as_numbers(values: Sequence[Value]) -> tuple[Value, ...]:
+    """Return numbers that are written as text as themselves, and any other texts as indices."""
+    try:
+        return tuple(float(value) for value in values)
+    except ValueError:
+        return tuple(range(len(values)))
+
+
+def _respelled(own: Input, feature: Feature, values: Sequence[Value]) -> tuple[Value, ...]:
+    matcher = Matcher(own.known)
+    places = [matcher.index(value) for value in values]
+    if unknown := [value for value, place in zip(values, places, strict=True) if place is None]:
+        met = set(places)
+        unmet = [value for place, value in enumerate(own.known) if place not in met]
+        _check_unknown(own, feature, abridge(unknown, 6), unmet)
+    return tuple(v if at is None else own.known[at] for v, at in zip(values, places, strict=True))
+
+
+def _check_number(own: Input, feature: Feature) -> None:
+    if own.known:
+        met = {v for v in own.known if not isinstance(v, str) and feature.low <= v <= feature.high}
+        if len({value for value in met if value % 1 == 0}) < (feature.size or math.inf):
+            unmet = [value for value in own.known if value not in met]
+            _check_unknown(own, feature, f"every number from {feature.min} to {feature.max}", unmet)
+    elif own.dtype == "category" and (own.could_be or feature.min != 0 or not feature.discrete):
+        raise InputError(_ask_for_codes(feature))
+
+
+def _check_unknown(own: Input, feature: Feature, unknown: str, unmet: Sequence[Value]) -> None:
+    """Allow new values only beside all the model's own: else they may be those, misspelled."""
+    unmet = [value for value in unmet if value != own.filler]
+    if own.takes_unknown and not unmet:
+        return
+    advice = f" or, if they are new, list {abridge(unmet, 6)} too" if own.takes_unknown else ""
+    raise InputError(
+        f"does not know {unknown} in {feature.name!r}: it was trained on {abridge(own.known, 10)}. "
+        f"Use the model's own values{advice}."
+    )
+
+
+def _ask_for_codes(feature: Feature) -> str:
+    return (
+        f"takes {feature.name!r} as a category, and does not say which code stands for each value. "
+        "Give a schema that lists all its values in the order of their codes."
+    )

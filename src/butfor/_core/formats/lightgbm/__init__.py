@@ -1,0 +1,1 @@
+"""LightGBM models, read from their text form without LightGBM."""

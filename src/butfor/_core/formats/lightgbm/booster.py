@@ -1,0 +1,176 @@
+"""LightGBM's text form, and the graph of what it computes."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from butfor._core.errors import InputError, UnsupportedError
+from butfor._core.formats.boosters import MAX_INPUTS, MAX_OUTPUTS, coded, rule_for
+from butfor._core.formats.flow import Flow, Head, Matrix
+from butfor._core.formats.inputs import Inputs
+from butfor._core.graph.columnwise import Arithmetic
+from butfor._core.graph.graph import Tensor
+from butfor._core.graph.trees import Tree, TreeEnsemble, below
+
+Fields = dict[str, str]
+
+_ZERO = float(np.float32(1e-35))  # LightGBM takes any number this near to zero as zero
+_CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of decision_type; the next two say what is missing
+_NOTHING_MISSING, _ZERO_MISSING = 0, 1
+
+_BINARY = ("binary", "cross_entropy")
+_MULTICLASS = ("multiclass", "multiclassova")
+_LINKS = {
+    **dict.fromkeys((*_BINARY, "multiclassova"), "sigmoid"),
+    "multiclass": "softmax",
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), "exponential"),
+    **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape")),
+    **dict.fromkeys(("lambdarank", "rank_xendcg", "custom")),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class LightGBM:
+    header: Fields
+    trees: list[Fields]
+    trailer: str  # the training parameters, and the categories of a DataFrame
+    classifies: bool | None = None  # as its scikit-learn wrapper says; else the objective does
+
+    @classmethod
+    def parse(cls, text: str) -> "LightGBM":
+        body, end, trailer = text.partition("\nend of trees")
+        if not end:
+            raise InputError("is cut short: it lacks the line 'end of trees'.")
+        header, *trees = map(_fields, body.split("\nTree="))
+        model = cls(header, trees, trailer)
+        if not (0 < model.width <= MAX_OUTPUTS and int(header["max_feature_idx"]) < MAX_INPUTS):
+            raise InputError(
+                f"is past the limit of {MAX_INPUTS:,} inputs or {MAX_OUTPUTS:,} outputs."
+            )
+        if len(header.get("tree_sizes", "").split()) not in (0, len(trees)):
+            raise InputError("does not hold the number of trees that its header lists.")
+        return model
+
+    @property
+    def width(self) -> int:
+        return int(self.header["num_tree_per_iteration"])
+
+    @property
+    def objective(self) -> list[str]:
+        """Its name, then its options."""
+        return self.header.get("objective", "").split() or ["custom"]
+
+    @property
+    def class_count(self) -> int:
+        by_objective = self.objective[0] in (*_BINARY, *_MULTICLASS)
+        classifies = by_objective if self.classifies is None else self.classifies
+        return max(2, self.width) if classifies else 0
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        names = self.header["feature_names"].split(" ")
+        if len(names) != int(self.header["max_feature_idx"]) + 1:
+            raise InputError("does not name as many features as it reads.")
+        made_up = names == [f"Column_{place}" for place in range(len(names))]
+        positions = names == [str(place) for place in range(len(names))]
+        plain = Inputs.plain(
+            None if made_up or positions else names, len(names), numeric=True, takes_unknown=True
+        )
+        stored = re.search(r"^pandas_categorical:(.*)$", self.trailer, re.MULTILINE)
+        lists = tuple(map(tuple, json.loads(stored[1]) or ())) if stored else ()
+        places = self._categorical_columns()
+        if len(places) != len(lists):
+            # An ordered category is split as a number, and a number can be declared a category.
+            return replace(plain, unplaced=lists)
+        columns = list(plain.columns)
+        for place, known in zip(places, lists, strict=True):
+            columns[place] = replace(columns[place], known=known, dtype="category")
+        return replace(plain, columns=tuple(columns))
+
+    def _categorical_columns(self) -> list[int]:
+        declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", self.trailer, re.MULTILINE)
+        ranges = self.header["feature_infos"].split(" ")
+        listed = {place for place, info in enumerate(ranges) if info != "none" and info[0] != "["}
+        return sorted(listed.union(map(int, declared[1].split(",")) if declared else ()))
+
+    def translate(self, flow: Flow, matrix: Matrix, source: str) -> Head:
+        name, *options = self.objective
+        if self.inputs.unplaced and matrix is not flow.start:
+            raise UnsupportedError(f"{source} does not say which of its columns are categories")
+        rounds = len(self.trees) // self.width
+        trees = TreeEnsemble.of(
+            [_tree(tree, n % self.width, matrix.sparse) for n, tree in enumerate(self.trees)],
+            np.zeros(self.width),
+            divisor=max(1, rounds) if "average_output" in self.header else 1,
+            zero=_ZERO,
+        )
+        node = flow.add(trees, coded(flow, matrix, self.inputs.columns, source), source)
+        # Only now, so that LightGBM is never handed trees that are damaged.
+        if name not in _LINKS or "sqrt" in options:
+            raise UnsupportedError(f"{source} has the objective {' '.join(self.objective)!r}")
+        if any(tree.get("is_linear", "0") != "0" for tree in self.trees):
+            raise UnsupportedError(f"{source} has linear models in its leaves")
+        for option in options:
+            if option.startswith("sigmoid:") and (slope := float(option[8:])) != 1:
+                node = flow.add(Arithmetic("multiply", np.array([slope])), node, source)
+        return Head(
+            flow.activate(_LINKS[name], node, source),
+            rule_for(self.class_count, self.width),
+            "predict_proba" if self.class_count else "predict",
+        )
+
+
+def _fields(block: str) -> Fields:
+    return {key: text for key, _, text in (line.partition("=") for line in block.split("\n"))}
+
+
+def _tree(fields: Fields, output: int, sparse: bool) -> Tree:
+    """Convert a tree, whose splits are numbered from 0 and whose leaves from -1 downward."""
+
+    def read(key: str, count: int, dtype: type = np.int64) -> Tensor:
+        numbers: Tensor = np.array(fields.get(key, "").split(), dtype=dtype)
+        if len(numbers) != count:
+            raise InputError(f"a tree has {len(numbers):,} entries in {key}, not {count:,}.")
+        return numbers
+
+    leaves = read("leaf_value", int(fields["num_leaves"]), float)
+    splits = len(leaves) - 1
+
+    def padded(at_splits: Tensor, at_leaves: int = 0) -> Tensor:
+        return np.append(at_splits, np.full(len(leaves), at_leaves, at_splits.dtype))
+
+    def children(key: str) -> Tensor:
+        child = read(key, splits)
+        if (child >= splits).any():
+            raise InputError("a tree leads to a split that it does not have.")
+        return padded(np.where(child < 0, splits + ~child, child), -1)
+
+    kind, threshold = read("decision_type", splits), read("threshold", splits, float)
+    categorical, missing = kind & _CATEGORICAL > 0, kind >> 2 & 3
+    categories = {}
+    if categorical.any():
+        bounds = read("cat_boundaries", int(fields["num_cat"]) + 1)
+        words = read("cat_threshold", bounds[-1]).astype("<u4")
+        for node in np.flatnonzero(categorical).tolist():
+            start, stop = bounds[int(threshold[node]) :][:2]
+            bits = np.unpackbits(words[start:stop].view(np.uint8), bitorder="little")
+            categories[node] = np.flatnonzero(bits).tolist()
+    # With no missing type, NaN is compared as 0. At a categorical split, it always goes right.
+    missing_left = np.where(missing == _NOTHING_MISSING, threshold >= 0, kind & _DEFAULT_LEFT > 0)
+    if not sparse:  # from a dense row, whatever is within _ZERO of zero arrives as zero
+        around = np.where(threshold < 0, below(-_ZERO), _ZERO)
+        threshold = np.where(np.abs(threshold) <= _ZERO, around, threshold)
+    return Tree(
+        left=children("left_child"),
+        right=children("right_child"),
+        feature=padded(read("split_feature", splits)),
+        threshold=padded(threshold),
+        value=np.append(np.zeros(splits), leaves),
+        missing_left=padded(missing_left & ~categorical),
+        zero_missing=padded((missing == _ZERO_MISSING) & ~categorical),
+        categories=categories,
+        output=output,
+    )

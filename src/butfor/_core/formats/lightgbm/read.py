@@ -1,0 +1,49 @@
+"""Opens a LightGBM text file, a Booster, or one of its scikit-learn wrappers."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from butfor._core.formats.bare import reading
+from butfor._core.formats.boosters import MAX_MODEL_BYTES, Predictor, import_library
+from butfor._core.formats.flow import Flow, Head
+from butfor._core.formats.lightgbm.booster import LightGBM
+from butfor._core.formats.opened import Opened
+from butfor._core.formats.tabular import Native, Tabular
+from butfor._core.runtime.files import read_text
+
+
+def open_lightgbm_file(path: Path) -> Opened:
+    return _open(str(path), read_text(path, MAX_MODEL_BYTES), None)
+
+
+def open_lightgbm_booster(booster: Any, name: str) -> Opened:
+    return _open(name, booster.model_to_string(), booster)
+
+
+def from_estimator(estimator: Any) -> LightGBM:
+    """Read the rounds that `predict` uses: up to the best one, if training stopped early."""
+    model = LightGBM.parse(estimator.booster_.model_to_string())
+    return replace(model, classifies=type(estimator).__name__ == "LGBMClassifier")
+
+
+def _open(name: str, text: str, live: Any) -> Opened:
+    with reading(name, "LightGBM model"):
+        model = LightGBM.parse(text)
+        inputs = model.inputs
+
+    def translate(flow: Flow) -> Head:
+        return model.translate(flow, flow.start, "the LightGBM model")
+
+    def load(reason: str | None) -> Native | None:
+        if (lightgbm := import_library("lightgbm", reason)) is None:
+            return None
+        # With `tree_sizes`, LightGBM trusts byte offsets, and aborts if an editor has moved them.
+        unsized = re.sub(r"^tree_sizes=.*\n", "", text, count=1, flags=re.MULTILINE)
+        booster = live or lightgbm.Booster(model_str=unsized)
+        predictor = Predictor(partial(booster.predict, verbose=-1), bool(model.class_count))
+        return Native(f"LightGBM {lightgbm.__version__}", predictor)
+
+    return Tabular(name, inputs, tuple(range(model.class_count)), translate, load).open()

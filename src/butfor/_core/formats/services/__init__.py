@@ -1,0 +1,1 @@
+"""Models that run elsewhere: behind a URL, or in a command."""

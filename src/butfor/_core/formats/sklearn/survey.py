@@ -1,0 +1,198 @@
+"""Finds what an estimator expects of each raw column, by following it through the steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from butfor._core.formats.inputs import Input, Inputs
+from butfor._core.formats.sklearn import kinds
+from butfor._core.formats.sklearn.kinds import kind
+
+
+@dataclass(frozen=True)
+class _Trail:
+    """How a column that reaches a step stands to a raw one."""
+
+    input: int
+    raw: bool = True  # its values are unchanged
+    gaps: bool = True  # it is still missing where the raw one is
+    sparse: bool = False
+
+
+Trails = Sequence[_Trail | None]  # may stop short: the rest follow no raw column
+
+
+def survey(estimator: Any) -> Inputs:
+    if boosted := kinds.booster(_first(estimator)):
+        return boosted.inputs
+    names = getattr(_first(estimator), "feature_names_in_", None)
+    width = getattr(_first(estimator), "n_features_in_", 0) if names is None else len(names)
+    plain = Inputs.plain(None if names is None else list(names), width, read=False)
+    found = _Survey(list(plain.columns))
+    found.follow(estimator, [_Trail(place) for place in range(width)])
+    return replace(plain, columns=tuple(found.inputs))
+
+
+def _first(step: Any) -> Any:
+    """Return the step that meets the raw table."""
+    step = kinds.unwrapped(step)
+    if kind(step) in kinds.THRESHOLDS:
+        return _first(kinds.thresholded(step))
+    if kind(step) == "Pipeline":
+        return _first(next(part for _, part in step.steps if kind(part) != "passthrough"))
+    return step
+
+
+class _Survey:
+    def __init__(self, inputs: list[Input]) -> None:
+        self.inputs = inputs
+
+    def follow(self, step: Any, trails: Trails) -> Trails:
+        """Note what a step expects, and return what becomes of the columns."""
+        step = kinds.unwrapped(step)
+        name = kind(step)
+        if not any(trails) or name == "passthrough":
+            return trails
+        if name == "Pipeline":
+            for _, part in step.steps:
+                trails = self.follow(part, trails)
+            return trails
+        if name in kinds.THRESHOLDS:
+            return self.follow(kinds.thresholded(step), trails)
+        if name == "ColumnTransformer":
+            return self._branches(step, trails)
+        if name == "FeatureUnion":
+            parts = [part for _, part in step.transformer_list if part != "drop"]
+            return self._union([self.follow(part, trails) for part in parts])
+        if name in kinds.HISTOGRAMS and getattr(step, "_preprocessor", None) is not None:
+            categories = self.follow(step._preprocessor, trails)
+            self._numbers([t for t, c in zip(trails, step.is_categorical_, strict=False) if not c])
+            return categories
+        self._note(trails, read=True)
+        return self._leaf(step, name, trails)
+
+    def _leaf(self, step: Any, name: str | None, trails: Trails) -> Trails:
+        if name in kinds.ENCODERS:
+            for trail, categories in zip(trails, step.categories_, strict=False):
+                self._encoded(trail, categories, takes_unknown(step))
+        elif name == "SimpleImputer":
+            return self._imputed(step, trails)
+        elif name in kinds.SCALERS:
+            self._numbers(trails)
+            return [trail and replace(trail, raw=False) for trail in trails]
+        elif boosted := kinds.booster(step):
+            for trail, own in zip(trails, boosted.inputs.columns, strict=False):
+                if trail and trail.raw and not self.inputs[trail.input].known:
+                    self.inputs[trail.input] = replace(own, name=self.inputs[trail.input].name)
+        elif name and not _holds_others(step):
+            self._numbers(trails)
+            gapped = [trail for trail in trails if trail and trail.gaps]
+            if not _allows_nan(step) or any(trail.sparse for trail in gapped):
+                self._note(gapped, takes_missing=False)
+            if name in kinds.SELECTORS:
+                return _pick(trails, step.get_support(indices=True))
+        elif name:
+            self._inside(step, trails)
+        return []
+
+    def _inside(self, step: Any, trails: Trails) -> None:
+        """Follow the columns into an ensemble whose members each get the whole table."""
+        if kind(step) == "CalibratedClassifierCV":
+            self.follow(step.calibrated_classifiers_[0].estimator, trails)
+        elif (kind(step) or "").startswith(("Voting", "Stacking", "OneVsRest")):
+            for member in step.estimators_:
+                self.follow(member, trails)
+        elif kind(step) == "TransformedTargetRegressor":
+            self.follow(step.regressor_, trails)
+
+    def _branches(self, step: Any, trails: Trails) -> Trails:
+        joined: list[_Trail | None] = []
+        for name, part, columns in kinds.branches(step):
+            after = self.follow(part, _pick(trails, columns))
+            place = step.output_indices_[name]
+            joined += _pick(after, range(place.stop - place.start))
+        return [trail and replace(trail, sparse=step.sparse_output_) for trail in joined]
+
+    def _union(self, parts: list[Trails]) -> Trails:
+        """Give up on columns whose new places are not known, and claim nothing about them."""
+        for trails in parts:
+            self._note(trails, read=True)
+        return []
+
+    def _encoded(self, trail: _Trail | None, categories: Any, tolerant: bool) -> None:
+        if trail is None:
+            return
+        gaps = categories[pd.isna(categories)].tolist()
+        if trail.gaps and not (gaps or tolerant):
+            self._note([trail], takes_missing=False)
+        if not trail.raw:
+            return
+        own = self.inputs[trail.input]
+        known = [_plain(value) for value in categories[~pd.isna(categories)]]
+        self.inputs[trail.input] = replace(
+            own,
+            known=tuple(dict.fromkeys([*known, *own.known])),
+            takes_unknown=tolerant,
+            gap=None if trail.gaps and gaps == [None] else own.gap,
+            dtype="object" if categories.dtype.kind in "OU" else own.dtype,
+        )
+
+    def _imputed(self, step: Any, trails: Trails) -> Trails:
+        marker = step.missing_values
+        if step.strategy in ("mean", "median"):
+            self._numbers(trails)
+        raw = [trail for trail in trails if trail and trail.raw]
+        if step.strategy == "constant":
+            self._note(raw, filler=_plain(step.statistics_[0]))
+        if isinstance(marker, str):
+            self._note(raw, known=(marker,), takes_unknown=True, takes_missing=False)
+        elif marker is None:
+            self._note(raw, gap=None)
+        elif not pd.isna(marker):
+            self._note([trail for trail in trails if trail and trail.gaps], takes_missing=False)
+        filled = [trail and replace(trail, gaps=False) for trail in trails]
+        return _pick(filled, kept_by_imputer(step))
+
+    def _numbers(self, trails: Trails) -> None:
+        self._note([trail for trail in trails if trail and trail.raw], numeric=True)
+
+    def _note(self, trails: Trails, **traits: Any) -> None:
+        for trail in filter(None, trails):
+            self.inputs[trail.input] = replace(self.inputs[trail.input], **traits)
+
+
+def takes_unknown(encoder: Any) -> bool:
+    return bool(getattr(encoder, "handle_unknown", "ignore") != "error")
+
+
+def kept_by_imputer(step: Any) -> list[int]:
+    """Return the columns that an imputer keeps: it drops one that it never saw a value of."""
+    return np.flatnonzero(~pd.isna(step.statistics_) | step.keep_empty_features).tolist()
+
+
+def _pick(trails: Trails, columns: Any) -> Trails:
+    return [trails[column] if column < len(trails) else None for column in columns]
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _holds_others(step: Any) -> bool:
+    """Tell whether a step may hand its columns, as they are, to code that takes text."""
+    module = type(step).__module__
+    open_ended = ("_function_transformer", "feature_extraction", "dummy", "impute")
+    if any(part in module for part in open_ended):
+        return True
+    own_trees = module.endswith(("_forest", "_gb"))
+    inner = (getattr(step, name, None) for name in ("estimator", "estimators", "regressor"))
+    return not own_trees and kind(step) not in kinds.SELECTORS and any(i is not None for i in inner)
+
+
+def _allows_nan(step: Any) -> bool:
+    if hasattr(step, "__sklearn_tags__"):
+        return bool(step.__sklearn_tags__().input_tags.allow_nan)
+    return bool(step._get_tags()["allow_nan"])  # before scikit-learn 1.6

@@ -1,0 +1,108 @@
+"""skops files, which are loaded without running code of their own."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from butfor._core.errors import InputError, abridge
+from butfor._core.graph.graph import Tensor
+from butfor._core.runtime.extras import require
+from butfor._core.runtime.files import read_bytes
+
+MAX_SKOPS_BYTES = 2 * 2**30  # of the file, and of what it unpacks to
+
+# What usual models hold beyond the types that skops trusts. None of them reads or writes files or
+# runs code that it is given by name. Trees are checked after loading.
+_HARMLESS = re.compile(
+    r"""numpy\.dtype | collections\.(OrderedDict|defaultdict) | functools\.partial
+    | scipy\.stats\._distn_infrastructure\.rv_(continuous|discrete)_frozen
+    | scipy\.stats\._(continuous|discrete)_distns\.[a-z]+_gen
+    | sklearn\.tree\._tree\.Tree
+    | sklearn\.ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
+    | sklearn\.calibration\._(CalibratedClassifier|SigmoidCalibration)
+    | sklearn\.compose\._column_transformer\.(make_column_selector|_RemainderColsList)
+    | sklearn\.feature_selection\._(univariate_selection|mutual_info)\.(chi2|\w+_(classif|regression))
+    | sklearn\.metrics\._(classification|ranking|regression)\.[a-z]\w*_(score|loss|error)
+    | sklearn\.metrics\._scorer\._(Passthrough|Curve|Multimetric)?Scorer
+    | sklearn\.model_selection\._split\.[A-Z][A-Za-z]*(Fold|Split|Out)
+    | sklearn\.neural_network\._stochastic_optimizers\.(Adam|SGD)Optimizer
+    | sklearn\.utils\._metadata_requests\.(Method)?MetadataRequest
+    | sklearn\.utils\.validation\.check_array
+    | xgboost\.(core\.Booster|sklearn\.XGB(RF)?(Classifier|Regressor))
+    | lightgbm\.(basic\.Booster|sklearn\.LGBM(Classifier|Regressor))""",
+    re.VERBOSE,
+)
+
+
+def load_skops(path: Path, trust: bool) -> Any:
+    content = read_bytes(path, MAX_SKOPS_BYTES)
+    skops = require("skops.io", extra="skops", purpose=f"Reading {path}")
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_SKOPS_BYTES:
+                raise InputError(f"unpacks to over {MAX_SKOPS_BYTES / 2**20:,.0f} MB.")
+        types = skops.get_untrusted_types(data=content)
+        if not trust and (unknown := [name for name in types if not _HARMLESS.fullmatch(name)]):
+            raise InputError(
+                f"holds {abridge(unknown, 5)}, which butfor does not know to be harmless. If you "
+                "trust its source, pass --trust (in Python, trust=True)."
+            )
+        model = skops.loads(content, trusted=types)
+        _check_trees(model)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except Exception as error:  # skops lets the errors of whatever it builds through
+        raise InputError(f"{path}: cannot be loaded: {type(error).__name__}: {error}") from error
+    return model
+
+
+def _check_trees(model: Any) -> None:
+    """Check each tree's indices, which scikit-learn follows through memory unchecked."""
+    for owner in _objects(model):
+        if (tree := vars(owner).get("tree_")) is not None:
+            split = tree.children_left != -1
+            nodes = (tree.children_left, tree.children_right, tree.feature)
+            _check_nodes(split, *nodes, owner.n_features_in_)
+        for stage in vars(owner).get("_predictors", ()):
+            for predictor in stage:
+                nodes, split = predictor.nodes, predictor.nodes["is_leaf"] == 0
+                indices = (nodes[field] for field in ("left", "right", "feature_idx"))
+                _check_nodes(split, *indices, owner.n_features_in_)  # type: ignore[call-arg,arg-type]
+                sets = nodes["bitset_idx"][split & (nodes["is_categorical"] > 0)]
+                if (sets >= len(predictor.raw_left_cat_bitsets)).any():
+                    raise InputError("holds a damaged tree.")
+        if type(owner).__name__.startswith("GradientBoosting") and hasattr(owner, "estimators_"):
+            # It checks the width of its input against its first tree alone.
+            if len({member.n_features_in_ for member in owner.estimators_.flat}) > 1:
+                raise InputError("holds a damaged tree.")
+
+
+def _check_nodes(split: Tensor, left: Tensor, right: Tensor, feature: Tensor, width: int) -> None:
+    places = np.flatnonzero(split)
+    # Each child comes after its parent, so that every path ends.
+    inside = [(places < child[places]) & (child[places] < len(split)) for child in (left, right)]
+    if not (len(split) and np.all([*inside, feature[places] >= 0, feature[places] < width])):
+        raise InputError("holds a damaged tree.")
+
+
+def _objects(root: Any) -> Iterator[Any]:
+    """Yield each instance that can be reached from one."""
+    waiting, seen = [root], set()
+    while waiting:
+        if id(part := waiting.pop()) in seen:
+            continue
+        seen.add(id(part))
+        if isinstance(part, dict):
+            waiting += part.values()
+        elif isinstance(part, list | tuple | set):
+            waiting += part
+        elif isinstance(part, np.ndarray):
+            waiting += part.flat if part.dtype == object else ()
+        elif hasattr(part, "__dict__") and not isinstance(part, type):
+            waiting += vars(part).values()
+            yield part

@@ -1,0 +1,132 @@
+"""A model of a table as a graph or, where a step has no graph, through its own library."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from butfor._core.errors import ButforError, InputError, UnsupportedError
+from butfor._core.formats.bare import reading
+from butfor._core.formats.flow import Flow, Head
+from butfor._core.formats.inputs import Feed, Inputs, match_inputs
+from butfor._core.formats.opened import Opened
+from butfor._core.graph.decision import Threshold, Tolerance
+from butfor._core.graph.graph import Tensor
+from butfor._core.graph.model import GraphModel, Library, Model
+from butfor._core.graph.opaque import OpaqueModel
+from butfor._core.space.schema import Floats, Rows, Schema, Value
+
+
+@dataclass(frozen=True)
+class Native:
+    """The model in its own library."""
+
+    library: str  # with its version
+    predictor: Any  # has scikit-learn's methods
+    arrange: Callable[[pd.DataFrame], Any] = lambda table: table
+
+
+@dataclass(frozen=True, eq=False)
+class Tabular:
+    """What a reader knows of a model before there is a schema."""
+
+    name: str
+    inputs: Inputs
+    classes: tuple[Value, ...]  # empty for a regression
+    translate: Callable[[Flow], Head]  # raises UnsupportedError, which names the step
+    # Its argument is why the library is needed; without one it gives None for a missing library.
+    load: Callable[[str | None], Native | None]
+    check: Callable[[Feed], None] = lambda feed: None  # before a model is run with no graph
+
+    def open(self) -> Opened:
+        return describe(self.name, self.inputs, self._bind, self.classes)
+
+    def _bind(self, schema: Schema) -> Model:
+        with reading(self.name, "model"):
+            feed = match_inputs(self.inputs, schema)
+            try:
+                flow = Flow(feed)
+                return self._opened_up(flow, self.translate(flow))
+            except UnsupportedError as error:
+                self.check(feed)
+                return self._opaque(feed, str(error))
+
+    def _opened_up(self, flow: Flow, head: Head) -> GraphModel:
+        graph = flow.builder.finish(head.node)
+        (width,) = graph.output.shape
+        if width not in ((1, 2) if len(self.classes) == 2 else (len(self.classes) or 1,)):
+            raise InputError(f"predicts {width} things at once, but a decision is one.")
+
+        def load_library() -> Library | None:
+            if (native := self.load(None)) is None:
+                return None
+
+            def scores(rows: Rows) -> Tensor:
+                return self._run(native, head.method, flow.feed, rows)[:, -width:]
+
+            def decide(rows: Rows) -> Floats:
+                answers = self._run(native, "predict", flow.feed, rows)[:, 0]
+                return pd.Index(self.classes).get_indexer(pd.Index(answers)).astype(np.float64)
+
+            return Library(native.library, scores, decide if self.classes else None)
+
+        return GraphModel(
+            name=self.name,
+            schema=flow.feed.schema,
+            rule=head.rule,
+            classes=self.classes,
+            graph=graph,
+            load_library=load_library,
+        )
+
+    def _run(self, native: Native, method: str, feed: Feed, rows: Rows) -> Tensor:
+        try:
+            answers = getattr(native.predictor, method)(native.arrange(feed.table(rows)))
+        except ButforError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{self.name}: {native.library} raised {type(error).__name__}: {error}"
+            ) from error
+        return np.asarray(answers).reshape(len(rows), -1)
+
+    def _opaque(self, feed: Feed, reason: str) -> OpaqueModel:
+        native = self.load(reason)
+        assert native is not None
+        return OpaqueModel(
+            name=self.name,
+            schema=feed.narrowed(),
+            rule=Threshold() if self.classes else Tolerance(0.0),
+            classes=self.classes,
+            arrange=lambda rows: native.arrange(feed.table(rows)),
+            function=native.predictor.predict,
+            probabilities=getattr(native.predictor, "predict_proba", None)
+            if self.classes
+            else None,
+            gives_classes=bool(self.classes),
+            reason=reason,
+        )
+
+
+def describe(
+    name: str, inputs: Inputs, bind: Callable[[Schema], Model], classes: tuple[Value, ...] = ()
+) -> Opened:
+    """Pass on what a model says about its columns, to guide a schema that must be inferred."""
+    columns = inputs.columns
+    return Opened(
+        name,
+        bind,
+        columns=tuple(own.name for own in columns) if inputs.named else None,
+        width=None if inputs.named else len(columns) or None,
+        categories={own.name: own.known for own in columns if own.known},
+        classes=classes,
+        takes_missing=frozenset(own.name for own in columns if own.takes_missing)
+        if columns
+        else True,
+        numeric=frozenset(
+            own.name for own in columns if own.numeric and not (own.known or inputs.unplaced)
+        ),
+        ignored=frozenset(own.name for own in columns if not own.read),
+    )

@@ -1,0 +1,1 @@
+"""XGBoost models, read from their JSON or UBJSON form without XGBoost."""

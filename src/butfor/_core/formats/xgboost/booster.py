@@ -1,0 +1,201 @@
+"""XGBoost's document, and the graph of what it computes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from butfor._core.errors import InputError, UnsupportedError
+from butfor._core.formats.boosters import MAX_INPUTS, MAX_OUTPUTS, coded, rule_for
+from butfor._core.formats.flow import Flow, Head, Matrix
+from butfor._core.formats.inputs import Input, Inputs
+from butfor._core.graph.columnwise import Impute
+from butfor._core.graph.dense import Dense
+from butfor._core.graph.graph import Tensor
+from butfor._core.graph.trees import Tree, TreeEnsemble, below
+from butfor._core.space.schema import Floats, Value
+
+_IDENTITY = ("squarederror", "linear", "squaredlogerror", "pseudohubererror", "absoluteerror")
+_LINKS = {
+    **dict.fromkeys(("binary:logistic", "reg:logistic"), "sigmoid"),
+    **dict.fromkeys(("multi:softprob", "multi:softmax"), "softmax"),
+    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox"), "exponential"),
+    **dict.fromkeys(f"reg:{loss}" for loss in (*_IDENTITY, "quantileerror")),
+    **dict.fromkeys(("binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map")),
+}
+_CLASSIFIERS = ("binary:logistic", "binary:hinge", "multi:softprob", "multi:softmax")
+
+
+@dataclass(frozen=True, eq=False)
+class XGBoost:
+    learner: dict[str, Any]
+    # What the scikit-learn wrapper adds, which predicts with the best round and not the last.
+    wrapped: bool = False
+    classifies: bool | None = None  # if None, the objective says
+    missing: float = math.nan
+
+    @property
+    def objective(self) -> str:
+        return str(self.learner["objective"]["name"])
+
+    @property
+    def width(self) -> int:
+        stated = self.learner["learner_model_param"]
+        width = max(1, int(stated["num_class"]), int(stated.get("num_target", 1)))
+        if width > MAX_OUTPUTS or int(stated["num_feature"]) > MAX_INPUTS:
+            raise InputError(
+                f"is past the limit of {MAX_INPUTS:,} inputs or {MAX_OUTPUTS:,} outputs."
+            )
+        if width > 1 and not self.objective.startswith("multi:"):
+            raise InputError(f"predicts {width} things at once, but a decision is one.")
+        return width
+
+    @property
+    def class_count(self) -> int:
+        classifies = self.objective in _CLASSIFIERS if self.classifies is None else self.classifies
+        return max(2, self.width) * classifies
+
+    @property
+    def rounds(self) -> int:
+        """How many rounds predict; 0 for all."""
+        best = self.learner.get("attributes", {}).get("best_iteration")
+        linear = self.learner["gradient_booster"]["name"] == "gblinear"
+        return int(best) + 1 if self.wrapped and best is not None and not linear else 0
+
+    @property
+    def _model(self) -> dict[str, Any]:
+        booster = self.learner["gradient_booster"]
+        return dict(booster.get("gbtree", booster)["model"])
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        count = int(self.learner["learner_model_param"]["num_feature"]) if self.width else 0
+        names = list(self.learner.get("feature_names", ()))
+        if len(names) not in (0, count):
+            raise InputError("does not name as many features as it reads.")
+        positions = names == [str(place) for place in range(count)]
+        plain = Inputs.plain(None if positions else names, count, numeric=True)
+        columns = list(plain.columns)
+        stored = self._model.get("cats", {}).get("enc", ())
+        # With no names it was trained on an array, in which a category was a code already.
+        for place, kind in enumerate(self.learner.get("feature_types", ()) if names else ()):
+            if kind == "c":
+                columns[place] = _category(columns[place], stored[place] if stored else None)
+        return replace(plain, columns=tuple(columns))
+
+    def translate(self, flow: Flow, matrix: Matrix, source: str) -> Head:
+        if matrix is not flow.start and any(c.dtype and not c.known for c in self.inputs.columns):
+            raise UnsupportedError(f"{source} does not store the names of its categories")
+        node = coded(flow, matrix, self.inputs.columns, source)
+        if self.learner["gradient_booster"]["name"] == "gblinear":
+            node = self._add_linear(flow, flow.cast(node, np.float32, source), source)
+        else:
+            if not matrix.sparse:
+                node = flow.cast(node, np.float32, source)
+            node = flow.add(self._ensemble(matrix.sparse, source), node, source)
+        # Only now, so that XGBoost is never handed trees that are damaged.
+        if self.objective not in _LINKS:
+            raise UnsupportedError(f"{source} has the objective {self.objective!r}")
+        if not (math.isnan(self.missing) or self.missing == 0):
+            raise UnsupportedError(f"{source} takes the number {self.missing:g} as missing")
+        return Head(
+            flow.activate(_LINKS[self.objective], node, source),
+            rule_for(self.class_count, self.width),
+            "predict_proba" if self.class_count else "predict",
+        )
+
+    def _base(self) -> Tensor:
+        """Return the margin to start from. It is stored as a prediction, such as "[2.5E-1]"."""
+        stored = str(self.learner["learner_model_param"]["base_score"]).strip("[]").split(",")
+        base = np.broadcast_to(np.array(stored, np.float64).astype(np.float32), self.width)
+        with np.errstate(all="ignore"):
+            if _LINKS.get(self.objective) == "sigmoid":
+                return -np.log(1 / base - 1, dtype=np.float64).astype(np.float32)
+            if _LINKS.get(self.objective) == "exponential":
+                return np.log(base, dtype=np.float64).astype(np.float32)
+        return base
+
+    def _add_linear(self, flow: Flow, node: int, source: str) -> int:
+        weights = np.asarray(self._model["weights"], np.float32).reshape(-1, self.width)
+        node = flow.add(Impute(np.zeros(len(weights) - 1)), node, source)
+        return flow.add(Dense(weights[:-1], weights[-1] + self._base()), node, source)
+
+    def _ensemble(self, sparse: bool, source: str) -> TreeEnsemble:
+        model = self._model
+        if any(int(tree["tree_param"].get("size_leaf_vector", 1)) > 1 for tree in model["trees"]):
+            raise UnsupportedError(f"{source} has trees with several outputs in each leaf")
+        count = len(model["trees"])
+        if self.rounds:
+            parallel = int(model["gbtree_model_param"].get("num_parallel_tree", 1))
+            count = min(count, self.rounds * self.width * parallel)
+        weights = self.learner["gradient_booster"].get("weight_drop", [1] * count)
+        outputs = np.asarray(model["tree_info"]).tolist()
+        if not all(0 <= output < self.width for output in outputs):
+            raise InputError("has a tree for a class that it does not have.")
+        trees = [
+            replace(
+                _tree(model["trees"][n], weights[n], sparse),
+                output=outputs[n],
+                zero_missing=sparse or self.missing == 0,
+            )
+            for n in range(count)
+        ]
+        return TreeEnsemble.of(trees, self._base(), dtype=np.float32)
+
+
+def _category(own: Input, stored: dict[str, Any] | None) -> Input:
+    own = replace(own, dtype="category")
+    if stored is None:
+        return own
+    if "offsets" not in stored:
+        return replace(own, known=tuple(np.asarray(stored["values"]).tolist()))
+    text = np.asarray(stored["values"]).astype(np.uint8).tobytes()
+    offsets = np.asarray(stored["offsets"]).tolist()
+    if not text.isascii():
+        return replace(own, numeric=False, could_be=partial(_stored_as, text, offsets))
+    return replace(own, known=tuple(text[start:stop].decode() for start, stop in pairwise(offsets)))
+
+
+def _stored_as(text: bytes, offsets: list[int], values: Sequence[Value]) -> bool:
+    """XGBoost 3.2 counts characters and keeps that many bytes, so it loses the end of the list."""
+    names = [str(value) for value in values]
+    lengths = ([len(name) for name in names], [len(name.encode()) for name in names])
+    ends = [list(accumulate(each, initial=0)) for each in lengths]
+    return offsets in ends and "".join(names).encode().startswith(text)
+
+
+def _tree(fields: dict[str, Any], weight: float, sparse: bool) -> Tree:
+    conditions = np.asarray(fields["split_conditions"], np.float32)  # at a leaf, its value
+    left, right = np.asarray(fields["left_children"]), np.asarray(fields["right_children"])
+    listed = np.asarray(fields.get("categories", ())).tolist()
+    stretches = (fields.get(f"categories_{part}", ()) for part in ("nodes", "segments", "sizes"))
+    categories = {
+        int(node): listed[start : start + size]
+        for node, start, size in zip(*stretches, strict=True)
+    }
+    swapped = np.isin(np.arange(len(left)), list(categories))  # its listed categories go right
+    splits = np.where(swapped, 0, conditions)
+    return Tree(
+        left=np.where(swapped, right, left),
+        right=np.where(swapped, left, right),
+        feature=fields["split_indices"],
+        threshold=_before_rounding(splits) if sparse else below(splits),
+        value=conditions * np.float32(weight),
+        missing_left=np.asarray(fields["default_left"], bool) ^ swapped,
+        categories=categories,
+    )
+
+
+def _before_rounding(conditions: Tensor) -> Floats:
+    """Return the greatest float64 that rounds to a float32 below each condition.
+
+    A sparse matrix is compared this way, with no Cast: a tiny number is stored in it, and so is not
+    missing, though it rounds to zero.
+    """
+    previous = np.nextafter(conditions, np.float32(-np.inf))
+    middle = (previous.astype(np.float64) + conditions) / 2
+    return np.where(middle.astype(np.float32) < conditions, middle, below(middle))
