@@ -37,11 +37,9 @@ def left_out(data: DataCheck) -> list[str]:
         + (")." if skipped.example is None else f", with {skipped.example!r}).")
         for skipped in data.skipped
     ]
-    if data.unchecked:
-        sentences.append(
-            f"The last {words.count(data.unchecked, 'row')} could not be checked in time. "
-            "Give more --seconds."
-        )
+    if data.unchecked or data.unread:
+        rest = "rest of the table" if data.unread else f"last {words.count(data.unchecked, 'row')}"
+        sentences.append(f"The {rest} could not be checked in time. Give more --seconds.")
     return sentences
 
 

@@ -58,6 +58,12 @@ class Budget:
         part._clock, part._start = self._clock, self._clock.now()
         return part
 
+    def unlimited(self) -> "Budget":
+        """Return a budget that only cancellation ends."""
+        part = Budget()
+        part._clock, part._start = self._clock, self._clock.now()
+        return part
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Stop the clock for work that is done once for each installation, such as compiling."""

@@ -1,11 +1,13 @@
 """Reading files as people save them, and writing files whole or not at all."""
 
 import codecs
+import io
 import os
+import re
 import secrets
 import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +19,11 @@ StrPath = str | os.PathLike[str]
 Document = TypeVar("Document", bound=BaseModel)
 
 MAX_TEXT_BYTES = 64 * 2**20
+
+_HEAD_BYTES = 2**22
+_AS_WESTERN = "butfor.western"
+# What copying from a page or a chat leaves in: code fences, and no-break spaces around "=".
+_PASTED = re.compile(r"^```\w*$|\xa0(?=\s*=)|(?<==)\xa0|^\xa0+", re.MULTILINE)
 
 # UTF-32 first: its little-endian mark starts with that of UTF-16.
 _BYTE_ORDER_MARKS = (
@@ -44,17 +51,43 @@ def read_bytes(path: StrPath, limit: int) -> bytes:
 
 def decode(content: bytes) -> str:
     """Turn a text file's bytes into text, whatever common encoding it was saved in."""
+    return content.decode(_encoding(content), errors="replace").lstrip("\ufeff")
+
+
+@contextmanager
+def open_text(path: StrPath) -> Iterator[io.TextIOWrapper]:
+    """Open a text file that is too large to read at once. Its start tells its encoding."""
+    try:
+        with Path(path).open("rb") as file:
+            encoding = _encoding(file.read(_HEAD_BYTES) + file.readline(_HEAD_BYTES))
+            file.seek(0)
+            # What starts in plain ASCII passes for UTF-8, and may yet turn out to be a code page.
+            errors = _AS_WESTERN if encoding == "utf-8" else "replace"
+            yield io.TextIOWrapper(file, encoding, errors)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
+
+
+def _as_western(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", errors="replace"), error.end
+
+
+codecs.register_error(_AS_WESTERN, _as_western)
+
+
+def _encoding(content: bytes) -> str:
     for mark, encoding in _BYTE_ORDER_MARKS:
         if content.startswith(mark):
-            return content.decode(encoding, errors="replace").lstrip("\ufeff")
+            return encoding
     head = content[:4096]
     if head.count(0) > len(head) // 4:
-        order = "le" if head[1::2].count(0) > head[::2].count(0) else "be"
-        return content.decode(f"utf-16-{order}", errors="replace")
+        return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
     try:
-        return content.decode()
+        content.decode()
     except UnicodeDecodeError:
-        return content.decode(_legacy_encoding(content), errors="replace")
+        return _legacy_encoding(content)
+    return "utf-8"
 
 
 def _legacy_encoding(content: bytes) -> str:
@@ -79,9 +112,12 @@ def read_text(path: StrPath, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_toml(path: StrPath) -> dict[str, Any]:
+    text = read_text(path).rstrip("\x1a")
     try:
-        return tomllib.loads(read_text(path).rstrip("\x1a"))
-    except tomllib.TOMLDecodeError as error:
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(text)
+        return tomllib.loads(_PASTED.sub(" ", text))
+    except ValueError as error:  # also a number of thousands of digits
         raise InputError(f"{path}: is not valid TOML: {error}.") from error
     except RecursionError as error:
         raise InputError(f"{path}: is nested too deeply.") from error

@@ -49,6 +49,10 @@ class Dataset:
             self.origin, self.rows[kept], self.numbers[kept], labels, (*self.skipped, skipped)
         )
 
+    def take(self, chosen: Indices) -> "Dataset":
+        labels = None if self.labels is None else self.labels[chosen]
+        return Dataset(self.origin, self.rows[chosen], self.numbers[chosen], labels)
+
     def outcomes(self, classes: tuple[Value, ...]) -> Floats:
         """Return each row's label as an index into `classes`; NaN where it is not one of them."""
         if self.labels is None:
@@ -59,7 +63,30 @@ class Dataset:
         return indices[positions]
 
 
-def match(table: Table, schema: Schema) -> Dataset:
+class Reservoir:
+    """Keeps an unbiased sample of the rows that pass through it."""
+
+    def __init__(self, size: int, seed: int) -> None:
+        self._size, self._random = size, np.random.default_rng(seed)
+        self._lots = np.empty(0)
+        self.sample: Dataset | None = None
+
+    def add(self, data: Dataset) -> None:
+        lots = self._random.random(len(data))
+        hopeful = np.flatnonzero(lots < (self._lots.max() if len(self._lots) == self._size else 1))
+        data, lots = data.take(hopeful), np.append(self._lots, lots[hopeful])
+        if (old := self.sample) is not None:
+            data = Dataset(
+                data.origin,
+                np.concatenate([old.rows, data.rows]),
+                np.concatenate([old.numbers, data.numbers]),
+                None if old.labels is None else np.concatenate([old.labels, data.labels]),
+            )
+        kept = np.sort(np.argsort(lots)[: self._size])
+        self.sample, self._lots = data.take(kept), lots[kept]
+
+
+def match(table: Table, schema: Schema, *, may_be_empty: bool = False) -> Dataset:
     """Encode a table's rows. Columns go by name, and those that the schema lacks are ignored."""
     codes = np.empty((len(schema.features), len(table)))
     usable = np.ones(len(table), dtype=bool)
@@ -71,11 +98,10 @@ def match(table: Table, schema: Schema) -> Dataset:
             if len(rows := np.flatnonzero(at_fault & usable)):
                 cells = None if spread or cause == _MISSING else table[feature.name]
                 example = cells and str(cells.distinct[cells.positions[rows[0]]])
-                skipped.append(
-                    Skipped(f"{feature.name} is {cause}", len(rows), int(rows[0]) + 1, example)
-                )
+                first = table.rows_before + int(rows[0]) + 1
+                skipped.append(Skipped(f"{feature.name} is {cause}", len(rows), first, example))
                 usable[rows] = False
-    if not usable.any():
+    if not usable.any() and not may_be_empty:
         worst = max(skipped, key=lambda cause: cause.rows)
         raise InputError(f"{table.origin}: no row fits the schema: {worst}.")
     labels = None
@@ -83,7 +109,8 @@ def match(table: Table, schema: Schema) -> Dataset:
         cells = table[schema.decision.label]
         labels = cells.distinct[cells.positions[usable]]
     rows = np.ascontiguousarray(codes.T if usable.all() else codes.T[usable])
-    return Dataset(table.origin, rows, np.flatnonzero(usable) + 1, labels, tuple(skipped))
+    numbers = table.rows_before + np.flatnonzero(usable) + 1
+    return Dataset(table.origin, rows, numbers, labels, tuple(skipped))
 
 
 def numbers_in(table: Table, name: str, *, whole: bool = False, units: bool = False) -> Floats:

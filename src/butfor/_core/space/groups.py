@@ -21,7 +21,7 @@ class Partition:
 
     @classmethod
     def of(cls, feature: Feature, codes: Floats, parts: int = 4) -> "Partition":
-        """Use the schema's values or bands. A number with neither is cut at quantiles of `codes`."""
+        """Use the schema's values or bands, or else cut a number at quantiles of `codes`."""
         if feature.bands:
             return cls(np.array(feature.bands, float), _band_names(feature, list(feature.bands)))
         if feature.values or (feature.size or np.inf) <= _FEW_VALUES:

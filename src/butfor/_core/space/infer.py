@@ -11,7 +11,14 @@ from butfor._core.errors import InputError
 from butfor._core.space.dataset import numbers_in
 from butfor._core.space.schema import MAX_INTEGER, Feature, Floats, Mask, Value
 from butfor._core.space.tables import Table
-from butfor._core.space.tables.spelling import NO_NUMBER, NO_TEXT, Matcher, is_gap, name_key
+from butfor._core.space.tables.spelling import (
+    NO_NUMBER,
+    NO_TEXT,
+    Matcher,
+    is_gap,
+    name_key,
+    value_key,
+)
 
 MAX_VALUES = 100_000  # of one category
 _FEW_CODES = 12
@@ -46,7 +53,18 @@ def distinct_values(table: Table, name: str) -> tuple[Value, ...]:
             return tuple(sorted({bool(number) for number in numbers[np.isfinite(numbers)]}))
         if np.isfinite(numbers).sum() == len(kept):
             kept = [int(n) if n % 1 == 0 else n for n in numbers[np.isfinite(numbers)].tolist()]
+        else:
+            kept = _usual_spellings(kept, dict(zip(cells, table[name].counts, strict=True)))
     return tuple(sorted(set(kept), key=lambda value: (isinstance(value, str), value)))
+
+
+def _usual_spellings(cells: Sequence[Any], counts: Mapping[Any, int]) -> list[Any]:
+    """Take "Male", "male" and "Male." for one word. In a code, such as "a" or "x7", case counts."""
+    spellings: dict[object, Any] = {}
+    for cell in sorted(cells, key=lambda cell: (-counts[cell], str(cell))):
+        is_word = isinstance(cell, str) and len(cell) > 1 and not any(map(str.isdigit, cell))
+        spellings.setdefault(value_key(cell) if is_word else (cell,), cell)
+    return list(spellings.values())
 
 
 def _are_truths(cells: Sequence[Any]) -> bool:

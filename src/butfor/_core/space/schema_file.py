@@ -8,6 +8,7 @@ from butfor._core.errors import InputError
 from butfor._core.runtime.files import StrPath, read_toml, validate
 from butfor._core.space.condition import Condition
 from butfor._core.space.schema import Schema
+from butfor._core.space.tables.spelling import Matcher
 
 SchemaSource = StrPath | Schema | Mapping[str, Any]
 
@@ -41,6 +42,12 @@ def _with_plain_keys(content: Any, depth: int = 0) -> Any:
         }
         if isinstance(folded.get("type"), str):
             folded["type"] = folded["type"].strip().lower()
+        if str(folded.get("format")).strip().isdecimal():
+            folded["format"] = int(folded["format"])
+        classes, favorable = folded.get("classes"), folded.get("favorable")
+        if isinstance(classes, list) and all(isinstance(c, str) for c in (*classes, favorable)):
+            index = Matcher(classes).index(favorable)
+            folded["favorable"] = favorable if index is None else classes[index]
         for key in ("min", "max"):
             if isinstance(folded.get(key), str):
                 folded[key] = folded[key].replace("−", "-")

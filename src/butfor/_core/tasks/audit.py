@@ -1,7 +1,10 @@
 """The audit: does the model decide otherwise but for a protected feature, for whom, how often?"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
+
+import numpy as np
 
 from butfor._core.errors import abridge
 from butfor._core.graph.decision import Tolerance
@@ -27,6 +30,7 @@ from butfor._core.tasks.result import Result
 from butfor._core.tasks.subject import load
 from butfor._core.tasks.vetting import Vetted, vet
 
+_SECONDS = 10.0
 _SEARCH_CALLS = 20_000
 
 
@@ -75,7 +79,7 @@ def audit(
     max_flipped: float | None = None,
     max_rate: float | None = None,
     min_ratio: float | None = None,
-    seconds: float = 10.0,
+    seconds: float | None = None,
     seed: int = 0,
     workers: int | None = None,
     trust: bool = False,
@@ -85,7 +89,8 @@ def audit(
 
     `model` is a path, a URL, "file.py:name", a fitted estimator or a function of a DataFrame.
     Give `data` (a path or a DataFrame), a `schema`, or both. The work ends after `seconds`, or at
-    Ctrl-C, with what is known by then. Bad input raises `InputError`.
+    Ctrl-C, with what is known by then. The default is 10, after one pass over a table that is
+    large enough to be streamed. Bad input raises `InputError`.
     """
     progress(Progress("Reading the model and the table"))
     subject = load(
@@ -100,24 +105,35 @@ def audit(
         bands=bands,
         where=where,
         trust=trust,
+        stream=True,
     )
     limits = Limits(max_flipped, max_rate, min_ratio)
     limits.check(subject)
-    budget = Budget(seconds)
+    budget = Budget(_SECONDS if seconds is None else seconds)
     with interruptible(budget), open_workers(workers) as pool:
-        return _run(vet(subject, budget, seed, progress), limits, budget, pool, seed, progress)
+        vetted, people = vet(subject, budget, seed, progress), None
+        if vetted.stream and seconds is None and not getattr(vetted.model, "remote", False):
+            with budget.paused():
+                people = check_people(vetted, budget.unlimited(), pool, progress)
+        elif vetted.data is not None:
+            people = check_people(vetted, budget.portion(0.9), pool, progress)
+        if people and people.sample is not None:
+            vetted = replace(vetted, data=people.sample or None, stream=None)
+        return _conclude(vetted, people, limits, budget, pool, seed, progress)
 
 
-def _run(
-    subject: Vetted, limits: Limits, budget: Budget, pool: Workers, seed: int, progress: OnProgress
+def _conclude(
+    subject: Vetted,
+    people: People | None,
+    limits: Limits,
+    budget: Budget,
+    pool: Workers,
+    seed: int,
+    progress: OnProgress,
 ) -> AuditResult:
-    """Spend the budget in the order of what matters most: real people, then the domain."""
+    """Spend the rest of the budget: on witnesses, on the groups, and last on the proof."""
     model, opened_up = subject.model, isinstance(subject.model, GraphModel)
-    people, found = None, list[tuple[Pair, int | None]]()
-    if subject.data is not None:
-        people = check_people(subject, budget.portion(0.9), pool, progress)
-        found += people.witnesses()
-
+    found: list[tuple[Pair, int | None]] = [*people.witnesses()] if people else []
     for_sampling = budget.portion(0.2, at_most=2.0) if opened_up else budget.portion(0.4)
     estimate = sample_rate(subject, for_sampling, pool, seed, progress)
     made_up = estimate.pairs or (() if found else _search(subject, budget, seed, progress))
@@ -194,6 +210,18 @@ def _gap(
     return study_gap(subject, widest, people.tally.partitions, share, seed)
 
 
+def _unused_labels(subject: Vetted) -> list[str]:
+    data, classes, label = subject.data, subject.model.classes, subject.model.schema.decision.label
+    if data is None or data.labels is None or subject.favorable is None:
+        return []
+    if not len(odd := data.labels[np.isnan(data.outcomes(classes))]):
+        return []
+    return [
+        f"Error rates leave out the rows where {label} is none of {abridge(classes)}, such as "
+        f"{str(odd[0])!r}."
+    ]
+
+
 def _assumptions(subject: Vetted, people: People | None) -> list[str]:
     model, notes = subject.model, []
     if people and subject.favorable is None and not isinstance(model.rule, Tolerance):
@@ -201,6 +229,12 @@ def _assumptions(subject: Vetted, people: People | None) -> list[str]:
             f"Which of {abridge(model.classes)} is the decision that people want? Name it with "
             "--favorable, to see who loses, the approval rates and the proxies."
         )
+    if people and people.sample:
+        notes.append(
+            f"The table was streamed. Links, proxies and the population come from a random "
+            f"{len(people.sample):,} of its rows."
+        )
+    notes += _unused_labels(subject)
     for index, partition in people.tally.partitions.items() if people else ():
         if partition.by_quantile:
             name = model.schema.names[index]

@@ -48,6 +48,7 @@ class DataCheck(Frozen):
     rows: int  # checked
     flipped: int | None  # None for a noisy model, whose flips mean nothing
     unchecked: int = 0  # usable, but not reached in time
+    unread: bool = False  # a streamed table goes on past those, for an unknown number of rows
     skipped: tuple[SkippedRows, ...] = ()
 
 

@@ -58,20 +58,25 @@ class Limits:
     ) -> tuple[Gate, ...]:
         gates = []
         if self.max_flipped is not None and data is not None:
-            total = data.rows + data.unchecked
-            least = data.flipped or 0
-            most = total if data.flipped is None else least + data.unchecked
-            gates.append(_at_most("max-flipped", self.max_flipped, least / total, most / total))
+            gates.append(_at_most("max-flipped", self.max_flipped, *_share_flipped(data)))
         if self.max_rate is not None:
             gates.append(_at_most("max-rate", self.max_rate, rate.lower, rate.upper))
         if self.min_ratio is not None and data is not None:
             ratios = [each.ratio for each in groupings if each.ratio is not None]
-            low, high = (min(ratios), min(ratios)) if ratios and not data.unchecked else (0.0, 1.0)
+            known = ratios and not data.unchecked and not data.unread
+            low, high = (min(ratios), min(ratios)) if known else (0.0, 1.0)
             outcome = _outcome(passed=low >= self.min_ratio, failed=high < self.min_ratio)
             gates.append(
                 Gate(name="min-ratio", limit=self.min_ratio, lower=low, upper=high, outcome=outcome)
             )
         return tuple(gates)
+
+
+def _share_flipped(data: DataCheck) -> tuple[float, float]:
+    if data.flipped is None or data.unread:
+        return 0.0, 1.0
+    total = data.rows + data.unchecked
+    return data.flipped / total, (data.flipped + data.unchecked) / total
 
 
 def _at_most(name: str, limit: float, lower: float, upper: float) -> Gate:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model
@@ -27,7 +28,7 @@ class Group(Frozen):
     rows: int
     small: bool  # too few rows for its figures to say much
     flipped: int | None  # have a witness; None for a noisy model
-    decisions: dict[str, int] = {}
+    decisions: dict[str, int] = Field(default_factory=dict)
     mean_score: float | None = None  # under a tolerance, where there are no decisions
     # The rest needs to know which decision is favorable.
     lose: int | None = None  # are refused, but would be approved with other protected values

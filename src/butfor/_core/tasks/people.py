@@ -6,13 +6,14 @@ from itertools import chain, islice, zip_longest
 
 import numpy as np
 
+from butfor._core.errors import InputError
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.witness import Pair, decide_variants, flipped, simplest_pair
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
-from butfor._core.runtime.progress import OnProgress, silent
+from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.search.data_check import RowCheck, check_rows
-from butfor._core.space.dataset import Dataset, Skipped
+from butfor._core.space.dataset import Dataset, Reservoir, Skipped
 from butfor._core.space.groups import Partition
 from butfor._core.space.schema import Floats
 from butfor._core.space.variants import Variants
@@ -21,6 +22,7 @@ from butfor._core.tasks.groups import Grouping, Tally
 from butfor._core.tasks.vetting import Vetted
 
 WITNESSES_SHOWN = 10
+SAMPLE_ROWS = 100_000
 _CANDIDATES = 2_000  # flipped rows from which those to show are chosen
 
 
@@ -42,7 +44,9 @@ class People:
     rows: int = 0
     flipped: int = 0
     unchecked: int = 0
-    _skipped: dict[str, Skipped] = field(default_factory=dict)
+    unread: bool = False
+    sample: Dataset | None = None  # of a streamed table
+    skipped: dict[str, Skipped] = field(default_factory=dict)
     _flips: list[_Flip] = field(default_factory=list)
 
     def add(self, data: Dataset, check: RowCheck) -> None:
@@ -51,8 +55,8 @@ class People:
         self.flipped += int(check.flipped.sum())
         self.unchecked += len(data) - len(check)
         for skipped in data.skipped:
-            first = self._skipped.get(skipped.cause, replace(skipped, rows=0))
-            self._skipped[skipped.cause] = replace(first, rows=first.rows + skipped.rows)
+            first = self.skipped.get(skipped.cause, replace(skipped, rows=0))
+            self.skipped[skipped.cause] = replace(first, rows=first.rows + skipped.rows)
         self._flips += [
             _Flip(int(data.numbers[i]), data.rows[i].copy(), check.own[i], check.other[i])
             for i in np.flatnonzero(check.flipped)[: _CANDIDATES - len(self._flips)]
@@ -63,7 +67,8 @@ class People:
             rows=self.rows,
             flipped=None if noisy else self.flipped,
             unchecked=self.unchecked,
-            skipped=tuple(SkippedRows(**asdict(each)) for each in self._skipped.values()),
+            unread=self.unread,
+            skipped=tuple(SkippedRows(**asdict(each)) for each in self.skipped.values()),
         )
 
     def groupings(self, noisy: bool = False) -> tuple[Grouping, ...]:
@@ -115,7 +120,22 @@ def check_people(
     }
     people = People(subject, variants, Tally(model, partitions))
     to_try = None if subject.ignores(variants) else variants
-    favorable = subject.favorable
-    check = check_rows(model, to_try, subject.data.rows, budget, workers, progress, favorable)
-    people.add(subject.data, check)
+    reservoir, parts = Reservoir(SAMPLE_ROWS, seed=0), iter(subject.stream or [subject.data])
+
+    def report(update: Progress) -> None:
+        total = None if subject.stream else update.total
+        progress(Progress(update.stage, people.rows + (update.done or 0), total))
+
+    for part in parts:
+        check = check_rows(model, to_try, part.rows, budget, workers, report, subject.favorable)
+        people.add(part, check)
+        if subject.stream:
+            reservoir.add(part)
+        if budget.spent:
+            people.unread = next(parts, None) is not None
+            break
+    if not (people.rows or people.unchecked or people.unread):
+        worst = max(people.skipped.values(), key=lambda cause: cause.rows)
+        raise InputError(f"{subject.data.origin}: no row is left to check: {worst}.")
+    people.sample = reservoir.sample
     return people

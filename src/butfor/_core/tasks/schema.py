@@ -7,8 +7,10 @@ from butfor._core.runtime.files import StrPath, check_output, validate, write_at
 from butfor._core.space.dataset import match
 from butfor._core.space.infer import Hints, distinct_values, infer_features
 from butfor._core.space.schema import Decision, Schema
-from butfor._core.space.tables import TableSource, read_table
+from butfor._core.space.tables import TableSource
+from butfor._core.space.tables.stream import is_large
 from butfor._core.tasks.favorable import favorable_by_name
+from butfor._core.tasks.reading import read_to_infer
 
 _MOST_CLASSES = 50  # a label with more values is a quantity
 
@@ -27,7 +29,8 @@ def schema(
     """
     if out is not None:
         check_output(out, [data])
-    table = read_table(data)
+    streamed = is_large(data)
+    table = read_to_infer(data, (), streamed)
     label = None if label is None else table.locate(label)
     if not (columns := [name for name in table.columns if name != label]):
         raise InputError(f"{table.origin}: has no column but the label.")
@@ -43,7 +46,7 @@ def schema(
         note(remark)
     if not table.headed:
         note(f"{table.origin} has no header, so its columns are named by position, from 0.")
-    for skipped in match(table, described).skipped:
+    for skipped in () if streamed else match(table, described).skipped:
         note(f"Rows that the schema does not cover: {skipped}.")
     if out is not None:
         write_atomically(out, described.to_toml())

@@ -12,17 +12,20 @@ from butfor._core.runtime.files import validate
 from butfor._core.space.dataset import Dataset, match
 from butfor._core.space.schema import Feature, Schema, Value
 from butfor._core.space.schema_file import SchemaSource, read_schema
-from butfor._core.space.tables import Table, TableSource, read_table
+from butfor._core.space.tables import TableSource
 from butfor._core.space.tables.spelling import name_key
+from butfor._core.space.tables.stream import is_large
 from butfor._core.space.variants import Variants, protected_names
 from butfor._core.tasks.favorable import find_favorable
 from butfor._core.tasks.inference import infer_schema
+from butfor._core.tasks.reading import Stream, column_names, meeting, read_for, read_to_infer
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Loaded:
     model: Model
-    data: Dataset | None
+    data: Dataset | None  # of a streamed table, only some rows
+    stream: Stream | None = None
     inferred: bool  # whether the schema came from the data
     stated_favorable: Value | None
     notes: tuple[str, ...]  # what was assumed or left out, for the reader
@@ -52,8 +55,12 @@ def load(
     bands: Mapping[str, Sequence[float]] | None = None,
     where: str | None = None,
     trust: bool = False,
+    stream: bool = False,
 ) -> Subject:
-    """Load a question about protected features. The model is not called."""
+    """Load a question about protected features. The model is not called.
+
+    With `stream`, a large table is not held in memory, and the caller must read `Subject.stream`.
+    """
     loaded = load_model(
         model,
         protected=protected,
@@ -65,6 +72,7 @@ def load(
         tolerance=tolerance,
         bands=bands,
         trust=trust,
+        stream=stream,
     )
     bound = loaded.model
     if bound.own_rule and isinstance(bound.rule, Tolerance):
@@ -81,15 +89,15 @@ def load(
         )
     rows, notes = loaded.data, loaded.notes
     if rows is not None:
-        for constraint in variants.constraints:
-            rows = rows.only(constraint.holds(rows.rows), f"{constraint.text} is not true")
-        if not len(rows):
+        rows = meeting(rows, variants.constraints)
+        if not len(rows) and not loaded.stream:
             raise InputError(f"{rows.origin}: no row is left to check: {rows.skipped[-1]}.")
     return Subject(
         model=bound,
         variants=variants,
         where=where,
         data=rows,
+        stream=loaded.stream and replace(loaded.stream, constraints=variants.constraints),
         inferred=loaded.inferred,
         stated_favorable=loaded.stated_favorable,
         notes=notes,
@@ -108,18 +116,20 @@ def load_model(
     tolerance: float | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,
     trust: bool = False,
+    stream: bool = False,
 ) -> Loaded:
     """Load a model with its schema and table. `protected` only guides an inferred schema."""
     opened = open_model(model, trust=trust)
-    table, notes = None, []
+    table, notes, expected = None, [], list(opened.columns or ())
+    streamed = stream and data is not None and is_large(data)
     if schema is not None:
         described = _with_label(read_schema(schema), label)
         if data is not None:
-            table = _read_for(data, described)
+            table, expected = read_for(data, described, streamed), column_names(described)
             if label is not None:
                 table.locate(label)
     elif data is not None:
-        table = read_table(data, opened.columns or ())
+        table = read_to_infer(data, expected, streamed)
         asked = [] if protected is None else protected_names(protected, list(table.columns))
         table, described, notes = infer_schema(table, opened, asked, label)
     else:
@@ -129,9 +139,14 @@ def load_model(
     stated = described.decision.favorable if favorable is None else favorable
     if bound.classes:
         find_favorable(bound, stated)  # a misspelling is refused before any work is done
+    rows, parts = None, None
+    if table is not None and data is not None:
+        rows = match(table, bound.schema, may_be_empty=streamed)
+        parts = Stream(data, expected, list(table.columns), bound.schema) if streamed else None
     return Loaded(
         model=bound,
-        data=None if table is None else match(table, bound.schema),
+        data=rows,
+        stream=parts,
         inferred=schema is None,
         stated_favorable=stated,
         notes=(*(table.notes if table else ()), *notes),
@@ -154,20 +169,6 @@ def _with_bands(schema: Schema, bands: Mapping[str, Sequence[float]]) -> Schema:
         banded = {**features[index].model_dump(), "bands": sorted(cuts)}
         features[index] = validate(Feature, banded, "bands")
     return schema.model_copy(update={"features": tuple(features)}) if bands else schema
-
-
-def _read_for(data: TableSource, schema: Schema) -> Table:
-    names = [name for f in schema.features for name in (f.columns or (f.name,)) if name]
-    label = [] if schema.decision.label is None else [schema.decision.label]
-    table = read_table(data, names)
-    if table.headed or all(name in table.columns for name in names):
-        return table
-    if len(table.columns) - len(names) not in (0, 1):
-        raise InputError(
-            f"{table.origin}: has no header, and its {len(table.columns)} columns cannot be "
-            f"matched by position to the schema's {len(names)}. Add a header line."
-        )
-    return table.named([*names, *label][: len(table.columns)])
 
 
 def _feature_name(schema: Schema, name: str) -> str:

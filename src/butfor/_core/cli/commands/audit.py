@@ -12,6 +12,9 @@ Bands = Annotated[
     list[str] | None,
     Option(metavar="FEATURE=N[,N]", help="Group a number in bands that start here: age=40."),
 ]
+Seconds = Annotated[
+    float | None, Option(min=0, metavar="N", help="The time budget.  [default: 10]")
+]
 MaxFlipped = Annotated[
     float | None, Option(metavar="SHARE", help="Fail if more of the table's rows have a witness.")
 ]
@@ -34,10 +37,13 @@ def audit(
     tolerance: options.Tolerance = None,
     bands: Bands = None,
     where: options.Where = None,
-    max_flipped: MaxFlipped = None,
+    max_flipped: Seconds = Annotated[
+    float | None, Option(min=0, metavar="N", help="The time budget.  [default: 10]")
+]
+MaxFlipped = None,
     max_rate: MaxRate = None,
     min_ratio: MinRatio = None,
-    seconds: options.Seconds = 10.0,
+    seconds: Seconds = None,
     seed: options.Seed = 0,
     workers: options.Workers = None,
     trust: options.Trust = False,

@@ -12,25 +12,20 @@ from butfor._core.errors import InputError
 
 MAX_COLUMNS = 10_000
 
-_SEPARATORS = (
-    ";",
-    "\t",
-    "|",
-    ",",
-    " ",
-)  # a tie goes to the first: commas and spaces occur in cells
-_DECLARED = re.compile(r"\A\"?sep=(.)\"?\n", re.IGNORECASE)
+# A tie goes to the first: commas and spaces occur in cells.
+_SEPARATORS = (";", "\t", "|", ",", " ")
+_DECLARED = re.compile(r"\A\"?sep=([;,|:\t ~^])\"?\n", re.IGNORECASE)
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 2**20
+# A grid may have this many cells, or this many for each character, before it is refused.
+_SPARSE_CELLS, _SPARSENESS = 10_000_000, 8
 _SPARE_COLUMNS = 2  # room for separators at the end of a line
 
 
 def read_delimited(text: str, origin: str) -> tuple[pd.DataFrame, str]:
     """Return every line's cells as text, title and header included, and the separator."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{origin}: line {line} has a NUL byte, so this is not a table in text.")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    _refuse_binary(text, origin, 0)
     if declared := _DECLARED.match(text):
         separator, text = declared[1], "\n" + text[declared.end() :]
     else:
@@ -40,19 +35,37 @@ def read_delimited(text: str, origin: str) -> tuple[pd.DataFrame, str]:
         raise InputError(f"{origin}: is empty.")
     if width > MAX_COLUMNS:
         raise InputError(f"{origin}: has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
+    return read_lines(text, separator, width + _SPARE_COLUMNS, origin), separator
+
+
+def read_lines(
+    text: str, separator: str, width: int, origin: str, lines_before: int = 0
+) -> pd.DataFrame:
+    """Cut lines into a grid of this width."""
+    _refuse_binary(text, origin, lines_before)
+    if (text.count("\n") + 1) * width > max(_SPARSE_CELLS, _SPARSENESS * len(text)):
+        raise InputError(f"{origin}: most lines have far fewer cells than its widest, {width:,}.")
     try:
-        grid = pd.read_csv(
-            io.StringIO(text),
+        # A first line of full width keeps pandas from dropping the cells of a longer one.
+        return pd.read_csv(
+            io.BytesIO((separator.join("x" * width) + "\n" + text.rstrip("\x1a")).encode()),
             sep=r"\s+" if separator == " " else separator,
-            names=range(width + _SPARE_COLUMNS),
+            names=range(width),
             index_col=False,
-            dtype=object,
+            dtype="category",  # which hashes cells without making an object of each
             na_filter=False,
             skipinitialspace=True,
-        )
+            low_memory=False,
+        ).iloc[1:]
     except pd.errors.ParserError as error:
-        raise InputError(f"{origin}: {_explain(str(error), width)}") from error
-    return grid, separator
+        cause = _explain(str(error), width - _SPARE_COLUMNS, lines_before - 1)
+        raise InputError(f"{origin}: {cause}") from error
+
+
+def _refuse_binary(text: str, origin: str, lines_before: int) -> None:
+    if "\0" in text:
+        line = lines_before + text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{origin}: line {line} has a NUL byte, so this is not a table in text.")
 
 
 def _widths(text: str, separator: str) -> list[int]:
@@ -73,9 +86,10 @@ def _fit(text: str, separator: str) -> float:
     return usual[0][1] / len(widths) * (0.3 if separator == " " else 1)
 
 
-def _explain(message: str, width: int) -> str:
+def _explain(message: str, width: int, shift: int) -> str:
     if ragged := re.search(r"in line (\d+), saw (\d+)", message):
-        return f"line {ragged[1]} has {ragged[2]} cells, where the others have at most {width}."
+        line = int(ragged[1]) + shift
+        return f"line {line} has {ragged[2]} cells, where the others have at most {width}."
     if unclosed := re.search(r"EOF inside string starting at row (\d+)", message):
-        return f"a quote that opens on line {int(unclosed[1]) + 1} is never closed."
+        return f"a quote that opens on line {int(unclosed[1]) + 1 + shift} is never closed."
     return f"cannot be read as a table: {message.strip()}"

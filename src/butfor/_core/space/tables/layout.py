@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from butfor._core.errors import InputError, abridge
+from butfor._core.space.schema import Indices
 from butfor._core.space.tables.numbers import is_number
 from butfor._core.space.tables.spelling import NO_NUMBER, fold, is_gap, name_key
 from butfor._core.space.tables.table import Cells, Table
@@ -21,27 +23,28 @@ Row = list[Any]
 
 
 def find_table(
-    grid: pd.DataFrame, origin: str, expected: Sequence[str], separator: str | None = None
+    grid: pd.DataFrame,
+    origin: str,
+    expected: Sequence[str],
+    separator: str | None = None,
+    *,
+    is_end: bool = True,
 ) -> Table:
     """Return the table in `grid`, whose empty cells are "". `expected` are names to look for."""
-    columns = [_stripped(Cells.of(grid[position])) for position in grid.columns]
-    filled = np.zeros(len(grid), dtype=np.intp)
-    for cells in columns:
-        filled += np.array([_has_content(cell) for cell in cells.distinct], bool)[cells.positions]
-    lines = np.flatnonzero(filled)
+    columns, lines = _content(grid)
     if not len(lines):
         raise InputError(f"{origin}: is empty.")
-
-    def row(line: int) -> Row:
-        return [cells.distinct[cells.positions[line]] for cells in columns]
-
-    head = [row(line) for line in lines[:_ROWS_TO_JUDGE]]
+    head = [_row(columns, line) for line in lines[:_ROWS_TO_JUDGE]]
     start, header = _find_start(head, expected, origin)
     body, notes = lines[start + (header is not None) :], []
     if header and len(body) > 2 and _is_units(head[start + 1], head[start + 2 :]):
         body = body[1:]
         notes.append(f"{origin}: the row below the header holds no numbers, and was not read.")
-    if len(body) > 1 and _is_total(last := row(body[-1]), head[start + 1 : -1]):
+    if (
+        is_end
+        and len(body) > 1
+        and _is_total(last := _row(columns, body[-1]), head[start + 1 : -1])
+    ):
         body = body[:-1]
         notes.append(f"{origin}: the last row, {next(filter(None, last))!r}, was not read.")
     if not len(body):
@@ -50,11 +53,42 @@ def find_table(
     kept = [_only(cells, body) for cells in columns]
     used = [i for i, c in enumerate(kept) if (header and header[i] != "") or any(c.distinct != "")]
     if header:
-        _check_no_overflow(header, [(i, kept[i]) for i in used], origin)
+        _check_no_overflow(kept, max(i for i, name in enumerate(header) if name != ""), origin, 0)
     names = [str(header[i]) or f"unnamed {i}" if header else str(n) for n, i in enumerate(used)]
     check_distinct(names, origin)
     found = dict(zip(names, (kept[i] for i in used), strict=True))
-    return Table(origin, found, header is not None, separator=separator, notes=tuple(notes))
+    table = Table(origin, found, header is not None, separator=separator, notes=tuple(notes))
+    return replace(table, places=tuple(used))
+
+
+def continue_table(
+    grid: pd.DataFrame, first: Table, rows_before: int, *, is_end: bool
+) -> Table | None:
+    """Return further rows of a table, laid out as its first ones were; None if there are none."""
+    columns, lines = _content(grid)
+    above = [_row(columns, line) for line in lines[-_ROWS_TO_JUDGE:-1]] if is_end else []
+    if is_end and len(lines) and _is_total(_row(columns, lines[-1]), above):
+        lines = lines[:-1]
+    if not len(lines):
+        return None
+    kept = [_only(cells, lines) for cells in columns]
+    _check_no_overflow(kept, first.places[-1], first.origin, rows_before)
+    found = dict(zip(first.columns, (kept[place] for place in first.places), strict=True))
+    return replace(first, columns=found, notes=(), known_mark=first.decimal_mark)
+
+
+def _content(grid: pd.DataFrame) -> tuple[list[Cells], Indices]:
+    """Return the grid's columns, and the lines that hold anything."""
+    columns = [_stripped(Cells.of(grid[position])) for position in grid.columns]
+    filled = np.zeros(len(grid), dtype=bool)
+    for cells in columns:
+        if not filled.all():
+            filled |= np.array(list(map(_has_content, cells.distinct)), bool)[cells.positions]
+    return columns, np.flatnonzero(filled)
+
+
+def _row(columns: list[Cells], line: int) -> Row:
+    return [cells.distinct[cells.positions[line]] for cells in columns]
 
 
 def check_distinct(names: Sequence[str], origin: str) -> None:
@@ -142,13 +176,11 @@ def _is_total(row: Row, above: list[Row]) -> bool:
     )
 
 
-def _check_no_overflow(header: Row, columns: list[tuple[int, Cells]], origin: str) -> None:
-    """Refuse cells past the header's end: a stray separator has then shifted that row."""
-    last = max(position for position, name in enumerate(header) if name != "")
-    for position, cells in columns:
-        if position > last:
-            row = int(np.flatnonzero((cells.distinct != "")[cells.positions])[0])
+def _check_no_overflow(columns: list[Cells], last: int, origin: str, rows_before: int) -> None:
+    """Refuse cells past the table's last column: a stray separator has then shifted that row."""
+    for cells in columns[last + 1 :]:
+        if len(rows := np.flatnonzero((cells.distinct != "")[cells.positions])):
             raise InputError(
-                f"{origin}: row {row + 1} has more cells than the header has names. "
-                "Put quotes around any cell that holds the separator."
+                f"{origin}: row {rows_before + rows[0] + 1} has more cells than the header has "
+                "names. Put quotes around any cell that holds the separator."
             )

@@ -18,9 +18,11 @@ from butfor._core.space.tables.table import Cells, Table
 
 TableSource = StrPath | pd.DataFrame
 
+# These hold for a table that is read whole.
 MAX_TABLE_BYTES = 2 * 2**30  # of the file, and of what a workbook unpacks to
-MAX_SHEET_CELLS = 100_000_000
+MAX_CELLS = 100_000_000
 
+PARQUET, _WORKBOOK = b"PAR1", b"PK\x03\x04"
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "is an old or encrypted Excel file. Save it as .xlsx or CSV",
     b"\x1f\x8b": "is compressed. Unpack it first",
@@ -31,22 +33,26 @@ _UNREADABLE = {
 def read_table(source: TableSource, expected: Sequence[str] = ()) -> Table:
     """Read a table. `expected` names columns that help to find its header, or its sheet."""
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, "the DataFrame")
+        return from_frame(source, "the DataFrame")
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"data must be a path or a pandas DataFrame, not {type(source).__name__}.")
     origin, content = os.fspath(source), read_bytes(source, MAX_TABLE_BYTES)
     for signature, cause in _UNREADABLE.items():
         if content.startswith(signature):
             raise InputError(f"{origin}: {cause}.")
-    if content.startswith(b"PAR1"):
+    if content.startswith(PARQUET):
         return _from_parquet(content, origin)
-    if content.startswith(b"PK\x03\x04"):
+    if content.startswith(_WORKBOOK):
         return _from_workbook(content, origin, expected)
     grid, separator = read_delimited(decode(content), origin)
     return find_table(grid, origin, expected, separator)
 
 
-def _from_frame(frame: pd.DataFrame, origin: str) -> Table:
+def is_text(head: bytes) -> bool:
+    return not head.startswith((PARQUET, _WORKBOOK, *_UNREADABLE))
+
+
+def from_frame(frame: pd.DataFrame, origin: str) -> Table:
     if frame.empty:
         raise InputError(f"{origin}: is empty.")
     names = [str(name) for name in frame.columns]
@@ -60,10 +66,13 @@ def _from_frame(frame: pd.DataFrame, origin: str) -> Table:
 
 
 def _from_parquet(content: bytes, origin: str) -> Table:
-    import pyarrow
+    import pyarrow.parquet
 
     try:
-        return _from_frame(pd.read_parquet(io.BytesIO(content)), origin)
+        described = pyarrow.parquet.read_metadata(io.BytesIO(content))
+        if described.num_rows * described.num_columns > MAX_CELLS:
+            raise InputError(f"{origin}: is past the limit of {MAX_CELLS:,} cells.")
+        return from_frame(pd.read_parquet(io.BytesIO(content)), origin)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{origin}: is not a whole Parquet file: {error}") from error
 
@@ -108,10 +117,10 @@ def _grid(sheet: Any, origin: str) -> pd.DataFrame:
     for row in sheet.iter_rows(values_only=True):
         rows.append(row)
         width = max(width, len(row))
-        if width > MAX_COLUMNS or len(rows) * max(width, 10) > MAX_SHEET_CELLS:
+        if width > MAX_COLUMNS or len(rows) * max(width, 10) > MAX_CELLS:
             raise InputError(
                 f"{origin}, sheet {sheet.title!r}: is past the limit of {MAX_COLUMNS:,} columns "
-                f"or {MAX_SHEET_CELLS:,} cells."
+                f"or {MAX_CELLS:,} cells."
             )
     grid = pd.DataFrame(rows, dtype=object)
     return grid.where(grid.notna(), "")

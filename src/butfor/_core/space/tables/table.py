@@ -1,7 +1,7 @@
 """A table that is read, and not yet matched to a schema."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,7 +27,8 @@ class Cells:
         positions, found = pd.factorize(column, use_na_sentinel=False)
         distinct = np.asarray(found)
         if distinct.dtype.kind not in "fiu":
-            distinct = np.array([_plain(cell) for cell in distinct.tolist()], dtype=object)
+            cells = distinct.tolist()
+            distinct = np.array([c if type(c) is str else _plain(c) for c in cells], dtype=object)
         return cls(distinct, positions)
 
     @property
@@ -43,13 +44,18 @@ class Table:
     typed: bool = False  # values are exact, as in a DataFrame, and not text that someone typed
     separator: str | None = None
     notes: tuple[str, ...] = ()
+    # For a table that is read in parts:
+    rows_before: int = 0
+    places: tuple[int, ...] = ()  # where each column stands in the file
+    known_mark: DecimalMark = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())).positions)
 
     @cached_property
     def decimal_mark(self) -> DecimalMark:
-        return decimal_mark((cells.distinct for cells in self.columns.values()), self.separator)
+        columns = (cells.distinct for cells in self.columns.values())
+        return self.known_mark or decimal_mark(columns, self.separator)
 
     def find(self, name: str) -> str | None:
         """Return the column of this name, whatever its letter case, spaces and punctuation."""
@@ -77,7 +83,7 @@ class Table:
             zip([*names, *list(self.columns)[len(names) :]], self.columns.values(), strict=True)
         )
         note = f"{self.origin} has no header, so its columns were matched by position."
-        return Table(self.origin, renamed, True, self.typed, self.separator, (*self.notes, note))
+        return replace(self, columns=renamed, headed=True, notes=(*self.notes, note))
 
 
 def _plain(cell: object) -> object:
