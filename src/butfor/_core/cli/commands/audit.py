@@ -37,10 +37,7 @@ def audit(
     tolerance: options.Tolerance = None,
     bands: Bands = None,
     where: options.Where = None,
-    max_flipped: Seconds = Annotated[
-    float | None, Option(min=0, metavar="N", help="The time budget.  [default: 10]")
-]
-MaxFlipped = None,
+    max_flipped: MaxFlipped = None,
     max_rate: MaxRate = None,
     min_ratio: MinRatio = None,
     seconds: Seconds = None,
