@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from butfor._core.errors import ButforError, InputError, ReplayError
 
 if TYPE_CHECKING:
+    from butfor._core.formats.services.service import Service
     from butfor._core.tasks.audit import AuditResult, audit
     from butfor._core.tasks.demo import demo
     from butfor._core.tasks.schema import schema
@@ -17,28 +18,30 @@ __all__ = [
     "ButforError",
     "InputError",
     "ReplayError",
+    "Service",
     "audit",
     "demo",
     "schema",
 ]
 
 # Tasks load on first use, so that `butfor --help` does not wait for pandas and Numba.
-_TASKS = {
-    "audit": ("audit", "AuditResult"),
-    "schema": ("schema",),
-    "demo": ("demo",),
-    "prove": ("prove", "ProveResult"),
-    "search": ("search", "SearchResult"),
-    "ask": ("ask", "AskResult", "Question"),
-    "locate": ("locate", "LocateResult"),
-    "repair": ("repair", "RepairResult"),
+_HOMES = {
+    "formats.services.service": ("Service",),
+    "tasks.audit": ("audit", "AuditResult"),
+    "tasks.schema": ("schema",),
+    "tasks.demo": ("demo",),
+    "tasks.prove": ("prove", "ProveResult"),
+    "tasks.search": ("search", "SearchResult"),
+    "tasks.ask": ("ask", "AskResult", "Question"),
+    "tasks.locate": ("locate", "LocateResult"),
+    "tasks.repair": ("repair", "RepairResult"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    for task, names in _TASKS.items():
+    for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"butfor._core.tasks.{task}"), name)
+            return getattr(import_module(f"butfor._core.{home}"), name)
     raise AttributeError(f"module 'butfor' has no attribute {name!r}")
 
 

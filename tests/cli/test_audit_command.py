@@ -32,7 +32,7 @@ def test_the_demo_audits_its_lender_and_keeps_the_files_on_request(cli, tmp_path
         "Unfair: changing only sex changes the decision.",
     )
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "<svg" in page and "http" not in page
+    assert "<svg" in page and "http:" not in page and "https:" not in page
     (tmp_path / lending.TABLE).write_text("edited")
     assert "exists, with other content" in cli("demo", "--out", tmp_path).err
 

@@ -6,7 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 Model = Annotated[
-    str, Argument(metavar="MODEL", help="A model file, a URL, or file.py:name.", show_default=False)
+    str,
+    Argument(
+        metavar="MODEL",
+        help="A model file, a URL, file.py:name or cmd:COMMAND.",
+        show_default=False,
+    ),
 ]
 Protected = Annotated[str, Option(metavar="A[,B]", help="The protected features.")]
 Data = Annotated[Path | None, Option(metavar="FILE", help="A table: CSV, Parquet or Excel.")]
