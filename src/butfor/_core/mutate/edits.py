@@ -65,10 +65,10 @@ class Set(Edit):
 class Activate(Edit):
     """Another function for an activation node."""
 
-    function: str
+    activation: Activation
 
     def splice(self, graph: Graph, position: int) -> Splices:
-        return {position: (Activation(self.function),)}
+        return {position: (self.activation,)}
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,8 @@ class Mutant:
         placed = [builder.INPUT]
         for position, node in enumerate(graph.nodes[1:], 1):
             inputs = [placed[given] for given in node.inputs]
-            for operation in splices.get(position, (node.operation,)):
-                inputs = [builder.add(operation, inputs, node.source)]
+            for place, operation in enumerate(splices.get(position, (node.operation,))):
+                source = f"{node.source}_copy" if place else node.source
+                inputs = [builder.add(operation, inputs, source)]
             placed.append(inputs[0])
         return builder.finish(placed[-1])

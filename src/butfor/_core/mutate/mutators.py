@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, fields
 from itertools import product, zip_longest
 from typing import Any, Literal, TypeVar
@@ -28,18 +28,20 @@ from butfor._core.mutate.edits import (
 )
 
 Item = TypeVar("Item")
+Activations = Mapping[str, Activation]
 _Change = tuple[str | None, str, Edit]  # the part, the change in words, and the edit
 _Field = Literal["weights", "recurrent", "bias"]
 
 _WORDS = {"weights": "weights", "recurrent": "recurrent weights", "bias": "bias"}
 
 
-def all_mutants(graph: Graph) -> list[Mutant]:
-    """List the mutants, in the order of the layers."""
+def all_mutants(graph: Graph, activations: Activations | None = None) -> list[Mutant]:
+    """List the mutants, in the order of the layers. `activations` are those to try, by name."""
+    activations = activations or {name: Activation(name) for name in STANDARD}
     mutants = []
     for positions in _uses(graph):
         node = graph.nodes[positions[0]]
-        for part, change, edit in _changes(node.operation):
+        for part, change, edit in _changes(node.operation, activations):
             if isinstance(node.operation, Recurrent) and node.operation.backwards:
                 # The two directions of a bidirectional layer share its name.
                 part, change = (
@@ -100,7 +102,7 @@ def _same(a: Any, b: Any) -> bool:
     )
 
 
-def _changes(operation: Operation) -> Iterator[_Change]:
+def _changes(operation: Operation, activations: Activations) -> Iterator[_Change]:
     match operation:
         case Dense():
             for neuron in range(len(operation.bias)):
@@ -108,9 +110,10 @@ def _changes(operation: Operation) -> Iterator[_Change]:
             yield None, "delete the layer", Delete()
             yield None, "duplicate the layer", Duplicate()
         case Activation():
-            yield from ((None, text, Activate(name)) for name, text in _others(operation))
+            for text, other in _others(operation, activations):
+                yield None, text, Activate(other)
         case Recurrent():
-            yield from _recurrent(operation)
+            yield from _recurrent(operation, activations)
         case Convolution():
             yield from _arithmetic(None, ("weights", "bias"), None, None)
             *window, _, filters = operation.weights.shape
@@ -130,7 +133,7 @@ def _arithmetic(
         yield part, f"{_WORDS[array]} {step.text}", Adjust(array, step, start, stop)
 
 
-def _recurrent(layer: Recurrent) -> Iterator[_Change]:
+def _recurrent(layer: Recurrent, activations: Activations) -> Iterator[_Change]:
     if isinstance(layer, SimpleRNN):
         parts = {f"neuron {neuron}": slice(neuron, neuron + 1) for neuron in range(layer.units)}
     else:
@@ -139,12 +142,13 @@ def _recurrent(layer: Recurrent) -> Iterator[_Change]:
         yield from _arithmetic(part, ("weights", "recurrent", "bias"), columns.start, columns.stop)
     for field, words in (("activation", ""), ("recurrent_activation", "recurrent activation ")):
         if current := getattr(layer, field, None):
-            for name, text in _others(current):
-                yield None, words + text, Set(field, Activation(name))
+            for text, other in _others(current, activations):
+                yield None, words + text, Set(field, other)
 
 
-def _others(current: Activation) -> list[tuple[str, str]]:
-    return [(name, f"{current.function} → {name}") for name in STANDARD if name != current.function]
+def _others(current: Activation, activations: Activations) -> list[tuple[str, Activation]]:
+    own = next((name for name, a in activations.items() if _same(a, current)), current.function)
+    return [(f"{own} → {name}", other) for name, other in activations.items() if name != own]
 
 
 def _placement(layer: Convolution | Pooling) -> Iterator[_Change]:
