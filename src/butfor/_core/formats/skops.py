@@ -3,7 +3,8 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ _HARMLESS = re.compile(
     | sklearn\.ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
     | sklearn\.calibration\._(CalibratedClassifier|SigmoidCalibration)
     | sklearn\.compose\._column_transformer\.(make_column_selector|_RemainderColsList)
-    | sklearn\.feature_selection\._(univariate_selection|mutual_info)\.(chi2|\w+_(classif|regression))
+    | sklearn\.feature_selection\._univariate_selection\.(chi2|f_classif|[fr]_regression)
+    | sklearn\.feature_selection\._mutual_info\.mutual_info_(classif|regression)
     | sklearn\.metrics\._(classification|ranking|regression)\.[a-z]\w*_(score|loss|error)
     | sklearn\.metrics\._scorer\._(Passthrough|Curve|Multimetric)?Scorer
     | sklearn\.model_selection\._split\.[A-Z][A-Za-z]*(Fold|Split|Out)
@@ -53,7 +55,8 @@ def load_skops(path: Path, trust: bool) -> Any:
                 "trust its source, pass --trust (in Python, trust=True)."
             )
         model = skops.loads(content, trusted=types)
-        _check_trees(model)
+        if not all(map(_trees_are_whole, _objects(model))):
+            raise InputError("holds a damaged tree.")
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except Exception as error:  # skops lets the errors of whatever it builds through
@@ -61,33 +64,30 @@ def load_skops(path: Path, trust: bool) -> Any:
     return model
 
 
-def _check_trees(model: Any) -> None:
-    """Check each tree's indices, which scikit-learn follows through memory unchecked."""
-    for owner in _objects(model):
-        if (tree := vars(owner).get("tree_")) is not None:
-            split = tree.children_left != -1
-            nodes = (tree.children_left, tree.children_right, tree.feature)
-            _check_nodes(split, *nodes, owner.n_features_in_)
-        for stage in vars(owner).get("_predictors", ()):
-            for predictor in stage:
-                nodes, split = predictor.nodes, predictor.nodes["is_leaf"] == 0
-                indices = (nodes[field] for field in ("left", "right", "feature_idx"))
-                _check_nodes(split, *indices, owner.n_features_in_)  # type: ignore[call-arg,arg-type]
-                sets = nodes["bitset_idx"][split & (nodes["is_categorical"] > 0)]
-                if (sets >= len(predictor.raw_left_cat_bitsets)).any():
-                    raise InputError("holds a damaged tree.")
-        if type(owner).__name__.startswith("GradientBoosting") and hasattr(owner, "estimators_"):
-            # It checks the width of its input against its first tree alone.
-            if len({member.n_features_in_ for member in owner.estimators_.flat}) > 1:
-                raise InputError("holds a damaged tree.")
+def _trees_are_whole(owner: Any) -> bool:
+    """Check the indices in an estimator's trees, which scikit-learn follows unchecked."""
+    if (tree := vars(owner).get("tree_")) is not None:
+        children = (tree.children_left, tree.children_right)
+        return _in_bounds(tree.children_left != -1, children, tree.feature, owner.n_features_in_)
+    if type(owner).__name__.startswith("GradientBoosting") and "estimators_" in vars(owner):
+        # It checks the width of its input against its first tree alone.
+        return len({member.n_features_in_ for member in owner.estimators_.flat}) == 1
+    for predictor in chain.from_iterable(vars(owner).get("_predictors", ())):
+        nodes, split = predictor.nodes, predictor.nodes["is_leaf"] == 0
+        sets = nodes["bitset_idx"][split & (nodes["is_categorical"] > 0)]
+        children = (nodes["left"], nodes["right"])
+        if (sets >= len(predictor.raw_left_cat_bitsets)).any() or not _in_bounds(
+            split, children, nodes["feature_idx"], owner.n_features_in_
+        ):
+            return False
+    return True
 
 
-def _check_nodes(split: Tensor, left: Tensor, right: Tensor, feature: Tensor, width: int) -> None:
+def _in_bounds(split: Tensor, children: Iterable[Tensor], feature: Tensor, width: int) -> bool:
     places = np.flatnonzero(split)
     # Each child comes after its parent, so that every path ends.
-    inside = [(places < child[places]) & (child[places] < len(split)) for child in (left, right)]
-    if not (len(split) and np.all([*inside, feature[places] >= 0, feature[places] < width])):
-        raise InputError("holds a damaged tree.")
+    inside = [(places < child[places]) & (child[places] < len(split)) for child in children]
+    return bool(len(split) and np.all([*inside, feature[places] >= 0, feature[places] < width]))
 
 
 def _objects(root: Any) -> Iterator[Any]:

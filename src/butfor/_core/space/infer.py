@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, abridge
 from butfor._core.space.dataset import numbers_in
 from butfor._core.space.schema import MAX_INTEGER, Feature, Floats, Mask, Value
 from butfor._core.space.tables import Table
@@ -22,6 +22,7 @@ from butfor._core.space.tables.spelling import (
 
 MAX_VALUES = 100_000  # of one category
 _FEW_CODES = 12
+_FILLERS = NO_NUMBER | {"missing_value"}  # what an imputer writes for a gap
 _LEVEL_SEPARATOR = re.compile(r"[_=:. ]")
 _NOT_A_FEATURE = ("is", "has")  # is_male and is_pregnant are not levels of one category
 
@@ -88,11 +89,12 @@ def _feature(table: Table, name: str, hints: Hints) -> Feature:
             return Feature(name=name, type=kind, min=low, max=high, missing=missing)  # type: ignore[arg-type]
 
     values = distinct_values(table, name)
+    # A text such as NA that the model does not know was read as a gap when it was trained.
+    tokens = NO_NUMBER if known and not table.typed else NO_TEXT
     if known:
         # A protected value that the model never met must not drop out of the question in silence.
-        matcher = Matcher(known)
-        unmet = [v for v in values if matcher.index(v) is None and not is_gap(v)]
-        values = (*known, *unmet) if name in hints.protected else known
+        given = [value for value in values if not is_gap(value, tokens)]
+        values = (*known, *_unmet(table, name, given, known)) if name in hints.protected else known
     if not values:
         raise InputError(f"{table.origin}: column {name!r} has no values.")
     if len(values) > MAX_VALUES:
@@ -101,8 +103,21 @@ def _feature(table: Table, name: str, hints: Hints) -> Feature:
             f"is {MAX_VALUES:,}. Give a schema that leaves it out."
         )
     matcher = Matcher(values)
-    gaps = any(is_gap(cell) and matcher.index(cell) is None for cell in cells.distinct.tolist())
+    gaps = any(is_gap(c, tokens) and matcher.index(c) is None for c in cells.distinct.tolist())
     return Feature(name=name, type="category", values=values, missing=takes_missing and gaps)
+
+
+def _unmet(table: Table, name: str, given: list[Value], known: tuple[Value, ...]) -> list[Value]:
+    """Return the values that a model never met, unless they may be its own in another spelling."""
+    places = [*map(Matcher(known).index, given)]
+    unmet = [value for value, place in zip(given, places, strict=True) if place is None]
+    real = {at for at, value in enumerate(known) if not is_gap(value, _FILLERS)}
+    if unmet and real.difference(places):
+        raise InputError(
+            f"{table.origin}: column {name!r} holds {abridge(unmet, 6)}, but the model was trained "
+            f"on {abridge(known, 10)}. Use the model's own values, or list them all in a schema."
+        )
+    return unmet
 
 
 def _are_codes(table: Table, name: str) -> bool:

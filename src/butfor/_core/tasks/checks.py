@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from butfor._core.errors import abridge
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.model import GraphModel, Model
@@ -12,6 +13,7 @@ from butfor._core.tasks.subject import Subject
 _ROWS_TO_COMPARE = 4_096  # variants included; half from the table, half from the domain
 # Scores that agree this closely, as a share of their size, differ by rounding alone.
 _ROUNDING = 1e-3
+_ROWS_TO_REWORD = 200
 
 
 def compare_with_library(subject: Subject, seed: int) -> str | None:
@@ -55,12 +57,41 @@ def _near_a_tie(model: Model, scores: Tensor, slack: float) -> Mask:
 def is_noisy(model: Model, rows: Rows, seed: int) -> bool:
     """Tell whether the model decides the same rows in two ways. It costs two calls for each row.
 
-    The second time they come in another order, since a seeded random model repeats itself exactly
-    on the same batch.
+    The second time they come in another order and in two batches, since a seeded random model, or
+    one that ranks its batch, repeats itself exactly on the same batch.
     """
     if isinstance(model, GraphModel):
         return False
     order = np.random.default_rng(seed).permutation(len(rows))
-    first, second = model.decide(rows)[order], model.decide(rows[order])
+    first = model.decide(rows)[order]
+    second = np.concatenate([model.decide(rows[part]) for part in np.array_split(order, 2)])
     rounding = 1e-6 * np.abs(first) if isinstance(model.rule, Tolerance) else 0
     return bool((np.abs(first - second) > model.rule.gap / 10 + rounding).any())
+
+
+def doubt_spelling(subject: Subject, seed: int) -> str | None:
+    """Warn of an opaque model that answers the same whatever its columns of text hold.
+
+    An encoder makes zeros of a value that it knows in another spelling, and so looks fair.
+    """
+    model, features = subject.model, subject.model.schema.features
+    texts = [i for i, f in enumerate(features) if f.input and str in map(type, f.values)]
+    others = set(texts) - set(subject.variants.changed)  # which a fair model would still heed
+    if isinstance(model, GraphModel) or not others or others == set(texts):
+        return None
+    random = np.random.default_rng(seed)
+    drawn = sampling.uniform(model.schema, _ROWS_TO_REWORD, random)
+    rows = sampling.uniform(model.schema, _ROWS_TO_REWORD, random)
+    if subject.data is not None:
+        rows = random.choice(subject.data.rows, _ROWS_TO_REWORD)
+    reworded = rows.copy()
+    reworded[:, texts] = drawn[:, texts]
+    answers = model.predict(np.concatenate([rows, reworded]))
+    before, after = np.split(answers.outcomes if answers.scores is None else answers.scores, 2)
+    if not np.array_equal(before, after):
+        return None
+    return (
+        f"No answer changed with any of {abridge((features[i].name for i in texts), 6)}. The model "
+        "may know their values in another spelling, such as with a leading space. If so, list them "
+        "that way in a schema."
+    )

@@ -10,7 +10,8 @@ ENCODERS = ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
 SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 SELECTORS = (
     "VarianceThreshold", "SelectKBest", "SelectPercentile", "SelectFromModel", "SelectFpr",
-    "SelectFdr", "SelectFwe", "GenericUnivariateSelect", "SequentialFeatureSelector", "RFE", "RFECV",
+    "SelectFdr", "SelectFwe", "GenericUnivariateSelect", "SequentialFeatureSelector",
+    "RFE", "RFECV",
 )  # fmt: skip
 THRESHOLDS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 HISTOGRAMS = ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")

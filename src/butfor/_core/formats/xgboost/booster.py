@@ -12,11 +12,11 @@ import numpy as np
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.formats.boosters import MAX_INPUTS, MAX_OUTPUTS, coded, rule_for
 from butfor._core.formats.flow import Flow, Head, Matrix
-from butfor._core.formats.inputs import Input, Inputs
+from butfor._core.formats.inputs import Feed, Input, Inputs
 from butfor._core.graph.columnwise import Impute
 from butfor._core.graph.dense import Dense
 from butfor._core.graph.graph import Tensor
-from butfor._core.graph.trees import Tree, TreeEnsemble, below
+from butfor._core.graph.trees import LEAF, Tree, TreeEnsemble, below
 from butfor._core.space.schema import Floats, Value
 
 _IDENTITY = ("squarederror", "linear", "squaredlogerror", "pseudohubererror", "absoluteerror")
@@ -96,7 +96,10 @@ class XGBoost:
         else:
             if not matrix.sparse:
                 node = flow.cast(node, np.float32, source)
-            node = flow.add(self._ensemble(matrix.sparse, source), node, source)
+            trees = self._ensemble(matrix.sparse, source)
+            node = flow.add(trees, node, source)
+            if matrix is flow.start and self.missing != 0:
+                _refuse_if_trained_sparse(trees, flow.feed)
         # Only now, so that XGBoost is never handed trees that are damaged.
         if self.objective not in _LINKS:
             raise UnsupportedError(f"{source} has the objective {self.objective!r}")
@@ -145,6 +148,30 @@ class XGBoost:
             for n in range(count)
         ]
         return TreeEnsemble.of(trees, self._base(), dtype=np.float32)
+
+
+def _refuse_if_trained_sparse(trees: TreeEnsemble, feed: Feed) -> None:
+    """Refuse a model that can tell a flag's 0 from its 1 only if the 0 arrives as missing.
+
+    Nothing stored says that it was trained on a sparse matrix, but its splits do: they part the
+    present values from the missing at a point just beyond them, such as 2.00001.
+    """
+    for column in trees.columns.tolist():
+        fed = feed.columns[column]
+        feature = feed.schema.features[fed.feature or 0]
+        ends = [feature.low, feature.high] if fed.cells is None else fed.cells[:-1].tolist()
+        if set(ends) != {0, 1} or feature.missing or fed.input.dtype:
+            continue
+        nodes = np.flatnonzero((trees.feature == column) & (trees.left != LEAF))
+        at_zero, at_one, absent = trees.goes_left(nodes, np.array([[0], [1], [np.nan]]))
+        beyond = trees.threshold[nodes].astype(np.float32) % 1 != 0
+        if ((at_zero == at_one) & (at_one != absent) & beyond).all():
+            raise InputError(
+                f"seems to be trained on a sparse matrix, in which a 0 of {feature.name!r} was "
+                "missing, and would ignore that column here. Give the whole pipeline, or the "
+                "estimator after set_params(missing=0). If the column did have gaps, say so in a "
+                "schema."
+            )
 
 
 def _category(own: Input, stored: dict[str, Any] | None) -> Input:
