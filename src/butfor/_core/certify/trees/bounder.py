@@ -11,8 +11,9 @@ from butfor._core.certify.kernels import is_cached, kernel
 from butfor._core.certify.regions import Regions
 from butfor._core.certify.trees.branches import BRANCH, list_cells, unfold
 from butfor._core.certify.trees.cells import WORDS, Axes, Cells, Sets, lay_out, pack, to_boxes
-from butfor._core.certify.trees.forest import Forest, Lowering, Records
+from butfor._core.certify.trees.forest import Forest, Lowering, Records, greatest_below
 from butfor._core.certify.trees.head import Head, read_head
+from butfor._core.certify.trees.inner import allocating, inner
 from butfor._core.certify.trees.shares import (
     class_shares,
     least,
@@ -21,12 +22,12 @@ from butfor._core.certify.trees.shares import (
     tolerance_shares,
 )
 from butfor._core.certify.trees.splitting import NO_TEST, choose_test, cut
-from butfor._core.certify.trees.tables import add_steps, collect, plan, read_leaves
+from butfor._core.certify.trees.tables import add_steps, collect, plan, set_origins
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.encoding import encodings
 from butfor._core.graph.model import GraphModel
-from butfor._core.graph.trees import TreeEnsemble
+from butfor._core.graph.trees import LEAF, TreeEnsemble
 from butfor._core.space.boxes import Boxes
 from butfor._core.space.measure import Measure
 from butfor._core.space.schema import Floats, Mask, Schema
@@ -41,7 +42,7 @@ FINDING = np.dtype([(name, float) for name in ("mass", "fair", "unfair", "low", 
 class Scores(NamedTuple):
     """The head's scores, counted in whole `unit`s."""
 
-    values: Floats  # (scores, nodes)
+    floors: Floats  # (scores, nodes, 2): the least leaf under a node, and minus the greatest
     used: Mask  # (trees, scores): whether the tree adds to the score
     offsets: Floats  # (scores,)
     error: float
@@ -148,8 +149,13 @@ def _in_units(trees: TreeEnsemble, head: Head, forest: Forest, gap: float) -> Sc
         # The score twice: for the differences between variants, and for its place on the curve.
         values, offsets = values.repeat(2, axis=0), np.array([0.0, offsets[0]])
         used = used & [True, bool(head.curve)]
+    leaves = forest.nodes["test"][:, None] == LEAF
+    floors = np.zeros((*values.shape, 2))
+    for score in np.flatnonzero(used.any(axis=0)):
+        negated = np.where(leaves, values[score, :, None] * [-1, 1], -np.inf)
+        floors[score] = -greatest_below(forest.nodes, forest.roots, negated)
     used = np.ascontiguousarray(used)
-    return Scores(values, used, offsets, error, unit, float(gap), int(head.curve), head.curve_error)
+    return Scores(floors, used, offsets, error, unit, float(gap), int(head.curve), head.curve_error)
 
 
 def _bounded(states: States, findings: Records, parents: Sets) -> Bounded:
@@ -175,7 +181,7 @@ def _examine(
 ) -> None:  # fmt: skip
     """Fill in a finding, and the test to cut by, for boxes of shape (boxes, axes, places)."""
     root, size, count = boxes.shape[1], len(axes.weights), len(scores.offsets)
-    nodes, offsets, loose = forest.nodes, axes.offsets, axes.loose
+    offsets, loose = axes.offsets, axes.loose
     slots, starts = np.empty(size, np.int64), np.empty(root + 1, np.int64)
     shares, chances = np.empty(size), np.empty(size)
     sets = np.empty((len(branches), boxes.shape[2]), np.int64)
@@ -185,41 +191,49 @@ def _examine(
     for number in range(len(boxes)):
         box, finding = boxes[number], findings[number]
         finding.mass = list_cells(box, axes, slots, starts, shares, chances)
-        for axis in range(root):
-            branches[axis].chance = 1.0
-            for place in range(box.shape[1]):
-                sets[axis, place] = box[axis, place]
-        exposed = loss = 0.0
-        variants = starts[root] - starts[root - 1]
-        for tree in range(len(forest.roots) if variants > 1 else 0):
-            end, share = unfold(
-                forest.roots[tree], nodes, forest.tests, offsets, loose, chances, sets, branches
-            )
-            exposed += share
-            for score in range(count):
-                relative = scores.gap >= 0 and score == 0
-                if scores.used[tree, score] and (share > 0 or not relative):
-                    read_leaves(scores.values[score], branches, root, end, relative)
-                    for side in range(2):
-                        loss += plan(1.0 - 2 * side, branches, root, end)
-                        own = tables[score, side]
-                        add_steps(own, blame, nodes, offsets, loose, sets, branches, end)
-        floors = np.empty((count, 2, variants, starts[root - 1] + 1))
+        exposed, loss = _tabulate(box, forest, axes, scores, chances, sets, branches, tables, blame)
+        floors = np.empty((count, 2, starts[root] - starts[root - 1], starts[root - 1] + 1))
         for score in range(count):
             for side in range(2):
-                tables[score, side, 0, offsets[root - 1]] += (1 - 2 * side) * scores.offsets[score]
-                collect(
-                    tables[score, side], box, slots, starts, offsets, loose, floors[score, side]
-                )
+                own = tables[score, side]
+                own[0, offsets[root - 1]] += (1 - 2 * side) * scores.offsets[score]
+                collect(own, box, slots, starts, offsets, loose, floors[score, side])
         tests[number] = choose_test(box, forest, axes, chances, blame, blamed, passing)
         # Whoever comes to no test of the variant reaches the same leaves as every variant.
         finding.fair = 1.0
-        if exposed > 0:
+        if exposed > 0 and floors.shape[2] > 1:
             _judge(floors, shares, starts[:root], scores, loss, finding)
             finding.fair = max(finding.fair, 1 - exposed - 1e-12)
 
 
-@kernel
+@inner
+def _tabulate(
+    box: Sets, forest: Forest, axes: Axes, scores: Scores, chances: Floats, sets: Sets,
+    branches: Records, tables: Floats, blame: Floats,
+) -> tuple[float, float]:  # fmt: skip
+    """Add every tree to `tables`. Return the share exposed to the variant, and the mean loss."""
+    root, nodes, offsets, loose = len(box), forest.nodes, axes.offsets, axes.loose
+    for axis in range(root):
+        branches[axis].chance = 1.0
+        for place in range(box.shape[1]):
+            sets[axis, place] = box[axis, place]
+    exposed = loss = 0.0
+    for tree, node in enumerate(forest.roots):
+        end, share = unfold(node, nodes, forest.tests, offsets, loose, chances, sets, branches)
+        exposed += share
+        for score in range(len(scores.offsets)):
+            relative = scores.gap >= 0 and score == 0
+            if not scores.used[tree, score] or (relative and share == 0):
+                continue
+            if relative:
+                set_origins(scores.floors[score], branches, root, end)
+            for side in range(2):
+                loss += plan(scores.floors[score], side, relative, nodes, branches, root, end)
+                add_steps(tables[score, side], blame, nodes, offsets, loose, sets, branches, end)
+    return exposed, loss
+
+
+@allocating
 def _judge(
     floors: Floats, shares: Floats, starts: Sets, scores: Scores, loss: float, finding: Records
 ) -> None:

@@ -3,20 +3,22 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from butfor._core.certify.kernels import kernel
 from butfor._core.certify.trees.cells import START, STOP, WORD_BITS, WORDS, Axes, Sets
 from butfor._core.certify.trees.forest import Records
+from butfor._core.certify.trees.inner import inner
 from butfor._core.graph.trees import LEAF
 from butfor._core.space.schema import Floats
 
 # Added to each chance, so that it is above the true one despite rounding, and never zero.
 _CHANCE_SLACK = 1e-9
+# A branch that fewer of the box reach is not followed, and ends with all the leaves below it.
+_FAINT = 2e-3
 
 # The first entries stand for the box's own axes, and the next is the root. Branch b narrows one
 # axis to the cells in sets[b]. Chances are conditional on the box.
 BRANCH = np.dtype(
     [
-        ("node", np.int32),  # its leaf, or its first open test
+        ("node", np.int32),  # its first open test, or where it ends
         ("parent", np.int32),
         ("heavy", np.int32),  # the likelier child; LEAF if there is none
         ("light", np.int32),
@@ -29,7 +31,7 @@ BRANCH = np.dtype(
         ("reach", np.float64),  # that an individual passes all the features on its way
         ("misses", np.float64),  # the sum, over those features, of the chance of not passing
         # The rest is filled in by `tables`.
-        ("value", np.float64),
+        ("origin", np.float64),
         ("mean", np.float64),
         ("least", np.float64),
         ("level", np.float64),
@@ -40,7 +42,7 @@ BRANCH = np.dtype(
 )
 
 
-@kernel
+@inner
 def list_cells(
     box: Sets, axes: Axes, slots: Sets, starts: Sets, shares: Floats, chances: Floats
 ) -> float:
@@ -79,7 +81,7 @@ def list_cells(
     return mass
 
 
-@kernel
+@inner
 def unfold(
     node: int, nodes: Records, tests: Sets, offsets: Sets, loose: Sets, chances: Floats,
     sets: Sets, branches: Records,
@@ -87,7 +89,7 @@ def unfold(
     """Write the branches of the tree at `node`, each after its parent.
 
     Return where they end, and a bound on the share of the box that comes to a test of the
-    variant. That is zero only if no such test is open.
+    variant. That is zero only if nobody does.
     """
     root = len(loose)
     variant_axis = root - 1
@@ -98,6 +100,12 @@ def unfold(
     while here < count:
         branch = branches[here]
         node, known = branch.node, 0
+        if branch.reach < _FAINT:
+            if nodes[node].asks and branch.variants == variant_axis:
+                exposed += branch.reach
+            branch.heavy = LEAF
+            here += 1
+            continue
         while nodes[node].test != LEAF:
             test, axis = nodes[node].test, nodes[node].axis
             known = here if branch.seen >> (axis & 63) & 1 else root
@@ -146,7 +154,7 @@ def unfold(
                     if child.chance <= branches[branch.narrowest].chance:
                         child.narrowest = count + side
             if axis == variant_axis and branch.variants == variant_axis:
-                exposed += max(branch.reach, 1e-200)
+                exposed += branch.reach
             likelier = 2 * passing < before
             branch.heavy, branch.light = count + likelier, count + 1 - likelier
             count += 2

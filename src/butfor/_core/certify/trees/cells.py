@@ -88,7 +88,7 @@ class Cells:
 
 
 class Axes(NamedTuple):
-    """All cells in one row of *slots*: for each axis its ordered cells, a spare, its loose cells."""
+    """All cells in one row of *slots*. An axis has its ordered cells, a spare, its loose cells."""
 
     offsets: Sets  # (axes + 1,): each axis's first slot
     loose: Sets  # (axes,): the slot of its first loose cell
@@ -105,7 +105,7 @@ def lay_out(cells: list[Cells], marginals: tuple[Marginal, ...], variants: int) 
     offsets = np.cumsum([0, *map(len, parts)])
     return Axes(
         offsets,
-        offsets[:-1] + [*(own.ordered + 1 for own in cells), 1],
+        offsets[:-1] + np.array([*(own.ordered + 1 for own in cells), 1]),
         np.concatenate(parts),
         np.array([*(not own.in_order and not own.feature.values for own in cells), False]),
     )

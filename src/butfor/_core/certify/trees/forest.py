@@ -19,7 +19,8 @@ from butfor._core.space.variants import Variants
 MAX_LOOSE_CELLS = 4096  # on one axis
 
 Records = npt.NDArray[Any]
-NODE = np.dtype([("test", np.int32), ("axis", np.int32), ("inside", np.int32), ("out", np.int32)])
+# `asks` tells whether the variant is tested at the node or anywhere below it.
+NODE = np.dtype([("test", "i4"), ("inside", "i4"), ("out", "i4"), ("axis", "i4"), ("asks", "i4")])
 
 
 class Forest(NamedTuple):
@@ -104,10 +105,12 @@ class Lowering:
         nodes, split = self._nodes, self._nodes["test"] != LEAF
         nodes["test"][split] = renamed.ravel()[nodes["test"][split]]
         nodes["axis"][split] = tests[nodes["test"][split], 0]
+        roots = trees.roots[:-1].astype(np.int64)
+        nodes["asks"] = greatest_below(nodes, roots, split & (nodes["axis"] == len(self.cells)))
         # The way to a leaf is fixed by the variant, and by which linked features hold a role.
         copies = min(copies, len(self._examples) * 2 ** len(variants.links))
         return Forest(
-            trees.roots[:-1].astype(np.int64),
+            roots,
             nodes,
             np.ascontiguousarray(tests[:, 1:]),
             np.searchsorted(tests[:, 0], np.arange(len(self.cells) + 2)).astype(np.int64),
@@ -176,6 +179,20 @@ class Lowering:
             self._nodes[field][places] = entries
 
 
+def greatest_below(nodes: Records, roots: Sets, own: Floats | Mask) -> Floats:
+    """Return, for each node, the greatest of `own`, of shape (nodes, ...), at it and below it."""
+    split, inside, out = nodes["test"] != LEAF, nodes["inside"], nodes["out"]
+    levels = [roots[split[roots]]]
+    while len(levels[-1]):
+        children = np.concatenate([inside[levels[-1]], out[levels[-1]]])
+        levels.append(np.unique(children[split[children]]))  # under a link, two ways meet
+    greatest = own.astype(np.float64)
+    for level in reversed(levels):
+        children = np.maximum(greatest[inside[level]], greatest[out[level]])
+        greatest[level] = np.maximum(greatest[level], children)
+    return greatest
+
+
 def _columns_by_feature(
     trees: TreeEnsemble, inputs: tuple[Encoding, ...]
 ) -> dict[int, list[_Column]]:
@@ -203,7 +220,7 @@ def _edges(trees: TreeEnsemble, nodes: Indices) -> Floats:
 
 
 def _cuts_once(trees: TreeEnsemble, nodes: Indices, values: Floats) -> bool:
-    """Tell whether thresholds alone send a column's values left or right, and these are in order."""
+    """Tell whether a column's values are in order, and thresholds alone decide their way."""
     listed = trees.set_starts[nodes + 1] > trees.set_starts[nodes]
     zeros = trees.zero_missing[nodes].any() and (np.abs(values.astype(float)) <= trees.zero).any()
     return not (listed.any() or zeros) and _direction(values) != 0

@@ -10,16 +10,16 @@ import math
 import numpy as np
 
 from butfor._core.certify.counting import share_positive
-from butfor._core.certify.kernels import kernel
 from butfor._core.certify.trees.cells import Sets
 from butfor._core.certify.trees.head import Curve
+from butfor._core.certify.trees.inner import allocating, inner
 from butfor._core.space.schema import Floats
 
 # Bins are this many times as fine as the bounds' mean loss, within these limits.
 _FINENESS, _FEWEST_BINS, _MOST_BINS = 100, 128, 2048
 
 
-@kernel
+@allocating
 def class_shares(
     floors: Floats, shares: Floats, starts: Sets, error: float, loss: float
 ) -> tuple[float, float]:
@@ -60,13 +60,13 @@ def class_shares(
     return min(fair, 1 - 1e-12), unfair
 
 
-@kernel
+@allocating
 def score_ranges(
     floors: Floats, shares: Floats, starts: Sets, error: float
 ) -> tuple[Floats, float, float]:
     """Return a sum below minus the variants' spread, and the least and greatest score.
 
-    Score 0 is the one that `read_leaves` makes relative, and score 1 is the score itself.
+    Score 0 is the one that `plan` makes relative, and score 1 is the score itself.
     """
     closeness = np.empty(floors.shape[3])
     lowest, highest = (
@@ -81,7 +81,7 @@ def score_ranges(
     return closeness, low - error, error - high
 
 
-@kernel
+@allocating
 def tolerance_shares(
     floors: Floats, closeness: Floats, shares: Floats, starts: Sets, error: float, loss: float,
     safe: float, sure: float,
@@ -104,7 +104,7 @@ def tolerance_shares(
     return fair, _count(row, shares, starts, loss)
 
 
-@kernel
+@inner
 def spreads_for_gap(
     curve: int, curve_error: float, low: float, high: float, gap: float
 ) -> tuple[float, float]:
@@ -130,14 +130,14 @@ def spreads_for_gap(
     return safe, max(_distance(sigmoid, bottom, bottom + wide), _distance(sigmoid, top - wide, top))
 
 
-@kernel
+@inner
 def _distance(sigmoid: bool, first: float, second: float) -> float:
     if first <= 0 or (sigmoid and second >= 1):
         return np.inf
     return math.log(second / first * ((1 - first) / (1 - second) if sigmoid else 1.0))
 
 
-@kernel
+@inner
 def least(row: Floats, starts: Sets) -> float:
     total = float(row[-1])
     for feature in range(len(starts) - 1):
@@ -145,7 +145,7 @@ def least(row: Floats, starts: Sets) -> float:
     return total
 
 
-@kernel
+@inner
 def _range(row: Floats, start: int, stop: int) -> tuple[float, float]:
     low = high = row[start]
     for place in range(start + 1, stop):
@@ -153,7 +153,7 @@ def _range(row: Floats, start: int, stop: int) -> tuple[float, float]:
     return low, high
 
 
-@kernel
+@inner
 def _mean(row: Floats, shares: Floats) -> float:
     total = float(row[-1])
     for place in range(len(row) - 1):
@@ -161,20 +161,20 @@ def _mean(row: Floats, shares: Floats) -> float:
     return total
 
 
-@kernel
+@inner
 def _join(first: Floats, second: Floats, more: float, total: Floats) -> None:
     for place in range(len(total)):
         total[place] = first[place] + second[place]
     total[-1] += more
 
 
-@kernel
+@inner
 def _both(first: float, second: float) -> float:
     """Bound the share in both of two sets. It is 1 only if each is the whole box."""
     return 1.0 if first == 1 and second == 1 else max(0.0, first + second - 1 - 1e-12)
 
 
-@kernel
+@allocating
 def _envelope(rows: Floats, shares: Floats, starts: Sets) -> Floats:
     """Return one sum below all of `rows`: the lowest on average, less what others dip under it.
 
@@ -209,7 +209,7 @@ def _envelope(rows: Floats, shares: Floats, starts: Sets) -> Floats:
     return envelope
 
 
-@kernel
+@allocating
 def _count(row: Floats, shares: Floats, starts: Sets, loss: float) -> float:
     """Bound the share of the box where a sum is positive. It is 1 only if that is everywhere."""
     values, weights = np.empty(len(row)), np.empty(len(row))

@@ -2,16 +2,16 @@
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from butfor._core.certify.kernels import kernel
 from butfor._core.certify.trees.cells import START, STOP, WORD_BITS, WORDS, Axes, Sets
 from butfor._core.certify.trees.forest import Forest
+from butfor._core.certify.trees.inner import inner
 from butfor._core.space.schema import Floats
 
 NO_TEST = -1
 _CANDIDATES = 6  # tests that are tried on each axis, the most blamed first
 
 
-@kernel
+@inner
 def choose_test(
     box: Sets, forest: Forest, axes: Axes, chances: Floats, blame: Floats, blamed: Sets,
     passing: Floats,
@@ -51,7 +51,7 @@ def choose_test(
     return best
 
 
-@kernel
+@inner
 def _overlap(
     own: Sets, tests: Sets, first: int, second: int, chances: Floats, ordered: int, loose: int
 ) -> float:
@@ -66,7 +66,7 @@ def _overlap(
     return share
 
 
-@kernel
+@inner
 def cut(first: Sets, second: Sets, test: Sets, unbroken: bool) -> None:
     """Make two copies of one axis's set its two parts, by a test that is open in it.
 

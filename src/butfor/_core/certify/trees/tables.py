@@ -16,9 +16,9 @@ Values are whole numbers, small enough that every sum here is exact in float64.
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from butfor._core.certify.kernels import kernel
 from butfor._core.certify.trees.cells import START, STOP, WORD_BITS, WORDS, Sets
 from butfor._core.certify.trees.forest import Records
+from butfor._core.certify.trees.inner import inner
 from butfor._core.graph.trees import LEAF
 from butfor._core.space.schema import Floats
 
@@ -27,33 +27,41 @@ from butfor._core.space.schema import Floats
 _EXACT_BLAME, _EXACT_VARIANT_BLAME = 0.002, 0.1
 
 
-@kernel
-def read_leaves(values: Floats, branches: Records, root: int, end: int, relative: bool) -> None:
-    """Give each leaf its value.
+@inner
+def set_origins(floors: Floats, branches: Records, root: int, end: int) -> None:
+    """Count each leaf from a typical one under the first test of the variant on its way.
 
-    If `relative`, count it from a typical leaf under the first test of the variant on its way, or
-    as zero if there is none. That leaves the differences between variants as they were.
+    Any such choice leaves the differences between an individual's variants as they were.
     """
     for here in range(root, end):
         branch = branches[here]
-        origin = 0.0
-        if relative and branch.variants != root - 1:
-            origin = branches[branch.parent].value
-        elif relative:
+        if branch.variants != root - 1:
+            branch.origin = branches[branch.parent].origin
+        else:
             typical = here
             while branches[typical].heavy != LEAF:
                 typical = branches[typical].heavy
-            origin = values[branches[typical].node]
-        branch.value = values[branch.node] - origin if branch.heavy == LEAF else origin
+            branch.origin = floors[branches[typical].node, 0]
 
 
-@kernel
-def plan(sign: float, branches: Records, root: int, end: int) -> float:
-    """Set the levels for a bound below `sign` times the tree, and return its mean loss."""
+@inner
+def plan(
+    floors: Floats, side: int, relative: bool, nodes: Records, branches: Records, root: int,
+    end: int,
+) -> float:  # fmt: skip
+    """Set the levels for a bound below the tree, or on side 1 its negative. Return the mean loss.
+
+    `floors` has shape (nodes, sides), and holds the least leaf under each node. If `relative`,
+    leaves count from their origins, and as zero where all variants reach the same one.
+    """
     for here in range(end - 1, root - 1, -1):
         branch = branches[here]
         if branch.heavy == LEAF:
-            branch.level = branch.least = branch.mean = sign * branch.value
+            level = floors[branch.node, side]
+            if relative:
+                varies = branch.variants != root - 1 or nodes[branch.node].asks
+                level = level - (1 - 2 * side) * branch.origin if varies else 0.0
+            branch.level = branch.least = branch.mean = level
             branch.loss, branch.flat = 0.0, False
             continue
         heavy, light = branches[branch.heavy], branches[branch.light]
@@ -74,15 +82,15 @@ def plan(sign: float, branches: Records, root: int, end: int) -> float:
     return float(branches[root].loss)
 
 
-@kernel
+@inner
 def add_steps(
     tables: Floats, blame: Floats, nodes: Records, offsets: Sets, loose: Sets, sets: Sets,
     branches: Records, end: int,
 ) -> None:  # fmt: skip
     """Add the planned bound to `tables`, and its losses to the `blame` of the tests behind them.
 
-    `tables` has shape (1 + variants, slots), with the shared one first. An ordered cell's slot holds
-    the rise from the cell before, and the spare slot of the variants' axis holds the constant.
+    `tables` has shape (1 + variants, slots), with the shared one first. An ordered cell's slot
+    holds the rise from the cell before, and the spare slot of the variants' axis the constant.
     """
     root = len(loose)
     tables[0, offsets[root - 1]] += branches[root].level
@@ -114,7 +122,7 @@ def add_steps(
             way = branches[way].parent
 
 
-@kernel
+@inner
 def _add(
     tables: Floats, amount: float, branch: int, variants: int, offsets: Sets, loose: Sets,
     sets: Sets, branches: Records,
@@ -140,7 +148,7 @@ def _add(
                     bits &= bits - 1
 
 
-@kernel
+@inner
 def collect(
     tables: Floats, box: Sets, slots: Sets, starts: Sets, offsets: Sets, loose: Sets, sums: Floats
 ) -> None:
