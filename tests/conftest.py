@@ -20,6 +20,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _checkpoints_in_a_scratch_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        folder = tmp_path_factory.mktemp("cache")
+        patch.setattr("butfor._core.runtime.checkpoint.cache_folder", lambda: folder)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real models and tables, which is not part of the project."""

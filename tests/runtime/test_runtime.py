@@ -33,7 +33,7 @@ def test_paused_time_does_not_count_for_a_budget_or_its_portions(clock):
 
 def test_the_first_interrupt_ends_the_budget_and_the_second_raises():
     budget = Budget()
-    endless = budget.unlimited()
+    endless = budget.limited()
     with interruptible(budget):
         signal.raise_signal(signal.SIGINT)
         assert budget.spent and endless.spent

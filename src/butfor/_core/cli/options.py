@@ -32,6 +32,14 @@ Where = Annotated[
 Seconds = Annotated[float, Option(min=0, metavar="N", help="The time budget.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The seed of all random choices.")]
 Workers = Annotated[int | None, Option(min=1, metavar="N", help="Cores to use; all by default.")]
+Boxes = Annotated[
+    int | None, Option(min=0, metavar="N", help="A budget in boxes, which repeats exactly.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
+Checkpoint = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Keep checkpoints here, the last one too.")
+]
+Resume = Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")]
 Trust = Annotated[bool, Option("--trust", help="Allow a pickle, which can run code.")]
 Json = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write JSON; - is standard output.")

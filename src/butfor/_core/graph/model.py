@@ -64,6 +64,10 @@ class GraphModel(Model):
     def library(self) -> Library | None:
         return self.load_library()
 
+    def __getstate__(self) -> dict[str, object]:
+        """Send a worker on another machine the graph alone, and not the library's model."""
+        return {**vars(self), "library": None, "load_library": type(None)}
+
     def predict(self, rows: Rows) -> Prediction:
         self.calls += len(rows)
         scores = self.graph.evaluate(rows)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from butfor._core.report import evidence, groups, layout, words
+from butfor._core.report import comparison, evidence, groups, layout, words
 from butfor._core.space.schema import Link
 from butfor._core.tasks.audit import AuditResult
 from butfor._core.tasks.gates import Gate
@@ -16,6 +16,7 @@ def terminal(result: AuditResult) -> RenderableType:
         answer(result),
         layout.facts(facts),
         evidence.witnesses(result.witnesses, result.domain.decision.label),
+        layout.facts(against_baseline(result)),
         layout.facts(("Gate", gate(each)) for each in result.gates),
         layout.notes([*warnings(result), *result.notes]),
         style=evidence.STYLES[result.verdict],
@@ -80,6 +81,13 @@ def links(found: tuple[Link, ...]) -> str:
     return f"{words.series(named)} {'changes' if len(named) == 1 else 'change'}"
 
 
+def against_baseline(result: AuditResult) -> list[tuple[str, ...]]:
+    if (old := result.baseline) is None:
+        return []
+    verdicts = (f"Since {words.value(old.model)}", f"{old.verdict} → {result.verdict}", "")
+    return [verdicts, *map(comparison.line, old.changes)]
+
+
 def gate(gate: Gate) -> str:
     low, high = f"{gate.lower:.4g}", f"{gate.upper:.4g}"
     figure = low if low == high else f"between {low} and {high}"
@@ -98,5 +106,6 @@ def warnings(result: AuditResult) -> list[str]:
         )
     if result.obstacle:
         found.append(f"Nothing is certified, because {words.value(result.obstacle)}.")
+    found += result.baseline.notes if result.baseline else ()
     found += evidence.left_out(result.data) if result.data else []
     return found + list(filter(None, map(groups.small_groups, result.groupings[-1:])))

@@ -41,6 +41,11 @@ class Budget:
         return 0.0 if self.cancelled else max(0.0, self._seconds - self.elapsed)
 
     @property
+    def timed(self) -> bool:
+        """False if only counts end the work, whose result then depends on the seed alone."""
+        return self._seconds < math.inf
+
+    @property
     def spent(self) -> bool:
         return self.remaining <= 0
 
@@ -54,13 +59,11 @@ class Budget:
 
     def portion(self, share: float = 1.0, *, at_most: float = math.inf) -> "Budget":
         """Return a budget for one stage: a share of the time that is left, capped in seconds."""
-        part = Budget(min(self.remaining * share, at_most))
-        part._clock, part._start = self._clock, self._clock.now()
-        return part
+        return self.limited(min(self.remaining * share, at_most))
 
-    def unlimited(self) -> "Budget":
-        """Return a budget that only cancellation ends."""
-        part = Budget()
+    def limited(self, seconds: float = math.inf) -> "Budget":
+        """Return a budget of its own length, which shares only pauses and cancellation."""
+        part = Budget(seconds)
         part._clock, part._start = self._clock, self._clock.now()
         return part
 

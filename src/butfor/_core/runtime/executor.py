@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from threadpoolctl import threadpool_limits
 
 from butfor._core.errors import InputError
+from butfor._core.runtime.cluster import connect
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,19 @@ def available_cores() -> int:
 
 
 @contextmanager
-def open_workers(count: int | None = None) -> Iterator[Workers]:
-    """Start workers, one for each core by default.
+def open_workers(count: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
+    """Start workers, one for each core by default, or join those of a Dask scheduler.
 
-    They are threads: the hot loops (Numba, BLAS) release the GIL, and threads start at once and
-    share one copy of the model. BLAS is held to one thread, so that `count` is the cores in use.
+    Local ones are threads: the hot loops (Numba, BLAS) release the GIL, and threads start at once
+    and share one copy of the model. BLAS is held to one thread, so `count` is the cores in use.
     """
     if count is not None and count < 1:
         raise InputError(f"workers must be at least 1, not {count}.")
+    if scheduler is not None:
+        with connect(scheduler) as (cluster, threads):
+            # Twice as many jobs as threads, so that a worker does not wait on the network.
+            yield Workers(cluster, count or 2 * threads)
+        return
     count = count or available_cores()
     with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(count) as executor:
         yield Workers(executor, count)

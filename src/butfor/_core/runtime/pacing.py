@@ -18,6 +18,7 @@ def paced(total: int, largest: int, budget: Budget) -> Iterator[slice]:
     """Yield slices that cover `total` items, until the budget is spent.
 
     They grow up to `largest`, unless at the speed so far one would use much of the time left.
+    Without a time limit they do not depend on the clock, and so neither does the result.
     """
     begun, start, size = budget.elapsed, 0, min(_FIRST_BATCH, largest)
     while start < total and not budget.spent:
@@ -26,7 +27,7 @@ def paced(total: int, largest: int, budget: Budget) -> Iterator[slice]:
         start = stop
         speed = start / max(budget.elapsed - begun, 1e-9)
         affordable = speed * min(budget.remaining / 4, _LONGEST_BATCH_SECONDS)
-        size = max(1, int(min(4 * size, largest, affordable)))
+        size = max(1, int(min(4 * size, largest, affordable if budget.timed else largest)))
 
 
 def in_order(

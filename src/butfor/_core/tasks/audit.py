@@ -1,23 +1,27 @@
 """The audit: does the model decide otherwise but for a protected feature, for whom, how often?"""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
-from butfor._core.errors import abridge
+from butfor._core.errors import InputError, abridge
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import Pair
-from butfor._core.runtime.budget import Budget, interruptible
-from butfor._core.runtime.executor import Workers, open_workers
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.files import StrPath
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.search import descent
 from butfor._core.search.estimate import Estimate
 from butfor._core.space.schema import Schema, Value
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
+from butfor._core.tasks import comparison
+from butfor._core.tasks.comparison import Comparison
+from butfor._core.tasks.effort import Effort, open_effort
 from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness, replay
 from butfor._core.tasks.gap import Gap, study_gap
 from butfor._core.tasks.gates import Gate, Limits
@@ -25,8 +29,10 @@ from butfor._core.tasks.groups import Grouping
 from butfor._core.tasks.linked import Linked, study_links
 from butfor._core.tasks.noise import confirm
 from butfor._core.tasks.people import WITNESSES_SHOWN, People, check_people
+from butfor._core.tasks.provenance import record
 from butfor._core.tasks.rates import Moment, Proof, certify_rate, combine, sample_rate
 from butfor._core.tasks.result import Result
+from butfor._core.tasks.stored import read_report
 from butfor._core.tasks.subject import load
 from butfor._core.tasks.vetting import Vetted, vet
 
@@ -47,6 +53,7 @@ class AuditResult(Result):
     groupings: tuple[Grouping, ...] = ()
     gap: Gap | None = None
     linked: Linked | None = None
+    baseline: Comparison | None = None
     gates: tuple[Gate, ...] = ()
     proof: Proof | None = None
     obstacle: str | None = None  # why nothing is certified
@@ -79,9 +86,15 @@ def audit(
     max_flipped: float | None = None,
     max_rate: float | None = None,
     min_ratio: float | None = None,
+    baseline: "StrPath | AuditResult | None" = None,
+    max_worse: float | None = None,
     seconds: float | None = None,
+    boxes: int | None = None,
     seed: int = 0,
     workers: int | None = None,
+    scheduler: str | None = None,
+    checkpoint: StrPath | None = None,
+    resume: bool = False,
     trust: bool = False,
     progress: OnProgress = silent,
 ) -> AuditResult:
@@ -90,8 +103,13 @@ def audit(
     `model` is a path, a URL, "file.py:name", a fitted estimator or a function of a DataFrame.
     Give `data` (a path or a DataFrame), a `schema`, or both. The work ends after `seconds`, or at
     Ctrl-C, with what is known by then. The default is 10, after one pass over a table that is
-    large enough to be streamed. Bad input raises `InputError`.
+    large enough to be streamed. With `boxes` and no `seconds`, only counts limit the work, and
+    the result depends on the seed alone. Bad input raises `InputError`.
     """
+    provenance = record(locals())
+    earlier = None if baseline is None else read_report(baseline, AuditResult)
+    if earlier is None and max_worse is not None:
+        raise InputError("--max-worse needs an earlier report to compare with. Give --baseline.")
     progress(Progress("Reading the model and the table"))
     subject = load(
         model,
@@ -107,34 +125,57 @@ def audit(
         trust=trust,
         stream=True,
     )
-    limits = Limits(max_flipped, max_rate, min_ratio)
+    limits = Limits(max_flipped, max_rate, min_ratio, max_worse)
     limits.check(subject)
-    budget = Budget(_SECONDS if seconds is None else seconds)
-    with interruptible(budget), open_workers(workers) as pool:
-        vetted, people = vet(subject, budget, seed, progress), None
-        if vetted.stream and seconds is None and not getattr(vetted.model, "remote", False):
-            with budget.paused():
-                people = check_people(vetted, budget.unlimited(), pool, progress)
-        elif vetted.data is not None:
-            people = check_people(vetted, budget.portion(0.9), pool, progress)
+    if earlier is not None:
+        comparison.check_comparable(earlier, subject.variants.names, where)
+    with open_effort(
+        provenance,
+        seconds=_SECONDS if seconds is None and boxes is None else seconds,
+        boxes=boxes,
+        workers=workers,
+        scheduler=scheduler,
+        checkpoint=checkpoint,
+        resume=resume,
+    ) as effort:
+        vetted = vet(subject, effort.budget, seed, progress)
+        people = _people(vetted, effort, progress, patient=seconds is None)
         if people and people.sample is not None:
             vetted = replace(vetted, data=people.sample or None, stream=None)
-        return _conclude(vetted, people, limits, budget, pool, seed, progress)
+        result = _conclude(vetted, people, limits, effort, seed, progress)
+    result = result.model_copy(update={"provenance": provenance})
+    return result if earlier is None else _beside(earlier, result, max_worse)
+
+
+def _people(subject: Vetted, effort: Effort, progress: OnProgress, patient: bool) -> People | None:
+    if subject.data is None:
+        return None
+    untimed = patient and subject.stream and not getattr(subject.model, "remote", False)
+    with effort.budget.paused() if untimed else nullcontext():
+        budget = effort.budget.limited() if untimed else effort.budget.portion(0.9)
+        return check_people(subject, budget, effort.workers, progress, None, effort.checkpoint)
+
+
+def _beside(earlier: AuditResult, result: AuditResult, max_worse: float | None) -> AuditResult:
+    compared = comparison.compare(earlier, result)
+    gates = [] if max_worse is None else [comparison.gate(compared, result.verdict, max_worse)]
+    return result.model_copy(update={"baseline": compared, "gates": (*result.gates, *gates)})
 
 
 def _conclude(
     subject: Vetted,
     people: People | None,
     limits: Limits,
-    budget: Budget,
-    pool: Workers,
+    effort: Effort,
     seed: int,
     progress: OnProgress,
 ) -> AuditResult:
     """Spend the rest of the budget: on witnesses, on the groups, and last on the proof."""
     model, opened_up = subject.model, isinstance(subject.model, GraphModel)
+    budget, pool = effort.budget, effort.workers
     found: list[tuple[Pair, int | None]] = [*people.witnesses()] if people else []
-    for_sampling = budget.portion(0.2, at_most=2.0) if opened_up else budget.portion(0.4)
+    brief = opened_up and budget.timed
+    for_sampling = budget.portion(0.2, at_most=2.0) if brief else budget.portion(0.4)
     estimate = sample_rate(subject, for_sampling, pool, seed, progress)
     made_up = estimate.pairs or (() if found else _search(subject, budget, seed, progress))
     found += [(pair, None) for pair in made_up[: WITNESSES_SHOWN - len(found)]]
@@ -144,7 +185,7 @@ def _conclude(
     linked = None if noisy else study_links(subject, budget.portion(0.5), pool, seed, progress)
     gap = _gap(subject, people, groupings, budget, seed, progress) if people else None
 
-    certified = certify_rate(subject, budget, pool, progress)
+    certified = certify_rate(subject, budget, pool, progress, max_boxes=effort.boxes)
     witnesses = witnesses or replay(model, certified.pairs[:WITNESSES_SHOWN])
     rate = combine(certified, Estimate() if noisy else estimate)
     checked = people.summary(noisy) if people else None
@@ -169,7 +210,7 @@ def _conclude(
         tolerance=model.rule.gap if isinstance(model.rule, Tolerance) else None,
         where=subject.where,
         domain=model.schema,
-        notes=(*subject.notes, *_assumptions(subject, people)),
+        notes=(*subject.notes, *_assumptions(subject, people), *effort.checkpoint.notes),
         seconds=round(budget.elapsed, 3),
         interrupted=budget.cancelled,
     )

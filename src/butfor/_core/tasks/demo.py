@@ -39,7 +39,12 @@ def demo(
     if out is None:
         note = "The applicants are generated. --out FOLDER keeps the files, and --html the report."
         return result.model_copy(
-            update={"model": lending.MODEL, "table": lending.TABLE, "notes": (note,)}
+            update={
+                "model": lending.MODEL,
+                "table": lending.TABLE,
+                "notes": (note,),
+                "provenance": None,
+            }
         )
     return result
 

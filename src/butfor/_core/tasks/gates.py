@@ -35,6 +35,7 @@ class Limits:
     max_flipped: float | None = None
     max_rate: float | None = None
     min_ratio: float | None = None
+    max_worse: float | None = None  # than a baseline
 
     def check(self, subject: Subject) -> None:
         """Refuse, before any work is done, a gate that this question cannot have."""
@@ -42,7 +43,11 @@ class Limits:
             flag, limit = "--" + field.name.replace("_", "-"), getattr(self, field.name)
             if limit is not None and not 0 <= limit <= 1:
                 raise InputError(f"{flag} must be from 0 to 1 (5% is 0.05), not {limit:g}.")
-            if limit is not None and field.name != "max_rate" and subject.data is None:
+            if (
+                limit is not None
+                and field.name in ("max_flipped", "min_ratio")
+                and subject.data is None
+            ):
                 raise InputError(f"{flag} is about the rows of a table. Give one with --data.")
         model = subject.model
         if self.min_ratio is not None and isinstance(model.rule, Tolerance):
@@ -58,9 +63,9 @@ class Limits:
     ) -> tuple[Gate, ...]:
         gates = []
         if self.max_flipped is not None and data is not None:
-            gates.append(_at_most("max-flipped", self.max_flipped, *_share_flipped(data)))
+            gates.append(at_most("max-flipped", self.max_flipped, *share_flipped(data)))
         if self.max_rate is not None:
-            gates.append(_at_most("max-rate", self.max_rate, rate.lower, rate.upper))
+            gates.append(at_most("max-rate", self.max_rate, rate.lower, rate.upper))
         if self.min_ratio is not None and data is not None:
             ratios = [each.ratio for each in groupings if each.ratio is not None]
             known = ratios and not data.unchecked and not data.unread
@@ -72,14 +77,14 @@ class Limits:
         return tuple(gates)
 
 
-def _share_flipped(data: DataCheck) -> tuple[float, float]:
+def share_flipped(data: DataCheck) -> tuple[float, float]:
     if data.flipped is None or data.unread:
         return 0.0, 1.0
     total = data.rows + data.unchecked
     return data.flipped / total, (data.flipped + data.unchecked) / total
 
 
-def _at_most(name: str, limit: float, lower: float, upper: float) -> Gate:
+def at_most(name: str, limit: float, lower: float, upper: float) -> Gate:
     outcome = _outcome(passed=upper <= limit, failed=lower > limit)
     return Gate(name=name, limit=limit, lower=lower, upper=upper, outcome=outcome)
 

@@ -1,6 +1,7 @@
 """The question put to the table's real people: who flips, and how each group fares."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from itertools import chain, islice, zip_longest
 
@@ -8,14 +9,16 @@ import numpy as np
 
 from butfor._core.errors import InputError
 from butfor._core.graph.decision import Tolerance
+from butfor._core.graph.model import Model
 from butfor._core.graph.witness import Pair, decide_variants, flipped, simplest_pair
 from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.checkpoint import INTERVAL_SECONDS, Checkpoint
 from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.search.data_check import RowCheck, check_rows
 from butfor._core.space.dataset import Dataset, Reservoir, Skipped
 from butfor._core.space.groups import Partition
-from butfor._core.space.schema import Floats
+from butfor._core.space.schema import Floats, Rows
 from butfor._core.space.variants import Variants
 from butfor._core.tasks.evidence import DataCheck, SkippedRows
 from butfor._core.tasks.groups import Grouping, Tally
@@ -104,12 +107,37 @@ class People:
         return filter(None, chain.from_iterable(zip_longest(*ranked)))
 
 
+def _resumably(
+    check: Callable[[Rows, Budget], RowCheck],
+    model: Model,
+    rows: Rows,
+    budget: Budget,
+    checkpoint: Checkpoint,
+    stage: str,
+) -> RowCheck:
+    """Check the rows that the checkpoint lacks, a stretch at a time, and keep each stretch."""
+    own, other = np.empty(0), np.empty(0)
+    if saved := checkpoint.load(stage, checkpoint.question):
+        own, other = saved["own"], saved["other"]
+        # Outcomes count classes in the order that a function first gave them.
+        model.classes = max(model.classes, tuple(json.loads(str(saved["classes"]))), key=len)
+    while len(own) < len(rows) and not budget.spent:
+        stretch = min(INTERVAL_SECONDS, budget.remaining) if checkpoint.folder else budget.remaining
+        more = check(rows[len(own) :], budget.limited(stretch))
+        own, other = np.append(own, more.own), np.append(other, more.other)
+        if checkpoint.is_long or checkpoint.wants_last(budget):
+            arrays = {"own": own, "other": other, "classes": np.array(json.dumps(model.classes))}
+            checkpoint.save(stage, checkpoint.question, arrays)
+    return RowCheck(own, other)
+
+
 def check_people(
     subject: Vetted,
     budget: Budget,
     workers: Workers,
     progress: OnProgress = silent,
     variants: Variants | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> People:
     """Check every row of the subject's table, for its own variants unless others are given."""
     assert subject.data is not None
@@ -126,9 +154,12 @@ def check_people(
         total = None if subject.stream else update.total
         progress(Progress(update.stage, people.rows + (update.done or 0), total))
 
-    for part in parts:
-        check = check_rows(model, to_try, part.rows, budget, workers, report, subject.favorable)
-        people.add(part, check)
+    def check(rows: Rows, within: Budget) -> RowCheck:
+        return check_rows(model, to_try, rows, within, workers, report, subject.favorable)
+
+    kept = checkpoint if checkpoint and checkpoint.question else Checkpoint()
+    for number, part in enumerate(parts):
+        people.add(part, _resumably(check, model, part.rows, budget, kept, f"rows-{number}"))
         if subject.stream:
             reservoir.add(part)
         if budget.spent:

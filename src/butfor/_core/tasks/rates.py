@@ -1,7 +1,7 @@
 """The rate over the domain: certified where that is possible, and estimated beside it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.model import GraphModel
@@ -17,7 +17,7 @@ from butfor._core.tasks.vetting import Vetted
 
 Proof = Literal["structure", "bounds"]
 
-_SAMPLES = 4_000_000
+_CALLS = 8_000_000
 _CALLS_TO_A_SERVICE = 4_000  # for the estimate, since each may be paid for
 
 
@@ -53,14 +53,19 @@ def sample_rate(
         return Estimate()
     progress(Progress("Sampling the domain"))
     remote = getattr(subject.model, "remote", False)
-    most = max(1, _CALLS_TO_A_SERVICE // len(variants)) if remote else _SAMPLES
+    calls = _CALLS_TO_A_SERVICE if remote else _CALLS if budget.timed else _CALLS // 4
+    most = max(1, calls // len(variants))
     return estimate_rate(subject.model, variants, budget, seed=seed, most=most, workers=workers)
 
 
 def certify_rate(
-    subject: Vetted, budget: Budget, workers: Workers, progress: OnProgress = silent
+    subject: Vetted,
+    budget: Budget,
+    workers: Workers,
+    progress: OnProgress = silent,
+    **options: Any,
 ) -> Certified:
-    """Bound the uniform rate, or say what stands in the way."""
+    """Bound the uniform rate, or say what stands in the way. `options` go to `bound_rate`."""
     if subject.ignores(subject.variants):
         return Certified(upper=0.0, proof="structure")
     if not isinstance(subject.model, GraphModel):
@@ -78,7 +83,9 @@ def certify_rate(
         progress(update)
 
     try:
-        bounds = bound_rate(subject.model, subject.variants, budget, workers, progress=record)
+        bounds = bound_rate(
+            subject.model, subject.variants, budget, workers, progress=record, **options
+        )
     except UnsupportedError as error:
         return Certified(obstacle=str(error).rstrip("."))
     proof: Proof | None = "bounds" if bounds.fair else None

@@ -1,5 +1,6 @@
 """`butfor audit`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
@@ -24,6 +25,12 @@ MaxRate = Annotated[
 MinRatio = Annotated[
     float | None, Option(metavar="R", help="Fail if the ratio of approval rates is below this.")
 ]
+Baseline = Annotated[
+    Path | None, Option(metavar="OLD.json", help="Show what changed since this earlier audit.")
+]
+MaxWorse = Annotated[
+    float | None, Option(metavar="SHARE", help="Fail if a figure got worse by more than this.")
+]
 
 
 def audit(
@@ -40,9 +47,15 @@ def audit(
     max_flipped: MaxFlipped = None,
     max_rate: MaxRate = None,
     min_ratio: MinRatio = None,
+    baseline: Baseline = None,
+    max_worse: MaxWorse = None,
     seconds: Seconds = None,
+    boxes: options.Boxes = None,
     seed: options.Seed = 0,
     workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    checkpoint: options.Checkpoint = None,
+    resume: options.Resume = False,
     trust: options.Trust = False,
     json: options.Json = None,
     html: options.Html = None,
@@ -70,9 +83,15 @@ def audit(
             max_flipped=max_flipped,
             max_rate=max_rate,
             min_ratio=min_ratio,
+            baseline=baseline,
+            max_worse=max_worse,
             seconds=seconds,
+            boxes=boxes,
             seed=seed,
             workers=workers,
+            scheduler=scheduler,
+            checkpoint=checkpoint,
+            resume=resume,
             trust=trust,
             progress=progress,
         )
