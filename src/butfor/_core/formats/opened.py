@@ -25,4 +25,5 @@ class Opened:
     classes: tuple[Value, ...] = ()  # if it names them
     takes_missing: frozenset[str] | bool = False  # in which columns: all, none or these
     numeric: frozenset[str] = frozenset()  # the columns in which it cannot take text
+    takes_unknown: frozenset[str] = frozenset()  # those with `categories` that may hold others
     ignored: frozenset[str] = frozenset()  # those of `columns` that it drops unseen

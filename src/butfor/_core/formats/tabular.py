@@ -128,5 +128,6 @@ def describe(
         numeric=frozenset(
             own.name for own in columns if own.numeric and not (own.known or inputs.unplaced)
         ),
+        takes_unknown=frozenset(own.name for own in columns if own.known and own.takes_unknown),
         ignored=frozenset(own.name for own in columns if not own.read),
     )

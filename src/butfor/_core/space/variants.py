@@ -1,7 +1,7 @@
 """Who an individual would be, but for the protected features. Every engine asks this object."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -103,12 +103,14 @@ class Variants:
 
 def protected_names(protected: str | Sequence[str], known: Sequence[str] = ()) -> list[str]:
     """Read "race,sex" or a list of names. A name that is `known` may itself hold a comma."""
+    if not isinstance(protected, Iterable):  # a DataFrame with no header numbers its columns
+        protected = str(protected)
     if isinstance(protected, str):
         parts = [protected] if protected in known else protected.split(",")
         protected = [part if part in known else part.strip() for part in parts if part.strip()]
-    if not protected:
+    if not (names := list(dict.fromkeys(map(str, protected)))):
         raise InputError("Name at least one protected feature.")
-    return list(dict.fromkeys(protected))
+    return names
 
 
 def _in_full(feature: Feature) -> bool:

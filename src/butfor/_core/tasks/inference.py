@@ -7,12 +7,13 @@ from butfor._core.errors import InputError, abridge
 from butfor._core.formats.opened import Opened
 from butfor._core.runtime.files import validate
 from butfor._core.space.infer import Hints, distinct_values, infer_features
-from butfor._core.space.schema import Decision, Feature, Schema
+from butfor._core.space.schema import Decision, Feature, Schema, Value
 from butfor._core.space.tables import Table
-from butfor._core.space.tables.spelling import Matcher, name_key
+from butfor._core.space.tables.spelling import NO_NUMBER, NO_TEXT, Matcher, is_gap, name_key
 from butfor._core.tasks.dummies import Parent, find_parents
 
 _LABEL_NAMES = ("label", "target", "y", "outcome")
+_RARE_SHARE = 0.1
 
 
 def infer_schema(
@@ -29,9 +30,8 @@ def infer_schema(
             )
         table = table.named(named)
     asked = [table.find(name) or name for name in protected]
-    if parents := find_parents(
-        table, [name for name in named if name not in opened.ignored], asked
-    ):
+    used = [name for name in named if name not in opened.ignored]
+    if parents := find_parents(table, used, asked):
         opened = _through_parents(opened, parents)
         notes.append(f"The model reads {abridge(p.name for p in parents)} as dummy columns.")
     if label is not None:
@@ -49,7 +49,7 @@ def infer_schema(
         read = {name: str(place) for place, name in enumerate(names)}
     # Protected names as the model spells them, which is how the features are named.
     asked = [next((own for own in read if table.find(own) == name), name) for name in asked]
-    features = infer_features(table, list(read), _hints(opened, read, asked))
+    features = infer_features(table, list(read), _hints(table, opened, read, asked))
     numeric = {name for name, own in read.items() if opened.bare or own in opened.numeric}
     _refuse_text(table, opened, [feature for feature in features if feature.name in numeric])
     features += _table_only(table, features, [name for name in asked if name != label])
@@ -82,15 +82,38 @@ def _spelled(table: Table, name: str) -> str:
     return found if found and found.replace(" ", "_") == name else name
 
 
-def _hints(opened: Opened, read: Mapping[str, str], protected: Sequence[str]) -> Hints:
+def _hints(
+    table: Table, opened: Opened, read: Mapping[str, str], protected: Sequence[str]
+) -> Hints:
     """`read` gives, for each column of the table, the model's own name for it."""
     gaps = opened.takes_missing
+    known = {name: opened.categories[own] for name, own in read.items() if own in opened.categories}
+    for name in known.keys() - set(protected):
+        if read[name] in opened.takes_unknown:
+            known[name] += _rare_newcomers(table, name, known[name])
     return Hints(
         protected,
-        {name: opened.categories[own] for name, own in read.items() if own in opened.categories},
+        known,
         gaps if isinstance(gaps, bool) else {name for name, own in read.items() if own in gaps},
         opened.bare,
     )
+
+
+def _rare_newcomers(table: Table, name: str, known: tuple[Value, ...]) -> tuple[Value, ...]:
+    """Return the values that training did not meet.
+
+    If many rows hold one, it is more likely a known value in another spelling. Those rows are then
+    left out, and the report says so.
+    """
+    matcher, cells = Matcher(known), table[name]
+    tokens = NO_TEXT if table.typed else NO_NUMBER
+
+    def is_new(value: object) -> bool:
+        return matcher.index(value) is None and not is_gap(value, tokens)
+
+    if cells.counts[[*map(is_new, cells.distinct.tolist())]].sum() > _RARE_SHARE * len(table):
+        return ()
+    return tuple(filter(is_new, distinct_values(table, name)))
 
 
 def _guess_label(table: Table, opened: Opened, protected: Sequence[str]) -> str | None:
