@@ -42,6 +42,12 @@ def open_model(source: object, *, trust: bool = False) -> Opened:
     return _open_file(Path(text), trust)
 
 
+def imported(source: object) -> object:
+    """Return the object that "file.py:name" names, and any other source as it is."""
+    match = isinstance(source, str) and _PYTHON_OBJECT.fullmatch(source)
+    return import_object(Path(match[1]), match[2]) if match else source
+
+
 def reaches_out(text: str) -> bool:
     """Tell whether opening this model runs code or calls a service, which `trust` does not govern.
 
