@@ -1,0 +1,177 @@
+"""Numbers the values of each feature, so that a box is one range of *positions* for each.
+
+A position is a code, a narrow cell of a real feature, or missing, which comes last. Positions
+fall into *pieces*, within which they have equal mass and evenly spaced codes. Each piece lies on
+a *line*: a stretch on which every column of the feature is an affine function of the code.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import numpy.typing as npt
+
+from butfor._core.errors import UnsupportedError
+from butfor._core.graph.columnwise import Arithmetic, Bin, Cast, Impute
+from butfor._core.graph.encoding import Encoding, stretches
+from butfor._core.space.boxes import after
+from butfor._core.space.measure import Marginal
+from butfor._core.space.schema import Feature, Floats, Indices, Mask
+
+Integers = npt.NDArray[np.int64]
+
+_REAL_CELLS = 2**30
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Columns as base + slope * code, and the size that bounds their rounding in the same form."""
+
+    base: Floats  # (lines, columns)
+    slope: Floats
+    base_size: Floats
+    slope_size: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    feature: Feature
+    lines: Lines
+    # For each piece:
+    code: Floats  # where it starts; NaN for missing
+    end: Floats  # the code after its last
+    count: Integers
+    mass: Floats
+    line: Indices
+
+    @classmethod
+    def of(
+        cls, marginal: Marginal, columns: list[Encoding], cuts: Floats, precision: float
+    ) -> "Axis":
+        """Lay out a feature. A piece starts at each of `cuts`, and for a category a line too."""
+        feature = marginal.feature
+        beyond = after(feature, np.array([feature.high]))
+        starts = _line_starts(feature, columns)
+        starts = np.union1d(starts, cuts) if feature.values else starts
+        code = np.unique(np.concatenate([starts, cuts, marginal.starts]))
+        end = np.append(code[1:], beyond)
+        cell = 1.0
+        if not feature.discrete:
+            cell = max((beyond[0] - feature.low) / _REAL_CELLS, 4 * np.spacing(np.abs(beyond[0])))
+            cell = max(cell, 4 * np.spacing(abs(feature.low)))
+        count = np.maximum((end - code) // cell, 1).astype(np.int64)
+        mass = marginal.weight(code, _before(feature, end))
+        line = np.searchsorted(starts, code, side="right") - 1
+        ends = np.array([starts, _before(feature, np.append(starts[1:], beyond))])
+        if feature.missing:
+            ends = np.hstack([ends, np.full((2, 1), np.nan)])
+            code, end = np.append(code, np.nan), np.append(end, np.nan)
+            count, mass = np.append(count, 1), np.append(mass, marginal.missing)
+            line = np.append(line, len(starts))
+        parts = np.array([_affine(feature, column, ends) for column in columns])
+        lines = Lines(*parts.reshape(len(columns), 4, ends.shape[1]).transpose(1, 2, 0))
+        if not feature.discrete:
+            # A cell, at most twice `cell` wide, is bounded as its first code. The rest of it is
+            # covered as if it were rounding.
+            spread = lines.base_size + np.abs(lines.slope) * 2 * cell / precision
+            lines = replace(lines, base_size=spread)
+        return cls(feature, lines, code, end, count, mass, line)
+
+    @property
+    def first(self) -> Integers:
+        """The first position of each piece."""
+        return np.cumsum(self.count) - self.count
+
+    @property
+    def spacing(self) -> Floats:
+        return np.nan_to_num((self.end - self.code) / self.count)
+
+    def arranged(self, effects: Floats) -> "Axis":
+        """Reorder a category so that each half, and so on, holds values of like `effects`."""
+        order = _similar_first(effects[self.line], np.arange(len(self.line) - self.feature.missing))
+        order = np.append(order, np.arange(len(order), len(self.line)))
+        pieces = (self.code, self.end, self.count, self.mass, self.line)
+        return Axis(self.feature, self.lines, *(each[order] for each in pieces))
+
+    def position(self, codes: Floats) -> Integers:
+        """Return the position of each code, on an axis that is in its natural order."""
+        piece = np.searchsorted(self.code, codes, side="right") - 1
+        with np.errstate(invalid="ignore", divide="ignore"):
+            within = np.nan_to_num((codes - self.code[piece]) / self.spacing[piece])
+        within = np.where(after(self.feature, codes) == self.end[piece], np.inf, within)
+        within = np.minimum(within, self.count[piece] - 1).astype(np.int64)
+        return self.first[piece] + within
+
+    def codes(self, low: Integers, high: Integers) -> tuple[Floats, Floats, Mask]:
+        """Return the least and greatest code of each range of a number, and if it has missing."""
+        known = int(self.count.sum()) - self.feature.missing
+        least = self._start(np.minimum(low, known - 1), 0)
+        most = _before(self.feature, self._start(np.minimum(high, known - 1), 1))
+        return np.where(low < known, least, after(self.feature, most)), most, high >= known
+
+    def members(self, low: Integers, high: Integers) -> Mask:
+        """Return which values of a category each range holds."""
+        values = np.arange(len(self.feature.values))
+        places = np.argsort(self._start(values, 0))
+        return (low[:, None] <= places) & (places <= high[:, None])
+
+    def _start(self, positions: Integers, later: int) -> Floats:
+        piece = np.searchsorted(self.first, positions, side="right") - 1
+        within = positions - self.first[piece] + later
+        inside = self.code[piece] + within * self.spacing[piece]
+        return np.where(within == self.count[piece], self.end[piece], inside)
+
+
+def _before(feature: Feature, codes: Floats) -> Floats:
+    return -after(feature, -codes)
+
+
+def _line_starts(feature: Feature, columns: list[Encoding]) -> Floats:
+    edges: dict[Encoding, Floats] = {}
+    for column in columns:
+        edges[column] = np.empty(0)
+        for place, step in enumerate(column.monotone_part.steps):
+            before = Encoding(column.feature, column.steps[:place])
+            if isinstance(step, Bin):
+                edges[before] = np.nextafter(step.edges.astype(np.float64), -np.inf)
+            elif isinstance(step, Arithmetic) and step.kind in ("minimum", "maximum"):
+                edges[before] = step.constants.astype(np.float64).ravel()
+    if feature.values and all(column.monotone for column in columns):
+        # A category whose code is read as a number, as by a bare network, is like an integer.
+        feature = Feature(name=feature.name, type="integer", min=0, max=int(feature.high))
+    return stretches(feature, edges)
+
+
+def _affine(feature: Feature, column: Encoding, ends: Floats) -> Floats:
+    """Follow a column's steps on each line. Return (4, lines), in the order of Lines."""
+    at_low, at_high = column.trace(ends[0]), column.trace(ends[1])
+    form = np.repeat([[0.0], [1.0], [0.0], [1.0]], ends.shape[1], axis=1)
+    constant = np.zeros(ends.shape[1], bool)
+    for step, low, high in zip((None, *column.steps), at_low, at_high, strict=True):
+        # Each step is monotone along a line, so what is equal at both ends is constant.
+        constant |= (low == high) | np.isnan(ends[0])
+        fractional = low.dtype.kind == "f"
+        match step:
+            case None | Impute() | Arithmetic("minimum" | "maximum") if fractional:
+                pass
+            case Cast() if fractional:
+                form[2] += np.finfo(low.dtype).tiny / np.finfo(low.dtype).eps * 2
+            case Arithmetic("add" | "subtract" as kind, constants) if fractional:
+                form[0] += float(constants[0]) * (1 if kind == "add" else -1)
+                form[2] += abs(float(constants[0]))
+            case Arithmetic("multiply" | "divide" as kind, constants) if fractional:
+                factor = np.float64(constants[0]) ** (1 if kind == "multiply" else -1)
+                form *= np.array([factor, factor, abs(factor), abs(factor)])[:, None]
+                form[2] += np.finfo(low.dtype).tiny / np.finfo(low.dtype).eps * 2
+            case _ if not constant.all():
+                raise UnsupportedError(f"the certifier cannot follow how {feature.name!r} is coded")
+    value = at_low[-1].astype(np.float64)
+    return np.where(constant, [value, 0 * value, np.abs(value), 0 * value], form)
+
+
+def _similar_first(effects: Floats, chosen: Indices) -> Indices:
+    if len(chosen) <= 2:
+        return chosen
+    centered = effects[chosen] - effects[chosen].mean(axis=0)
+    along = np.linalg.svd(centered, full_matrices=False)[0][:, 0]
+    halves = np.array_split(chosen[np.argsort(along, kind="stable")], 2)
+    return np.concatenate([_similar_first(effects, half) for half in halves])
