@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from butfor._core.tasks.audit import AuditResult, audit
     from butfor._core.tasks.demo import demo
     from butfor._core.tasks.schema import schema
+    from butfor._core.tasks.verify import VerifyResult, verify
 
 __version__ = "0.1.0"
 
@@ -19,9 +20,11 @@ __all__ = [
     "InputError",
     "ReplayError",
     "Service",
+    "VerifyResult",
     "audit",
     "demo",
     "schema",
+    "verify",
 ]
 
 # Tasks load on first use, so that `butfor --help` does not wait for pandas and Numba.
@@ -35,6 +38,7 @@ _HOMES = {
     "tasks.ask": ("ask", "AskResult", "Question"),
     "tasks.locate": ("locate", "LocateResult"),
     "tasks.repair": ("repair", "RepairResult"),
+    "tasks.verify": ("verify", "VerifyResult"),
 }
 
 

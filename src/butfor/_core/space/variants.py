@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -58,6 +58,11 @@ class Variants:
             constraints.append(Condition.of(schema, where, "where"))
         complete = all(map(_in_full, features))
         return cls(schema, indices, combinations, complete, links, tuple(constraints))
+
+    def with_links(self, more: Sequence[Link]) -> "Variants":
+        """Return the variants under further links than the schema declares."""
+        schema = self.schema.model_copy(update={"links": (*self.schema.links, *more)})
+        return replace(self, links=Variants.of(schema, self.names).links)
 
     def __len__(self) -> int:
         return len(self.combinations)

@@ -1,13 +1,10 @@
 """The same question again, with the links that the table shows and the schema does not declare."""
 
-from dataclasses import replace
-
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.progress import OnProgress
 from butfor._core.space.links import find_links
 from butfor._core.space.schema import Link
-from butfor._core.space.variants import Variants
 from butfor._core.tasks.evidence import DataCheck, Rate, Witness, replay
 from butfor._core.tasks.groups import Grouping
 from butfor._core.tasks.people import check_people
@@ -36,8 +33,7 @@ def study_links(
     schema, plain = subject.model.schema, subject.variants
     if not (links := find_links(schema, subject.data.rows, plain.protected)):
         return None
-    with_links = schema.model_copy(update={"links": (*schema.links, *links)})
-    variants = replace(plain, links=Variants.of(with_links, plain.names).links)
+    variants = plain.with_links(links)
     people = check_people(subject, budget, workers, progress, variants)
     found = people.witnesses(_WITNESSES)
     witnesses = replay(subject.model, [pair for pair, _ in found], [row for _, row in found])

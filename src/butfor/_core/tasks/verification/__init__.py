@@ -1,0 +1,1 @@
+"""The checks of `verify`, one module for each kind of claim that a report makes."""

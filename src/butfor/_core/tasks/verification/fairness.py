@@ -1,0 +1,101 @@
+"""Checks the report of an audit, a proof or a search."""
+
+from collections.abc import Iterator
+
+from butfor._core.space.schema import Schema, Value
+from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness, replay
+from butfor._core.tasks.groups import Grouping
+from butfor._core.tasks.linked import Linked
+from butfor._core.tasks.rates import certify_rate
+from butfor._core.tasks.result import Frozen
+from butfor._core.tasks.subject import load
+from butfor._core.tasks.verification import figures
+from butfor._core.tasks.verification.check import Check, judged, unchecked
+from butfor._core.tasks.verification.request import Request
+from butfor._core.tasks.verification.witnesses import as_variants, check_witnesses
+from butfor._core.tasks.vetting import Vetted, vet
+
+
+class _Claims(Frozen):
+    """The fields of those reports that can be checked."""
+
+    verdict: Verdict
+    protected: tuple[str, ...]
+    domain: Schema
+    witnesses: tuple[Witness, ...]
+    rate: Rate
+    data: DataCheck | None = None
+    groupings: tuple[Grouping, ...] | None = None
+    linked: Linked | None = None
+    noisy: bool = False
+
+
+class _Asked(Frozen):
+    label: str | None = None
+    favorable: Value | None = None
+    threshold: float | None = None
+    tolerance: float | None = None
+    bands: dict[str, list[int | float]] | None = None
+    where: str | None = None
+
+
+def check_fairness(request: Request) -> Iterator[Check]:
+    claims, budget, workers = request.read(_Claims), request.budget, request.workers
+    subject = _load(request, claims)
+    model, variants = subject.model, subject.variants
+    if subject.inferred or "schema" in request.inputs.found:
+        same = model.schema.model_dump_json() == claims.domain.model_dump_json()
+        origin = "the table" if subject.inferred else "the schema"
+        yield judged("domain", [] if same else [f"is not that of {origin}"], f"is that of {origin}")
+    if claims.witnesses:
+        yield check_witnesses("witnesses", model, claims.witnesses, as_variants(variants))
+        yield from figures.check_rows_named(subject, claims.witnesses)
+    if (linked := claims.linked) and linked.witnesses:
+        together = as_variants(variants.with_links(linked.links))
+        yield check_witnesses("linked.witnesses", model, linked.witnesses, together)
+    if claims.data is not None:
+        with budget.paused():
+            yield from figures.check_table(
+                subject, claims.data, claims.groupings, budget.limited(), workers, request.progress
+            )
+    if not claims.noisy:
+        sampling = budget.portion(0.3)
+        yield figures.check_against_sample(
+            subject, claims.rate, sampling, workers, request.progress
+        )
+    if (claims.rate.lower, claims.rate.upper) != (0, 1) and claims.verdict != "fair":
+        yield unchecked("rate bounds", "were only tested on a sample; a certificate proves them")
+    yield _check_verdict(request, subject, claims)
+
+
+def _load(request: Request, claims: _Claims) -> Vetted:
+    """Load as the report did. Without its schema file or table, its own domain stands in."""
+    found, recorded = request.inputs.found, request.document["provenance"]["inputs"]
+    inferred = "schema" not in recorded and "data" in found
+    arguments = request.options(_Asked).model_dump() | {
+        "data": found.get("data"),
+        "schema": found.get("schema", None if inferred else claims.domain),
+    }
+    if "data" not in found:
+        arguments["label"] = None
+    model = request.inputs.need("model")
+    subject = load(model, protected=claims.protected, trust=request.trust, stream=True, **arguments)
+    return vet(subject, request.budget, seed=0, progress=request.progress)
+
+
+def _check_verdict(request: Request, subject: Vetted, claims: _Claims) -> Check:
+    if (claims.verdict == "unfair") != bool(claims.witnesses):
+        fault = f"is {claims.verdict}, with {len(claims.witnesses):,} witnesses"
+        return judged("verdict", [fault], "")
+    if claims.verdict != "fair":
+        return judged("verdict", [], f"{claims.verdict} follows from the witnesses listed")
+    again = certify_rate(
+        subject, request.budget, request.workers, request.progress, until_witness=True
+    )
+    if again.lower > 0 or replay(subject.model, again.pairs):
+        return judged("verdict", ["is fair, but there is a witness"], "")
+    if again.obstacle:
+        return judged("verdict", [f"is fair, but nothing is certified: {again.obstacle}"], "")
+    if not again.proof:
+        return unchecked("verdict", "fair was not proved again in time; give more --seconds")
+    return judged("verdict", [], f"fair was proved again, from its {again.proof}")
