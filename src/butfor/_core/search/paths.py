@@ -1,22 +1,185 @@
-"""Ways between two individuals."""
+"""Concolic exploration of a dual network's paths, as in PyFair.
+
+A run on one input records which way each ReLU went. Each branch not taken, behind the branches
+before it, goes into a queue; a solver finds an input for it, and that input is run in turn. At the
+end of each path, the solver is asked for an input on it that makes the copies disagree.
+
+The queued prefixes and the finished paths always cover every pattern of signs. So if the queue
+empties and every last question was unsatisfiable, no witness exists. An input need not follow its
+prefix exactly, after rounding to whole numbers: the prefix is forced, and the cover stays whole.
+"""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from butfor._core.space.schema import Rows, Schema
+from butfor._core.errors import InputError, UnsupportedError
+from butfor._core.graph.dual import Dual
+from butfor._core.graph.model import GraphModel
+from butfor._core.graph.witness import Pair
+from butfor._core.logic.linear.forms import Forms, Inequalities
+from butfor._core.logic.linear.highs import Aim, Solution, Solver, Status
+from butfor._core.logic.linear.program import OWN_ROUNDING, Program
+from butfor._core.logic.linear.question import Question, Questioner
+from butfor._core.logic.linear.units import OnePath
+from butfor._core.runtime.budget import Budget
+from butfor._core.search.tester import Tester
+from butfor._core.space.boxes import Boxes
+from butfor._core.space.clauses import narrowed
+from butfor._core.space.relation import Relation
+from butfor._core.space.schema import Floats, Indices, Mask
+
+MAX_QUEUED_PATHS = 2**18
+_QUERY_SECONDS = 2.0
 
 
-def halfway(schema: Schema, here: Rows, there: Rows, random: np.random.Generator) -> Rows:
-    """Return rows between two others, feature by feature.
+@dataclass(frozen=True, eq=False)
+class _Queued:
+    """The branches of one path that wait to be taken the other way."""
 
-    A number with room between its two values goes to the middle. Of the other features that
-    differ, half come from each side. So only for neighbors is the result one of the two ends.
-    """
-    discrete = np.array([feature.discrete for feature in schema.features])
-    ordered = np.array([not feature.values for feature in schema.features])
-    middle = here / 2 + there / 2
-    middle = np.where(discrete, np.floor(middle), middle)
-    roomy = ordered & (middle != here) & (middle != there) & ~np.isnan(middle)
-    coarse = ~roomy & (here != there) & ~(np.isnan(here) & np.isnan(there))
-    ranks = np.where(coarse, random.random(here.shape), 2).argsort(axis=1).argsort(axis=1)
-    taken = (coarse.sum(axis=1) + random.integers(2, size=len(here))) // 2
-    return np.where(roomy, middle, np.where(ranks < taken[:, None], there, here))
+    taken: Mask
+    branches: Indices
+
+
+class Explorer:
+    """Explores boxes of pair rows, and keeps PyFair's statistics in `counts`."""
+
+    def __init__(self, dual: Dual, budget: Budget, counts: Counter[str]) -> None:
+        self.dual, self._budget, self._counts = dual, budget, counts
+        self._questioner, self._solver = Questioner(dual), Solver()
+        self.exhausted = False  # whether the last exploration left nothing untried or unsettled
+
+    def explore(self, whole: Boxes, start: Floats, *, one: bool = False) -> Iterator[Pair]:
+        """Yield witnesses in a box, beginning with a run on the pair row `start`.
+
+        With `one`, the box is that of one individual. Its few free features are then solved for in
+        whole numbers, and `a` can be on either side of the threshold.
+        """
+        self.exhausted, self._one = True, one
+        if (box := narrowed(whole, self.dual.pairs.constraints)) is None:
+            return
+        self._box, self._queue = box, deque[_Queued]()
+        yield from self._run(start, np.zeros(0, bool))
+        while self._queue and not self._budget.spent:
+            queued = self._queue.popleft()
+            path, question = self._trace(None, queued.taken)
+            taken, others = path.conditions(path.taken), path.conditions(~path.taken)
+            for branch in queued.branches.tolist():
+                conditions = Inequalities.of(Forms.joined([taken[:branch], others[[branch]]]))
+                solution = self._solve(question, [conditions], self._toward(question), whole=one)
+                self.exhausted &= solution.status is not Status.UNKNOWN
+                if solution.values is not None:
+                    forced = np.append(queued.taken[:branch], ~queued.taken[branch])
+                    yield from self._run(question.inputs.row(solution.values), forced)
+                if self._budget.spent:
+                    break
+        self.exhausted &= not self._queue and not self._budget.spent
+
+    def _run(self, row: Floats, forced: Mask) -> Iterator[Pair]:
+        """Test one input, queue the branches beside its path, and settle the path itself."""
+        found = self._test(row)
+        path, question = self._trace(row, forced)
+        branches = np.arange(len(forced), len(path.taken))
+        if not len(forced):
+            first = max(self._counts["queue after the first run"], len(branches))
+            self._counts["queue after the first run"] = first
+        taken = path.conditions(path.taken)
+        refuted = _refuted(question.program, taken, path.conditions(~path.taken))[branches]
+        self._counts["unsat"] += int(refuted.sum())
+        if len(self._queue) >= MAX_QUEUED_PATHS:
+            self.exhausted = False
+        elif not refuted.all():
+            self._queue.append(_Queued(path.taken, branches[~refuted]))
+        if found := found or self._disagreement(question, Inequalities.of(taken)):
+            self.exhausted = False
+            yield found
+
+    def _disagreement(self, question: Question, path: Inequalities) -> Pair | None:
+        for goal in question.goals:
+            if not goal.possible:
+                self._counts["unsat"] += 1
+                continue
+            solution = self._solve(question, [*question.model, path, goal.change], goal.aim)
+            # A solution that does not replay is within rounding of the threshold: no proof is left.
+            self.exhausted &= solution.status is Status.UNSAT
+            if solution.values is not None and (
+                found := self._test(question.inputs.row(solution.values))
+            ):
+                return found
+        return None
+
+    def _trace(self, row: Floats | None, forced: Mask) -> tuple[OnePath, Question]:
+        path = OnePath(forced)
+        return path, self._questioner.question(self._box, path, guess=row, ordered=not self._one)
+
+    def _toward(self, question: Question) -> Aim:
+        """Prefer the inputs that would come nearest to disagreeing, were the path to go on."""
+        if self._one:
+            return Aim(Forms.constant([]), 0, 0)
+        aim = question.goals[self._counts["tests"] % len(question.goals)].aim
+        # Every point has this lead at least, so the preference rules nothing out.
+        return replace(aim, least=min(0.0, -2 * float(question.program.size(aim.forms).max())))
+
+    def _solve(
+        self, question: Question, inequalities: list[Inequalities], aim: Aim, *, whole: bool = True
+    ) -> Solution:
+        seconds = min(self._budget.remaining, _QUERY_SECONDS)
+        given = [*question.domain, *inequalities]
+        solution = self._solver.solve(question.program, given, aim, seconds, whole=whole)
+        self._counts[solution.status.value] += 1
+        return solution
+
+    def _test(self, row: Floats) -> Pair | None:
+        self._counts["tests"] += 1
+        row = self.dual.pairs.snap(row)
+        return self.dual.pair(row) if self.dual.disagrees(row[None])[0] else None
+
+
+def _refuted(program: Program, taken: Forms, others: Forms) -> Mask:
+    """Tell which branches cannot go the other way, by the bounds that those before them imply."""
+    weights, other = taken.padded(len(program)), others.padded(len(program))
+    low, high = program.low, program.high
+    room = np.maximum(weights * low, weights * high).sum(axis=1) + OWN_ROUNDING * program.size(
+        taken
+    )
+    with np.errstate(all="ignore"):
+        reach = room[:, None] / np.abs(weights)
+    reach = np.where(program.whole, np.floor(reach), reach)
+    low = np.fmax.accumulate(np.vstack([low, np.where(weights > 0, high - reach, low)]))[:-1]
+    high = np.vstack([high, np.where(weights < 0, program.low + reach, high)])
+    high = np.fmin.accumulate(high)[:-1]
+    most = np.maximum(other * low, other * high).sum(axis=1)
+    return np.asarray(most < -OWN_ROUNDING * program.size(others))
+
+
+def explorer_for(tester: Tester, strategy: str) -> Explorer:
+    """Return an explorer of the tester's model, or say why the strategy does not apply to it."""
+    model = tester.model
+    try:
+        if not isinstance(model, GraphModel):
+            raise UnsupportedError("it can only be called")
+        dual = Dual.of(model, Relation(tester.variants))
+        Questioner(dual).question(Boxes.domain(dual.pairs.schema), OnePath(np.zeros(0, bool)))
+    except UnsupportedError as error:
+        raise InputError(
+            f"{model.name}: the {strategy} strategy cannot follow the paths of this model: "
+            f"{error}. Use --strategy auto."
+        ) from error
+    for name in ("queue after the first run", "tests", "sat", "unsat"):
+        tester.counts[name] += 0  # so that each is reported, and in this order
+    return Explorer(dual, tester.budget, tester.counts)
+
+
+def hand_in(tester: Tester, pair: Pair, source: str) -> None:
+    """Have the tester replay and keep a witness."""
+    among = tester.variants.position(np.array([pair.a, pair.b]))
+    if (among >= 0).all():
+        tester.check(pair.a[None], source, among[None])
+    elif not tester.check(pair.a[None], source)[0]:
+        note = (
+            "The solver found a witness between the protected values that search tries. "
+            "butfor prove can show it."
+        )
+        tester.notes += [note] * (note not in tester.notes)

@@ -23,7 +23,7 @@ Epsilon = str | Mapping[str, float]
 class OneWay:
     """Joining a group may help, but must never turn the favorable decision into another."""
 
-    text: str
+    condition: Condition  # who is in the group
     group: Mask  # (variants,)
     favorable: int | None  # an outcome; None for a score, of which more is better
 
@@ -53,7 +53,7 @@ class Relation:
         return cls(
             variants,
             _read_epsilon(variants, epsilon) if epsilon else {},
-            None if one_way is None else OneWay(one_way, _group(variants, one_way), favorable),
+            None if one_way is None else _read_one_way(variants, one_way, favorable),
         )
 
     @property
@@ -63,6 +63,11 @@ class Relation:
     @property
     def plain(self) -> bool:
         return not self.epsilon and self.one_way is None
+
+    @property
+    def changed(self) -> tuple[int, ...]:
+        """The features in which `a` and `b` can differ."""
+        return (*self.variants.changed, *self.epsilon)
 
     @cached_property
     def shifts(self) -> Floats:
@@ -133,22 +138,8 @@ class Relation:
         partners[:, :, source] = False
         return partners
 
-    def relates(self, a: Floats, b: Floats) -> bool:
-        """Tell whether two rows of the domain are such a pair, whatever their decisions."""
-        variants, own = self.variants, self.variants.expand(a[None])[0]
-        reach = np.zeros(len(a))
-        reach[list(self.epsilon)] = list(self.epsilon.values())
-        is_a = _within(own, a, 0.0) & self.sources
-        is_b = _within(own, b, reach) & self.targets & ~is_a
-        return bool(is_a.any() and is_b.any() and variants.admits(np.array([a, b])).all())
 
-
-def _within(rows: Rows, row: Floats, reach: Floats | float) -> Mask:
-    close = (np.abs(rows - row) <= reach) | (np.isnan(rows) & np.isnan(row))
-    return np.asarray(close.all(axis=1))
-
-
-def _group(variants: Variants, text: str) -> Mask:
+def _read_one_way(variants: Variants, text: str, favorable: int | None) -> OneWay:
     condition = Condition.of(variants.schema, text, "one-way")
     if others := sorted(condition.features - set(variants.protected)):
         raise InputError(
@@ -162,7 +153,7 @@ def _group(variants: Variants, text: str) -> Mask:
     if group.all() or not group.any():
         who = "everybody" if group.any() else "nobody"
         raise InputError(f"one-way: {text!r} is true of {who}, so there is nothing to compare.")
-    return group
+    return OneWay(condition, group, favorable)
 
 
 def _read_epsilon(variants: Variants, epsilon: Epsilon) -> dict[int, float]:
