@@ -1,6 +1,6 @@
 """Random models on domains small enough to list, and the brute-force answer for them."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -93,7 +93,7 @@ def random_layers(random, widths, *, style="plain", heard=1.0):
     scale the hidden units far up or down, and "mixed" gives each its own scale.
     """
     layers = []
-    for inputs, units in zip(widths, widths[1:], strict=False):
+    for inputs, units in pairwise(widths):
         weights, bias = random.normal(size=(inputs, units)), random.normal(size=units)
         layers.append([np.rint(weights), np.rint(bias)] if style == "ties" else [weights, bias])
     layers[0][0][0] *= heard

@@ -24,8 +24,8 @@ from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.pacing import in_order
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.space.boxes import Boxes
-from butfor._core.space.clauses import clauses, narrowed
 from butfor._core.space.pairs import PairSpace
+from butfor._core.space.requirements import narrowed, requirements
 from butfor._core.space.schema import Floats, Mask, Rows
 
 _PROGRAM_SECONDS = 2.0  # for one run of the solver, which is how long Ctrl-C may have to wait
@@ -97,7 +97,7 @@ def has_pairs(pairs: PairSpace, seconds: float) -> bool:
     """Return False only if it is proved that the constraints leave no two variants to compare."""
     box, program = Boxes.domain(pairs.schema), Program()
     inputs = Inputs(program, box)
-    inputs.constrain(clauses((*pairs.constraints, pairs.distinct), box))
+    inputs.constrain(requirements((*pairs.constraints, pairs.distinct), box))
     inequalities, aim = [*program.inequalities, inputs.ties()], Aim(Forms.constant([]), 0, 0)
     return Solver().solve(program, inequalities, aim, seconds).status is not Status.UNSAT
 

@@ -27,8 +27,8 @@ from butfor._core.logic.linear.units import OnePath
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.tester import Tester
 from butfor._core.space.boxes import Boxes
-from butfor._core.space.clauses import narrowed
 from butfor._core.space.relation import Relation
+from butfor._core.space.requirements import narrowed
 from butfor._core.space.schema import Floats, Indices, Mask
 
 MAX_QUEUED_PATHS = 2**18

@@ -8,7 +8,7 @@ import numpy as np
 from butfor._core.logic.linear.forms import Forms, Inequalities
 from butfor._core.logic.linear.program import Program
 from butfor._core.space.boxes import Boxes, after
-from butfor._core.space.clauses import All, AtLeast, Clause, Opaque, Some, Within
+from butfor._core.space.requirements import All, AtLeast, Opaque, Requirement, Some, Within
 from butfor._core.space.schema import Floats, Indices
 
 
@@ -62,20 +62,20 @@ class Inputs:
         matrix[:, 0], matrix[:, switches] = values[0], steps[used].T
         return Forms(matrix) + self.missing[[feature]] @ (missing - values[0])[None]
 
-    def constrain(self, clauses: Iterable[Clause]) -> None:
-        for clause in clauses:
-            if isinstance(clause, AtLeast):
-                self.program.require(self._excess(clause))
+    def constrain(self, requirements: Iterable[Requirement]) -> None:
+        for requirement in requirements:
+            if isinstance(requirement, AtLeast):
+                self.program.require(self._excess(requirement))
             else:
-                self.program.require(self._truth(clause) - 1.0)
+                self.program.require(self._truth(requirement) - 1.0)
 
-    def _excess(self, clause: AtLeast) -> Forms:
-        return self.codes @ clause.weights[:, None] - clause.bound
+    def _excess(self, requirement: AtLeast) -> Forms:
+        return self.codes @ requirement.weights[:, None] - requirement.bound
 
-    def _truth(self, clause: Clause) -> Forms:
-        """Return a form that is never negative, and can be 1 or more where the clause holds."""
+    def _truth(self, requirement: Requirement) -> Forms:
+        """Return a form that is never negative, and can be 1 or more where the requirement holds."""
         program = self.program
-        match clause:
+        match requirement:
             case Opaque():
                 return Forms.constant(1)
             case Some(parts):
@@ -86,7 +86,7 @@ class Inputs:
                 program.require(truths - every)
                 return every
             case AtLeast():
-                excess, holds = self._excess(clause), Forms.of(program.switches(1))
+                excess, holds = self._excess(requirement), Forms.of(program.switches(1))
                 program.require(excess + (holds - 1.0) * np.floor(program.least(excess)))
                 return holds
             case Within(feature, intervals, missing):

@@ -18,7 +18,7 @@ from butfor._core.logic.linear.program import OWN_ROUNDING, Program
 from butfor._core.logic.linear.twins import Twins, Values, linear, to_grain
 from butfor._core.logic.linear.units import Branching, smooth
 from butfor._core.space.boxes import Boxes
-from butfor._core.space.clauses import clauses
+from butfor._core.space.requirements import requirements
 from butfor._core.space.schema import Floats
 
 MAX_CLASSES = 32
@@ -68,7 +68,7 @@ class Questioner:
         """
         program = Program()
         inputs = Inputs(program, box, guess)
-        inputs.constrain(clauses(self.dual.pairs.constraints, box))
+        inputs.constrain(requirements(self.dual.pairs.constraints, box))
         constraints = len(program.inequalities)
         logits = self._interpreter.run(inputs, branching)
         with np.errstate(all="ignore"):
