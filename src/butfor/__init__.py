@@ -9,21 +9,33 @@ if TYPE_CHECKING:
     from butfor._core.formats.services.service import Service
     from butfor._core.tasks.audit import AuditResult, audit
     from butfor._core.tasks.demo import demo
+    from butfor._core.tasks.locate import LocateResult, locate
+    from butfor._core.tasks.recheck import recheck
+    from butfor._core.tasks.repair import RepairResult, repair
     from butfor._core.tasks.schema import schema
+    from butfor._core.tasks.search import SG, SearchResult, search
     from butfor._core.tasks.verify import VerifyResult, verify
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "SG",
     "AuditResult",
     "ButforError",
     "InputError",
+    "LocateResult",
+    "RepairResult",
     "ReplayError",
+    "SearchResult",
     "Service",
     "VerifyResult",
     "audit",
     "demo",
+    "locate",
+    "recheck",
+    "repair",
     "schema",
+    "search",
     "verify",
 ]
 
@@ -34,7 +46,8 @@ _HOMES = {
     "tasks.schema": ("schema",),
     "tasks.demo": ("demo",),
     "tasks.prove": ("prove", "ProveResult"),
-    "tasks.search": ("search", "SearchResult"),
+    "tasks.search": ("search", "SearchResult", "SG"),
+    "tasks.recheck": ("recheck",),
     "tasks.ask": ("ask", "AskResult", "Question"),
     "tasks.locate": ("locate", "LocateResult"),
     "tasks.repair": ("repair", "RepairResult"),

@@ -65,3 +65,8 @@ FORMULAS: dict[str, Formula] = {
 
 # Chosen by benchmarks.faults, on the half of its models that it does not report on.
 DEFAULT_FORMULA = "ochiai-1-max"
+
+
+def carried(seen: Evidence) -> float:
+    """The share of the witnesses that one neuron's blinding ends; for a layer, the greatest."""
+    return max(_ratio(counts.fixed, seen.failing) for counts in seen.counts)

@@ -11,52 +11,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from butfor._core.graph.decision import Rule
 from butfor._core.graph.graph import Graph
-from butfor._core.mutate.blind import open_weights
 from butfor._core.mutate.pairs import Pairs, drawn_pairs, farthest_pairs
-from butfor._core.mutate.tuning import Arrays, Examples, Tuner
+from butfor._core.mutate.problem import Examples, Problem
+from butfor._core.mutate.tuning import Arrays, Tuner
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.space.schema import Floats, Mask, Rows
-from butfor._core.space.variants import Variants
 
-ROUNDS = 40
-_STEPS, _STEP_SIZE = 100, 0.02
+# A narrow, deep network can get stuck. Another attempt is made unless the rate fell this far.
+_ATTEMPTS, _FAR_ENOUGH = 3, 0.05
+_ROUNDS = 40
+_STEPS, _STEP_SIZE = 100, 0.03
 _BATCH, _PAIRS_IN_BATCH = 256, 128
 # Suspects are added over the first rounds, up to a share of all weights. A tiny network needs more.
-_GROWING_ROUNDS, _SUSPECT_SHARE, _FEWEST_SUSPECTS = 12, 0.15, 48
+_GROWING_ROUNDS, _SUSPECT_SHARE, _FEWEST_SUSPECTS = 12, 0.15, 90
 # Variants that one round looks at, and pairs that it keeps for itself and the next two.
 _FROM_DOMAIN, _FROM_TABLE = (60_000, 2048), (12_000, 512)
-_ROWS_FOR_ACCURACY = 30_000
-
-
-@dataclass(frozen=True, eq=False)
-class Problem:
-    graph: Graph
-    rule: Rule
-    variants: Variants
-    tuning: Examples
-    checking: Examples  # never tuned on
-    max_loss: float  # of accuracy, as a share of the rows
-
-    def accuracies(self, graph: Graph) -> Floats:
-        parts = self.tuning[:_ROWS_FOR_ACCURACY], self.checking[:_ROWS_FOR_ACCURACY]
-        return np.array([part.accuracy(graph, self.rule) for part in parts])
-
-    def look(self, graph: Graph, random: np.random.Generator) -> tuple[Pairs, Pairs]:
-        """Return the pairs of fresh individuals from the domain, and of some from the table."""
-        drawn, real = (max(64, n // len(self.variants)) for n, _ in (_FROM_DOMAIN, _FROM_TABLE))
-        return (
-            drawn_pairs(graph, self.rule, self.variants, drawn, random),
-            farthest_pairs(graph, self.rule, self.variants, self.tuning.draw(real, random).rows),
-        )
 
 
 @dataclass(frozen=True, eq=False)
 class _Checkpoint:
     arrays: Arrays
-    unfairness: float
+    left: Floats  # the shares that remain of the rates in the domain and in the table
 
 
 def guided_network(
@@ -71,14 +48,34 @@ def guided_network(
     `rank` turns the weights' suspicion into their priority, so that a benchmark can ignore it.
     """
     tuner = Tuner(problem.graph, problem.rule)
-    suspects = _Suspects(open_weights(problem.graph, problem.variants))
-    seen, accuracies = problem.look(problem.graph, random), problem.accuracies(problem.graph)
-    at_first = [max(_smoothed_rate(pairs), 1e-6) for pairs in seen]
-    best = _Checkpoint({p: array.copy() for p, array in tuner.arrays.items()}, len(seen))
+    original = _Checkpoint({p: array.copy() for p, array in tuner.arrays.items()}, np.ones(2))
+    best = original
+    for _ in range(_ATTEMPTS):
+        if budget.spent or best.left[0] <= _FAR_ENOUGH:
+            break
+        with np.errstate(all="ignore"):  # weights that blow up are caught after their round
+            found = _attempt(problem, tuner, original, budget, random, progress, rank)
+        best = min(best, found, key=lambda checkpoint: checkpoint.left.sum())
+    return tuner.graph(best.arrays)
+
+
+def _attempt(
+    problem: Problem,
+    tuner: Tuner,
+    best: _Checkpoint,
+    budget: Budget,
+    random: np.random.Generator,
+    progress: OnProgress,
+    rank: Callable[[Floats], Floats],
+) -> _Checkpoint:
+    tuner.restart(best.arrays)
+    suspects = _Suspects(problem.open_weights())
+    seen, accuracies = _look(problem, problem.graph, random), problem.accuracies(problem.graph)
+    at_first = np.maximum([_smoothed_rate(pairs) for pairs in seen], 1e-9)
     pool: deque[tuple[Rows, Floats]] = deque(maxlen=3 * len(seen))
     pull, size = 1.0, _STEP_SIZE
-    for done in range(ROUNDS):
-        progress(Progress("Tuning the suspect weights on witnesses", done, ROUNDS))
+    for done in range(_ROUNDS):
+        progress(Progress("Tuning the suspect weights on witnesses", done, _ROUNDS))
         for pairs, (_, kept) in zip(seen, (_FROM_DOMAIN, _FROM_TABLE), strict=True):
             pool.append(_near_the_boundary(pairs, kept, random))
         rows, weights = map(np.concatenate, zip(*pool, strict=True))
@@ -88,7 +85,7 @@ def guided_network(
             suspicion = _suspicion(tuner, typical, rows, pull * weights)
             suspects.grow(rank(suspicion), (done + 1) / _GROWING_ROUNDS)
             tuner.calibrate(typical.rows, suspects.chosen)
-        fading = min(1, 2 * (1 - done / ROUNDS))
+        fading = min(1, 2 * (1 - done / _ROUNDS))
         arrays = _tune(tuner, problem.tuning, rows, pull * weights, size * fading, budget, random)
         if arrays is None:
             break
@@ -99,16 +96,26 @@ def guided_network(
             tuner.restart(best.arrays)
             pull, size = pull / 2, size * 0.7
             continue
-        seen = problem.look(graph, random)
-        unfairness = sum(_smoothed_rate(p) / first for p, first in zip(seen, at_first, strict=True))
+        seen = _look(problem, graph, random)
+        left = np.array([_smoothed_rate(pairs) for pairs in seen]) / at_first
         # Only part of the allowance is used, since other rows will lose more or less by chance.
-        if loss <= 0.6 * problem.max_loss and unfairness < best.unfairness:
-            best = _Checkpoint(arrays, unfairness)
+        if loss <= 0.6 * problem.max_loss and left.sum() < best.left.sum():
+            best = _Checkpoint(arrays, left)
         if loss <= 0.35 * problem.max_loss:
             pull *= 1.4
         elif loss > 0.55 * problem.max_loss:
             pull /= 1.5
-    return tuner.graph(best.arrays)
+    return best
+
+
+def _look(problem: Problem, graph: Graph, random: np.random.Generator) -> tuple[Pairs, Pairs]:
+    """Return the pairs of fresh individuals from the domain, and of some from the table."""
+    rule, variants = problem.rule, problem.variants
+    drawn, real = (max(64, count // len(variants)) for count, _ in (_FROM_DOMAIN, _FROM_TABLE))
+    return (
+        drawn_pairs(graph, rule, variants, drawn, random),
+        farthest_pairs(graph, rule, variants, problem.tuning.draw(real, random).rows),
+    )
 
 
 class _Suspects:
@@ -122,7 +129,7 @@ class _Suspects:
             p: part.reshape(allowed[p].shape) for p, part in zip(allowed, parts, strict=True)
         }
         wanted = max(_FEWEST_SUSPECTS, _SUSPECT_SHARE * len(self._flat))
-        self._most = min(wanted, int(self._allowed.sum()))
+        self._most = min(wanted, 2 / 3 * int(self._allowed.sum()))
 
     def grow(self, priority: Floats, progress: float) -> None:
         left = np.flatnonzero(self._allowed & ~self._flat)

@@ -1,7 +1,6 @@
 """Gradient descent on chosen weights of a dense classifier."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
@@ -11,37 +10,11 @@ from butfor._core.graph.dense import Dense
 from butfor._core.graph.gradient import backward
 from butfor._core.graph.graph import Graph, Tensor
 from butfor._core.graph.logits import Logits
+from butfor._core.mutate.problem import Examples, dense_layers, with_layers
 from butfor._core.space.schema import Floats, Indices, Mask, Rows
 
 # For each dense node's position, an array of its weights with the bias as a last row.
 Arrays = dict[int, Tensor]
-
-
-@dataclass(frozen=True, eq=False)
-class Examples:
-    rows: Rows
-    labels: Indices  # the right outcome of each
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, chosen: slice | Mask | Indices) -> "Examples":
-        return Examples(self.rows[chosen], self.labels[chosen])
-
-    def draw(self, count: int, random: np.random.Generator) -> "Examples":
-        return self[random.integers(len(self), size=count)]
-
-    def accuracy(self, graph: Graph, rule: Rule) -> float:
-        return float((rule.decide(graph.evaluate(self.rows)) == self.labels).mean())
-
-
-def dense_layers(graph: Graph) -> dict[int, Dense]:
-    return {p: n.operation for p, n in enumerate(graph.nodes) if isinstance(n.operation, Dense)}
-
-
-def with_layers(graph: Graph, layers: Mapping[int, Dense]) -> Graph:
-    nodes = enumerate(graph.nodes)
-    return Graph(tuple(replace(n, operation=layers[p]) if p in layers else n for p, n in nodes))
 
 
 class Tuner:
@@ -78,7 +51,7 @@ class Tuner:
         return with_layers(self._original, {p: Dense(a[:-1], a[-1]) for p, a in arrays.items()})
 
     def calibrate(self, rows: Rows, free: Mapping[int, Mask]) -> None:
-        """Measure each layer on typical rows. Only `free` weights move, and their neurons' biases."""
+        """Measure each layer on typical rows. Only `free` weights, and their biases, will move."""
         trace = self._logits.graph.trace(rows)
         for position, array in self.arrays.items():
             inputs = self._inputs(trace, position)

@@ -1,0 +1,157 @@
+"""A repair in the terminal, and the table and sentences that its page shares with that."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from butfor._core.report import groups, layout, locate, words
+from butfor._core.tasks.repair import RepairResult
+from butfor._core.tasks.retuning import Standing
+
+_GROUPS_SHOWN = 8
+
+
+def terminal(result: RepairResult) -> RenderableType:
+    files = [(name, words.value(each.file)) for name, each in versions(result)[1:] if each.file]
+    return layout.page(
+        answer(result),
+        layout.facts(
+            [("", *(name for name, _ in versions(result))), *figures(result, _GROUPS_SHOWN)]
+        ),
+        layout.facts(("Changed", sentence) for sentence in applied(result)),
+        layout.facts(
+            (f"{name} file" if result.blind else "Written to", file) for name, file in files
+        ),
+        layout.notes([*warnings(result), *limits(result)]),
+    )
+
+
+def versions(result: RepairResult) -> list[tuple[str, Standing]]:
+    if result.blind is None:
+        return [("Before", result.before), ("After", result.after)]
+    return [("Before", result.before), ("Guided", result.after), ("Blind", result.blind)]
+
+
+def is_better(result: RepairResult) -> bool:
+    """Tell whether the figures that had no part in the repair bear it out."""
+    before, after = result.before, result.after
+    if not (before.data and after.data and before.rate and after.rate):
+        return after.accuracy > before.accuracy
+    was, now = (
+        (s.data.flipped or 0, s.rate.estimate or 0) for s in (before, after) if s.data and s.rate
+    )
+    return now != was and now[0] <= was[0] and now[1] <= was[1] and not _over_the_limit(result)
+
+
+def answer(result: RepairResult) -> str:
+    before, after = result.before, result.after
+    if before.proof:
+        protected = words.series(result.protected, "or")
+        return f"Nothing to repair: changing only {protected} never changes the decision."
+    if not result.changes and not after.tuned:
+        if result.protected:
+            return "Not repaired: no tuning made it fairer at that accuracy. The file is a copy."
+        cause = "no held-out test fails" if before.accuracy == 1 else "no change was confirmed"
+        return f"Not repaired: {cause}. The file is a copy."
+    verdict = "Repaired" if is_better(result) else "Changed, but not clearly better"
+    accuracy = f"from {_share(before.accuracy)} to {_share(after.accuracy)}"
+    if not before.data or not after.data:
+        return f"{verdict}: the share of held-out tests that pass goes {accuracy}."
+    return (
+        f"{verdict}: {words.series(result.protected, 'or')} changes the decision for "
+        f"{after.data.flipped:,} of {result.held_out:,} held-out people, against "
+        f"{before.data.flipped:,} before. Accuracy goes {accuracy}."
+    )
+
+
+def figures(result: RepairResult, most_groups: int = 200) -> Iterator[tuple[str, ...]]:
+    """Yield the lines of the table: a label, then a cell for each version."""
+    standings = [standing for _, standing in versions(result)]
+    yield "Accuracy", *(_share(each.accuracy) for each in standings)
+    if not result.protected:
+        return
+    yield "Rows flipped", *(f"{each.data.flipped:,}" for each in standings if each.data)
+    yield "Rate, estimated", *map(_estimated, standings)
+    yield "Rate, certified", *map(_certified, standings)
+    heading = "Decisions" if result.favorable is None else "Approved"
+    for index, grouping in enumerate(result.before.groupings[: len(result.protected)]):
+        same = [standing.groupings[index] for standing in standings]
+        by_name = [{group.name: group for group in each.groups} for each in same]
+        names = list(by_name[0])
+        if len(names) > most_groups:
+            names = names[: most_groups // 2] + names[-most_groups // 2 :]
+        for name in names:
+            few = " (few)" if by_name[0][name].small else ""
+            yield (
+                f"{heading}: {words.value(name)}{few}",
+                *(groups.outcome(each[name]) for each in by_name),
+            )
+        if result.favorable is not None:
+            ratios = ("–" if each.ratio is None else f"{each.ratio:.2f}" for each in same)
+            yield f"Approval ratio, {words.series(grouping.features)}", *ratios
+
+
+def applied(result: RepairResult) -> list[str]:
+    if not (tuned := result.after.tuned):
+        return [locate.change(change) for change in result.changes]
+    layers = ", ".join(f"{count:,} in {words.value(name)}" for name, count in tuned.items())
+    weights = f"{sum(tuned.values()):,} of {result.weights:,} weights"
+    return [f"Guided: {weights} ({layers}), and their neurons' biases"]
+
+
+def warnings(result: RepairResult) -> Iterator[str]:
+    """What the reader must know before using the file."""
+    if result.cut_short:
+        yield "Time ran out first. With more, the repair may go further."
+    if _over_the_limit(result):
+        yield (
+            f"The held-out rows lose {_loss(result):.2%} of accuracy, over the limit of "
+            f"{result.max_loss:.2%} that the other rows kept to."
+        )
+    if result.blind is None or result.before.proof:
+        return
+    protected = words.series(result.protected, "or")
+    if result.blind.proof:
+        how = "" if result.blind.file else " --blind-out FILE writes it."
+        yield f"The blind network provably ignores {protected}; the guided one still reads it.{how}"
+    ratios = [
+        g.ratio for g in result.after.groupings[: len(result.protected)] if g.ratio is not None
+    ]
+    if min(ratios, default=1) < 0.8:
+        yield "Groups still fare differently, through other features. butfor audit names them."
+
+
+def limits(result: RepairResult) -> Iterator[str]:
+    yield (
+        f"Figures from rows are on {result.held_out:,} that had no part in the repair."
+        + (" Rates are over the whole domain." if result.protected else "")
+    )
+    if result.before.obstacle:
+        yield f"Nothing is certified, because {words.value(result.before.obstacle)}."
+    yield from map(words.value, result.notes)
+
+
+def _loss(result: RepairResult) -> float:
+    return result.before.accuracy - result.after.accuracy
+
+
+def _over_the_limit(result: RepairResult) -> bool:
+    return result.max_loss is not None and _loss(result) > result.max_loss + 1e-12
+
+
+def _share(accuracy: float) -> str:
+    return f"{accuracy:.2%}"
+
+
+def _estimated(standing: Standing) -> str:
+    estimate = standing.rate.estimate if standing.rate else None
+    return "–" if estimate is None else words.percent(estimate)
+
+
+def _certified(standing: Standing) -> str:
+    if standing.proof:
+        return "0%, proved"
+    if standing.rate is None or (standing.rate.lower, standing.rate.upper) == (0, 1):
+        return "–"
+    lower, upper = standing.rate.lower, standing.rate.upper
+    return f"{words.percent(lower, 'down')} to {words.percent(upper, 'up')}"

@@ -1,0 +1,113 @@
+"""Tests that come as arrays: inputs of any shape, and the answer that each should get."""
+
+import math
+import os
+import zipfile
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import numpy.typing as npt
+
+from butfor._core.errors import InputError
+from butfor._core.graph.decision import Argmax, Threshold, Tolerance
+from butfor._core.graph.graph import Shape, Tensor
+from butfor._core.mutate.suite import Reading, Rounding
+from butfor._core.runtime.files import StrPath
+from butfor._core.space.schema import Floats
+
+ArraySource = StrPath | npt.ArrayLike
+Task = Literal["class", "regression"]
+
+MAX_ARRAY_BYTES = 4 * 2**30
+
+
+def read_array(source: ArraySource, role: str) -> tuple[str, Tensor]:
+    """Return a name for messages, and finite numbers with one row for each test."""
+    if isinstance(source, str | os.PathLike):
+        name, array = os.fspath(source), _load(Path(source))
+    else:
+        name = role
+        try:
+            array = np.asarray(source)
+            array = array.astype(np.float64) if array.dtype == object else array
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name}: must be a rectangular array of numbers.") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name}: must hold numbers, not {array.dtype}.")
+    if not array.ndim or not array.size:
+        raise InputError(f"{name}: has no rows.")
+    if not np.isfinite([array.min(), array.max()]).all():
+        row = int(np.isfinite(array).reshape(len(array), -1).all(axis=1).argmin())
+        raise InputError(f"{name}: the row at index {row} holds NaN or an infinity.")
+    return name, array
+
+
+def _load(path: Path) -> Tensor:
+    try:
+        if path.stat().st_size > MAX_ARRAY_BYTES:
+            raise InputError(f"{path}: is larger than the limit of {MAX_ARRAY_BYTES >> 30} GB.")
+        if zipfile.is_zipfile(path) and path.suffix != ".npy":
+            raise InputError(f"{path}: is an archive. Save each array by itself, with numpy.save.")
+        # Mapped, so a header that promises more than the file holds is refused with no allocation.
+        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
+    except (ValueError, EOFError, SyntaxError, OverflowError) as error:
+        raise InputError(
+            f"{path}: is not a whole .npy file of numbers, as numpy.save writes them."
+        ) from error
+
+
+def fit_inputs(name: str, inputs: Tensor, shape: Shape) -> Tensor:
+    """Reshape rows for the network, where that cannot put their axes in another order."""
+    given, wanted = (tuple(size for size in s if size != 1) for s in (inputs.shape[1:], shape))
+    flat = math.prod(given) == math.prod(wanted) and min(len(given), len(wanted)) <= 1
+    if given != wanted and not flat:
+        raise InputError(
+            f"{name}: has rows of shape {inputs.shape[1:]}, but the network takes {shape}."
+        )
+    return inputs.reshape(len(inputs), *shape)
+
+
+def guess_task(targets: Tensor, output: Shape) -> Task:
+    """Take targets for classes if they are indices, flags, or two whole numbers."""
+    numbers = np.asarray(targets, np.float64)
+    if (numbers != np.rint(numbers)).any():
+        return "regression"
+    indices = output[-1] > 1 and targets[0].size == math.prod(output[:-1])
+    return "class" if indices or len(np.unique(numbers)) <= 2 else "regression"
+
+
+def fit_targets(
+    name: str, targets: Tensor, output: Shape, task: Task, delta: float, threshold: float | None
+) -> tuple[Floats, Reading]:
+    """Return the expected outcomes, (tests, answers), and how to read outcomes from scores."""
+    flat, classes = np.asarray(targets, np.float64).reshape(len(targets), -1), output[-1]
+    as_output = flat.shape[1] == math.prod(output)
+    if not as_output and (task == "regression" or flat.shape[1] != math.prod(output[:-1])):
+        raise InputError(
+            f"{name}: has rows of shape {targets.shape[1:]}, but the network gives {output}."
+        )
+    if task == "regression":
+        return flat, Tolerance(delta)
+    if threshold is not None and classes > 2:
+        raise InputError(f"A threshold applies to two classes, but the network has {classes}.")
+    reading: Reading = Argmax() if classes > 1 else Rounding()
+    if as_output and classes > 1:
+        shares = flat.reshape(len(flat), -1, classes)
+        if np.isin(flat, (0, 1)).all() and (shares.sum(axis=-1) != 1).any():
+            return flat, Rounding()  # each output is a yes or no of its own
+        flat = shares.argmax(axis=-1).astype(np.float64)
+    wrong = flat != np.rint(flat)
+    if classes > 1 or threshold is not None:
+        wrong |= (flat < 0) | (flat >= max(classes, 2))
+    if wrong.any():
+        raise InputError(
+            f"{name}: the row at index {int(wrong.any(axis=1).argmax())} holds {flat[wrong][0]:g}, "
+            f"but the network's classes are 0 to {max(classes, 2) - 1}. "
+            "For a score, give --task regression."
+        )
+    return flat, reading if threshold is None else Threshold(threshold)

@@ -1,0 +1,85 @@
+"""The single changes that help most, each chosen on some tests and confirmed on others."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from scipy.special import bdtrc
+
+from butfor._core.graph.graph import Graph
+from butfor._core.mutate.edits import Activate, Mutant
+from butfor._core.mutate.matrix import Band
+from butfor._core.mutate.suite import Suite
+from butfor._core.mutate.tally import Counts
+from butfor._core.runtime.progress import OnProgress, Progress
+from butfor._core.space.schema import Mask
+from butfor._core.tasks.result import Frozen
+
+HELD_OUT = 1 / 3
+CHANGES_TRIED = 5
+_LEVEL = 0.05  # the chance that any of them is confirmed by luck
+_USUAL_ACTIVATIONS = ("linear", "relu", "sigmoid", "softmax", "tanh")
+
+
+class Effect(Frozen):
+    fixed: int  # failing tests that pass
+    broken: int  # passing tests that fail
+
+
+class Change(Effect):
+    """One mutant that helps, with its effect on all the tests that it was run on."""
+
+    layer: str
+    part: str | None
+    change: str
+    held_out: Effect  # on those that had no say in choosing it
+    confirmed: bool  # whether that effect is too good to be chance
+
+
+def hold_out(count: int, share: float, random: np.random.Generator) -> Mask:
+    return random.permutation(count) < int(share * count)
+
+
+def reported(bands: Iterable[Band], total: int, progress: OnProgress) -> Iterator[Band]:
+    done = 0
+    progress(Progress("Running mutants", done, total))
+    for band in bands:
+        done += len(band.mutants)
+        progress(Progress("Running mutants", done, total))
+        yield band
+
+
+def best_changes(
+    graph: Graph, counts: Iterable[Counts], held_out: Suite
+) -> list[tuple[Mutant, Change]]:
+    """Build the mutants that gain most, and run each afresh on the held-out tests."""
+    helpful = sorted((each for each in counts if each.gain > 0), key=_preference)
+    changes = [(each.mutant, _confirm(graph, each, held_out)) for each in helpful[:CHANGES_TRIED]]
+    return sorted(changes, key=lambda pair: not pair[1].confirmed)
+
+
+def _preference(counts: Counts) -> tuple[int, bool, bool, int, str]:
+    """Among equals, prefer what a person would have written: a whole layer, a usual activation."""
+    mutant = counts.mutant
+    unusual = (
+        isinstance(mutant.edit, Activate)
+        and mutant.edit.activation.function not in _USUAL_ACTIVATIONS
+    )
+    return -counts.gain, mutant.part is not None, unusual, mutant.positions[0], mutant.change
+
+
+def _confirm(graph: Graph, counts: Counts, held_out: Suite) -> Change:
+    mutant, fixed, broken = counts.mutant, 0, 0
+    if len(held_out):
+        before, after = held_out.passing, held_out.run_on(mutant.build(graph)).passing
+        fixed, broken = int((after & ~before).sum()), int((before & ~after).sum())
+    # A sign test: were the change of no use, a test that it swaps would go either way as often.
+    chance = bdtrc(fixed - 1, fixed + broken, 0.5) if fixed else 1.0
+    return Change(
+        layer=mutant.layer,
+        part=mutant.part,
+        change=mutant.change,
+        fixed=counts.fixed,
+        broken=counts.broken,
+        held_out=Effect(fixed=fixed, broken=broken),
+        confirmed=bool(chance <= _LEVEL / CHANGES_TRIED),
+    )

@@ -1,0 +1,60 @@
+"""The repair of a wrong network: the best confirmed change, then the best after that, and so on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from butfor._core.errors import UnsupportedError
+from butfor._core.formats.networks import Network
+from butfor._core.graph.graph import Graph
+from butfor._core.mutate.matrix import execute
+from butfor._core.mutate.mutators import all_mutants
+from butfor._core.mutate.suite import Suite
+from butfor._core.mutate.tally import Tally
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.executor import Workers
+from butfor._core.runtime.progress import OnProgress
+from butfor._core.tasks.changes import HELD_OUT, Change, best_changes, hold_out, reported
+
+MAX_CHANGES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Corrected:
+    graph: Graph
+    changes: tuple[Change, ...]
+    notes: tuple[str, ...]
+
+
+def correct(
+    network: Network,
+    suite: Suite,
+    budget: Budget,
+    workers: Workers,
+    random: np.random.Generator,
+    progress: OnProgress,
+) -> Corrected:
+    """Apply changes for as long as one is confirmed, and the network's format can hold it."""
+    graph, changes, notes = network.graph, list[Change](), list[str]()
+    held_out = hold_out(len(suite), HELD_OUT, random)
+    while len(changes) < MAX_CHANGES and not suite.passing.all() and not budget.spent:
+        mutants = all_mutants(graph, network.activations)
+        bands = execute(graph, suite, mutants, budget, workers, random)
+        tally = Tally(suite.passing, held_out).take(reported(bands, len(mutants), progress))
+        for mutant, change in best_changes(graph, tally.counts, suite[held_out]):
+            if not change.confirmed:
+                continue
+            changed = mutant.build(graph)
+            try:
+                network.serialize(changed)
+            except UnsupportedError as error:
+                notes.append(
+                    f"{mutant.layer}: {mutant.change} helps, but cannot be saved: {error}."
+                )
+                continue
+            graph, suite = changed, suite.run_on(changed)
+            changes.append(change)
+            break
+        else:
+            break
+    return Corrected(graph, tuple(changes), tuple(dict.fromkeys(notes)))
