@@ -47,7 +47,7 @@ class Answers:
     ) -> None:
         self.model, self.budget = model, budget
         self.limit = math.inf if calls is None else calls
-        self.held_back = 0  # calls that are kept for a later stage
+        self.held_calls, self.held_seconds = 0, 0.0  # kept for a later stage
         self.reused = 0  # answers from the journal, which count against the limit as they did then
         self._scores, self._journal, self._start = scores, journal, model.calls
         self._places: dict[int, int] = {}
@@ -66,7 +66,7 @@ class Answers:
 
     @property
     def left(self) -> float:
-        return max(0, self.limit - self.held_back - self.used)
+        return max(0, self.limit - self.held_calls - self.used)
 
     @property
     def rows(self) -> Rows:
@@ -92,7 +92,7 @@ class Answers:
         while len(fresh):
             if self.rows.size >= MAX_REMEMBERED_NUMBERS:
                 raise Spent("memory")
-            now, fresh = np.split(fresh, [self._request_size()])
+            now, fresh = np.split(fresh, [self.request_size()])
             self._remember(rows[now], self._fetch(rows[now], keys[now]))
         return self._outcomes_of(keys)
 
@@ -102,27 +102,26 @@ class Answers:
             raise Spent("calls")
         outcomes = [np.empty(0)]
         while len(rows):
-            now, rows = np.split(rows, [self._request_size()])
+            now, rows = np.split(rows, [self.request_size()])
             keys = fingerprints(now) if self._journal else None
             outcomes.append(self._fetch(now, keys)["outcome"])
         return np.concatenate(outcomes)
 
+    def again(self, rows: Rows) -> Floats:
+        """Ask anew, whatever is known. `request_size` says for how many rows there is room."""
+        return self._send(rows)[0]
+
     def check_time(self) -> None:
-        if self.budget.spent:
+        if self.budget.remaining <= self.held_seconds:
             raise Spent("interrupt" if self.budget.cancelled else "seconds")
 
-    @property
-    def request_seconds(self) -> float:
-        """How long the last request took."""
-        return self._last_request[1] if self._last_request else 0.0
-
-    def _request_size(self) -> int:
+    def request_size(self) -> int:
         """Return how many rows to send at once: few enough to be answered in the time left."""
         self.check_time()
         if not self.left:
             raise Spent("calls")
         size = min(_LARGEST_REQUEST, self.left)
-        if math.isinf(remaining := self.budget.remaining):
+        if math.isinf(remaining := self.budget.remaining - self.held_seconds):
             return int(size)
         if self._last_request is None:
             return int(min(size, _FIRST_TIMED_REQUEST))
@@ -142,6 +141,8 @@ class Answers:
             return entries
         known, recalled = self._journal.recall(keys)
         entries[known] = recalled
+        if not self._scores:
+            entries["margin"] = np.nan
         self.reused += len(recalled)
         if not known.all():
             entries["outcome"][~known], entries["margin"][~known] = self._send(rows[~known])

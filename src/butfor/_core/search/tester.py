@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +45,16 @@ def variant_of(variants: Variants, rows: Rows, which: Indices | int) -> Rows:
     return chosen
 
 
+def own_variants(variants: Variants, rows: Rows) -> Indices:
+    """Return the variant with each row's own protected values or, on a grid, the next above."""
+    codes = [np.unique(column) for column in variants.combinations.T]  # rising, with missing last
+    places = [
+        np.searchsorted(known, rows[:, index])
+        for known, index in zip(codes, variants.protected, strict=True)
+    ]
+    return np.asarray(np.ravel_multi_index(places, [len(known) for known in codes], mode="clip"))
+
+
 def identities(variants: Variants, rows: Rows) -> list[int]:
     """Return a number for each row that is the same for all variants of one individual."""
     return list(fingerprints(variant_of(variants, rows, 0)).tolist())
@@ -75,6 +86,7 @@ class Tester:
         self.notes: list[str] = []  # a strategy's own remarks, for the report
         self.sampled = self.sampled_found = 0  # the unbiased sample, from which alone a rate comes
         self.has_witness: dict[int, bool] = {}  # of everybody tested, by identity
+        self.on_finds: Callable[[int], None] = lambda count: None  # may hold back some budget
         self._most_tests = math.inf if tests is None else tests
         self._most_witnesses = witnesses
 
@@ -103,7 +115,7 @@ class Tester:
         every = np.arange(len(self.variants))
         for batch in batches(self.variants, len(rows)):
             asked = np.tile(every, (len(rows[batch]), 1)) if among is None else among[batch]
-            found[batch], spent = self._check(rows[batch], asked, source)
+            found[batch], _, spent = self._check(rows[batch], asked, source)
             if spent:
                 raise spent
         return found
@@ -114,18 +126,15 @@ class Tester:
         rows = rows[self.variants.admits(rows)]
         for batch in batches(self.variants, len(rows)):
             asked = np.tile(np.arange(len(self.variants)), (len(rows[batch]), 1))
-            found, spent = self._check(rows[batch], asked, "uniform")
-            if spent:  # only those before the first unfinished one were kept whatever their result
-                expanded = self.variants.expand(rows[batch])
-                known = self.answers.known(expanded.reshape(-1, rows.shape[1]))
-                unpaid = np.isnan(known).reshape(asked.shape) & self.variants.admits(expanded)
-                found = found[np.logical_and.accumulate(~unpaid.any(axis=1))]
+            found, done, spent = self._check(rows[batch], asked, "uniform")
+            found = found[np.logical_and.accumulate(done)]  # a later one may be done by its luck
             self.sampled += len(found)
             self.sampled_found += int(found.sum())
             if spent:
                 raise spent
 
-    def _check(self, rows: Rows, asked: Indices, source: str) -> tuple[Mask, Spent | None]:
+    def _check(self, rows: Rows, asked: Indices, source: str) -> tuple[Mask, Mask, Spent | None]:
+        """Return who has a witness, whose test was finished, and what cut the rest short."""
         who = identities(self.variants, rows)
         within = self._within_tests(who)
         spent = None if within == len(rows) else Spent("tests")
@@ -139,10 +148,10 @@ class Tester:
         except Spent as error:
             outcomes[admitted], spent = self.answers.known(expanded[admitted]), error
         by_row = outcomes.reshape(within, asked.shape[1])
-        found = np.zeros(len(rows), dtype=bool)
+        found, done = np.zeros((2, len(rows)), dtype=bool)
         found[:within] = flipped(by_row, self.model.rule.gap)
-        unpaid = (admitted & np.isnan(outcomes)).reshape(by_row.shape).any(axis=1)
-        for index in np.flatnonzero(found[:within] | ~(unpaid | np.isnan(by_row).all(axis=1))):
+        done[:within] = ~(admitted & np.isnan(outcomes)).reshape(by_row.shape).any(axis=1)
+        for index in np.flatnonzero((found | done)[:within] & ~np.isnan(by_row).all(axis=1)):
             before = self.has_witness.get(who[index])
             self.tests_by_source[source] += before is None
             self.has_witness[who[index]] = bool(before or found[index])
@@ -150,9 +159,10 @@ class Tester:
                 row, used = rows[index].copy(), self.answers.used
                 self.finds.append(Find(row, asked[index], by_row[index], source, used))
         self.progress(Progress(f"{len(self.finds):,} witnesses; tests", self.tests))
+        self.on_finds(len(self.finds))
         if len(self.finds) >= self._most_witnesses:
-            return found, spent or Spent("witnesses")
-        return found, spent or (None if self.tests_left else Spent("tests"))
+            return found, done, spent or Spent("witnesses")
+        return found, done, spent or (None if self.tests_left else Spent("tests"))
 
     def _within_tests(self, who: list[int]) -> int:
         """Return how many of these individuals, from the first, the budget of tests allows."""

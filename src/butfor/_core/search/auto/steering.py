@@ -1,4 +1,4 @@
-"""Moving individuals, at no cost in calls, to where the surrogate's boundary parts their variants."""
+"""Moving individuals, with no calls, to where the surrogate's boundary parts their variants."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,12 @@ import numpy as np
 
 from butfor._core.search.auto.knots import Singles
 from butfor._core.search.auto.surrogate import Surrogate
-from butfor._core.search.tester import variant_of
+from butfor._core.search.tester import own_variants, variant_of
 from butfor._core.space.schema import Floats, Indices, Mask, Rows
 from butfor._core.space.variants import Variants
 
 _VARIANTS_COMPARED = 6
+_MOVES = 3
 _COST_OF_A_MOVE, _COST_OF_CHANCE = 0.15, 0.6
 
 
@@ -35,7 +36,7 @@ class Steering:
         self._at_knots = knots.at_knots().T
         self._owned = (knots.owner[:, None] == np.arange(len(features))).astype(np.float32)
         self._discrete = np.array([feature.discrete for feature in features])
-        # A move ends anywhere from one knot to the next; the last knot of a feature is its own next.
+        # A move ends anywhere from one knot to the next; a feature's last knot is its own next.
         last = np.append(knots.feature[1:] != knots.feature[:-1], True)
         self._next = np.arange(len(last)) + ~last
         self._length = knots.value[self._next] - knots.value
@@ -47,33 +48,37 @@ class Steering:
     def reconsider(self, rows: Rows) -> None:
         """Of many variants, keep the two that differ most on these rows, and draw others anew."""
         if len(self._variants) > _VARIANTS_COMPARED:
-            means = self._levels(rows).mean(axis=1)
+            means = np.nan_to_num(self._levels(rows, self._compared)).mean(axis=1)
             kept = self._compared[[means.argmin(), means.argmax()]]
             drawn = self._random.choice(len(self._variants), _VARIANTS_COMPARED, replace=False)
             merged = list(dict.fromkeys([*kept, *drawn]))
             self._compared = np.array(merged[:_VARIANTS_COMPARED])
 
-    def forecast(self, rows: Rows) -> Forecast:
-        levels = self._levels(rows)
-        if self._variants.constraints:
-            for level, which in zip(levels, self._compared, strict=True):
-                level[~self._variants.admits(variant_of(self._variants, rows, which))] = np.nan
-        order = np.argsort(levels, axis=0)  # NaN comes last
-        last = np.maximum((~np.isnan(levels)).sum(axis=0) - 1, 0)
-        ends = np.stack([order[0], order[last, np.arange(len(rows))]])
-        low, high = np.take_along_axis(levels, ends, axis=0)
-        return Forecast(self._compared[ends.T], low, high)
+    def forecast(self, rows: Rows, *, own: bool = False) -> Forecast:
+        """With `own`, one of the two variants is the row as it stands, which is more believable."""
+        which = np.repeat(self._compared[:, None], len(rows), axis=1)
+        own = own and len(self._variants) > 2
+        if own:
+            which = np.vstack([own_variants(self._variants, rows), which])
+        levels = self._levels(rows, which)
+        each = np.arange(len(rows))
+        first = np.zeros_like(each) if own else np.nan_to_num(levels, nan=np.inf).argmin(axis=0)
+        second = np.nan_to_num(np.abs(levels - levels[first, each]), nan=-1).argmax(axis=0)
+        rising = levels[first, each] <= levels[second, each]
+        ends = np.where(rising, [first, second], [second, first])
+        low, high = levels[ends, each]
+        return Forecast(which[ends, each].T, low, high)
 
-    def steer(self, rows: Rows, goals: Floats, held: Mask, moves: int) -> Rows:
-        """Change up to `moves` features, none of them `held`, to bring the middle level to a goal."""
-        rows, forecast = rows.copy(), self.forecast(rows)
+    def steer(self, rows: Rows, goals: Floats, held: Mask, *, own: bool) -> Rows:
+        """Change a few features, none `held`, to bring the middle level to a goal."""
+        rows, forecast = rows.copy(), self.forecast(rows, own=own)
         reach = np.nan_to_num(forecast.high - forecast.low) / 2 + np.float32(1e-3)
         # One variant stands for both: its goal is half their difference below that of the middle.
         lower, goals = forecast.among[:, 0], goals.astype(np.float32) - reach
         barred = self._random.random(rows.shape, dtype=np.float32) * _COST_OF_CHANCE
         barred[held] = barred[:, list(self._variants.protected)] = np.inf
         moving = np.arange(len(rows))
-        for _ in range(moves):
+        for _ in range(_MOVES):
             seen = variant_of(self._variants, rows[moving], lower[moving])
             feature, value, gains = self._best_move(
                 seen, goals[moving], reach[moving], barred[moving]
@@ -90,14 +95,14 @@ class Steering:
         highest = np.maximum.reduceat(at_knots, starts, axis=1)
         return np.asarray((highest - np.minimum.reduceat(at_knots, starts, axis=1)).mean(axis=0))
 
-    def _levels(self, rows: Rows) -> Singles:
-        """Return (variants compared, rows)."""
-        return np.stack(
-            [
-                self.surrogate.level(self._knots.encode(variant_of(self._variants, rows, which)))
-                for which in self._compared
-            ]
-        )
+    def _levels(self, rows: Rows, which: Indices) -> Singles:
+        """Return the level of each row for each entry of `which`; NaN where that is nobody."""
+        levels = np.empty((len(which), len(rows)), dtype=np.float32)
+        for level, variant in zip(levels, which, strict=True):
+            seen = variant_of(self._variants, rows, variant)
+            level[:] = self.surrogate.level(self._knots.encode(seen))
+            level[~self._variants.admits(seen)] = np.nan
+        return levels
 
     def _best_move(
         self, rows: Rows, goals: Singles, reach: Singles, barred: Singles

@@ -15,6 +15,7 @@ from butfor._core.space.schema import Floats, Rows
 _HIDDEN = (48, 24)
 _LEAK = np.float32(0.1)
 _BATCH = 192
+_WEIGHT_OF_A_LEVEL = 0.1  # against being on the right side
 _RATE = 0.01
 _MOMENTUM, _MEMORY = 0.9, 0.99
 
@@ -44,16 +45,23 @@ class Surrogate:
             gradient = (gradient * _leaky_slope(value)) @ weights.T
         return values[-1][:, 0], gradient
 
-    def fit(self, rows: Rows, targets: Floats, steps: int) -> None:
-        """Take steps of Adam. A finite target is a level; an infinite one gives only the side."""
+    def fit(self, rows: Rows, targets: Floats, steps: int, *, sided: bool) -> None:
+        """Take steps of Adam toward levels. An infinite target gives only a side.
+
+        Unless `sided`, there is no boundary, and a target's sign means nothing special.
+        """
         columns = self.knots.encode(rows)
         exact = np.isfinite(targets)
-        wanted = np.where(exact, targets, targets > 0).astype(np.float32)
+        wanted = np.where(exact, targets, 0).astype(np.float32)
+        weights = (exact * _WEIGHT_OF_A_LEVEL).astype(np.float32)
+        sides = (targets > 0).astype(np.float32)
         for step, batch in enumerate(self._random.integers(len(rows), size=(steps, _BATCH))):
             values = self._forward(columns[batch])
             level = values[-1][:, 0]
-            error = np.where(exact[batch], level, expit(level)) - wanted[batch]
-            self._backward(values, np.clip(error, -1, 1)[:, None] / np.float32(_BATCH))
+            error = weights[batch] * np.clip(level - wanted[batch], -1, 1)  # of Huber's loss
+            if sided:
+                error += expit(level) - sides[batch]  # of the logistic loss
+            self._backward(values, error[:, None] / np.float32(_BATCH))
             self._step(_RATE * (1 - step / steps))  # ending slowly leaves little noise in it
 
     def _forward(self, columns: Singles) -> list[Singles]:

@@ -1,0 +1,152 @@
+"""SG: symbolic generation for a black box (Agarwal, Lohia, Nagar, Dey and Saha).
+
+Symbolic execution needs a path, which SG borrows from a local decision tree. Negating its
+predicates gives new inputs: near a witness (directed), or down other paths (undirected).
+"""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+import numpy as np
+
+from butfor._core.graph.decision import Tolerance
+from butfor._core.search.sg.local_tree import Predicate, Sampler
+from butfor._core.search.sg.seeds import seeds
+from butfor._core.search.sg.settings import SG
+from butfor._core.search.sg.solving import solve
+from butfor._core.search.tester import Tester
+from butfor._core.space.schema import Floats
+
+_TRIES = 16  # to meet the schema's constraints, where features are free
+
+Constraint = list[Predicate]
+
+
+def run(tester: Tester, settings: SG | None = None) -> bool:
+    _Generation(tester, settings or SG()).run()
+    return False
+
+
+@dataclass
+class _Queue:
+    """The inputs of one class, lowest priority first, and the constraints solved for it."""
+
+    heap: list[tuple[float, int, Floats]] = field(default_factory=list)
+    visited: set[tuple[tuple[int, float, bool], ...]] = field(default_factory=set)
+    order: Iterator[int] = field(default_factory=count)
+
+    def visit(self, constraint: Constraint) -> bool:
+        """Tell whether a constraint is new."""
+        before = len(self.visited)
+        self.visited.add(tuple(predicate.key for predicate in constraint))
+        return len(self.visited) > before
+
+    def push(self, priority: float, row: Floats | None) -> None:
+        if row is not None:
+            heapq.heappush(self.heap, (priority, next(self.order), row))
+
+    def pop(self) -> Floats | None:
+        return heapq.heappop(self.heap)[-1] if self.heap else None
+
+
+@dataclass
+class _Tested:
+    """An input, with random choices of its own: it does not matter when its tree is fitted."""
+
+    row: Floats
+    random: np.random.Generator
+    path: Constraint | None = None
+
+
+class _Generation:
+    def __init__(self, tester: Tester, settings: SG) -> None:
+        self._tester, self._settings, self._variants = tester, settings, tester.variants
+        self._sampler = Sampler(tester.schema, tester.rows, tester.random)
+        self._seeds = seeds(tester, settings)
+        self._directed, self._undirected = _Queue(), _Queue()
+        self._waiting: list[_Tested] = []  # for their undirected search
+
+    def run(self) -> None:
+        tester, settings = self._tester, self._settings
+        for source, row in self._inputs():
+            tester.answers.check_time()
+            if not tester.is_new(row[None])[0]:
+                continue
+            found = tester.check(row[None], source)[0]
+            tested = _Tested(row, np.random.default_rng([tester.seed, tester.tests]))
+            if found and settings.directed:
+                self._search_directed(tested)
+            if settings.undirected:
+                self._waiting.append(tested)
+            if not settings.lazy:
+                self._search_undirected()
+
+    def _inputs(self) -> Iterator[tuple[str, Floats]]:
+        classes = [
+            ("directed", self._directed.pop),
+            ("seed", lambda: next(self._seeds, None)),
+            ("undirected", self._next_undirected),
+        ]
+        if self._settings.undirected_first:
+            classes.insert(0, classes.pop())
+        while True:
+            for source, take in classes:
+                if (row := take()) is not None:
+                    yield source, row
+                    break
+            else:
+                return
+
+    def _next_undirected(self) -> Floats | None:
+        self._search_undirected()
+        return self._undirected.pop()
+
+    def _search_directed(self, tested: _Tested) -> None:
+        """Negate one doubtful predicate, and keep all the others."""
+        path = self._path(tested)
+        for place, predicate in enumerate(path):
+            doubtful = predicate.confidence < self._settings.directed_below
+            if doubtful and predicate.feature not in self._variants.protected:
+                constraint = [*path[:place], predicate.negated(), *path[place + 1 :]]
+                if self._directed.visit(constraint):
+                    row = solve(constraint, tested.row[None], self._variants, tested.random)
+                    self._directed.push(_mean_confidence(constraint), row)
+
+    def _search_undirected(self) -> None:
+        """Walk down each waiting path while it is confident, and branch off at every step."""
+        for tested in self._waiting:
+            prefix: Constraint = []
+            for predicate in self._path(tested):
+                if predicate.confidence < self._settings.undirected_from:
+                    break
+                if predicate.feature in self._variants.protected:
+                    continue
+                constraint = [*prefix, predicate.negated()]
+                if self._undirected.visit(constraint):
+                    free = self._sampler.rows(self._sampler.draw(_TRIES, tested.random))
+                    row = solve(constraint, free, self._variants, tested.random)
+                    self._undirected.push(-_mean_confidence(constraint), row)
+                prefix.append(predicate)
+        self._waiting.clear()
+
+    def _path(self, tested: _Tested) -> Constraint:
+        if tested.path is None:
+            answers = self._tester.answers
+            places = self._sampler.draw(self._settings.samples - 1, tested.random)
+            if self._variants.constraints:
+                places = places[self._variants.admits(self._sampler.rows(places))]
+            outcomes = np.append(
+                answers.decide(tested.row[None]), answers.survey(self._sampler.rows(places))
+            )
+            if isinstance(self._tester.model.rule, Tolerance):
+                outcomes = outcomes > np.median(outcomes)  # a tree of classes needs some
+            labels = outcomes.astype(np.intp)
+            tested.path = self._sampler.path(tested.row, labels[0], places, labels[1:])
+            self._tester.counts["local trees"] += 1
+        return tested.path
+
+
+def _mean_confidence(constraint: Constraint) -> float:
+    return sum(predicate.confidence for predicate in constraint) / len(constraint)

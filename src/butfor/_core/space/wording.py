@@ -1,0 +1,137 @@
+"""Texts as individuals: lists of words to swap, and templates to fill."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from butfor._core.errors import InputError, abridge, suggest
+from butfor._core.runtime.files import StrPath, read_toml, validate
+
+MAX_TEXTS = 500_000  # variants included
+
+WordsSource = StrPath | Mapping[str, object]
+_Words = Annotated[
+    tuple[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)], ...],
+    Field(min_length=1),
+]
+_SLOT = re.compile(r"\{(\w+)\}")
+
+
+class Words(BaseModel):
+    """A file of words. A list is plain, or has groups whose words correspond by position."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Literal[1] = 1
+    templates: tuple[str, ...] = ()
+    lists: dict[str, dict[str, _Words]] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_group_for_each_word(cls, content: object) -> object:
+        if not isinstance(content, Mapping) or not isinstance(content.get("lists"), Mapping):
+            return content
+        lists = {
+            name: {str(word): [word] for word in words}
+            if isinstance(words, list | tuple)
+            else words
+            for name, words in content["lists"].items()
+        }
+        return {**content, "lists": lists}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name, groups in self.lists.items():
+            if len({len(words) for words in groups.values()}) != 1:
+                raise ValueError(f"list {name!r} needs words, and equally many in each group")
+        for template in self.templates:
+            for slot in _SLOT.findall(template):
+                if slot not in self.lists:
+                    raise ValueError(
+                        f"there is no list for {{{slot}}}. {suggest(slot, self.lists)}"
+                    )
+        return self
+
+    def filled(self, protected: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Yield each template with each way to fill it. Swapping gives a protected list's rest."""
+        choices = {
+            name: [word for words in groups.values() for word in words]
+            for name, groups in self.lists.items()
+        }
+        choices |= {name: list(next(iter(self.lists[name].values()))) for name in protected}
+        slots = [list(dict.fromkeys(_SLOT.findall(template))) for template in self.templates]
+        check_count(sum(math.prod(len(choices[name]) for name in names) for names in slots))
+        for template, names in zip(self.templates, slots, strict=True):
+            parts = _SLOT.split(template)
+            for words in product(*(choices[name] for name in names)):
+                text = parts.copy()
+                text[1::2] = [words[names.index(name)] for name in parts[1::2]]
+                yield template, "".join(text)
+
+
+def read_words(source: WordsSource) -> Words:
+    if isinstance(source, Mapping):
+        return validate(Words, source, "words")
+    return validate(Words, read_toml(source), source)
+
+
+def check_count(texts: int) -> None:
+    if texts > MAX_TEXTS:
+        raise InputError(
+            f"There would be {texts:,} texts, and the limit is {MAX_TEXTS:,}. "
+            "Use fewer texts, or shorter lists."
+        )
+
+
+class Swapper:
+    """Finds whole words of the protected lists in a text, and puts another group's in their place.
+
+    A listed word in lower case is found in any case, which its substitute then takes. One with
+    capitals is found as listed or in all capitals, so that Will is not taken for will.
+    """
+
+    def __init__(self, words: Words, protected: Sequence[str]) -> None:
+        self._groups = [list(words.lists[name].values()) for name in protected]
+        # For each spelling: its list, its position in a group, and the groups that hold it.
+        self._known: dict[str, tuple[int, int, set[int]]] = {}
+        for which, groups in enumerate(self._groups):
+            for number, group in enumerate(groups):
+                for position, word in enumerate(group):
+                    for spelling in {word, word.upper(), _capitalized(word)}:
+                        entry = self._known.setdefault(spelling, (which, position, set()))
+                        if entry[0] != which:
+                            both = abridge((protected[entry[0]], protected[which]))
+                            raise InputError(f"{word!r} is in two protected lists: {both}.")
+                        entry[2].add(number)
+        longest_first = sorted(self._known, key=lambda spelling: (-len(spelling), spelling))
+        self._pattern = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, longest_first))})(?!\w)")
+
+    def found(self, text: str) -> list[str]:
+        return self._pattern.findall(text)
+
+    def variants(self, text: str, combinations: Sequence[Sequence[int]]) -> tuple[str, ...]:
+        """Return the text with the words of each combination of groups, one from each list."""
+        parts = self._pattern.split(text)
+        texts = []
+        for groups in combinations:
+            swapped = parts.copy()
+            swapped[1::2] = [self._swap(word, groups) for word in parts[1::2]]
+            texts.append("".join(swapped))
+        return tuple(texts)
+
+    def _swap(self, word: str, groups: Sequence[int]) -> str:
+        which, position, holders = self._known[word]
+        if groups[which] in holders:
+            return word
+        substitute = self._groups[which][groups[which]][position]
+        if any(word in self._groups[which][holder] for holder in holders):
+            return substitute
+        return substitute.upper() if word.isupper() and word[1:] else _capitalized(substitute)
+
+
+def _capitalized(word: str) -> str:
+    return word[0].upper() + word[1:]
