@@ -35,6 +35,14 @@ def people():
     )
 
 
+def audit(*arguments, **options):
+    """Run an audit, and see that it can be shown in each form and read back."""
+    result = butfor.audit(*arguments, **options)
+    assert result.verdict.title() in str(result) and result.verdict.title() in result.to_html()
+    assert butfor.AuditResult.model_validate_json(result.to_json()) == result
+    return result
+
+
 def lender(people):
     return np.where(people.income + 10 * (people.sex == "male") >= 60, "approve", "deny")
 
@@ -44,7 +52,7 @@ def by_name(grouping):
 
 
 def test_flips_losers_and_approval_rates_are_those_of_the_table(people):
-    result = butfor.audit(lender, data=people, protected="sex")
+    result = audit(lender, data=people, protected="sex")
     close, female = people.income.between(50, 59), people.sex == "female"
     approved = pd.Series(lender(people) == "approve").groupby(people.sex).mean()
     groups = by_name(result.groupings[0])
@@ -59,7 +67,7 @@ def test_flips_losers_and_approval_rates_are_those_of_the_table(people):
 
 
 def test_witnesses_are_real_rows_that_replay_with_a_loser_first(people):
-    result = butfor.audit(lender, data=people, protected="sex")
+    result = audit(lender, data=people, protected="sex")
     assert result.witnesses[0].decision_a == "deny"
     for witness in result.witnesses:
         assert witness.a == people.iloc[witness.row - 1].to_dict()
@@ -69,7 +77,7 @@ def test_witnesses_are_real_rows_that_replay_with_a_loser_first(people):
 
 
 def test_intersections_and_bands_are_groups_and_small_ones_are_flagged(people):
-    result = butfor.audit(lender, data=people, protected="race,age", bands={"age": [40]}, seconds=2)
+    result = audit(lender, data=people, protected="race,age", bands={"age": [40]}, seconds=2)
     assert [each.features for each in result.groupings] == [("race",), ("age",), ("race", "age")]
     groups = by_name(result.groupings[-1])
     assert groups["red, age under 40"].rows == ((people.race == "red") & (people.age < 40)).sum()
@@ -85,7 +93,7 @@ def test_in_several_classes_one_loses_if_any_variant_gets_the_favorable_one(peop
     def grader(rows):
         return rows.race.map({"red": "refer", "green": "deny", "blue": "approve"})
 
-    groups = by_name(butfor.audit(grader, data=people, protected="race").groupings[0])
+    groups = by_name(audit(grader, data=people, protected="race").groupings[0])
     assert all(groups[race].lose == groups[race].rows for race in ("red", "green"))
     assert groups["blue"].gain == groups["blue"].rows
 
@@ -94,17 +102,17 @@ def test_a_found_link_is_shown_both_ways_and_stays_out_of_the_main_figures(peopl
     def by_role(rows):
         return np.where(rows.role == "husband", "approve", "deny")
 
-    result = butfor.audit(by_role, data=people, protected="sex")
+    result = audit(by_role, data=people, protected="sex")
     assert (result.verdict, result.data.flipped) == ("unknown", 0)
     assert result.linked.data.flipped == (people.role != "single").sum()
     declared = result.domain.model_copy(update={"links": result.linked.links})
-    again = butfor.audit(by_role, data=people, schema=declared, protected="sex")
+    again = audit(by_role, data=people, schema=declared, protected="sex")
     assert (again.verdict, again.data, again.linked) == ("unfair", result.linked.data, None)
 
 
 def test_a_constraint_leaves_out_rows_and_variants(people):
     schema = butfor.schema(people).model_dump() | {"constraints": ["sex == 'male' or income < 55"]}
-    result = butfor.audit(lender, data=people, schema=schema, protected="sex")
+    result = audit(lender, data=people, schema=schema, protected="sex")
     assert result.data.skipped[0].rows == ((people.sex == "female") & (people.income >= 55)).sum()
     assert result.data.flipped == people.income.between(50, 54).sum()
 
@@ -113,7 +121,7 @@ def test_a_score_has_a_witness_where_it_moves_by_more_than_the_tolerance(people)
     def premium(rows):
         return 500.0 + rows.age * (rows.sex == "male")
 
-    result = butfor.audit(premium, data=people, protected="sex", tolerance=60)
+    result = audit(premium, data=people, protected="sex", tolerance=60)
     assert result.data.flipped == (people.age > 60).sum()
     assert abs(result.witnesses[0].decision_a - result.witnesses[0].decision_b) == 69
     mean = by_name(result.groupings[0])["male"].mean_score
@@ -134,7 +142,7 @@ class Blind:
 
 def test_a_model_without_the_feature_is_fair_and_its_gap_is_explained(people):
     people["label"] = np.where(people.income > 40, "approve", "deny")
-    result = butfor.audit(Blind(), data=people, protected="sex")
+    result = audit(Blind(), data=people, protected="sex")
     assert (result.verdict, result.proof, result.rate.upper) == ("fair", "structure", 0)
     assert "does not use sex directly" in str(result)
     assert result.groupings[0].p_value < 1e-6
@@ -160,7 +168,7 @@ def test_noise_is_not_reported_as_discrimination(people, noise, seeded):
         slips = (np.random.default_rng(3) if seeded else source).random(len(rows)) < noise
         return np.where((rows.income > 50) ^ slips, "approve", "deny")
 
-    result = butfor.audit(coin, data=people, protected="sex", max_flipped=0.5)
+    result = audit(coin, data=people, protected="sex", max_flipped=0.5)
     assert (result.verdict, result.noisy, result.witnesses) == ("unknown", True, ())
     assert (result.data.flipped, result.rate.estimate) == (None, None)
     assert result.gates[0].outcome == "undecided"
@@ -170,16 +178,15 @@ def test_an_unclear_favorable_class_is_asked_for_and_never_guessed(people):
     def sorter(rows):
         return np.where(lender(rows) == "approve", "K", "Q")
 
-    unclear = butfor.audit(sorter, data=people, protected="sex")
+    unclear = audit(sorter, data=people, protected="sex")
     assert unclear.groupings[0].ratio is None
     assert "--favorable" in str(unclear)
     ratios = [
-        butfor.audit(sorter, data=people, protected="sex", favorable=name).groupings[0]
-        for name in "KQ"
+        audit(sorter, data=people, protected="sex", favorable=name).groupings[0] for name in "KQ"
     ]
     assert [each.groups[0].name for each in ratios] == ["female", "male"]
     with pytest.raises(InputError, match="has no class 'Z'"):
-        butfor.audit(sorter, data=people, protected="sex", favorable="Z")
+        audit(sorter, data=people, protected="sex", favorable="Z")
 
 
 def test_a_rare_witness_is_found_without_a_table():
@@ -193,7 +200,7 @@ def test_a_rare_witness_is_found_without_a_table():
     def narrow(rows):
         return (rows.income + 20 * (rows.sex == "male") > 4 * 10**7).astype(int)
 
-    result = butfor.audit(narrow, schema=schema, protected="sex")
+    result = audit(narrow, schema=schema, protected="sex")
     assert (result.verdict, result.data, result.rate.estimate) == ("unfair", None, 0)
     assert 4 * 10**7 - 20 < result.witnesses[0].a["income"] <= 4 * 10**7
 
@@ -203,7 +210,7 @@ def test_an_interrupt_keeps_what_was_found(people):
         if progress.stage.startswith("Sampling"):
             signal.raise_signal(signal.SIGINT)
 
-    result = butfor.audit(lender, data=people, protected="sex", progress=interrupt)
+    result = audit(lender, data=people, protected="sex", progress=interrupt)
     assert (result.interrupted, result.verdict, result.data.rows) == (True, "unfair", 2_000)
     assert "stopped early" in str(result)
 
@@ -215,7 +222,7 @@ def test_users_text_stays_text(people):
     def model(rows):
         return lender(rows.rename(columns={name: "sex"})) == "approve"
 
-    result = butfor.audit(model, data=table, protected=[name])
+    result = audit(model, data=table, protected=[name])
     for page in (result.to_html(), result._repr_html_()):
         assert "<script" not in page and "<img" not in page
     assert "[red]\\x1b[2J" in str(result)

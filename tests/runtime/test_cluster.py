@@ -1,0 +1,53 @@
+"""The same work on a real Dask cluster as on local cores."""
+
+import socket
+
+import pytest
+
+import butfor
+from benchmarks.dask_cluster import start_cluster
+from butfor._core.tasks import lending
+
+FINDINGS = {"verdict", "data", "rate", "witnesses", "groupings", "gap", "explanation"}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    lending.write_lender(folder := tmp_path_factory.mktemp("lender"), seed=0)
+    names = {"model": lending.MODEL, "data": lending.TABLE, "schema": lending.SCHEMA}
+    return {role: folder / name for role, name in names.items()}
+
+
+def test_results_equal_local_ones_even_if_a_worker_is_killed(files, tmp_path, monkeypatch):
+    monkeypatch.setattr("butfor._core.tasks.rates._CALLS", 400_000)
+
+    def audit(**where):
+        return butfor.audit(**files, protected="sex", boxes=6_000, **where).model_dump(
+            include=FINDINGS
+        )
+
+    def locate(**where):
+        return butfor.locate(**files, **where).model_dump(include={"layers", "mutants"})
+
+    local = audit(workers=1)
+    assert 0 < local["rate"]["lower"] < local["rate"]["upper"] < 1
+    assert audit(workers=2) == local
+    with start_cluster(tmp_path) as cluster:
+        assert locate(scheduler=cluster.address) == locate()
+        assert audit(scheduler=cluster.address) == local
+
+        def kill_midway(progress):
+            if progress.stage == "Certifying":
+                cluster.workers[0].kill()
+
+        assert audit(scheduler=cluster.address, progress=kill_midway) == local
+        assert cluster.workers[0].wait(10) != 0
+
+
+def test_an_address_with_no_scheduler_is_named(files, monkeypatch):
+    monkeypatch.setattr("butfor._core.runtime.cluster._CONNECT_SECONDS", 0.3)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(butfor.InputError, match="no Dask scheduler answers"):
+            butfor.audit(**files, protected="sex", scheduler=address)
