@@ -219,6 +219,11 @@ CASES = {
     "XGBoost softmax, array": fitted(
         XGBClassifier(objective="multi:softmax", **XGB), 3, save=as_json, array=True, coded=True
     ),
+    "XGBoost, coded categories": fitted(
+        XGBClassifier(enable_categorical=True, feature_types=[*"qcqcq"], **XGB),
+        array=True,
+        coded=True,
+    ),
     "XGBoost Booster": xgboost_booster,
     "XGBoost, sparse": fitted(usual(XGBClassifier(**XGB), sparse=True), gaps=True, save=as_skops),
     "XGBoost, categories passed on": fitted(

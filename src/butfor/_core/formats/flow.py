@@ -98,7 +98,7 @@ class Flow:
 
     def _part(self, run: list[Any], source: str) -> int:
         if isinstance(run[0], Coded):
-            if any(isinstance(cell, str) for lane in run for cell in lane.cells.tolist()):
+            if any(str in map(type, lane.cells) for lane in run if lane.cells.dtype == object):
                 raise UnsupportedError(f"{source} gets text where butfor expects numbers")
             table = np.column_stack([lane.cells for lane in run]).astype(np.float64)
             return self.add(Lookup(table), self._part([run[0].codes], source), source)

@@ -67,7 +67,7 @@ class Tabular:
                 return self._run(native, head.method, flow.feed, rows)[:, -width:]
 
             def decide(rows: Rows) -> Floats:
-                answers = self._run(native, "predict", flow.feed, rows)[:, 0]
+                answers = self._run(native, "predict", flow.feed, rows)[:, -1]
                 return pd.Index(self.classes).get_indexer(pd.Index(answers)).astype(np.float64)
 
             return Library(native.library, scores, decide if self.classes else None)

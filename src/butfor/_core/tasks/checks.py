@@ -57,13 +57,14 @@ def _near_a_tie(model: Model, scores: Tensor, slack: float) -> Mask:
 def is_noisy(model: Model, rows: Rows, seed: int) -> bool:
     """Tell whether the model decides the same rows in two ways. It costs two calls for each row.
 
-    The second time they come in another order and in two batches, since a seeded random model, or
-    one that ranks its batch, repeats itself exactly on the same batch.
+    A seeded random model, or one that ranks its batch, repeats itself exactly on the same batch. So
+    the second time they come shuffled, and in two batches that part them by their first outcome.
     """
     if isinstance(model, GraphModel):
         return False
-    order = np.random.default_rng(seed).permutation(len(rows))
-    first = model.decide(rows)[order]
+    first = model.decide(rows)
+    order = np.lexsort([np.random.default_rng(seed).random(len(rows)), first])
+    first = first[order]
     second = np.concatenate([model.decide(rows[part]) for part in np.array_split(order, 2)])
     rounding = 1e-6 * np.abs(first) if isinstance(model.rule, Tolerance) else 0
     return bool((np.abs(first - second) > model.rule.gap / 10 + rounding).any())

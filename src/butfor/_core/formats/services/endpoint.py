@@ -20,7 +20,7 @@ from butfor._core.formats.services.service import Settings
 MAX_ANSWER_BYTES = 256 * 2**20
 
 _PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_LOOPBACK = ("all://localhost", "all://127.0.0.1", "all://[::1]")
 _QUOTED_CHARACTERS = 400
 _SHORTEST_SECRET = 4
 _ADVICE = {
@@ -45,7 +45,7 @@ class Endpoint:
         self._client = httpx.Client(
             headers={"Content-Type": "application/json", **settings.headers},
             timeout=settings.timeout,
-            trust_env=self._parts.hostname not in _LOOPBACK,  # a proxy cannot reach this machine
+            mounts=dict.fromkeys(_LOOPBACK),  # never through a proxy, which cannot reach these
         )
         weakref.finalize(self, self._client.close)
 

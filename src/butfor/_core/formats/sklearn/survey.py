@@ -11,6 +11,8 @@ from butfor._core.formats.inputs import Input, Inputs
 from butfor._core.formats.sklearn import kinds
 from butfor._core.formats.sklearn.kinds import kind
 
+_OF_A_BOOSTER = ("numeric", "known", "takes_unknown", "dtype", "could_be")
+
 
 @dataclass(frozen=True)
 class _Trail:
@@ -51,7 +53,11 @@ class _Survey:
         self.inputs = inputs
 
     def follow(self, step: Any, trails: Trails) -> Trails:
-        """Note what a step expects, and return what becomes of the columns."""
+        """Note what a step expects, and return what becomes of the columns.
+
+        A column that is not marked as read is taken to be dropped, and a model is proved to ignore
+        it. So only a ColumnTransformer may end a trail without that mark.
+        """
         step = kinds.unwrapped(step)
         name = kind(step)
         if not any(trails) or name == "passthrough":
@@ -65,12 +71,14 @@ class _Survey:
         if name == "ColumnTransformer":
             return self._branches(step, trails)
         if name == "FeatureUnion":
-            parts = [part for _, part in step.transformer_list if part != "drop"]
-            return self._union([self.follow(part, trails) for part in parts])
+            for _, part in step.transformer_list:
+                self.follow(part, trails)
+            self._note(trails, read=True)
+            return []
         if name in kinds.HISTOGRAMS and getattr(step, "_preprocessor", None) is not None:
-            categories = self.follow(step._preprocessor, trails)
+            self.follow(step._preprocessor, trails)
             self._numbers([t for t, c in zip(trails, step.is_categorical_, strict=False) if not c])
-            return categories
+            return []
         self._note(trails, read=True)
         return self._leaf(step, name, trails)
 
@@ -86,7 +94,7 @@ class _Survey:
         elif boosted := kinds.booster(step):
             for trail, own in zip(trails, boosted.inputs.columns, strict=False):
                 if trail and trail.raw and not self.inputs[trail.input].known:
-                    self.inputs[trail.input] = replace(own, name=self.inputs[trail.input].name)
+                    self._note([trail], **{trait: getattr(own, trait) for trait in _OF_A_BOOSTER})
         elif name and not _holds_others(step):
             self._numbers(trails)
             gapped = [trail for trail in trails if trail and trail.gaps]
@@ -115,12 +123,6 @@ class _Survey:
             place = step.output_indices_[name]
             joined += _pick(after, range(place.stop - place.start))
         return [trail and replace(trail, sparse=step.sparse_output_) for trail in joined]
-
-    def _union(self, parts: list[Trails]) -> Trails:
-        """Give up on columns whose new places are not known, and claim nothing about them."""
-        for trails in parts:
-            self._note(trails, read=True)
-        return []
 
     def _encoded(self, trail: _Trail | None, categories: Any, tolerant: bool) -> None:
         if trail is None:

@@ -164,7 +164,7 @@ def _refuse_if_trained_sparse(trees: TreeEnsemble, feed: Feed) -> None:
             continue
         nodes = np.flatnonzero((trees.feature == column) & (trees.left != LEAF))
         at_zero, at_one, absent = trees.goes_left(nodes, np.array([[0], [1], [np.nan]]))
-        beyond = trees.threshold[nodes].astype(np.float32) % 1 != 0
+        beyond = np.modf(trees.threshold[nodes].astype(np.float32))[0] != 0
         if ((at_zero == at_one) & (at_one != absent) & beyond).all():
             raise InputError(
                 f"seems to be trained on a sparse matrix, in which a 0 of {feature.name!r} was "
