@@ -58,8 +58,8 @@ def test_rows_that_were_checked_are_not_sent_again(tmp_path, monkeypatch):
     (tmp_path / "rule.py").write_text(
         "import pathlib\n"
         "def decide(p):\n"
-        "    with pathlib.Path(__file__).with_name('sent').open('a') as log: log.write('.' * len(p))\n"
-        "    return (p.income + 100 * (p.sex == 'm') > 3000).map({True: 'approve', False: 'deny'})\n"
+        "    with pathlib.Path(__file__).with_name('sent').open('a') as f: f.write('.' * len(p))\n"
+        "    return (p.income + 99 * (p.sex == 'm') > 3000).map({True: 'approve', False: 'deny'})\n"
     )
 
     def audit(**options):
