@@ -43,12 +43,12 @@ class Clause:
         low, high = self._ends()
         if low is None and high is None:
             return f"{name} is not missing"
+        if self.feature.discrete and self.start + 1 == self.stop:
+            return f"{name} is {int(self.start)}"
         if low is None:
             return f"{name} {'up to' if self.feature.discrete else 'under'} {high}"
         if high is None:
             return f"{name} {low} or more"
-        if low == high:
-            return f"{name} is {low}"
         return f"{name} {low} to {'' if self.feature.discrete else 'under '}{high}"
 
     @property

@@ -3,9 +3,9 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from butfor._core.certify.kernels import inner
 from butfor._core.certify.trees.cells import START, STOP, WORD_BITS, WORDS, Axes, Sets
 from butfor._core.certify.trees.forest import Records
-from butfor._core.certify.trees.inner import inner
 from butfor._core.graph.trees import LEAF
 from butfor._core.space.schema import Floats
 

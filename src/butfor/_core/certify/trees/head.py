@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
-from enum import IntEnum
 
 import numpy as np
 
+from butfor._core.certify.curves import CURVE_EPSILONS, Curve
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import Arithmetic, Cast, Concatenate, Select
@@ -14,17 +14,6 @@ from butfor._core.graph.dense import Add, Dense
 from butfor._core.graph.graph import Graph, Node
 from butfor._core.graph.trees import TreeEnsemble
 from butfor._core.space.schema import Floats
-
-# A library's sigmoid, softmax or exponential is taken to be right to this many epsilons.
-_CURVE_EPSILONS = 8
-
-
-class Curve(IntEnum):
-    """The rising function that makes a score the outcome, under a tolerance."""
-
-    NONE = 0
-    SIGMOID = 1
-    EXPONENTIAL = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +85,7 @@ def read_head(graph: Graph, position: int, rule: Rule) -> Head:
         score.offsets,
         float(score.error[0] + (last.squash == "softmax") * last.epsilon * score.size[0]),
         curves.get(last.squash, Curve.SIGMOID),
-        _CURVE_EPSILONS * last.epsilon,
+        CURVE_EPSILONS * last.epsilon,
     )
     return _for_threshold(head, rule.cut) if isinstance(rule, Threshold) else head
 
@@ -167,7 +156,7 @@ def _for_argmax(last: _Affine) -> Head:
     # The curve keeps two scores apart if their ratio exceeds its rounding. The logarithm of a
     # softmax or an exponential has slope 1, and that of a sigmoid at least sigmoid(-size).
     size = float(last.size.max())
-    blur = 2 * _CURVE_EPSILONS * last.epsilon
+    blur = 2 * CURVE_EPSILONS * last.epsilon
     blur *= 1 + math.exp(min(size, 700)) if last.squash == "sigmoid" else 1
     error = float(np.sort(last.error)[-2:].sum()) + blur
     # Only differences matter, and with two classes this leaves one score to bound.

@@ -2,9 +2,9 @@
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from butfor._core.certify.kernels import inner
 from butfor._core.certify.trees.cells import START, STOP, WORD_BITS, WORDS, Axes, Sets
 from butfor._core.certify.trees.forest import Forest
-from butfor._core.certify.trees.inner import inner
 from butfor._core.space.schema import Floats
 
 NO_TEST = -1

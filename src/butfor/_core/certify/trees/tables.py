@@ -16,9 +16,9 @@ Values are whole numbers, small enough that every sum here is exact in float64.
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from butfor._core.certify.kernels import inner
 from butfor._core.certify.trees.cells import START, STOP, WORD_BITS, WORDS, Sets
 from butfor._core.certify.trees.forest import Records
-from butfor._core.certify.trees.inner import inner
 from butfor._core.graph.trees import LEAF
 from butfor._core.space.schema import Floats
 
@@ -154,7 +154,7 @@ def collect(
 ) -> None:
     """Write the bound of each variant in the box to `sums`, and clear `tables` for the next box.
 
-    `sums` has shape (variants, cells + 1): a value for each listed cell, then the constant.
+    `sums` has a row for each variant: a value for each listed cell, then the constant.
     """
     features = len(box) - 1
     cells = starts[features]

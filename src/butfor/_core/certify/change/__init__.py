@@ -1,0 +1,1 @@
+"""A bound on the largest change in score between two variants of anybody."""
