@@ -10,9 +10,9 @@ from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import LEAF, TreeEnsemble
 from butfor._core.space import sampling
 from butfor._core.tasks.subject import load_model
-from tests.formats import tabular_cases
+from tests.formats import network_cases, tabular_cases
 
-CASES = tabular_cases.CASES
+CASES = tabular_cases.CASES | network_cases.CASES
 RANDOM_ROWS = 100_000
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.formats.opened import Opened
@@ -18,7 +17,7 @@ from butfor._core.graph.graph import Builder, Graph, Shape, Tensor
 from butfor._core.graph.layout import Flatten, Reshape
 from butfor._core.graph.model import GraphModel, Library
 from butfor._core.graph.opaque import OpaqueModel
-from butfor._core.space.schema import Column, Rows, Schema
+from butfor._core.space.schema import Rows, Schema
 from butfor._core.space.tables.spelling import name_key
 
 MAX_FILE_BYTES = 2**30
@@ -104,18 +103,15 @@ def open_opaque_network(
     width = None if shape is None else _length(name, shape)
 
     def bind(schema: Schema) -> OpaqueModel:
-        order = _order(name, schema, width or len(schema.columns), input_names)
-        columns = [schema.columns[place] for place in order]
-
-        def run(frame: pd.DataFrame) -> Tensor:
-            inputs = np.column_stack([_numbers(schema, c, frame[c.name]) for c in columns])
-            return library.run(inputs.reshape(len(frame), *(shape or (-1,)))).reshape(
-                len(frame), -1
-            )
-
-        classes = schema.decision.classes
+        encoder = _encoder(name, schema, width or len(schema.columns), input_names)
         return OpaqueModel(
-            name=name, schema=schema, rule=Threshold(), classes=classes, function=run, reason=reason
+            name=name,
+            schema=schema,
+            rule=Threshold(),
+            classes=schema.decision.classes,
+            arrange=lambda rows: encoder.evaluate(rows).reshape(len(rows), *(shape or (-1,))),
+            function=lambda inputs: library.run(inputs).reshape(len(inputs), -1),
+            reason=reason,
         )
 
     return Opened(name, bind, width=width, bare=True)
@@ -186,10 +182,3 @@ def _order(name: str, schema: Schema, width: int, input_names: Sequence[str]) ->
             f"{abridge(known)} neither by name nor by position."
         )
     return list(range(width))
-
-
-def _numbers(schema: Schema, column: Column, cells: "pd.Series[Any]") -> Tensor:
-    """Undo `Schema.to_frame` for one column: a category gives its index."""
-    if column.values is None or schema.features[column.feature].columns:
-        return cells.to_numpy(np.float64)
-    return pd.Index(column.values, dtype=object).get_indexer(pd.Index(cells)).astype(np.float64)

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from butfor._core.errors import InputError
+from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import Arithmetic, Concatenate
+from butfor._core.graph.dense import Add
 from butfor._core.graph.graph import Builder, Shape, Tensor
 from butfor._core.graph.layout import Flatten, Permute, Reshape
 
@@ -40,6 +42,14 @@ def add_batch_norm(
     shift = (0 if offset is None else offset) - mean * factor
     scaled = builder.add(Arithmetic("multiply", factor), x, source)
     return builder.add(Arithmetic("add", shift), scaled, source)
+
+
+def add_parametric_relu(builder: Builder, x: int, source: str, slopes: Tensor) -> int:
+    """A leaky ReLU with a slope for each unit, as relu(x) - slopes * relu(-x)."""
+    negated = builder.add(Arithmetic("multiply", np.asarray(-1, slopes.dtype)), x, source)
+    above, below = (builder.add(Activation("relu"), side, source) for side in (x, negated))
+    sloped = builder.add(Arithmetic("multiply", -slopes), below, source)
+    return builder.add(Add(), [above, sloped], source)
 
 
 def add_concatenation(builder: Builder, inputs: Sequence[int], source: str, axis: int) -> int:

@@ -21,7 +21,7 @@ from butfor._core.graph.columnwise import (
 from butfor._core.graph.dense import Add, Dense, Multiply
 from butfor._core.graph.graph import Graph, Node, Operation, Tensor
 from butfor._core.graph.layout import Flatten, Permute, Reshape, Take
-from butfor._core.graph.sequences import Embedding
+from butfor._core.graph.sequences import Embedding, Truncate
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,6 +198,7 @@ _INPUT_RULES: dict[type[Operation], Callable[[Any, _Step], list[Tensor]]] = {
     Permute: lambda operation, step: [step.slope.transpose(np.argsort((0, *operation.axes)))],
     Lookup: _flat,
     Bin: _flat,
+    Truncate: _flat,
     Embedding: _flat,
 }
 

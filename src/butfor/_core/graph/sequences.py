@@ -14,6 +14,18 @@ State = tuple[Tensor, ...]  # each (rows, units); the first is the output
 
 
 @dataclass(frozen=True, eq=False)
+class Truncate(Operation):
+    """Keep each number's whole part, as a model does that takes integers.
+
+    This is no Cast, since interpreters take a Cast to move a number by rounding alone.
+    """
+
+    def apply(self, *inputs: Tensor) -> Tensor:
+        result: Tensor = np.trunc(inputs[0])
+        return result
+
+
+@dataclass(frozen=True, eq=False)
 class Embedding(Operation):
     """Replace each number by the row of `weights` that its whole part names."""
 

@@ -145,6 +145,15 @@ def parse_ports(value: Any) -> list[Port]:
     return [port for port in _flatten(value) if isinstance(port, Port)]
 
 
+def port_entries(value: Any) -> Iterator[list[Any]]:
+    """Yield each list in a configuration that starts with a layer's name, a call and an output."""
+    if isinstance(value, list) and len(value) >= 3 and isinstance(value[0], str):
+        yield value
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from port_entries(item)
+
+
 def _flatten(value: Any) -> list[Any]:
     """List the ports and constants in nested arguments."""
     if isinstance(value, dict):

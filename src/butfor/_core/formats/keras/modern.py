@@ -1,8 +1,8 @@
 """Restating a configuration of Keras 2 so that Keras 3 loads it and computes the same."""
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.formats.keras.layer import MODELS, Json, Layer, plain
-from butfor._core.formats.keras.wiring import input_shapes
+from butfor._core.formats.keras.layer import MODELS, Json, Layer, plain, port_entries
+from butfor._core.formats.keras.wiring import input_shapes, numbered_calls
 
 _RETIRED = ("time_major", "input_length", "batch_input_shape", "ragged", "renorm")
 
@@ -10,7 +10,7 @@ _RETIRED = ("time_major", "input_length", "batch_input_shape", "ragged", "renorm
 def modernize(model: Layer, version: int, zipped: bool) -> None:
     """Change the model's configuration in place."""
     if model.kind == "Sequential":
-        declare_input(model, zipped)
+        _declare_input(model, zipped)
     for layer in model.walk():
         if layer.entry["class_name"] in ("TFOpLambda", "SlicingOpLambda"):
             raise UnsupportedError(f"layer {layer.name!r} is an operator that only Keras 2 loads")
@@ -18,7 +18,7 @@ def modernize(model: Layer, version: int, zipped: bool) -> None:
             _modernize_layer(layer, zipped)
 
 
-def declare_input(model: Layer, zipped: bool) -> None:
+def _declare_input(model: Layer, zipped: bool) -> None:
     """Start a Sequential with an InputLayer, without which Keras 3 adds an axis to its input."""
     first = model.layers[0]
     if first.kind == "InputLayer" or first.kind in MODELS:
@@ -35,12 +35,26 @@ def declare_input(model: Layer, zipped: bool) -> None:
     )
 
 
+def _renumber_calls(model: Layer) -> None:
+    """Count the calls of each nested model from 0, except a functional one's among the outputs."""
+    nested = {layer.name: layer.kind for layer in model.layers if layer.kind in MODELS}
+    first = {layer.name: number for layer, number, _ in reversed(numbered_calls(model))}
+    for port in port_entries([layer.entry.get("inbound_nodes") for layer in model.layers]):
+        if port[0] in nested:
+            port[1] -= first[port[0]]
+    for port in port_entries(model.config["output_layers"]):
+        if port[0] in nested:
+            port[1] += (nested[port[0]] != "Sequential") - first[port[0]]
+
+
 def _modernize_layer(layer: Layer, zipped: bool) -> None:
     config = layer.config
     if layer.kind == "Model":
         layer.entry["class_name"] = "Functional"
-    if zipped and layer.kind in ("Model", "Functional"):
-        layer.entry["module"] = "keras.src.models.functional"
+    if layer.kind in ("Model", "Functional"):
+        _renumber_calls(layer)
+        if zipped:
+            layer.entry["module"] = "keras.src.models.functional"
     if layer.kind == "InputLayer":
         if zipped and "batch_input_shape" in config:
             config["batch_shape"] = config.pop("batch_input_shape")

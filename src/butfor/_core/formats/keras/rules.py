@@ -10,8 +10,12 @@ import numpy as np
 from butfor._core.formats.keras.layer import Port, plain
 from butfor._core.formats.keras.site import ACTIVATION_LAYERS, Site
 from butfor._core.formats.keras.tensors import TENSOR_RULES
-from butfor._core.formats.steps import add_batch_norm, add_concatenation, add_reshape
-from butfor._core.graph.activations import Activation
+from butfor._core.formats.steps import (
+    add_batch_norm,
+    add_concatenation,
+    add_parametric_relu,
+    add_reshape,
+)
 from butfor._core.graph.columnwise import Arithmetic, Cast
 from butfor._core.graph.dense import Add, Dense, Multiply
 from butfor._core.graph.graph import Tensor
@@ -37,12 +41,6 @@ def _activation_layer(site: Site, x: int) -> int:
     x = site.add(site.layer_activation(site.layer.kind, site.config, len(site.shape(x))), x)
     ceiling = site.config.get("max_value")
     return x if ceiling is None else site.add(Arithmetic("minimum", site.numbers(ceiling)), x)
-
-
-def _parametric_relu(site: Site, x: int) -> int:
-    below = site.add(Activation("relu"), site.add(Arithmetic("multiply", site.numbers(-1)), x))
-    sloped = site.add(Arithmetic("multiply", -site.weight("alpha")), below)
-    return site.add(Add(), [site.add(Activation("relu"), x), sloped])
 
 
 def _along_axes(site: Site, x: int, values: Tensor) -> Tensor:
@@ -150,7 +148,9 @@ RULES: dict[str, Callable[..., int]] = {
     **ARITHMETIC,
     **TENSOR_RULES,
     "Dense": _dense,
-    "PReLU": _parametric_relu,
+    "PReLU": lambda site, x: add_parametric_relu(
+        site.builder, x, site.source, site.weight("alpha")
+    ),
     "BatchNormalization": _batch_normalization,
     "Normalization": _normalization,
     "Rescaling": _rescaling,

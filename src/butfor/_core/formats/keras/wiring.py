@@ -22,6 +22,11 @@ from butfor._core.formats.keras.site import Site, precision
 from butfor._core.formats.steps import check_size
 from butfor._core.graph.columnwise import Cast, Select
 from butfor._core.graph.graph import Builder, Graph, Shape
+from butfor._core.graph.sequences import Truncate
+
+# Stands for a mask that some releases of Keras 3 hand on from a recurrent layer, and others drop.
+_DISPUTED = -1
+_READ_SEQUENCES = (*RECURRENT, "Bidirectional")
 
 
 def build_graph(saved: Saved) -> Graph:
@@ -120,7 +125,12 @@ class _Wiring:
             if len(waiting) == len(pending):
                 raise InputError(f"layer {waiting[0][0].name!r} is not connected to the input.")
             pending = waiting
-        return [done[port[:2]][port.output] for port in parse_ports(model.config["output_layers"])]
+        # Keras 3 counts a nested model's definition as a call here, though not elsewhere.
+        last = {layer.name: number for layer, number, _ in numbered_calls(model)}
+        return [
+            done[port.layer, min(port.call, last.get(port.layer, 0))][port.output]
+            for port in parse_ports(model.config["output_layers"])
+        ]
 
     def _apply(self, layer: Layer, call: Call, inputs: list[int], prefix: str) -> list[int]:
         _check_call(layer, call)
@@ -133,6 +143,8 @@ class _Wiring:
         dtype = precision(layer, np.result_type(*given))
         mask = masks[0] if masks else None
         site = Site(self.builder, layer, prefix + layer.name, self.version, dtype, call, mask)
+        if mask == _DISPUTED and layer.kind in _READ_SEQUENCES:
+            raise site.refuse("follows a masked recurrent layer, on which releases of Keras differ")
         if (masks and len(inputs) > 1) or np.dtype(bool) in given:
             raise site.refuse("computes with a mask")
         output = RULES[layer.kind](
@@ -141,7 +153,8 @@ class _Wiring:
         if layer.kind == "Embedding" and layer.config.get("mask_zero"):
             self.masks[output] = inputs[0]
         elif mask is not None and _keeps_mask(layer):
-            self.masks[output] = mask
+            disputed = self.version > 2 and layer.kind in _READ_SEQUENCES
+            self.masks[output] = _DISPUTED if disputed else mask
         return [output]
 
     def _enter(self, layer: Layer, position: int) -> int:
@@ -149,13 +162,14 @@ class _Wiring:
         name = layer.config.get("dtype") or "float32"
         if name not in ("float32", "float64", "int32", "int64"):
             raise UnsupportedError(f"input {layer.name!r} has the type {name}")
-        dtype = np.dtype(name)
+        if (dtype := np.dtype(name)).kind == "i":
+            return self.builder.add(Truncate(), position, "input")
         unchanged = self.builder.nodes[position].dtype == dtype
         return position if unchanged else self.builder.add(Cast(dtype), position, "input")
 
 
 def _keeps_mask(layer: Layer) -> bool:
-    if layer.kind in (*RECURRENT, "Bidirectional"):
+    if layer.kind in _READ_SEQUENCES:
         return any(inner.config.get("return_sequences") for inner in layer.walk())
     return layer.kind in KEEP_MASK
 
@@ -187,6 +201,6 @@ def _check_call(layer: Layer, call: Call) -> None:
         if key not in ("name", "mask") and any(v is not None and v is not False for v in value):
             raise UnsupportedError(f"layer {layer.name!r} is called with `{key}`")
     constants = [value for value in call.arguments if not isinstance(value, Port)]
-    has_state = layer.kind in (*RECURRENT, "Bidirectional") and len(call.arguments) > 1
+    has_state = layer.kind in _READ_SEQUENCES and len(call.arguments) > 1
     if has_state or (constants and layer.kind not in ARITHMETIC):
         raise UnsupportedError(f"layer {layer.name!r} is called with more than its input")

@@ -3,14 +3,13 @@
 import copy
 import io
 import json
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 import h5py
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.formats.keras.files import Saved, hdf5_slots, parse_file, zip_file, zipped_groups
-from butfor._core.formats.keras.layer import MODELS, Layer, Port
+from butfor._core.formats.keras.layer import MODELS, Layer, Port, port_entries
 from butfor._core.formats.keras.modern import modernize
 from butfor._core.formats.keras.store import store, with_modern_hard_sigmoid
 from butfor._core.formats.keras.tensors import DIRECTIONS
@@ -31,7 +30,7 @@ def serialize(original: Saved, graph: Graph) -> bytes:
     ambiguous = original.version == 2 and "hard_sigmoid" in json.dumps(model.to_entry())
     release = "3.0.0" if ambiguous else original.release
     content = (_as_zip if original.zipped else _as_hdf5)(model, release)
-    check_reread(graph, lambda: build_graph(parse_file(content)))
+    check_reread(graph, lambda: build_graph(replace(parse_file(content), release="3")))
     return content
 
 
@@ -71,7 +70,8 @@ def _update(
 def _delete(model: Layer, layer: Layer) -> None:
     if model.kind != "Sequential":
         _check_order(model)
-        _redirect(model, layer, layer.calls[0].arguments[0])
+        (given,) = port_entries(layer.entry["inbound_nodes"])
+        _redirect(model, layer, Port(*given[:3]))
     model.layers.remove(layer)
 
 
@@ -84,7 +84,7 @@ def _duplicate(model: Layer, layer: Layer) -> Layer:
         _check_order(model)
         twin.entry["name"] = name
         _redirect(model, layer, Port(name, 0, 0))
-        for port in _ports(twin.entry["inbound_nodes"]):
+        for port in port_entries(twin.entry["inbound_nodes"]):
             port[:3] = layer.name, 0, 0
     model.layers.insert(model.layers.index(layer) + 1, twin)
     return twin
@@ -109,18 +109,9 @@ def _check_order(model: Layer) -> None:
 def _redirect(model: Layer, layer: Layer, target: Port) -> None:
     """Make whatever reads `layer` read `target`."""
     readers = [other.entry.get("inbound_nodes") for other in model.layers]
-    for port in _ports([model.config["output_layers"], readers]):
+    for port in port_entries([model.config["output_layers"], readers]):
         if port[0] == layer.name:
             port[:3] = target
-
-
-def _ports(value: Any) -> Iterator[list[Any]]:
-    """Yield each list in a configuration that starts with a layer's name, a call and an output."""
-    if isinstance(value, list) and len(value) >= 3 and isinstance(value[0], str):
-        yield value
-    if isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _ports(item)
 
 
 def _as_zip(model: Layer, release: str) -> bytes:

@@ -1,0 +1,1 @@
+"""ONNX models: networks, and the pipelines of scikit-learn in the operators of ai.onnx.ml."""

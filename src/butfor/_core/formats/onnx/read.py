@@ -1,0 +1,69 @@
+"""Opening an ONNX file."""
+
+from functools import partial
+from pathlib import Path
+
+from butfor._core.errors import InputError, UnsupportedError
+from butfor._core.formats.bare import (
+    MAX_FILE_BYTES,
+    Runner,
+    open_network,
+    open_opaque_network,
+    reading,
+)
+from butfor._core.formats.network import Network
+from butfor._core.formats.onnx.files import read_model
+from butfor._core.formats.onnx.library import Session
+from butfor._core.formats.onnx.step import Unknown
+from butfor._core.formats.onnx.table import open_pipeline
+from butfor._core.formats.onnx.wiring import Parsed, follow
+from butfor._core.formats.onnx.write import serialize
+from butfor._core.formats.opened import Opened
+from butfor._core.runtime.files import read_bytes
+
+_WHAT = "ONNX model"
+
+
+def open_onnx_file(path: Path) -> Opened:
+    name, parsed = str(path), _parse(path)
+    names = [entry.name for entry in parsed.entries]
+    if parsed.of_table:
+        with reading(name, _WHAT):
+            return open_pipeline(name, parsed)
+    if not isinstance(parsed.graph, Unknown):
+        return open_network(name, parsed.graph, partial(_library, name, parsed), names)
+    try:
+        runner = _runner(name, parsed)
+    except UnsupportedError as error:
+        raise InputError(f"{name}: {parsed.graph.reason}, and {error}.") from error
+    return open_opaque_network(name, runner, parsed.graph.reason, parsed.shape, names)
+
+
+def read_onnx_network(path: Path) -> Network:
+    """Read a network, or raise UnsupportedError."""
+    parsed = _parse(path)
+    if isinstance(parsed.graph, Unknown):
+        raise UnsupportedError(parsed.graph.reason)
+    if parsed.of_table:
+        raise UnsupportedError(
+            "is a pipeline or gives classes, but only a network's scores will do"
+        )
+    return Network(str(path), parsed.graph, ".onnx", partial(serialize, like=parsed.model))
+
+
+def _parse(path: Path) -> Parsed:
+    content = read_bytes(path, MAX_FILE_BYTES)
+    with reading(path, _WHAT):
+        return follow(read_model(path, content))
+
+
+def _runner(name: str, parsed: Parsed) -> Runner:
+    session = Session(name, parsed, [parsed.output])
+    return Runner(session.library, partial(session.run, parsed.output))
+
+
+def _library(name: str, parsed: Parsed) -> Runner | None:
+    try:
+        return _runner(name, parsed)
+    except UnsupportedError:
+        return None

@@ -1,0 +1,73 @@
+"""ONNX models for the tests: recorded exports, and pipelines as skl2onnx converts them."""
+
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+from skl2onnx import to_onnx
+from sklearn.base import is_classifier
+
+from tests.formats.applicants import people, target
+from tests.formats.case import Case
+
+_TYPES = {"float": np.float32, "double": np.float64, "int64": np.int64, "string": object}
+
+
+def recorded(archive, name, folder):
+    """Return the path of a recorded file."""
+    with zipfile.ZipFile(Path(__file__).parent / "recorded" / f"{archive}.zip") as files:
+        return Path(files.extract(name, folder))
+
+
+def run(path, inputs):
+    """Return the outputs of ONNX Runtime, for an array or for a table of named inputs."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    session = onnxruntime.InferenceSession(path, options)
+    wanted = session.get_inputs()
+    if isinstance(inputs, pd.DataFrame) and len(wanted) > 1:
+        by_name = {re.sub(r"\W", "_", name): inputs[[name]].to_numpy() for name in inputs}
+        parts = [by_name[given.name] for given in wanted]
+    else:
+        parts = np.split(np.asarray(inputs), len(wanted), axis=-1)
+    feeds = {
+        given.name: part.astype(_TYPES[given.type[7:-1]])
+        for given, part in zip(wanted, parts, strict=True)
+    }
+    return session.run(None, feeds)
+
+
+def convert(estimator, table, path, *, zipmap=False, whole=()):
+    if isinstance(table, pd.DataFrame):
+        table = table.astype(
+            dict.fromkeys(set(table.select_dtypes("number")) - {*whole}, np.float32)
+        )
+        table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), object))
+    options = (
+        {"zipmap": zipmap}
+        if is_classifier(estimator) and "LinearSVC" not in repr(estimator)
+        else None
+    )
+    path.write_bytes(to_onnx(estimator, table[:1], options=options).SerializeToString())
+    return path
+
+
+def converted(estimator, classes=2, *, array=False, names=None, whole=(), **kind):
+    def build(folder):
+        table, labels = people(**kind), target(classes)
+        table["job"] = table["job"].fillna("clerk")
+        given = table.to_numpy(np.float32) if array else table
+        estimator.fit(given, labels if names is None else np.array(names)[labels])
+        path = convert(estimator, given, folder / "model.onnx", whole=whole)
+        return Case(
+            path,
+            lambda frame: run(path, frame)[-1],
+            (lambda frame: run(path, frame)[0]) if classes else None,
+            data=table,
+            rounding=5e-6,
+        )
+
+    return build

@@ -1,0 +1,94 @@
+"""Gradients agree with finite differences."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from butfor._core.errors import UnsupportedError
+from butfor._core.graph.activations import FUNCTIONS, Activation
+from butfor._core.graph.columnwise import Arithmetic, Cast, Concatenate, Impute, Select
+from butfor._core.graph.dense import Add, Dense, Multiply
+from butfor._core.graph.gradient import backward, input_gradient, is_differentiable
+from butfor._core.graph.graph import Builder, Graph
+from butfor._core.graph.layout import Flatten, Permute, Reshape, Take
+from butfor._core.graph.sequences import Embedding
+from butfor._core.graph.windows import GlobalPooling
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape)
+
+
+def differences(loss, at, step=1e-6):
+    nudges = step * np.eye(at.size).reshape(-1, *at.shape)
+    return np.reshape([(loss(at + d) - loss(at - d)) / (2 * step) for d in nudges], at.shape)
+
+
+def chain(shape, *operations):
+    builder = Builder(shape)
+    for operation in operations:
+        builder.add(operation, len(builder.nodes) - 1, "step")
+    return builder.finish(len(operations))
+
+
+def branching():
+    builder = Builder((4,))
+
+    def add(operation, *inputs):
+        return builder.add(operation, inputs, "step")
+
+    x = add(Arithmetic("divide", normal(4)), add(Impute(normal(4)), add(Cast(np.dtype(float)), 0)))
+    hidden = add(Activation("tanh"), add(Dense(normal(4, 4), normal(4)), x))
+    gated = add(Multiply(), add(Add(), x, hidden, add(Select((1,)), x)), hidden, hidden)
+    clipped = add(Arithmetic("minimum", np.array(0.3)), add(Select((2, 2, 0, 1, 3)), x))
+    cube = add(Reshape((1, 3, 3)), add(Concatenate(), gated, clipped))
+    cube = add(
+        Dense(normal(3, 2), normal(2)), add(Permute((2, 3, 1)), add(Take(1, (0, 0, 0)), cube))
+    )
+    return builder.finish(add(Flatten(), cube))
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [branching(), *(chain((4,), Activation(name, 0.25)) for name in FUNCTIONS)],
+    ids=["branching", *FUNCTIONS],
+)
+def test_the_gradient_to_the_inputs(graph):
+    rows, seed = 2 * normal(6, 4), normal(6, *graph.output.shape)[::-1]
+    expected = differences(lambda at: (seed * graph.evaluate(at)).sum(), rows)
+    np.testing.assert_allclose(input_gradient(graph, rows, seed), expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("graph", "rows"),
+    [
+        (branching(), normal(6, 4)),
+        (
+            chain((3,), Embedding(normal(4, 2)), Activation("tanh")),
+            np.array([[0.0, 3, 3], [1, 0, 3]]),
+        ),
+    ],
+)
+def test_the_gradient_to_the_weights(graph, rows):
+    seed = normal(len(rows), *graph.output.shape)
+    layers = [p for p, n in enumerate(graph.nodes) if isinstance(n.operation, Dense | Embedding)]
+    found = backward(graph, graph.trace(rows), seed, layers).weights
+    assert set(found) == set(layers)
+    for position, field in [(layer, field) for layer in layers for field in found[layer]]:
+        node = graph.nodes[position]
+
+        def loss(at, node=node, field=field):
+            nudged = replace(node, operation=replace(node.operation, **{field: at}))
+            changed = Graph(tuple(nudged if each is node else each for each in graph.nodes))
+            return (seed * changed.evaluate(rows)).sum()
+
+        expected = differences(loss, getattr(node.operation, field))
+        np.testing.assert_allclose(found[position][field], expected, rtol=1e-5, atol=1e-6)
+
+
+def test_an_operation_with_no_rule_is_named():
+    graph = chain((3, 2), GlobalPooling("max"))
+    assert not is_differentiable(graph)
+    with pytest.raises(UnsupportedError, match="'step' is a GlobalPooling"):
+        input_gradient(graph, normal(1, 3, 2), np.ones(2))
