@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from butfor._core.tasks.audit import AuditResult, audit
     from butfor._core.tasks.demo import demo
     from butfor._core.tasks.locate import LocateResult, locate
+    from butfor._core.tasks.prove import ProveResult, prove
     from butfor._core.tasks.recheck import recheck
     from butfor._core.tasks.repair import RepairResult, repair
     from butfor._core.tasks.schema import schema
@@ -24,6 +25,7 @@ __all__ = [
     "ButforError",
     "InputError",
     "LocateResult",
+    "ProveResult",
     "RepairResult",
     "ReplayError",
     "SearchResult",
@@ -32,6 +34,7 @@ __all__ = [
     "audit",
     "demo",
     "locate",
+    "prove",
     "recheck",
     "repair",
     "schema",

@@ -251,4 +251,4 @@ def test_sums_that_can_overflow_are_not_reasoned_about():
     [("x > 9", False), ("s == 1", False), ("x + y > 8 and x < y - 1", False), ("x > y + s", True)],
 )
 def test_constraints_that_leave_nobody_to_compare_are_noticed(where, expected):
-    assert has_pairs(PairSpace(Relation(Variants.of(SCHEMA, "s", where))), 60) == expected
+    assert has_pairs(PairSpace(Relation(Variants.of(SCHEMA, "s", where))), Budget()) == expected

@@ -14,7 +14,7 @@ from butfor._core.graph.dependence import used_features
 from butfor._core.graph.dual import Dual
 from butfor._core.graph.witness import Pair
 from butfor._core.logic.linear.forms import Forms
-from butfor._core.logic.linear.highs import Aim, Solver, Status
+from butfor._core.logic.linear.highs import Aim, Status, query_seconds, solve
 from butfor._core.logic.linear.inputs import Inputs
 from butfor._core.logic.linear.program import Program
 from butfor._core.logic.linear.question import Questioner
@@ -28,7 +28,6 @@ from butfor._core.space.pairs import PairSpace
 from butfor._core.space.requirements import narrowed, requirements
 from butfor._core.space.schema import Floats, Mask, Rows
 
-_PROGRAM_SECONDS = 2.0  # for one run of the solver, which is how long Ctrl-C may have to wait
 _MAX_LISTED = 4096  # pairs in a box that is tried in full
 _NARROWEST = 1e-9  # of a real feature's range; no box is cut finer
 _FEW_VARIANTS = 4  # up to here, each pair of variants gets a program of its own
@@ -68,10 +67,18 @@ class IntegerProof:
     def finished(self) -> bool:
         return not self._open or self.witness is not None
 
-    def run(self, budget: Budget, workers: Workers | None, progress: OnProgress = silent) -> None:
-        while not self.finished and not budget.spent:
-            count = min(len(self._open), workers.count if workers else 1)
-            seconds = min(budget.remaining, _PROGRAM_SECONDS)
+    def run(
+        self,
+        budget: Budget,
+        workers: Workers | None = None,
+        *,
+        progress: OnProgress = silent,
+        max_boxes: float = math.inf,
+    ) -> None:
+        """Go on until a budget ends. Without seconds, the result does not depend on the workers."""
+        while not self.finished and not budget.spent and self.boxes < max_boxes:
+            count = min(len(self._open), workers.count if workers and budget.timed else 1)
+            seconds = query_seconds(budget)
             jobs = [
                 (self._questioner, self._open[place], self._relevant, seconds, not self.doubtful)
                 for place in range(count)
@@ -93,13 +100,14 @@ class IntegerProof:
         (self._open.extendleft if finding.small else self._open.extend)(finding.parts)
 
 
-def has_pairs(pairs: PairSpace, seconds: float) -> bool:
+def has_pairs(pairs: PairSpace, budget: Budget) -> bool:
     """Return False only if it is proved that the constraints leave no two variants to compare."""
     box, program = Boxes.domain(pairs.schema), Program()
     inputs = Inputs(program, box)
     inputs.constrain(requirements((*pairs.constraints, pairs.distinct), box))
     inequalities, aim = [*program.inequalities, inputs.ties()], Aim(Forms.constant([]), 0, 0)
-    return Solver().solve(program, inequalities, aim, seconds).status is not Status.UNSAT
+    solution = solve(program, inequalities, aim, query_seconds(budget))
+    return solution.status is not Status.UNSAT
 
 
 def _examine(
@@ -124,10 +132,10 @@ def _examine(
     protected = cuttable & np.isin(dual.pairs.origins, variants.protected)
     if len(variants) <= _FEW_VARIANTS and protected.any():
         return _Finding(parts=_halves(box, int(protected.argmax())))
-    solver, programs, settled = Solver(), 0, True
+    programs, settled = 0, True
     for goal in goals:
         inequalities = [*question.domain, *question.model, goal.change]
-        solution = solver.solve(question.program, inequalities, goal.aim, budget.remaining)
+        solution = solve(question.program, inequalities, goal.aim, budget.remaining)
         programs += 1
         if solution.values is not None:
             row = dual.pairs.snap(question.inputs.row(solution.values))

@@ -14,8 +14,9 @@ import numpy as np
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.logits import Logits
 from butfor._core.graph.model import GraphModel
-from butfor._core.graph.witness import Pair, simplest_pair
+from butfor._core.graph.witness import Pair
 from butfor._core.runtime.budget import Budget
+from butfor._core.search.relatives import nearest_pair
 from butfor._core.space import sampling
 from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Floats, Indices, Mask, Rows
@@ -49,7 +50,8 @@ def find_witnesses(
         for index in islice(np.flatnonzero(tried.broken), 4 * count):
             row = tried.rows[index]
             individual = related.variants.expand(row[None])[0, 0].tobytes()
-            found.setdefault(individual, descent.probe.pair(row, tried.outcomes[index]))
+            pair = nearest_pair(related, row, tried.outcomes[index], model.rule.gap)
+            found.setdefault(individual, pair)
             if len(found) == count:
                 return list(found.values())
         if budget.spent:
@@ -114,26 +116,6 @@ class Probe:
         if isinstance(self.model.rule, Tolerance):
             return np.asarray(low - high)
         return np.asarray(np.maximum(-high, low) / (np.maximum(high - low, 0) + 1e-9))
-
-    def pair(self, row: Floats, outcomes: Floats) -> Pair:
-        """Choose the witness to show for an individual who has one."""
-        relation, gap = self.relation, self.model.rule.gap
-        if relation.plain:
-            return simplest_pair(relation.variants, row, outcomes[0], gap)
-        expanded = relation.expand(row[None])[0]
-        sources = np.flatnonzero(relation.sources)
-        for source in sources[_apart(expanded[0, sources], row).argsort(kind="stable")]:
-            partners = expanded[relation.partners(outcomes[None], int(source), gap)[0]]
-            if len(partners):
-                a = expanded[0, source]
-                return Pair(a, partners[_apart(partners, a).argmin()])
-        raise AssertionError("the individual has no witness")
-
-
-def _apart(rows: Rows, row: Floats) -> Floats:
-    """Count the features that differ, plus a fraction for how far."""
-    gaps = np.nan_to_num(np.abs(rows - row))
-    return np.asarray((gaps > 0).sum(axis=1) + gaps.sum(axis=1) / (gaps.sum() + 1))
 
 
 class _Descent:

@@ -9,9 +9,10 @@ empties and every last question was unsatisfiable, no witness exists. An input n
 prefix exactly, after rounding to whole numbers: the prefix is forced, and the cover stays whole.
 """
 
-from collections import Counter, deque
+import heapq
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from butfor._core.graph.dual import Dual
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import Pair
 from butfor._core.logic.linear.forms import Forms, Inequalities
-from butfor._core.logic.linear.highs import Aim, Solution, Solver, Status
+from butfor._core.logic.linear.highs import Aim, Solution, Status, query_seconds, solve
 from butfor._core.logic.linear.program import OWN_ROUNDING, Program
 from butfor._core.logic.linear.question import Question, Questioner
 from butfor._core.logic.linear.units import OnePath
@@ -32,15 +33,18 @@ from butfor._core.space.requirements import narrowed
 from butfor._core.space.schema import Floats, Indices, Mask
 
 MAX_QUEUED_PATHS = 2**18
-_QUERY_SECONDS = 2.0
+_TRACES_KEPT = 32
+_NEAR = 0.01  # inputs nearer than this to a disagreement are about equally promising
+_PATIENCE = 1.5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, order=True)
 class _Queued:
-    """The branches of one path that wait to be taken the other way."""
+    """The branches of one path that wait to be taken the other way. The least goes first."""
 
-    taken: Mask
-    branches: Indices
+    distance: float  # of the path's input from a disagreement; it grows each time one is taken
+    taken: Mask = field(compare=False)
+    branches: Indices = field(compare=False)
 
 
 class Explorer:
@@ -48,8 +52,10 @@ class Explorer:
 
     def __init__(self, dual: Dual, budget: Budget, counts: Counter[str]) -> None:
         self.dual, self._budget, self._counts = dual, budget, counts
-        self._questioner, self._solver = Questioner(dual), Solver()
+        self._questioner = Questioner(dual)
         self.exhausted = False  # whether the last exploration left nothing untried or unsettled
+        self._queue: list[_Queued] = []
+        self._traced: dict[bytes, tuple[OnePath, Question]] = {}  # the latest few
 
     def explore(self, whole: Boxes, start: Floats, *, one: bool = False) -> Iterator[Pair]:
         """Yield witnesses in a box, beginning with a run on the pair row `start`.
@@ -60,21 +66,25 @@ class Explorer:
         self.exhausted, self._one = True, one
         if (box := narrowed(whole, self.dual.pairs.constraints)) is None:
             return
-        self._box, self._queue = box, deque[_Queued]()
+        self._box, self._queue = box, []
+        self._traced.clear()
         yield from self._run(start, np.zeros(0, bool))
         while self._queue and not self._budget.spent:
-            queued = self._queue.popleft()
-            path, question = self._trace(None, queued.taken)
-            taken, others = path.conditions(path.taken), path.conditions(~path.taken)
-            for branch in queued.branches.tolist():
-                conditions = Inequalities.of(Forms.joined([taken[:branch], others[[branch]]]))
-                solution = self._solve(question, [conditions], self._toward(question), whole=one)
-                self.exhausted &= solution.status is not Status.UNKNOWN
-                if solution.values is not None:
-                    forced = np.append(queued.taken[:branch], ~queued.taken[branch])
-                    yield from self._run(question.inputs.row(solution.values), forced)
-                if self._budget.spent:
-                    break
+            queued = heapq.heappop(self._queue)
+            branch, rest = queued.branches[0], queued.branches[1:]
+            if len(rest):
+                heapq.heappush(
+                    self._queue, _Queued(_PATIENCE * queued.distance, queued.taken, rest)
+                )
+            path, question = self._traced.get(queued.taken.tobytes()) or self._trace(
+                None, queued.taken
+            )
+            forced = queued.taken ^ (np.arange(len(queued.taken)) == branch)
+            prefix = Inequalities.of(path.conditions(forced)[: branch + 1])
+            solution = self._solve(question, [prefix], self._toward(question), whole=one)
+            self.exhausted &= solution.status is not Status.UNKNOWN
+            if solution.values is not None:
+                yield from self._run(question.inputs.row(solution.values), forced[: branch + 1])
         self.exhausted &= not self._queue and not self._budget.spent
 
     def _run(self, row: Floats, forced: Mask) -> Iterator[Pair]:
@@ -91,7 +101,9 @@ class Explorer:
         if len(self._queue) >= MAX_QUEUED_PATHS:
             self.exhausted = False
         elif not refuted.all():
-            self._queue.append(_Queued(path.taken, branches[~refuted]))
+            heapq.heappush(
+                self._queue, _Queued(_distance(question), path.taken, branches[~refuted])
+            )
         if found := found or self._disagreement(question, Inequalities.of(taken)):
             self.exhausted = False
             yield found
@@ -101,18 +113,24 @@ class Explorer:
             if not goal.possible:
                 self._counts["unsat"] += 1
                 continue
-            solution = self._solve(question, [*question.model, path, goal.change], goal.aim)
+            inequalities = [*question.model, path, goal.change]
+            for whole in (False, True):  # real numbers are much quicker, and often settle it
+                solution = self._solve(question, inequalities, goal.aim, whole=whole)
+                if solution.values is None:
+                    break
+                if found := self._test(question.inputs.row(solution.values)):
+                    return found
             # A solution that does not replay is within rounding of the threshold: no proof is left.
             self.exhausted &= solution.status is Status.UNSAT
-            if solution.values is not None and (
-                found := self._test(question.inputs.row(solution.values))
-            ):
-                return found
         return None
 
     def _trace(self, row: Floats | None, forced: Mask) -> tuple[OnePath, Question]:
         path = OnePath(forced)
-        return path, self._questioner.question(self._box, path, guess=row, ordered=not self._one)
+        question = self._questioner.question(self._box, path, guess=row, ordered=not self._one)
+        if len(self._traced) >= _TRACES_KEPT:
+            del self._traced[next(iter(self._traced))]
+        self._traced[path.taken.tobytes()] = path, question
+        return path, question
 
     def _toward(self, question: Question) -> Aim:
         """Prefer the inputs that would come nearest to disagreeing, were the path to go on."""
@@ -123,11 +141,11 @@ class Explorer:
         return replace(aim, least=min(0.0, -2 * float(question.program.size(aim.forms).max())))
 
     def _solve(
-        self, question: Question, inequalities: list[Inequalities], aim: Aim, *, whole: bool = True
+        self, question: Question, inequalities: list[Inequalities], aim: Aim, *, whole: bool
     ) -> Solution:
-        seconds = min(self._budget.remaining, _QUERY_SECONDS)
+        seconds = query_seconds(self._budget)
         given = [*question.domain, *inequalities]
-        solution = self._solver.solve(question.program, given, aim, seconds, whole=whole)
+        solution = solve(question.program, given, aim, seconds, whole=whole)
         self._counts[solution.status.value] += 1
         return solution
 
@@ -135,6 +153,12 @@ class Explorer:
         self._counts["tests"] += 1
         row = self.dual.pairs.snap(row)
         return self.dual.pair(row) if self.dual.disagrees(row[None])[0] else None
+
+
+def _distance(question: Question) -> float:
+    """Return by how much the guiding input falls short of its nearest goal, in logits."""
+    leads = (question.program.guessed(goal.aim.forms).min() for goal in question.goals)
+    return abs(float(max(leads))) + _NEAR
 
 
 def _refuted(program: Program, taken: Forms, others: Forms) -> Mask:

@@ -85,6 +85,13 @@ class Relation:
         shifts[:, list(self.epsilon)] = moves
         return shifts
 
+    @property
+    def complete(self) -> bool:
+        """Whether `shifts` holds every move that epsilon allows."""
+        whole = all(self.schema.features[feature].discrete for feature in self.epsilon)
+        moves = math.prod(2 * reach + 1 for reach in self.epsilon.values())
+        return whole and moves <= MAX_SHIFTS
+
     def _moves(self, feature: int, reach: float) -> list[float]:
         listed = self.schema.features[feature].discrete and reach < MAX_SHIFTS
         steps = range(1, int(reach) + 1) if listed else [reach]

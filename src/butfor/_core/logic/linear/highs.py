@@ -7,6 +7,7 @@ they are, since nothing rounds there. An infeasible integer program is solved ag
 presolve, and counts only if both runs agree.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -16,6 +17,7 @@ import numpy as np
 
 from butfor._core.logic.linear.forms import Forms, Inequalities
 from butfor._core.logic.linear.program import OWN_ROUNDING, Program
+from butfor._core.runtime.budget import Budget
 from butfor._core.space.schema import Floats, Mask
 
 _TOLERANCE = 1e-7
@@ -23,6 +25,8 @@ _LOOSENING = 10 * _TOLERANCE
 _SMALLEST_WEIGHT = 1e-8  # HiGHS drops smaller ones silently, so we do it first, and soundly
 _MOST_STEPS = 2**20  # a whole variable with more values is taken as real, which only adds solutions
 _SMALL_WHOLE = 64
+_QUERY_SECONDS = 2.0  # which is how long Ctrl-C may have to wait
+_QUERY_NODES = 2_000  # in its place, where the result must not depend on the clock
 
 
 class Status(Enum):
@@ -46,76 +50,71 @@ class Aim:
     enough: float
 
 
-class Solver:
-    """One instance of HiGHS, for one thread."""
+def query_seconds(budget: Budget) -> float:
+    """Return how long one query may take; infinite, for a limit in counts, if the budget is."""
+    return min(budget.remaining, _QUERY_SECONDS) if budget.timed or budget.spent else math.inf
 
-    def __init__(self) -> None:
-        self._highs = highspy.Highs()
-        self._set(
-            output_flag=False,
-            threads=1,
-            primal_feasibility_tolerance=_TOLERANCE,
-            mip_feasibility_tolerance=_TOLERANCE,
-            mip_max_improving_sols=3,  # any solution that replays will do
-        )
 
-    def solve(
-        self,
-        program: Program,
-        inequalities: Sequence[Inequalities],
-        aim: Aim,
-        seconds: float,
-        *,
-        whole: bool = True,
-    ) -> Solution:
-        """Look for values that meet the inequalities; with `whole` false, in real numbers."""
-        lead = Forms.of(np.array([len(program)]))
-        low, high = np.append(program.low, aim.least), np.append(program.high, aim.enough)
-        discrete = np.append(program.whole, False) & (high - low <= _MOST_STEPS)
-        unit = np.where(discrete, np.minimum(high - low, 1), high - low)
-        steps = np.divide(high - low, unit, out=np.zeros(len(low)), where=unit > 0)
-        given = Inequalities.joined([*inequalities, Inequalities.of(aim.forms - lead)])
-        scaled = _scaled(given, low, unit, steps)
-        if scaled is None:
-            return Solution(Status.UNSAT)
-        integers = discrete & (steps > 0) & whole
-        self._load(*scaled, steps, integers)
-        status = self._run(seconds, presolve=integers.any())
-        if status is Status.UNSAT and integers.any():
-            self._load(*scaled, steps, integers)
-            status = self._run(seconds, presolve=False)
-        if status is not Status.SAT:
-            return Solution(status)
-        found = np.array(self._highs.getSolution().col_value)
-        found = low + unit * np.where(integers, np.rint(found), found)
-        return Solution(status, np.clip(found, low, high)[:-1])
+def solve(
+    program: Program,
+    inequalities: Sequence[Inequalities],
+    aim: Aim,
+    seconds: float,
+    *,
+    whole: bool = True,
+) -> Solution:
+    """Look for values that meet the inequalities; with `whole` false, in real numbers."""
+    lead, budget = Forms.of(np.array([len(program)])), Budget(seconds)
+    low, high = np.append(program.low, aim.least), np.append(program.high, aim.enough)
+    discrete = np.append(program.whole, False) & (high - low <= _MOST_STEPS)
+    unit = np.where(discrete, np.minimum(high - low, 1), high - low)
+    steps = np.divide(high - low, unit, out=np.zeros(len(low)), where=unit > 0)
+    given = Inequalities.joined([*inequalities, Inequalities.of(aim.forms - lead)])
+    if (scaled := _scaled(given, low, unit, steps)) is None:
+        return Solution(Status.UNSAT)
+    integers = discrete & (steps > 0) & whole
+    solution = _run(*scaled, steps, integers, budget, presolve=bool(integers.any()))
+    if solution.status is Status.UNSAT and integers.any():
+        solution = _run(*scaled, steps, integers, budget, presolve=False)
+    if solution.values is None:
+        return solution
+    found = low + unit * np.where(integers, np.rint(solution.values), solution.values)
+    return Solution(Status.SAT, np.clip(found, low, high)[:-1])
 
-    def _load(self, rows: Inequalities, least: Floats, steps: Floats, integers: Mask) -> None:
-        cost = np.zeros(len(steps))
-        cost[-1] = -1
-        starts = np.searchsorted(rows.form, np.arange(rows.count)).astype(np.int32)
-        loaded = self._highs.passModel(
-            len(steps), rows.count, len(rows.weight), int(highspy.MatrixFormat.kRowwise),
-            int(highspy.ObjSense.kMinimize), 0.0, cost, np.zeros(len(steps)), steps, least,
-            np.full(rows.count, np.inf), starts, rows.variable.astype(np.int32), rows.weight,
-            integers.astype(np.int32),
-        )  # fmt: skip
-        if loaded == highspy.HighsStatus.kError:
-            raise AssertionError("HiGHS refused a scaled program")
 
-    def _run(self, seconds: float, *, presolve: object) -> Status:
-        # The limit is on a clock that runs on from one program to the next.
-        limit = self._highs.getRunTime() + seconds
-        self._set(presolve="on" if presolve else "off", time_limit=limit)
-        self._highs.run()
-        if self._highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
-            return Status.UNSAT
-        feasible = self._highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible
-        return Status.SAT if feasible else Status.UNKNOWN
-
-    def _set(self, **options: object) -> None:
-        for name, value in options.items():
-            self._highs.setOptionValue(name, value)
+def _run(
+    rows: Inequalities, least: Floats, steps: Floats, integers: Mask, budget: Budget, presolve: bool
+) -> Solution:
+    """Maximize the last variable, subject to rows >= least and 0 <= variables <= steps."""
+    highs = highspy.Highs()
+    options = {
+        "output_flag": False,
+        "threads": 1,
+        "presolve": "on" if presolve else "off",
+        "primal_feasibility_tolerance": _TOLERANCE,
+        "mip_feasibility_tolerance": _TOLERANCE,
+        "mip_max_improving_sols": 3,  # any solution that replays will do
+        "mip_max_nodes": highspy.kHighsIInf if budget.timed else _QUERY_NODES,
+        "time_limit": budget.remaining,
+    }
+    for name, value in options.items():
+        highs.setOptionValue(name, value)
+    cost = np.zeros(len(steps))
+    cost[-1] = -1
+    starts = np.searchsorted(rows.form, np.arange(rows.count)).astype(np.int32)
+    loaded = highs.passModel(
+        len(steps), rows.count, len(rows.weight), int(highspy.MatrixFormat.kRowwise),
+        int(highspy.ObjSense.kMinimize), 0.0, cost, np.zeros(len(steps)), steps, least,
+        np.full(rows.count, np.inf), starts, rows.variable.astype(np.int32), rows.weight,
+        integers.astype(np.int32),
+    )  # fmt: skip
+    if highspy.HighsStatus.kError in (loaded, highs.run()):
+        return Solution(Status.UNKNOWN)
+    if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
+        return Solution(Status.UNSAT)
+    if highs.getInfo().primal_solution_status != highspy.kSolutionStatusFeasible:
+        return Solution(Status.UNKNOWN)
+    return Solution(Status.SAT, np.array(highs.getSolution().col_value))
 
 
 def _scaled(

@@ -73,7 +73,7 @@ class Inputs:
         return self.codes @ requirement.weights[:, None] - requirement.bound
 
     def _truth(self, requirement: Requirement) -> Forms:
-        """Return a form that is never negative, and can be 1 or more where the requirement holds."""
+        """Return a form that is never negative, and can reach 1 where the requirement holds."""
         program = self.program
         match requirement:
             case Opaque():

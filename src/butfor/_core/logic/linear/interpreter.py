@@ -1,15 +1,15 @@
 """Runs both copies of a model side by side on a program's variables, by one rule for each step."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.activations import Activation
+from butfor._core.graph.chain import steps_of
 from butfor._core.graph.columnwise import Arithmetic, Bin, Cast, Concatenate, Impute, Lookup, Select
 from butfor._core.graph.dense import Add, Dense
-from butfor._core.graph.encoding import Encoding, encodings, stretches
+from butfor._core.graph.encoding import Encoding, encodings
 from butfor._core.graph.graph import Graph, Node
 from butfor._core.graph.trees import TreeEnsemble
 from butfor._core.logic.linear import trees, units
@@ -18,7 +18,7 @@ from butfor._core.logic.linear.inputs import Inputs
 from butfor._core.logic.linear.program import OWN_ROUNDING
 from butfor._core.logic.linear.twins import Twins, Values, linear, lowest_bit
 from butfor._core.space.pairs import PairSpace
-from butfor._core.space.schema import Feature, Floats
+from butfor._core.space.schema import Floats
 
 MAX_WIDTH = 2048  # columns of one tensor
 MAX_UNITS = 4096  # of all activations
@@ -208,15 +208,6 @@ class _Run:
         order = np.arange(len(x))
         order[gaps] = len(x) + np.arange(len(filled))
         return Twins.joined([x, changed])[order]
-
-
-def steps_of(column: Encoding, feature: Feature) -> Floats:
-    """Return the codes at which a column that has a Bin or a Lookup may take a new value."""
-    first = next(n for n, step in enumerate(column.steps) if isinstance(step, Bin | Lookup))
-    counted = replace(column, steps=column.steps[: first + 1])
-    if counted.monotone:  # a Bin, whose whole numbers `stretches` follows once they index a table
-        counted = counted.then(Lookup(np.zeros((1, 1))))
-    return stretches(feature, {counted: np.empty(0)})
 
 
 def _if_missing(column: Encoding) -> float:

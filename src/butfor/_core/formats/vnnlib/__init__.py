@@ -1,0 +1,1 @@
+"""A dual network for other verifiers: the network as ONNX, and the question in VNN-LIB."""

@@ -1,0 +1,281 @@
+"""The complete decision: a replayed witness, a proof that there is none, or the bounds reached."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import ClassVar
+
+import numpy as np
+
+from butfor._core.errors import InputError, abridge
+from butfor._core.graph.decision import Tolerance
+from butfor._core.graph.model import GraphModel
+from butfor._core.graph.witness import Pair
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.files import StrPath
+from butfor._core.runtime.progress import OnProgress, Progress, silent
+from butfor._core.search.estimate import Estimate
+from butfor._core.search.relatives import calls_for_one, check_relatives, estimate_relatives
+from butfor._core.space.relation import Epsilon, Relation
+from butfor._core.space.schema import Schema, Value
+from butfor._core.space.schema_file import SchemaSource
+from butfor._core.space.tables import TableSource
+from butfor._core.tasks.deciding import Decided, bound_related, decide, ignores, refuse_empty
+from butfor._core.tasks.effort import Effort, open_effort
+from butfor._core.tasks.evidence import DataCheck, Rate, SkippedRows, Verdict, Witness
+from butfor._core.tasks.explain import Explanation, explain
+from butfor._core.tasks.exporting import export_dual, export_paths
+from butfor._core.tasks.noise import confirm
+from butfor._core.tasks.people import WITNESSES_SHOWN, check_people
+from butfor._core.tasks.provenance import record
+from butfor._core.tasks.rates import Certified, Moment, Proof, combine, sample_rate
+from butfor._core.tasks.result import Result
+from butfor._core.tasks.subject import load
+from butfor._core.tasks.vetting import Vetted, vet
+
+_SECONDS = 30.0
+_SECONDS_TO_EXPLAIN = 2.0  # with less left, all of it goes to the rate
+_CALLS, _CALLS_TO_A_SERVICE = 2_000_000, 4_000
+
+Found = list[tuple[Pair, int | None]]  # each with its row of the table
+
+
+class ProveResult(Result):
+    """What `prove` found. docs/prove.md describes each field."""
+
+    task: ClassVar[str] = "prove"
+
+    verdict: Verdict
+    protected: tuple[str, ...]
+    data: DataCheck | None
+    rate: Rate
+    witnesses: tuple[Witness, ...]
+    proof: Proof | None
+    obstacle: str | None  # what stands in the way of a proof, or of bounds on the rate
+    programs: int  # integer programs that were solved
+    explanation: Explanation | None
+    history: tuple[Moment, ...]
+    noisy: bool
+    model: str
+    table: str | None
+    library: str | None
+    favorable: Value | None
+    tolerance: float | None
+    where: str | None
+    epsilon: dict[str, float]
+    one_way: str | None
+    exported: tuple[str, ...] = ()
+    domain: Schema
+    notes: tuple[str, ...]
+    seconds: float
+    interrupted: bool
+
+
+def prove(
+    model: object,
+    *,
+    protected: str | Sequence[str],
+    schema: SchemaSource | None = None,
+    data: TableSource | None = None,
+    label: str | None = None,
+    favorable: Value | None = None,
+    threshold: float | None = None,
+    tolerance: float | None = None,
+    where: str | None = None,
+    epsilon: Epsilon | None = None,
+    one_way: str | None = None,
+    export: StrPath | None = None,
+    seconds: float | None = None,
+    boxes: int | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    checkpoint: StrPath | None = None,
+    resume: bool = False,
+    trust: bool = False,
+    progress: OnProgress = silent,
+) -> ProveResult:
+    """Decide whether changing only `protected` changes the decision of anyone in the domain.
+
+    `where` narrows the domain. `epsilon`, such as {"month": 2}, lets the two also differ by that
+    much. With `one_way`, such as "age >= 62", only a loss on joining that group counts. `export`
+    names an .onnx file for the dual network, which gets a .vnnlib property beside it.
+
+    A proof ends the work. After a witness, the rest of `seconds` (30 by default) goes to
+    certifying the rate. With `boxes` and no `seconds`, the result depends on the seed alone.
+    """
+    provenance = record(locals())
+    paths = None if export is None else export_paths(export, (model, data, schema))
+    progress(Progress("Reading the model"))
+    subject = load(
+        model,
+        protected=protected,
+        data=data,
+        schema=schema,
+        label=label,
+        favorable=favorable,
+        threshold=threshold,
+        tolerance=tolerance,
+        where=where,
+        trust=trust,
+    )
+    with open_effort(
+        provenance,
+        seconds=_SECONDS if seconds is None and boxes is None else seconds,
+        boxes=boxes,
+        workers=workers,
+        scheduler=scheduler,
+        checkpoint=checkpoint,
+        resume=resume,
+    ) as effort:
+        vetted = vet(subject, effort.budget, seed, progress)
+        relation = relation_of(vetted, epsilon, one_way)
+        refuse_empty(relation, effort.budget)
+        if paths:
+            export_dual(vetted, relation, paths)
+        result = _conclude(vetted, relation, effort, seed, progress)
+    exported = tuple(map(str, paths or ()))
+    return result.model_copy(update={"provenance": provenance, "exported": exported})
+
+
+def relation_of(subject: Vetted, epsilon: Epsilon | None, one_way: str | None) -> Relation:
+    """Read the options that say which pairs must be decided alike."""
+    model = subject.model
+    if one_way is None or isinstance(model.rule, Tolerance):
+        return Relation.of(subject.variants, epsilon=epsilon, one_way=one_way)
+    if not isinstance(model, GraphModel) and subject.favorable is None:
+        _meet_classes(subject)
+    if subject.favorable is None:
+        raise InputError(
+            f"A one-way rule needs the decision that people want. Name one of "
+            f"{abridge(model.classes)} with --favorable."
+        )
+    return Relation.of(
+        subject.variants, epsilon=epsilon, one_way=one_way, favorable=subject.favorable
+    )
+
+
+def _meet_classes(subject: Vetted) -> None:
+    """Call a black box on a few people, since it names its classes only as it gives them."""
+    plain = Relation(subject.variants)
+    if subject.data is not None:
+        check_relatives(subject.model, plain, subject.data.rows[:100], Budget())
+    estimate_relatives(subject.model, plain, Budget(), seed=0, most=100)
+
+
+def _conclude(
+    subject: Vetted, relation: Relation, effort: Effort, seed: int, progress: OnProgress
+) -> ProveResult:
+    model, budget = subject.model, effort.budget
+    checked, found = _check_table(subject, relation, effort, progress)
+    estimate = _sample(subject, relation, effort, seed, progress)
+    found += [(pair, None) for pair in estimate.pairs[: WITNESSES_SHOWN - len(found)]]
+    witnesses, noisy = confirm(subject, found, bool(checked and checked.flipped), budget, seed)
+
+    decided = Decided() if witnesses else decide(subject, relation, effort, seed, progress)
+    if decided.pairs:
+        found = [(pair, None) for pair in decided.pairs[:WITNESSES_SHOWN]]
+        witnesses, now_noisy = confirm(subject, found, False, budget, seed)
+        noisy |= now_noisy
+    certified, explanation = decided.certified, None
+    fair = not witnesses and bool(certified and certified.proof)
+
+    if relation.plain and not noisy and (witnesses or fair):
+        explanation = _explain(subject, effort, fair, seed, progress)
+    if certified is None:
+        share = budget.portion(1 if relation.plain else 0.25)
+        certified = bound_related(subject, relation, share, effort, progress)
+    if witnesses and certified.proof:  # the library has the last word
+        certified = Certified(obstacle="the model's own library disagrees with butfor's reading")
+    return ProveResult(
+        verdict="unfair" if witnesses else "fair" if certified.proof else "unknown",
+        protected=subject.variants.names,
+        data=checked.model_copy(update={"flipped": None}) if checked and noisy else checked,
+        rate=combine(certified, Estimate() if noisy else estimate),
+        witnesses=tuple(witnesses),
+        proof=certified.proof,
+        obstacle=certified.obstacle,
+        programs=decided.programs,
+        explanation=explanation,
+        history=certified.history,
+        noisy=noisy,
+        model=model.name,
+        table=None if subject.data is None else subject.data.origin,
+        library=subject.library,
+        favorable=None if subject.favorable is None else model.classes[subject.favorable],
+        tolerance=model.rule.gap if isinstance(model.rule, Tolerance) else None,
+        where=subject.where,
+        epsilon={model.schema.names[index]: reach for index, reach in relation.epsilon.items()},
+        one_way=relation.one_way.condition.text if relation.one_way else None,
+        domain=model.schema,
+        notes=(*subject.notes, *_assumptions(subject, relation, fair), *effort.checkpoint.notes),
+        seconds=round(budget.elapsed, 3),
+        interrupted=budget.cancelled,
+    )
+
+
+def _check_table(
+    subject: Vetted, relation: Relation, effort: Effort, progress: OnProgress
+) -> tuple[DataCheck | None, Found]:
+    if (data := subject.data) is None:
+        return None, []
+    budget = effort.budget.portion(0.5)
+    if relation.plain:
+        people = check_people(subject, budget, effort.workers, progress, None, effort.checkpoint)
+        return people.summary(), [*people.witnesses()]
+    progress(Progress("Checking the table's rows"))
+    checked = check_relatives(subject.model, relation, data.rows, budget)
+    summary = DataCheck(
+        rows=checked.rows,
+        flipped=checked.found,
+        unchecked=len(data) - checked.rows,
+        skipped=tuple(SkippedRows(**asdict(each)) for each in data.skipped),
+    )
+    found: Found = [
+        (pair, int(data.numbers[index]))
+        for pair, index in checked.pairs
+        if np.array_equal(pair.a, data.rows[index], equal_nan=True)  # a row shows as recorded
+    ]
+    return summary, (found or [(pair, None) for pair, _ in checked.pairs])[:WITNESSES_SHOWN]
+
+
+def _sample(
+    subject: Vetted, relation: Relation, effort: Effort, seed: int, progress: OnProgress
+) -> Estimate:
+    if ignores(subject, relation):
+        return Estimate()
+    budget = effort.budget.portion(0.4)
+    if isinstance(subject.model, GraphModel) and budget.timed:
+        budget = effort.budget.portion(0.05, at_most=1.0)
+    if relation.plain:
+        return sample_rate(subject, budget, effort.workers, seed, progress)
+    progress(Progress("Sampling the domain"))
+    calls = _CALLS_TO_A_SERVICE if getattr(subject.model, "remote", False) else _CALLS
+    most = max(1, calls // calls_for_one(relation))
+    return estimate_relatives(subject.model, relation, budget, seed=seed, most=most)
+
+
+def _explain(
+    subject: Vetted, effort: Effort, fair: bool, seed: int, progress: OnProgress
+) -> Explanation | None:
+    budget = effort.budget
+    if budget.remaining < _SECONDS_TO_EXPLAIN:
+        return None
+    if budget.timed:
+        share = 0.15 if isinstance(subject.model, GraphModel) else 0.9
+        budget = budget.portion(share, at_most=0.5 if fair else 4.0 + 0.05 * budget.remaining)
+    boxes = None if effort.boxes is None else effort.boxes // 5
+    return explain(
+        subject, budget, effort.workers, seed=seed, boxes=boxes, fair=fair, progress=progress
+    )
+
+
+def _assumptions(subject: Vetted, relation: Relation, fair: bool) -> list[str]:
+    notes = []
+    if subject.inferred:
+        notes.append("The domain was inferred from the table. Give --schema to choose it.")
+    if not fair and not (subject.variants.complete and relation.complete):
+        notes.append(
+            "There are too many relatives of each person to try them all, so a grid of them was "
+            "tried for the counts and the estimate. The true figures can only be higher."
+        )
+    return notes
