@@ -23,6 +23,8 @@ MAX_TABLE_BYTES = 2 * 2**30  # of the file, and of what a workbook unpacks to
 MAX_CELLS = 100_000_000
 
 PARQUET, _WORKBOOK = b"PAR1", b"PK\x03\x04"
+# What pyarrow lets through from a damaged file's metadata.
+DAMAGE = (OSError, ValueError, LookupError, TypeError, AssertionError)
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "is an old or encrypted Excel file. Save it as .xlsx or CSV",
     b"\x1f\x8b": "is compressed. Unpack it first",
@@ -73,7 +75,9 @@ def _from_parquet(content: bytes, origin: str) -> Table:
         if described.num_rows * described.num_columns > MAX_CELLS:
             raise InputError(f"{origin}: is past the limit of {MAX_CELLS:,} cells.")
         return from_frame(pd.read_parquet(io.BytesIO(content)), origin)
-    except (pyarrow.ArrowException, OSError) as error:
+    except InputError:
+        raise
+    except (pyarrow.ArrowException, *DAMAGE) as error:
         raise InputError(f"{origin}: is not a whole Parquet file: {error}") from error
 
 

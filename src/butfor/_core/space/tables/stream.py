@@ -12,7 +12,7 @@ from butfor._core.errors import InputError
 from butfor._core.runtime.files import open_text
 from butfor._core.space.tables.delimited import read_delimited, read_lines
 from butfor._core.space.tables.layout import continue_table, find_table
-from butfor._core.space.tables.read import PARQUET, TableSource, from_frame, is_text
+from butfor._core.space.tables.read import DAMAGE, PARQUET, TableSource, from_frame, is_text
 from butfor._core.space.tables.table import Table
 
 PART_CELLS = 2_000_000
@@ -35,7 +35,7 @@ def is_large(source: TableSource) -> bool:
 
         try:
             described = pyarrow.parquet.read_metadata(source)
-        except (pyarrow.ArrowException, OSError):
+        except (pyarrow.ArrowException, *DAMAGE):
             return False  # reading it whole names the fault
         return bool(described.num_rows * described.num_columns > _PARTS_READ_WHOLE * PART_CELLS)
     return is_text(head) and Path(source).stat().st_size > _PARTS_READ_WHOLE * PART_CHARACTERS
@@ -70,7 +70,9 @@ def _parquet_parts(path: str) -> Iterator[Table]:
             size = max(1, PART_CELLS // file.metadata.num_columns)
             for batch in file.iter_batches(size, use_threads=False):
                 yield from_frame(batch.to_pandas(use_threads=False), path)
-    except (pyarrow.ArrowException, OSError) as error:
+    except InputError:
+        raise
+    except (pyarrow.ArrowException, *DAMAGE) as error:
         raise InputError(f"{path}: is not a whole Parquet file: {error}") from error
 
 
