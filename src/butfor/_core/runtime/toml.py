@@ -1,6 +1,7 @@
 """Writes TOML that is easy to edit: one line for each item of a list."""
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,24 +11,26 @@ def to_toml(document: Mapping[str, Any]) -> str:
     lines, sections = [], []
     for key, item in document.items():
         if isinstance(item, Mapping):
-            entries = [f"{_key(name)} = {_literal(value)}" for name, value in item.items()]
-            sections += [f"[{_key(key)}]", *entries, ""] if entries else []
+            entries = [f"{key_literal(name)} = {literal(value)}" for name, value in item.items()]
+            sections += [f"[{key_literal(key)}]", *entries, ""] if entries else []
         elif isinstance(item, list | tuple):
-            lines += [f"{_key(key)} = [", *(f"  {_literal(each)}," for each in item), "]", ""]
+            lines += [f"{key_literal(key)} = [", *(f"  {literal(each)}," for each in item), "]", ""]
         else:
-            lines += [f"{_key(key)} = {_literal(item)}", ""]
+            lines += [f"{key_literal(key)} = {literal(item)}", ""]
     return "\n".join(lines + sections)
 
 
-def _literal(item: Any) -> str:
+def literal(item: Any) -> str:
     if isinstance(item, dict):
-        pairs = (f"{_key(key)} = {_literal(value)}" for key, value in item.items())
+        pairs = (f"{key_literal(key)} = {literal(value)}" for key, value in item.items())
         return "{ " + ", ".join(pairs) + " }"
     if isinstance(item, list | tuple):
-        return "[" + ", ".join(map(_literal, item)) + "]"
+        return "[" + ", ".join(map(literal, item)) + "]"
+    if isinstance(item, float) and not math.isfinite(item):
+        return str(item)
     # JSON's scalars are TOML's, except that TOML wants DEL escaped too.
     return json.dumps(item, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _key(key: str) -> str:
-    return key if key.isascii() and key.isidentifier() else _literal(key)
+def key_literal(key: str) -> str:
+    return key if key.isascii() and key.isidentifier() else literal(key)
