@@ -7,6 +7,7 @@ from butfor._core.errors import ButforError, InputError, ReplayError
 
 if TYPE_CHECKING:
     from butfor._core.formats.services.service import Service
+    from butfor._core.tasks.ask import AskResult, Question, Subject, ask
     from butfor._core.tasks.audit import AuditResult, audit
     from butfor._core.tasks.demo import demo
     from butfor._core.tasks.locate import LocateResult, locate
@@ -21,16 +22,20 @@ __version__ = "0.1.0"
 
 __all__ = [
     "SG",
+    "AskResult",
     "AuditResult",
     "ButforError",
     "InputError",
     "LocateResult",
     "ProveResult",
+    "Question",
     "RepairResult",
     "ReplayError",
     "SearchResult",
     "Service",
+    "Subject",
     "VerifyResult",
+    "ask",
     "audit",
     "demo",
     "locate",
@@ -51,7 +56,7 @@ _HOMES = {
     "tasks.prove": ("prove", "ProveResult"),
     "tasks.search": ("search", "SearchResult", "SG"),
     "tasks.recheck": ("recheck",),
-    "tasks.ask": ("ask", "AskResult", "Question"),
+    "tasks.ask": ("ask", "AskResult", "Question", "Subject"),
     "tasks.locate": ("locate", "LocateResult"),
     "tasks.repair": ("repair", "RepairResult"),
     "tasks.verify": ("verify", "VerifyResult"),

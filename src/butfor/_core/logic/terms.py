@@ -33,7 +33,8 @@ def bits(width: int) -> Sort:
 class Range(NamedTuple):
     """Every value from `low` to `high`, and perhaps NaN.
 
-    Bit-vectors are read as signed. A range that touches zero holds both of its signs.
+    Bit-vectors are read as signed, and truth as 0 or 1. A range that touches zero holds both of
+    its signs. In one that holds only NaN, `low` is above `high`.
     """
 
     low: Any
@@ -50,8 +51,8 @@ class Function(Protocol):
     def evaluate(self, rows: Sequence[Sequence[Any]]) -> Sequence[Value]:
         """Return the result for each row of arguments."""
 
-    def bound(self, rows: Sequence[Sequence[Any]]) -> Sequence[Value | Range]:
-        """Return, for each row of values and ranges, what holds every possible result."""
+    def bound(self, rows: Sequence[Sequence[Range]]) -> Sequence[Range]:
+        """Return, for each row of ranges of the arguments, a range that holds every result."""
 
 
 class Term:

@@ -1,0 +1,55 @@
+"""A compiled program, with all that is read from it once and serves every question."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from butfor._core.errors import InputError
+from butfor._core.logic.terms import TRUE, Term
+from butfor._core.programs.c.debug import Debug
+from butfor._core.programs.c.library import Library, ending
+from butfor._core.programs.c.sandbox import Instance, Sandbox, TrapError
+from butfor._core.programs.subject import Cause, Stop
+from butfor._core.programs.wasm.machine import Trace
+from butfor._core.programs.wasm.module import Module
+from butfor._core.runtime.budget import Budget
+
+MAX_STARTUP_SECONDS = 5  # for the constructors of globals
+
+
+class Program:
+    def __init__(self, content: bytes, units: tuple[Path, ...], name: str) -> None:
+        self.module = Module(content)
+        self.debug = Debug(self.module, units)
+        self.sandbox = Sandbox(self.module)
+        try:
+            with self.sandbox.limited(Budget(MAX_STARTUP_SECONDS)):
+                instance = Instance(self.sandbox)
+                self.slot = instance.exported("butfor_entry")
+                self.object = instance.exported("butfor_object")  # 0 if there is none
+                consoles = {instance.exported("butfor_console", which) for which in range(3)}
+        except TrapError as trap:
+            raise InputError(f"{name}: stops before it is called: {self.stop_of(trap)}.") from None
+        self.image = instance.read()
+        self.library = Library(self.module, self.image, consoles - {0}, self.debug.functions)
+        entry = self.module.table.get(self.slot)
+        signature = entry and self.debug.signature(entry)
+        if not entry or not signature:
+            raise InputError(
+                f"{name}: none of the files has its body, or it is a virtual method of a class "
+                "that needs arguments to be made."
+            )
+        self.entry, (self.parameters, self.result) = entry, signature
+
+    def stop(self, cause: Cause | None, reason: str, trace: Trace, condition: Term = TRUE) -> Stop:
+        if cause is None:
+            found = self.debug.trap_reason(trace[0])
+            cause, reason = (Cause.UNDEFINED, found) if found else (Cause.CRASH, "it traps")
+        return Stop(cause, reason[:1].lower() + reason[1:], self.debug.place(trace), condition)
+
+    def stop_of(self, trap: TrapError) -> Stop:
+        endings = [found for function in trap.inside if (found := ending(function))]
+        cause, reason = endings[-1] if endings else (trap.cause, trap.reason)
+        return self.stop(cause, reason, trap.trace)
+
+
+load_program = lru_cache(maxsize=8)(Program)

@@ -1,0 +1,148 @@
+"""A C or C++ function as a subject."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from butfor._core.errors import InputError
+from butfor._core.logic import formulas as f
+from butfor._core.logic.ranges import Ranges
+from butfor._core.logic.terms import Term, bits, constant
+from butfor._core.programs.c.compiler import STACK_BYTES, Build, compile_module
+from butfor._core.programs.c.layout import Argument, Layout, Slot
+from butfor._core.programs.c.library import start
+from butfor._core.programs.c.program import load_program
+from butfor._core.programs.c.sandbox import Instance, TrapError
+from butfor._core.programs.exploration import Exploration
+from butfor._core.programs.scalar import Scalar, Typed
+from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Stop, Subject
+from butfor._core.programs.wasm.addresses import evident_values, look_up
+from butfor._core.programs.wasm.executor import Executor
+from butfor._core.programs.wasm.memory import Memory
+from butfor._core.programs.wasm.module import SIZES
+from butfor._core.programs.wasm.operators import Word, lifted, lowered
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.progress import OnProgress, silent
+
+_MAX_TEXT = 256
+_PLAIN_LONG = re.compile(r"(?<!long )\blong\b(?! long| double)")
+_COMMENT = re.compile(r"//.*|(?s:/\*.*?\*/)")
+
+
+class CSubject(Subject):
+    replayer = "the compiled program"
+
+    def __init__(
+        self,
+        build: Build,
+        named: Mapping[str, object],
+        budget: Budget,
+        progress: OnProgress = silent,
+    ) -> None:
+        """Compile. `named` has every name in the case, each with its fact or None."""
+        self.name = f"{build.entry} in {build.home.name}"
+        content = compile_module(build, budget, progress)
+        with budget.paused():
+            self._program = load_program(content, tuple(build.units), self.name)
+        try:
+            self._layout = Layout(self._program, named, build.texts[build.home])
+        except InputError as error:
+            raise InputError(f"{build.home}: {error}") from None
+        self._instance: Instance | None = None
+        memory = self._memory({})
+        self.inputs = {
+            name: Input(name, s.type, None if s.required else s.read(memory).detail, s.lasting)
+            for name, s in self._layout.inputs.items()
+        }
+        fixed = {name: Typed(s.read(memory), s.type) for name, s in self._layout.constants.items()}
+        self.constants = {**self._program.debug.enumerators, **fixed}
+        if any(_PLAIN_LONG.search(_COMMENT.sub("", text)) for text in build.texts.values()):
+            self.notes = (
+                "long has 32 bits here, as on Windows; on 64-bit Linux and macOS it has 64.",
+            )
+
+    @property
+    def outputs(self) -> Mapping[str, Scalar] | None:
+        results = {name: slot.type for name, slot in self._layout.results.items()}
+        return None if self._layout.text_result else results
+
+    def encode(
+        self, inputs: Mapping[str, Term], assumed: Term, reads: Collection[str], budget: Budget
+    ) -> Behavior:
+        program, memory = self._program, self._memory(inputs)
+        exploration = Exploration(assumed, budget)
+        executor = Executor(program.module, exploration, program.library, self._layout.forbidden)
+        end = executor.call(program.entry, start(memory), self._arguments(memory))
+        stops = tuple(program.stop(h.cause, h.reason, h.trace, h.condition) for h in executor.halts)
+        if end is None:
+            return Behavior({}, stops, 0)
+        return self._behavior(end.memory, end.stack, reads, stops, end.paths)
+
+    def run(self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget) -> Behavior:
+        program, memory = self._program, self._memory(inputs)
+        arguments = [lifted(word, 64).detail for word in self._arguments(memory)]
+        try:
+            with program.sandbox.limited(budget):
+                # One that has trapped or grown is not used again; the rest is all in its memory.
+                instance, self._instance = self._instance or Instance(program.sandbox), None
+                instance.write(0, memory.image)
+                for address, (size, word) in memory.heap.items():
+                    instance.write(address, lifted(word, 64).detail.to_bytes(size, "little"))
+                result = instance.call(program.slot, arguments)
+                after = Memory(instance.read(), STACK_BYTES)
+                self._instance = instance if after.size == memory.size else None
+        except TrapError as trap:
+            return Behavior({}, (program.stop_of(trap),))
+        return self._behavior(after, [] if result is None else [result], reads, (), 1)
+
+    def _memory(self, inputs: Mapping[str, Term]) -> Memory:
+        memory = Memory(self._layout.image, STACK_BYTES)
+        for name, term in inputs.items():
+            self._layout.inputs[name].write(memory, term)
+        return memory
+
+    def _arguments(self, memory: Memory) -> list[Word]:
+        def word(argument: Argument, kind: int) -> Word:
+            if not argument.size:
+                return argument.address
+            held = lifted(memory.load(argument.address, argument.size), 8 * argument.size)
+            return lowered(f.resize(held, 8 * SIZES[kind], signed=argument.signed))
+
+        return list(map(word, self._layout.arguments, self._program.entry.signature.parameters))
+
+    def _behavior(
+        self,
+        memory: Memory,
+        returned: Sequence[Word],
+        reads: Collection[str],
+        stops: tuple[Stop, ...],
+        paths: int,
+    ) -> Behavior:
+        layout = self._layout
+        for word, kind in zip(returned, self._program.entry.signature.results, strict=True):
+            memory.store(layout.result_address, SIZES[kind], word)
+        slots: dict[str, Slot] = {**layout.results, **{name: layout.inputs[name] for name in reads}}
+        outputs = {name: Typed(slot.read(memory), slot.type) for name, slot in slots.items()}
+        if layout.text_result:
+            text = _text(memory, lifted(returned[0], 32))
+            if text is None:
+                stop = Stop(Cause.UNMODELED, "it returns text that it builds from a varied input")
+                return Behavior({}, (*stops, stop), paths)
+            outputs[RESULT] = text
+        return Behavior(outputs, stops, paths)
+
+
+def _text(memory: Memory, pointer: Term) -> Typed | None:
+    """Read a pointer to characters as a label, if it is one of a few fixed strings."""
+    texts: dict[int, str | None] = {}
+    for address in evident_values(pointer, {}, Ranges({})) or ():
+        found = bytearray()
+        while address and len(found) < _MAX_TEXT and (byte := memory.load(address + len(found), 1)):
+            if not isinstance(byte, int):
+                return None
+            found.append(byte)
+        texts[address] = found.decode(errors="replace") if address else None
+    if not texts:
+        return None
+    labels = list(dict.fromkeys(texts.values()))
+    code = look_up(pointer, list(texts), lambda at: constant(labels.index(texts[at]), bits(32)))
+    return Typed(code, Scalar.one_of(list(labels), "text", closed=False))

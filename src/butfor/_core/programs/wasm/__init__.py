@@ -1,0 +1,1 @@
+"""Symbolic execution of WebAssembly, as clang writes it."""

@@ -1,0 +1,134 @@
+"""The case file: a subject, what was logged, and the questions."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from butfor._core.runtime.toml import key_literal, literal
+
+MAX_NESTING = 32
+
+Kind = Literal["did", "would", "might", "boundary", "why"]
+Verdict = Literal["yes", "no", "unknown", "vacuous"]
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _folded(value: object) -> object:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def flattened(values: object, stem: str = "", depth: int = 0) -> dict[str, Any]:
+    """Spell out tables and lists as names: {car: {x: [1]}} becomes {"car.x[0]": 1}."""
+    if depth > MAX_NESTING:
+        raise ValueError(f"is nested more than {MAX_NESTING} deep")
+    if hasattr(values, "to_dict"):  # a row of a DataFrame
+        values = values.to_dict()
+    elif hasattr(values, "tolist"):
+        values = values.tolist()
+    elif hasattr(values, "__dataclass_fields__"):
+        values = {name: getattr(values, name) for name in values.__dataclass_fields__}
+    if isinstance(values, Mapping):
+        parts = {f"{stem}.{key}" if stem else str(key): each for key, each in values.items()}
+    elif not stem:
+        raise ValueError("must be a table of names and values")
+    elif isinstance(values, list | tuple):
+        parts = {f"{stem}[{index}]": each for index, each in enumerate(values)}
+    else:
+        if values is None:
+            return {stem: "missing"}
+        plain = type(values) in (bool, int, float, str)
+        return {stem: values if plain else getattr(values, "name", str(values))}
+    return {k: v for key, each in parts.items() for k, v in flattened(each, key, depth + 1).items()}
+
+
+def _label_tables(values: object) -> dict[str, dict[str, str]]:
+    """Read {"car.turn": {0: "left"}}, however it is nested. A list counts from 0."""
+    tables: dict[str, dict[str, str]] = {}
+    for key, label in flattened(values).items():
+        owner, _, value = key[:-1].rpartition("[") if key.endswith("]") else key.rpartition(".")
+        tables.setdefault(owner, {})[value] = str(label)
+    return tables
+
+
+_Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+_Facts = Annotated[dict[str, Any], BeforeValidator(flattened)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True)
+
+
+class Question(_Part):
+    """One question. The inputs in `vary` are set free, and all others stay as logged.
+
+    - did: was `outcome` true of the logged run?
+    - would: is it true in every scenario that `assume` allows?
+    - might: is it true in any?
+    - boundary: at which values of the one varied input does it, or else the result, change?
+    - why: which few of the facts, or of those in `vary`, force it, or else the logged result?
+    """
+
+    name: str = ""
+    kind: Annotated[Kind, BeforeValidator(_folded)]
+    description: str = ""
+    vary: _Texts = ()
+    assume: _Texts = ()  # all must hold
+    outcome: str | None = None
+    facts: _Facts = Field(default_factory=dict)  # in the place of the case's, for this question
+    exclude_logged: bool = False
+    expect: Annotated[Verdict | None, BeforeValidator(_folded)] = None
+    order: int = 0  # lower comes first; equal ones come as they are listed
+    skip: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.outcome is None and self.kind in ("did", "would", "might"):
+            raise ValueError(f'a {self.kind} question needs an outcome, such as "result == 1"')
+        if self.kind == "did" and self.vary:
+            raise ValueError("a did question is about the logged run, so it cannot vary anything")
+        if self.exclude_logged and self.kind not in ("would", "might"):
+            raise ValueError("only a would or a might question can exclude the logged scenario")
+        return self
+
+
+class Case(_Part):
+    """A case file. Its paths are relative to its own folder."""
+
+    format: Literal[1] = 1
+    title: str = ""
+    subject: _Texts = Field(min_length=1)
+    entry: str | None = None
+    include: _Texts = ()
+    define: _Texts = ()
+    schema_file: str | None = Field(None, alias="schema")
+    threshold: float | None = None
+    log: str | None = None
+    row: int | dict[str, bool | int | float | str] | None = None  # its number from 1, or its keys
+    facts: _Facts = Field(default_factory=dict)
+    names: Annotated[dict[str, str], BeforeValidator(flattened)] = Field(default_factory=dict)
+    labels: Annotated[dict[str, dict[str, str]], BeforeValidator(_label_tables)] = Field(
+        default_factory=dict
+    )
+    questions: tuple[Question, ...] = ()
+
+    def to_toml(self) -> str:
+        content = {"format": 1, **self.model_dump(by_alias=True, exclude_defaults=True)}
+        tables = [
+            (f"[{key}]", content.pop(key)) for key in ("facts", "names", "labels") if key in content
+        ]
+        tables += [("[[questions]]", each) for each in content.pop("questions", ())]
+        blocks = [_pairs(content), *([heading, *_pairs(table)] for heading, table in tables)]
+        return "\n\n".join(map("\n".join, blocks)) + "\n"
+
+
+def _pairs(table: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in table.items():
+        if key in ("subject", "assume") and isinstance(value, tuple) and len(value) == 1:
+            value = value[0]
+        yield f"{key_literal(key)} = {literal(value)}"
