@@ -93,6 +93,9 @@ def torch_network() -> Trained:
     torch.set_num_threads(1)
     layers = [nn.Linear(14, 64), nn.ReLU(), nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 1)]
     model, (table, _) = nn.Sequential(*layers, nn.Sigmoid()).eval(), adult("codes")
+    table = table.assign(**{n: (c - c.mean()) / c.std() for n, c in table.items() if n != "sex"})
+    with torch.no_grad():  # it is not trained, so put its boundary amid the people
+        layers[-1].bias -= nn.Sequential(*layers)(torch.tensor(table.to_numpy(np.float32))).mean()
 
     def predict(x: Any) -> Any:
         with torch.inference_mode():

@@ -92,6 +92,13 @@ def test_a_damaged_booster_is_refused_before_its_library_sees_it(save, old, new,
         load_model(path, data=people(coded=True))
 
 
+def test_damage_that_only_the_library_sees_is_refused_too(tmp_path):
+    path = as_text(LGBMClassifier(**LGBM).fit(TABLE, target()), tmp_path)
+    path.write_text(path.read_text().replace("label_index=0\n", ""))
+    with pytest.raises(InputError, match="LightGBM cannot load it"):
+        decisions(path)
+
+
 class Marker:
     """Loading this from a pickle creates a file."""
 

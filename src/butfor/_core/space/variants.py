@@ -89,9 +89,12 @@ class Variants:
         """Return which variant each row itself is; -1 if it is off the grid, or against a link."""
         position, among = np.zeros(len(rows), np.intp), np.ones(len(rows), bool)
         for index, column in zip(self.protected, self.combinations.T, strict=True):
-            codes, own = np.unique(column), rows[:, index]  # sorted, with NaN last, as combined
-            place = np.minimum(np.searchsorted(codes, own), len(codes) - 1)
-            among &= (codes[place] == own) | (np.isnan(codes[place]) & np.isnan(own))
+            codes, own = np.unique(column), rows[:, index].copy()  # NaN is last, as combined
+            # A guess that is checked below; for consecutive codes it needs no search.
+            consecutive = codes[-1] - codes[0] == len(codes) - 1
+            guess = np.fmax(own - codes[0], 0) if consecutive else np.searchsorted(codes, own)
+            found = codes[place := np.minimum(guess, len(codes) - 1).astype(np.intp)]
+            among &= (found == own) | (np.isnan(found) & np.isnan(own))
             position = position * len(codes) + place
         for feature, table in self.links.items():
             own = rows[:, feature]

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from butfor._core.errors import InputError
 from butfor._core.formats.bare import reading
 from butfor._core.formats.boosters import MAX_MODEL_BYTES, Predictor, import_library
 from butfor._core.formats.flow import Flow, Head
@@ -42,7 +43,10 @@ def _open(name: str, text: str, live: Any) -> Opened:
             return None
         # With `tree_sizes`, LightGBM trusts byte offsets, and aborts if an editor has moved them.
         unsized = re.sub(r"^tree_sizes=.*\n", "", text, count=1, flags=re.MULTILINE)
-        booster = live or lightgbm.Booster(model_str=unsized)
+        try:
+            booster = live or lightgbm.Booster(model_str=unsized)
+        except (lightgbm.basic.LightGBMError, ValueError) as error:
+            raise InputError(f"{name}: LightGBM cannot load it: {error}") from error
         predictor = Predictor(partial(booster.predict, verbose=-1), bool(model.class_count))
         return Native(f"LightGBM {lightgbm.__version__}", predictor)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from butfor._core.errors import InputError, abridge, suggest
+from butfor._core.graph.graph import Tensor
 from butfor._core.space.schema import Rows, Schema, Value
 
 _DECISION_NAMES = ("predict", "prediction", "predictions", "label", "output_label", "decision")
@@ -19,7 +20,7 @@ def cells_by_column(schema: Schema, rows: Rows) -> dict[str, list[Value | None]]
     for column in schema.columns:
         codes, whole = rows[:, column.feature], schema.features[column.feature].discrete
         gaps = np.isnan(codes)
-        cells = np.where(gaps, 0, codes).astype(np.int64 if whole else np.float64)
+        cells: Tensor = np.where(gaps, 0, codes).astype(np.int64 if whole else np.float64)
         cells = np.array(column.values, object)[cells] if column.values else cells.astype(object)
         cells[gaps] = None
         columns[column.name] = cells.tolist()
