@@ -20,6 +20,7 @@ from butfor._core.graph.model import Model, Prediction
 from butfor._core.space import sampling
 from butfor._core.space.schema_file import read_schema
 from butfor._core.space.variants import Variants
+from butfor._core.tasks.subject import load_model
 
 TABLES = (
     ("credit", "sex"),
@@ -111,6 +112,8 @@ def _fitted(table, learner):
     rows = frame[list(schema.names)].to_numpy(float)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted = LEARNERS[learner]().fit(rows, frame["label"])
+    if learner == "forest":  # the same scores, several times sooner
+        return schema, rows, load_model(fitted, schema=schema).model.graph.evaluate
     return schema, rows, lambda rows: fitted.predict_proba(rows)[:, 1:]
 
 

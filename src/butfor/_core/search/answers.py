@@ -15,7 +15,7 @@ from butfor._core.space.schema import Floats, Indices, Rows
 
 MAX_REMEMBERED_NUMBERS = 2**26
 _LARGEST_REQUEST = 2**14
-_FIRST_TIMED_REQUEST = 4
+_FIRST_TIMED_REQUEST = 2
 _TINY = 1e-12
 
 Reason = Literal["tests", "calls", "seconds", "interrupt", "memory", "witnesses"]
@@ -54,6 +54,7 @@ class Answers:
         self._rows = np.empty((0, len(model.schema.features)))
         self._entries: Entries = np.empty(0, ENTRY)
         self._last_request: tuple[int, float] | None = None  # its rows and seconds
+        self._latency = math.inf  # at most the seconds of the quickest request
 
     @property
     def calls(self) -> int:
@@ -126,9 +127,9 @@ class Answers:
         if self._last_request is None:
             return int(min(size, _FIRST_TIMED_REQUEST))
         rows, seconds = self._last_request
-        # Whether time goes by the row or by the request, it grows no faster than the rows do.
+        # Half of the time is for the rows, at the last request's pace, and half for the latency.
         in_time = rows * remaining / (2 * max(seconds, _TINY))
-        if in_time < 1:
+        if in_time < 1 or 2 * self._latency > remaining:
             raise Spent("seconds")
         return int(min(size, in_time))
 
@@ -162,6 +163,7 @@ class Answers:
         else:
             outcomes = model.decide(rows)
         self._last_request = len(rows), self.budget.elapsed - start
+        self._latency = min(self._latency, self._last_request[1])
         return outcomes, np.nan if scores is None else _margins(model, scores)
 
     def _remember(self, rows: Rows, entries: Entries) -> None:

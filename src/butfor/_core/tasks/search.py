@@ -1,13 +1,10 @@
 """The search: find as many different witnesses as a budget allows, by only calling the model."""
 
-import hashlib
 import math
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from butfor._core.errors import InputError
 from butfor._core.graph.model import GraphModel
@@ -28,6 +25,8 @@ from butfor._core.space.tables import TableSource
 from butfor._core.space.wording import WordsSource
 from butfor._core.tasks.checks import compare_with_library
 from butfor._core.tasks.evidence import Rate
+from butfor._core.tasks.provenance import record
+from butfor._core.tasks.result import Provenance
 from butfor._core.tasks.searching.describing import Describer
 from butfor._core.tasks.searching.exhibits import Exhibits
 from butfor._core.tasks.searching.result import Effort, FoundWitness, Kind, SearchResult, Yield
@@ -37,6 +36,7 @@ from butfor._core.tasks.subject import Subject, load
 __all__ = ["SG", "SearchResult", "search"]
 
 _CALLS, _TESTS_OF_SG, _SECONDS_OF_A_SOLVER = 20_000, 1_000, 60.0
+_LEAST_STEADY = 8
 _LEAST_SAMPLES = 30  # for an estimate worth giving
 _CALLS_TO_MOVE_ONE = 60
 _SHARE_FOR_EXAMPLES = 0.04  # of the calls, at most, to move them; and as much to replay them
@@ -77,6 +77,7 @@ def search(
     that the same call resumes without paying again. For a model of text, `words` holds the lists to
     swap, with templates or for the column `text` of `data`. Bad input raises `InputError`.
     """
+    provenance = record(locals())
     for name, count in {"tests": tests, "calls": calls, "examples": examples, "seed": seed}.items():
         if count is not None and not (count >= 0 and count % 1 == 0):
             raise InputError(f"{name} must be a whole number, zero or more, not {count}.")
@@ -107,7 +108,7 @@ def search(
         Budget(seconds),
         calls,
         scores=name == "auto" and not decisions_only,
-        journal=_open_journal(journal, subject, describer, (model, data, schema, words)),
+        journal=_open_journal(journal, subject, describer, provenance),
     )
     rows = None if subject.data is None else subject.data.rows
     tester = Tester(answers, subject.variants, rows=rows, seed=seed, tests=tests, progress=progress)
@@ -133,6 +134,7 @@ def search(
         text=None if words is None else text,
         where=where,
         domain=subject.model.schema,
+        provenance=provenance,
         notes=(*_assumptions(subject), *tester.notes, *shown.notes, *filter(None, [doubt])),
         seconds=round(answers.budget.elapsed, 3),
         **rule,
@@ -164,20 +166,16 @@ def _prepare(subject: Subject, progress: OnProgress) -> RealRows | None:
 
 
 def _open_journal(
-    path: StrPath | None, subject: Subject, describer: Describer, inputs: Sequence[object]
+    path: StrPath | None, subject: Subject, describer: Describer, provenance: Provenance
 ) -> Journal | None:
     """Tie the journal to the model's file and to the texts, so that neither changes unnoticed."""
     if path is None:
         return None
-    check_output(path, inputs)
-    digest = hashlib.sha256()
-    if isinstance(source := inputs[0], str | os.PathLike):
-        for name in (os.fspath(source), os.fspath(source).rpartition(":")[0]):  # file.py:name
-            if os.path.isfile(name):  # noqa: PTH113 (a long URL makes Path.is_file raise)
-                digest.update(Path(name).read_bytes())
+    check_output(path)
+    identity = [provenance.inputs["model"].sha256]
     if isinstance(describer, Corpus):
-        digest.update(ascii(describer.texts).encode() + describer.codes.tobytes())
-    return Journal(path, subject.model, digest.hexdigest())
+        identity += [*describer.texts, str(describer.codes.tolist())]
+    return Journal(path, subject.model, ascii(identity))
 
 
 class _Reserve:
@@ -230,18 +228,23 @@ def _show(
     if not exhibits.move_examples():
         notes.append("The budget ended before the examples were as near to real rows as can be.")
     reserve.for_replay()
-    if failed := exhibits.replay_examples():
-        note = (
-            f"The model is noisy: asked again, it did not repeat {failed:,} of "
-            f"{len(exhibits.replayed):,} witnesses. So none of the {len(tester.finds):,} that were "
-            "found is evidence."
-        )
-        return _Shown(noisy=True, notes=(note,))
+    failed, noisy = exhibits.replay_examples(), False
+    if failed and isinstance(subject.model, GraphModel):
+        exhibits.drop(failed)  # they sat within rounding of the threshold
+    elif failed:
+        noisy, tried = True, len(exhibits.replayed)
+        # A pair of coin tosses repeats one time in four, so a few that repeat prove nothing.
+        steady = set(exhibits.replayed) - set(failed)
+        kept = steady if len(steady) >= max(_LEAST_STEADY, 0.8 * tried) else set()
+        exhibits.drop(set(range(len(tester.finds))) - kept)
+        notes = [
+            f"The model is noisy: asked again, it did not repeat {len(failed):,} of {tried:,} "
+            f"witnesses. Of the {len(tester.finds):,} found, "
+            + ("only those that repeated are listed." if kept else "none counts as evidence.")
+        ]
     if not exhibits.replayed:
-        notes.append(
-            "No witness was replayed, so a model that answers at random would go unnoticed."
-        )
-    return _Shown(exhibits.witnesses(), exhibits.kinds(subject.favorable), notes=tuple(notes))
+        notes.append("No witness was replayed, so a noisy model would go unnoticed.")
+    return _Shown(exhibits.witnesses(), exhibits.kinds(subject.favorable), noisy, tuple(notes))
 
 
 def _unread(subject: Subject) -> bool:

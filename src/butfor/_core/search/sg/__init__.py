@@ -7,7 +7,6 @@ predicates gives new inputs: near a witness (directed), or down other paths (und
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count
 
 import numpy as np
 
@@ -30,34 +29,30 @@ def run(tester: Tester, settings: SG | None = None) -> bool:
 
 
 @dataclass
-class _Queue:
-    """The inputs of one class, lowest priority first, and the constraints solved for it."""
-
-    heap: list[tuple[float, int, Floats]] = field(default_factory=list)
-    visited: set[tuple[tuple[int, float, bool], ...]] = field(default_factory=set)
-    order: Iterator[int] = field(default_factory=count)
-
-    def visit(self, constraint: Constraint) -> bool:
-        """Tell whether a constraint is new."""
-        before = len(self.visited)
-        self.visited.add(tuple(predicate.key for predicate in constraint))
-        return len(self.visited) > before
-
-    def push(self, priority: float, row: Floats | None) -> None:
-        if row is not None:
-            heapq.heappush(self.heap, (priority, next(self.order), row))
-
-    def pop(self) -> Floats | None:
-        return heapq.heappop(self.heap)[-1] if self.heap else None
-
-
-@dataclass
 class _Tested:
     """An input, with random choices of its own: it does not matter when its tree is fitted."""
 
     row: Floats
     random: np.random.Generator
     path: Constraint | None = None
+
+
+@dataclass
+class _Queue:
+    """The constraints of one class, lowest priority first. None enters twice."""
+
+    heap: list[tuple[float, int, Constraint, _Tested]] = field(default_factory=list)
+    visited: set[tuple[tuple[int, float, bool], ...]] = field(default_factory=set)
+
+    def push(self, priority: float, constraint: Constraint, origin: _Tested) -> None:
+        key = tuple(predicate.key for predicate in constraint)
+        if key not in self.visited:
+            self.visited.add(key)
+            heapq.heappush(self.heap, (priority, len(self.visited), constraint, origin))
+
+    def drain(self) -> Iterator[tuple[Constraint, _Tested]]:
+        while self.heap:
+            yield heapq.heappop(self.heap)[2:]
 
 
 class _Generation:
@@ -85,7 +80,7 @@ class _Generation:
 
     def _inputs(self) -> Iterator[tuple[str, Floats]]:
         classes = [
-            ("directed", self._directed.pop),
+            ("directed", self._next_directed),
             ("seed", lambda: next(self._seeds, None)),
             ("undirected", self._next_undirected),
         ]
@@ -99,9 +94,22 @@ class _Generation:
             else:
                 return
 
+    def _next_directed(self) -> Floats | None:
+        """Solve the best constraint, keeping as much of its witness as it allows."""
+        for constraint, origin in self._directed.drain():
+            row = solve(constraint, origin.row[None], self._variants, origin.random)
+            if row is not None:
+                return row
+        return None
+
     def _next_undirected(self) -> Floats | None:
+        """Solve the best constraint, with the features outside it drawn anew."""
         self._search_undirected()
-        return self._undirected.pop()
+        for constraint, origin in self._undirected.drain():
+            free = self._sampler.rows(self._sampler.draw(_TRIES, origin.random))
+            if (row := solve(constraint, free, self._variants, origin.random)) is not None:
+                return row
+        return None
 
     def _search_directed(self, tested: _Tested) -> None:
         """Negate one doubtful predicate, and keep all the others."""
@@ -110,9 +118,7 @@ class _Generation:
             doubtful = predicate.confidence < self._settings.directed_below
             if doubtful and predicate.feature not in self._variants.protected:
                 constraint = [*path[:place], predicate.negated(), *path[place + 1 :]]
-                if self._directed.visit(constraint):
-                    row = solve(constraint, tested.row[None], self._variants, tested.random)
-                    self._directed.push(_mean_confidence(constraint), row)
+                self._directed.push(_mean_confidence(constraint), constraint, tested)
 
     def _search_undirected(self) -> None:
         """Walk down each waiting path while it is confident, and branch off at every step."""
@@ -124,10 +130,7 @@ class _Generation:
                 if predicate.feature in self._variants.protected:
                     continue
                 constraint = [*prefix, predicate.negated()]
-                if self._undirected.visit(constraint):
-                    free = self._sampler.rows(self._sampler.draw(_TRIES, tested.random))
-                    row = solve(constraint, free, self._variants, tested.random)
-                    self._undirected.push(-_mean_confidence(constraint), row)
+                self._undirected.push(-_mean_confidence(constraint), constraint, tested)
                 prefix.append(predicate)
         self._waiting.clear()
 

@@ -84,8 +84,10 @@ class Sampler:
             if not equality and np.isfinite(values[following]):
                 value = value / 2 + values[following] / 2
                 value = np.floor(value) if self._schema.features[feature].discrete else value
-            path.append(Predicate(feature, float(value), equality, bool(sides[0]), stay.mean()))
-            nodes, labels = nodes[stay], labels[stay]
+            path.append(
+                Predicate(feature, float(value), equality, bool(sides[0]), float(stay.mean()))
+            )
+            nodes, labels = nodes.compress(stay, axis=0), labels[stay]
         return path
 
 

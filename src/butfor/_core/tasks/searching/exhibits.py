@@ -1,7 +1,8 @@
 """From a strategy's finds to witnesses fit for a report: grouped, moved and replayed."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -77,13 +78,14 @@ class Exhibits:
         self._measure(np.array(self._examples))
         return finished
 
-    def replay_examples(self) -> int:
-        """Ask for the examples again, as far as the budget goes, and count those that fail.
+    def replay_examples(self) -> list[int]:
+        """Ask for the examples again, as far as the budget goes, and return those that fail.
 
         They come in another order and another batch, since a seeded random model repeats itself
         exactly on the same one.
         """
-        failed, gap = 0, self._tester.model.rule.gap
+        failed: list[int] = []
+        gap = self._tester.model.rule.gap
         with suppress(Spent):
             while chosen := self._examples[len(self.replayed) :][
                 : self._answers.request_size() // 2
@@ -93,9 +95,17 @@ class Exhibits:
                 again = np.empty(len(order))
                 again[order] = self._answers.again(rows.reshape(len(order), -1)[order])
                 low, high = again.reshape(-1, 2).T
-                failed += int((high - low <= gap).sum())
+                failed += np.array(chosen)[high - low <= gap].tolist()
                 self.replayed += chosen
         return failed
+
+    def drop(self, indices: Collection[int]) -> None:
+        kept = (
+            replace(each, members=np.setdiff1d(each.members, list(indices)).astype(np.intp))
+            for each in self._groups
+        )
+        self._groups = [each for each in kept if len(each.members)]
+        self._examples = [index for index in self._examples if index not in indices]
 
     def kinds(self, favorable: int | None) -> tuple[Kind, ...]:
         """Describe each kind by the change that gains the favorable outcome, if one does."""
@@ -134,7 +144,10 @@ class Exhibits:
         recorded = self._describer.recorded(self._data.rows, self._places) if self._data else []
         examples, replayed, kinds = set(self._examples), set(self.replayed), self._kind_of()
         witnesses = []
-        for index in (*self._examples, *(i for i in range(len(a)) if i not in examples)):
+        for index in (
+            *self._examples,
+            *(i for i in np.flatnonzero(kinds >= 0).tolist() if i not in examples),
+        ):
             nearest = None
             if self._data and self._places[index] >= 0:
                 own = a[index]
@@ -224,7 +237,7 @@ class Exhibits:
         return lambda row: all(split.accepts(schema, row[None])[0] for split in splits)
 
     def _kind_of(self) -> Indices:
-        kinds = np.empty(len(self._rows), dtype=np.intp)
+        kinds = np.full(len(self._rows), -1)  # for those that were dropped
         for kind, each in enumerate(self._groups):
             kinds[each.members] = kind
         return kinds

@@ -12,6 +12,7 @@ from butfor._core.tasks.subject import load
 from butfor._core.tasks.verification import figures
 from butfor._core.tasks.verification.check import Check, judged, unchecked
 from butfor._core.tasks.verification.request import Request
+from butfor._core.tasks.verification.texts import check_texts
 from butfor._core.tasks.verification.witnesses import as_variants, check_witnesses
 from butfor._core.tasks.vetting import Vetted, vet
 
@@ -28,6 +29,7 @@ class _Claims(Frozen):
     groupings: tuple[Grouping, ...] | None = None
     linked: Linked | None = None
     noisy: bool = False
+    text: str | None = None  # of a search: the feature that holds a text
 
 
 class _Asked(Frozen):
@@ -41,6 +43,9 @@ class _Asked(Frozen):
 
 def check_fairness(request: Request) -> Iterator[Check]:
     claims, budget, workers = request.read(_Claims), request.budget, request.workers
+    if claims.text is not None:
+        yield from check_texts(request, claims.witnesses, claims.text)
+        return
     subject = _load(request, claims)
     model, variants = subject.model, subject.variants
     if subject.inferred or "schema" in request.inputs.found:

@@ -1,0 +1,324 @@
+import csv
+import io
+import json
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import butfor
+from butfor import InputError
+from tests.search.lenders import FEATURES, SCHEMA, Logged, applicants, lend, merit
+
+TABLE = SCHEMA.to_frame(applicants())
+LENDER = """
+import numpy as np
+
+def old(frame):
+    return np.where(frame.income + 60 * (frame.sex == "male") > 450, "approved", "denied")
+
+def new(frame):
+    return np.where(frame.income > 450, "approved", "denied")
+"""
+
+
+def search(model=lend, **settings):
+    usual = {"protected": "sex", "data": TABLE, "schema": SCHEMA, "calls": 2_000}
+    return butfor.search(model, **usual | settings)
+
+
+def without_effort(result):
+    return result.model_dump(
+        exclude={
+            "seconds": True,
+            "checksums": True,
+            "provenance": True,
+            "search": {"calls", "reused"},
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def logged():
+    model = Logged()
+    return model, search(model)
+
+
+def test_every_witness_is_listed_and_true_and_every_call_is_counted(logged):
+    model, result = logged
+    assert result.verdict == "unfair"
+    assert result.search.calls == len(model.sent) <= 2_000
+    assert result.search.found == len(result.witnesses) > 300
+    a, b = (pd.DataFrame([getattr(w, side) for w in result.witnesses]) for side in "ab")
+    assert list(lend(a)) == [witness.decision_a for witness in result.witnesses]
+    assert list(lend(b)) == [witness.decision_b for witness in result.witnesses]
+    assert (lend(a) != lend(b)).all()
+    assert a.drop(columns="sex").equals(b.drop(columns="sex"))
+    assert not a.drop(columns="sex").duplicated().any()
+
+
+def test_only_the_examples_are_sent_twice(logged):
+    model, result = logged
+    assert model.sent.duplicated().sum() == 2 * sum(w.replayed for w in result.witnesses) == 24
+    silent = Logged()
+    assert "No witness was replayed" in str(search(silent, calls=400, examples=0))
+    assert not silent.sent.duplicated().any()
+
+
+def test_the_success_ratio_is_not_given_as_the_rate(logged):
+    _, result = logged
+    assert result.search.found / result.search.tests > 0.3
+    assert result.rate.interval[0] <= 0.02 <= result.rate.interval[1] < 0.2
+    assert (result.rate.lower, result.rate.upper) == (0, 1)
+    assert search(strategy=butfor.SG(samples=30)).rate.estimate is None
+
+
+def test_each_witness_names_its_nearest_row_and_how_they_differ(logged):
+    records = TABLE.to_dict("records")
+    for witness in logged[1].witnesses:
+        assert witness.a | witness.nearest.differences == records[witness.nearest.row - 1]
+        assert (witness.row is None) == bool(witness.nearest.differences)
+
+
+def test_each_witness_is_of_exactly_the_kind_whose_conditions_it_meets(logged):
+    _, result = logged
+    people = pd.DataFrame([witness.a for witness in result.witnesses])
+    own = np.array([witness.kind for witness in result.witnesses])
+    assert len(result.kinds) == 6
+    for number, kind in enumerate(result.kinds):
+        assert (kind.changes, kind.decisions) == (
+            {"sex": ("female", "male")},
+            ("denied", "approved"),
+        )
+        assert (people.eval(" and ".join(kind.conditions)) == (own == number)).all()
+        assert kind.count == (own == number).sum()
+        assert not any("role" in text for text in kind.conditions)  # which the model ignores
+    assert {witness.kind for witness in result.witnesses if witness.example} == set(range(6))
+
+
+def test_a_made_up_witness_is_moved_until_only_what_matters_differs_from_a_real_row():
+    def model(frame):
+        return (frame.debt > 40) & (frame.sex == "male")  # no real row has such a debt
+
+    result = search(model, strategy="themis", tests=25, calls=None)
+    assert 2 <= len(result.witnesses) < 8
+    for witness in result.witnesses:
+        assert list(witness.nearest.differences) == ["debt"]
+        assert 40 < witness.a["debt"] < 40.02
+
+
+def test_a_protected_number_changes_no_more_than_it_must():
+    result = search(lambda frame: frame.age >= 40, protected="age", calls=None, tests=7)
+    assert [kind.changes for kind in result.kinds] == [{"age": ("lower", "higher")}]
+    for witness in result.witnesses:
+        assert witness.b["age"] == (40 if witness.a["age"] < 40 else 39)
+
+
+@pytest.mark.parametrize(
+    "strategy", ["auto", "themis", butfor.SG(samples=20)], ids=["auto", "themis", "sg"]
+)
+@pytest.mark.parametrize("calls", [0, 3, 4, 30, 301])
+def test_the_budget_holds_with_the_report_included(strategy, calls):
+    model = Logged(lambda frame: merit(frame, bias=400) > 0)
+    result = search(model, strategy=strategy, calls=calls)
+    assert len(model.sent) == result.search.calls <= calls
+    assert result.verdict == ("unfair" if result.witnesses else "unknown")
+    assert not result.witnesses or result.witnesses[0].replayed
+
+
+def test_no_time_gives_no_calls_and_no_verdict():
+    result = search(seconds=0)
+    assert (result.verdict, result.search.calls, result.search.ending) == ("unknown", 0, "seconds")
+
+
+@pytest.mark.parametrize("seeded", [False, True])
+def test_a_model_that_answers_at_random_has_no_witness(seeded):
+    random = np.random.default_rng(0)
+
+    def coin(frame):
+        return (np.random.default_rng(0) if seeded else random).integers(2, size=len(frame))
+
+    result = search(coin, calls=800)
+    assert (result.verdict, result.noisy, result.witnesses) == ("unknown", True, ())
+    assert result.rate.estimate is None
+
+
+def test_of_a_slightly_noisy_model_only_witnesses_that_repeat_are_listed():
+    def fickle(frame):
+        answers = lend(frame)
+        if model.sent.duplicated().any():  # the replay
+            answers[0] = {"approved": "denied", "denied": "approved"}[answers[0]]
+        return answers
+
+    model = Logged(fickle)
+    result = search(model, strategy="themis")
+    assert (result.verdict, result.noisy, result.search.found) == ("unfair", True, 11)
+    assert all(witness.replayed for witness in result.witnesses)
+    assert sum(kind.count for kind in result.kinds) == 11
+
+
+def test_a_feature_that_the_model_is_not_given_needs_no_calls():
+    features = [*FEATURES[:-1], FEATURES[-1] | {"input": False}]
+    result = search(lambda frame: frame.income > 400, schema={"features": features})
+    assert (result.verdict, result.search.calls) == ("fair", 0)
+
+
+def test_an_estimator_is_searched_on_its_own_library():
+    table = TABLE[["income", "debt"]].assign(sex=(TABLE.sex == "male").astype(int))
+    fitted = LogisticRegression().fit(table, merit(TABLE, bias=150) > 0)
+    result = butfor.search(fitted, protected="sex", data=table, calls=500)
+    a, b = (pd.DataFrame([getattr(w, side) for w in result.witnesses]) for side in "ab")
+    assert len(a) > 50
+    assert (fitted.predict(a) != fitted.predict(b)).all()
+
+
+@pytest.mark.parametrize(
+    "strategy", ["auto", "themis", butfor.SG(samples=40)], ids=["auto", "themis", "sg"]
+)
+@pytest.mark.parametrize("stop", ["crash", "interrupt"])
+def test_a_search_resumes_without_paying_again(tmp_path, strategy, stop):
+    def failing(frame):
+        if len(first.frames) == 3 + 9 * (strategy != "themis"):
+            if stop == "crash":
+                first.frames.pop()
+                raise ConnectionError("the service went away")
+            signal.raise_signal(signal.SIGINT)
+        return lend(frame)
+
+    first, second, whole = Logged(failing), Logged(), Logged()
+    settings = {"strategy": strategy, "calls": 900, "journal": tmp_path / "journal"}
+    if stop == "crash":
+        with pytest.raises(InputError, match="went away"):
+            search(first, **settings)
+    else:
+        assert search(first, **settings).search.ending == "interrupt"
+    with settings["journal"].open("ab") as file:
+        file.write(b'{"classes": ["appr')  # a line that was being written
+    resumed, unbroken = search(second, **settings), search(whole, strategy=strategy, calls=900)
+
+    assert without_effort(resumed) == without_effort(unbroken)
+    assert resumed.search.reused >= len(first.sent) > 0
+    assert len(first.sent) + len(second.sent) <= len(whole.sent)
+    again = search(Logged(), **settings)
+    assert again.search.calls == 2 * sum(witness.replayed for witness in again.witnesses)
+
+
+def test_a_journal_of_something_else_is_refused_and_left_alone(tmp_path):
+    journal, model = tmp_path / "journal", tmp_path / "lender.py"
+    model.write_text(LENDER)
+    search(f"{model}:old", calls=50, journal=journal)
+    content = journal.read_bytes()
+    model.write_text(LENDER.replace("60", "0"))
+    with pytest.raises(InputError, match="another model"):
+        search(f"{model}:old", calls=50, journal=journal)
+    assert journal.read_bytes() == content
+
+    model.write_text(LENDER)
+    journal.write_bytes(content.replace(b'"entries":"', b'"entries":"!', 1))
+    with pytest.raises(InputError, match="line 2 is damaged"):
+        search(f"{model}:old", calls=50, journal=journal)
+    with pytest.raises(InputError, match="not a journal"):
+        search(journal=model)
+    assert model.read_text() == LENDER
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"strategy": "temis"}, "Did you mean 'themis'"),
+        ({"calls": -1}, "calls must be"),
+        ({"tests": 2.5}, "tests must be"),
+        ({"seconds": -1}, "seconds must be"),
+        ({"words": {"lists": {"sex": ["he", "she"]}}}, "neither --schema"),
+    ],
+)
+def test_bad_arguments_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        search(**settings)
+
+
+AWKWARD = ["=1+1", " +2", "-x", "@SUM(A1)", "\t=3", "＝4", "'''\"\"\"\n$model", "<b>{{ 7 }}</b>"]
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    schema = {
+        "features": [
+            {"name": "=job", "type": "category", "values": AWKWARD},
+            {"name": "kind", "type": "integer", "min": -3, "max": -3},
+            {"name": "sex", "type": "category", "values": ["<f>", "m"]},
+        ]
+    }
+    model = lambda frame: np.where(frame.sex == "m", "=yes", "no")  # noqa: E731
+    return butfor.search(model, protected="sex", schema=schema, strategy="themis")
+
+
+def test_no_cell_of_the_table_can_become_a_formula(awkward):
+    header, *lines = csv.reader(io.StringIO(awkward.to_csv()), quoting=csv.QUOTE_NONNUMERIC)
+    assert len(set(header)) == len(header)
+    assert len(lines) == 2 * len(AWKWARD)
+    cells = {line[header.index("'=job")] for line in lines}
+    assert cells == {f"'{text}" for text in AWKWARD[:6]} | set(AWKWARD[6:])
+    assert {line[header.index("decision")] for line in lines} == {"'=yes", "no"}
+    assert {line[header.index("kind")] for line in lines} == {-3}  # a number stays a number
+
+
+def test_text_stays_text_in_the_tests_and_on_the_page(awkward, monkeypatch):
+    monkeypatch.delenv("BUTFOR_MODEL", raising=False)
+    names = {}
+    exec(awkward.to_pytest(AWKWARD[6]), names)
+    assert names["MODEL"] == AWKWARD[6]
+    assert {a["=job"] for a, _ in names["PAIRS"]} == set(AWKWARD)
+    page = awkward.to_html()
+    assert "&lt;b&gt;{{ 7 }}&lt;/b&gt;" in page
+    assert "<f>" not in page
+
+
+def test_the_command_writes_tests_that_fail_on_the_old_model_and_pass_on_the_new(
+    cli, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lender.py").write_text(LENDER)
+    TABLE.to_csv("people.csv", index=False)
+    run = cli(
+        *("search", "lender.py:old", "--protected", "sex", "--data", "people.csv", "--json", "-"),
+        *("--strategy", "sg", "--sg-samples", 50, "--tests", 60),
+        *("--csv", "found.csv", "--pytest", "test_guard.py", "--html", "report.html"),
+    )
+    result = json.loads(run.out)
+    found = result["search"]["found"]
+    assert (run.status, result["verdict"], result["search"]["tests"]) == (0, "unfair", 60)
+    assert len(pd.read_csv("found.csv")) == 2 * found == 2 * len(result["witnesses"])
+    assert "sex: female → male turns denied into approved" in (tmp_path / "report.html").read_text()
+
+    (tmp_path / "report.json").write_text(run.out)
+    assert cli("verify", "report.json", "--trust", "--seconds", 1).status == 0
+
+    guard = "import os, pytest\nfor name in ('old', 'new'):\n" + (
+        "    import sys; sys.modules.pop('test_guard', None)\n"
+        "    pytest.main(['-q', '--tb=no', '-r', 'N', 'test_guard.py'])\n"
+        "    os.environ['BUTFOR_MODEL'] = 'lender.py:new'\n"
+    )
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    out = subprocess.run([sys.executable, "-c", guard], capture_output=True, text=True).stdout
+    assert out.index(f"{found} failed") < out.index(f"{found} passed")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--sg-lazy",), "need --strategy sg"),
+        (("--csv", "people.csv"), "also an input"),
+        (("--pytest", "lender.py"), "also an input"),
+        (("--journal", "a", "--json", "a"), "another output"),
+    ],
+)
+def test_the_command_refuses_before_any_call(cli, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    run = cli("search", "lender.py:old", "--protected", "sex", "--data", "people.csv", *arguments)
+    assert run.status == 2
+    assert message in run.err
