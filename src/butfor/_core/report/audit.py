@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from butfor._core.report import comparison, evidence, groups, layout, words
+from butfor._core.report import comparison, evidence, explain, groups, layout, words
 from butfor._core.space.schema import Link
 from butfor._core.tasks.audit import AuditResult
 from butfor._core.tasks.gates import Gate
@@ -16,6 +16,7 @@ def terminal(result: AuditResult) -> RenderableType:
         answer(result),
         layout.facts(facts),
         evidence.witnesses(result.witnesses, result.domain.decision.label),
+        *explain.blocks(result.explanation),
         layout.facts(against_baseline(result)),
         layout.facts(("Gate", gate(each)) for each in result.gates),
         layout.notes([*warnings(result), *result.notes]),
@@ -106,6 +107,8 @@ def warnings(result: AuditResult) -> list[str]:
         )
     if result.obstacle:
         found.append(f"Nothing is certified, because {words.value(result.obstacle)}.")
+    elif result.explanation:
+        found += map(words.value, result.explanation.notes)
     found += result.baseline.notes if result.baseline else ()
     found += evidence.left_out(result.data) if result.data else []
     return found + list(filter(None, map(groups.small_groups, result.groupings[-1:])))

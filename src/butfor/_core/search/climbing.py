@@ -10,30 +10,34 @@ from butfor._core.space import sampling
 from butfor._core.space.schema import Rows, Schema
 from butfor._core.space.variants import Variants
 
-_CALLS = 400_000
+_CALLS = 300_000
 _CALLS_A_ROUND = 4_000
-_LEADERS = 24
+_LEADERS = 64
 
 
 def climb(model: Model, variants: Variants, starts: Rows, budget: Budget, seed: int) -> Change:
     """Return the largest change found. `starts`, which may be empty, are tried along the way."""
     random, schema = np.random.default_rng(seed), model.schema
     leaders, scores = starts[:0], np.empty((0, len(variants)))
+    families = np.empty(0, np.intp)
     for batch in paced(_CALLS // len(variants), max(4, _CALLS_A_ROUND // len(variants)), budget):
         count = batch.stop - batch.start
         rows = sampling.uniform(schema, count, random)
+        family = np.arange(batch.start, batch.stop)
         rows[::4] = sampling.corners(schema, len(rows[::4]), random)
         if len(starts):
             rows[1::4] = starts[random.integers(len(starts), size=len(rows[1::4]))]
         if len(leaders):
             followers = np.flatnonzero(random.random(count) < 0.75)
-            parents = leaders[random.integers(len(leaders), size=len(followers))]
-            rows[followers] = _moved(schema, parents, rows[followers], random)
-        leaders = np.concatenate([leaders, rows])
+            parents = (len(leaders) * random.random(len(followers)) ** 2).astype(np.intp)
+            rows[followers] = _moved(schema, leaders[parents], rows[followers], random)
+            family[followers] = families[parents]
+        leaders, families = np.concatenate([leaders, rows]), np.append(families, family)
         scores = np.concatenate([scores, variant_scores(model, variants, rows)])
-        # One leader for each size of change, or copies of the best would crowd out the rest.
-        best = np.unique(-spreads(scores), return_index=True)[1][:_LEADERS]
-        leaders, scores = leaders[best], scores[best]
+        # One leader for each family, or the first hill found would crowd out the rest.
+        order = np.argsort(-spreads(scores), kind="stable")
+        best = order[np.sort(np.unique(families[order], return_index=True)[1])[:_LEADERS]]
+        leaders, families, scores = leaders[best], families[best], scores[best]
     return largest_of(variants, leaders, scores)
 
 

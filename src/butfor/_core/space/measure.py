@@ -39,7 +39,9 @@ class Marginal:
         return total
 
     def draw(self, count: int, random: np.random.Generator) -> Floats:
-        chosen = random.choice(len(self.shares), count, p=self.shares / (self.shares.sum() or 1))
+        if not self.shares.any():
+            return np.full(count, np.nan)
+        chosen = random.choice(len(self.shares), count, p=self.shares / self.shares.sum())
         codes = random.uniform(self.starts[chosen], self.ends[chosen])
         codes = np.minimum(np.floor(codes) if self.feature.discrete else codes, self.feature.high)
         return np.where(random.random(count) < self.missing, np.nan, codes)

@@ -23,6 +23,7 @@ from butfor._core.tasks import comparison
 from butfor._core.tasks.comparison import Comparison
 from butfor._core.tasks.effort import Effort, open_effort
 from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness, replay
+from butfor._core.tasks.explain import Explanation, explain
 from butfor._core.tasks.gap import Gap, study_gap
 from butfor._core.tasks.gates import Gate, Limits
 from butfor._core.tasks.groups import Grouping
@@ -37,6 +38,7 @@ from butfor._core.tasks.subject import load
 from butfor._core.tasks.vetting import Vetted, vet
 
 _SECONDS = 10.0
+_SECONDS_TO_EXPLAIN = 0.8  # in less, too little is learned
 _SEARCH_CALLS = 20_000
 
 
@@ -53,6 +55,7 @@ class AuditResult(Result):
     groupings: tuple[Grouping, ...] = ()
     gap: Gap | None = None
     linked: Linked | None = None
+    explanation: Explanation | None = None
     baseline: Comparison | None = None
     gates: tuple[Gate, ...] = ()
     proof: Proof | None = None
@@ -184,6 +187,7 @@ def _conclude(
     groupings = people.groupings(noisy) if people else ()
     linked = None if noisy else study_links(subject, budget.portion(0.5), pool, seed, progress)
     gap = _gap(subject, people, groupings, budget, seed, progress) if people else None
+    explanation = _explain(subject, effort, seed, progress) if witnesses and not noisy else None
 
     certified = certify_rate(subject, budget, pool, progress, max_boxes=effort.boxes)
     witnesses = witnesses or replay(model, certified.pairs[:WITNESSES_SHOWN])
@@ -198,6 +202,7 @@ def _conclude(
         groupings=groupings,
         gap=gap,
         linked=linked,
+        explanation=explanation,
         gates=limits.judge(checked, rate, groupings),
         proof=None if witnesses else certified.proof,
         obstacle=certified.obstacle,
@@ -214,6 +219,19 @@ def _conclude(
         seconds=round(budget.elapsed, 3),
         interrupted=budget.cancelled,
     )
+
+
+def _explain(
+    subject: Vetted, effort: Effort, seed: int, progress: OnProgress
+) -> Explanation | None:
+    budget = effort.budget
+    if budget.timed:
+        share = 0.2 if isinstance(subject.model, GraphModel) else 0.9
+        budget = budget.portion(share, at_most=3.0)
+    if budget.remaining < _SECONDS_TO_EXPLAIN:
+        return None
+    boxes = None if effort.boxes is None else effort.boxes // 5
+    return explain(subject, budget, effort.workers, seed=seed, boxes=boxes, progress=progress)
 
 
 def _search(subject: Vetted, budget: Budget, seed: int, progress: OnProgress) -> Sequence[Pair]:

@@ -23,7 +23,7 @@ from butfor._core.tasks.vetting import Vetted
 Made = TypeVar("Made")
 
 _RATES = "The rates of rules and of the population are"
-_VACUOUS = 0.99
+_NEGLIGIBLE, _VACUOUS = 1e-3, 0.99
 _FEWEST_SAMPLES = 200
 
 
@@ -38,7 +38,7 @@ class Question:
 
 def rate_of(lower: float, upper: float, estimate: Estimate) -> Rate:
     """Make one record, without a figure that says next to nothing, as after too little time."""
-    certified = Certified(lower, upper if upper < _VACUOUS else 1.0)
+    certified = Certified(lower * (lower > _NEGLIGIBLE * upper), upper if upper < _VACUOUS else 1.0)
     return combine(certified, estimate if estimate.samples >= _FEWEST_SAMPLES else Estimate())
 
 

@@ -1,6 +1,7 @@
 """The largest change in a box, for a dense network or a linear model."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -81,10 +82,9 @@ class NetworkCeilings:
 
     def _bound(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         scores, blame = run_twins(self.lowered, low, high)
-        middle, extent = scores.middle[..., -1], scores.extent[..., -1]
         spread = np.maximum(scores.most, -scores.least)[:, -1]
         error = 2 * CURVE_EPSILONS * self.lowered.precision
-        ends = (middle - extent).min(axis=0), (middle + extent).max(axis=0)
+        ends = scores.low[..., -1].min(axis=0), scores.high[..., -1].max(axis=0)
         return np.where(
             np.isnan(spread), np.inf, self.curve.largest_rise(*ends, spread, error)
         ), blame
@@ -153,11 +153,12 @@ def _roots(variants: Variants, regions: Regions) -> States | None:
         ranges, compared, gap = ranges[box], compared[box], code == len(codes)
         ranges[:, :, index] = np.column_stack([code, code - gap, gap])
     counts = compared.sum(axis=1)
-    if (counts * (counts - 1) // 2).sum() > MAX_PAIRS:
+    sizes = counts * (counts - 1) // 2
+    if sizes.sum() > MAX_PAIRS:
         return None
-    box, first, second = np.nonzero(np.triu(compared[:, :, None] & compared[:, None], 1))
-    flat = ranges.reshape(len(ranges), -1)
-    return np.column_stack([flat[box], first, second, np.zeros(len(box))])
+    pairs = [pair for own in compared for pair in combinations(np.flatnonzero(own).tolist(), 2)]
+    flat = ranges.reshape(len(ranges), -1).repeat(sizes, axis=0)
+    return np.column_stack([flat, np.reshape(pairs, (-1, 2)), np.zeros(len(flat))])
 
 
 def _changed_codes(variants: Variants, feature: int, pairs: Indices, own: Floats) -> Floats:

@@ -23,14 +23,11 @@ class Twins:
     middle: Floats  # (2, boxes, values)
     radius: Floats  # (2, boxes, values)
     slopes: Floats  # (2, boxes, columns, values)
+    extent: Floats  # (2, boxes, values): how far all that can be from the middle
+    low: Floats  # (2, boxes, values): an interval, which may be narrower
+    high: Floats
     least: Floats  # (boxes, values): bounds on the first copy less the second
     most: Floats
-
-    @property
-    def extent(self) -> Floats:
-        """How far a value can be from its middle."""
-        total: Floats = np.abs(self.slopes).sum(axis=2) + self.radius
-        return total
 
 
 def run_twins(lowered: Lowered, low: Floats, high: Floats) -> tuple[Twins, Floats]:
@@ -52,9 +49,8 @@ def run_twins(lowered: Lowered, low: Floats, high: Floats) -> tuple[Twins, Float
         sums = _summed(given, half, units, affine.weights[:inputs], affine.weights[inputs:], error)
         if layer is lowered.layers[-1]:
             break
-        extent = sums.extent
-        outputs, doubt = _activated(layer, sums, extent, lowered.precision)
-        weight = doubt * influence / (extent + 1e-300)
+        outputs, doubt = _activated(layer, sums, lowered.precision)
+        weight = doubt * influence / (sums.extent + 1e-300)
         blame += (np.abs(sums.slopes) @ weight[..., None]).sum(axis=(0, 3))
         units.append(outputs)
         sizes = np.concatenate([sizes, np.abs(outputs.middle) + outputs.extent], axis=2)
@@ -82,6 +78,7 @@ def _summed(
 ) -> Twins:
     middle, radius = given @ direct, error.copy()
     slopes = np.repeat((half[:, :, None] * direct[1:])[None], 2, axis=0)
+    plain, reach = middle.copy(), error + half @ np.abs(direct[1:])  # by intervals alone
     center, doubt = (given[0] - given[1]) @ direct, error.sum(axis=0)
     for earlier in units:
         weights, later = np.split(later, [earlier.middle.shape[2]])
@@ -89,18 +86,25 @@ def _summed(
             middle += earlier.middle @ weights
             radius += earlier.radius @ np.abs(weights)
             slopes += (earlier.slopes.reshape(-1, len(weights)) @ weights).reshape(slopes.shape)
+            plain += (earlier.low + earlier.high) / 2 @ weights
+            reach += (earlier.high - earlier.low) / 2 @ np.abs(weights)
             center += (earlier.least + earlier.most) / 2 @ weights
             doubt += (earlier.most - earlier.least) / 2 @ np.abs(weights)
     apart = np.abs(slopes[0] - slopes[1]).sum(axis=1) + radius.sum(axis=0)
     least = np.maximum(center - doubt, middle[0] - middle[1] - apart)
     most = np.minimum(center + doubt, middle[0] - middle[1] + apart)
-    return Twins(middle, radius, slopes, least, most)
+    extent = np.abs(slopes).sum(axis=2) + radius
+    low, high = (
+        np.maximum(middle - extent, plain - reach),
+        np.minimum(middle + extent, plain + reach),
+    )
+    return Twins(middle, radius, slopes, extent, low, high, least, most)
 
 
-def _activated(layer: Layer, sums: Twins, extent: Floats, precision: float) -> tuple[Twins, Floats]:
+def _activated(layer: Layer, sums: Twins, precision: float) -> tuple[Twins, Floats]:
     """Return a layer's outputs, and the doubt that each copy's activation adds."""
-    low, high = sums.middle - extent, sums.middle + extent
-    error = _OWN_ROUNDING * (np.abs(sums.middle) + extent)
+    low, high = sums.low, sums.high
+    error = _OWN_ROUNDING * (np.abs(sums.middle) + sums.extent)
     if layer.smooth:
         error += 2 * CURVE_EPSILONS * precision + _OWN_ROUNDING
         bottom, top = np.tanh(low), np.tanh(high)
@@ -125,6 +129,9 @@ def _activated(layer: Layer, sums: Twins, extent: Floats, precision: float) -> t
         slope * sums.middle + (below + above) / 2,
         slope * sums.radius + doubt + error,
         slope[:, :, None] * sums.slopes,
+        slope * sums.extent + doubt + error,
+        bottom - error,
+        top + error,
         least - error.sum(axis=0),
         most + error.sum(axis=0),
     )

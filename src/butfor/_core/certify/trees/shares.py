@@ -16,7 +16,7 @@ from butfor._core.certify.trees.cells import Sets
 from butfor._core.space.schema import Floats
 
 # Bins are this many times as fine as the bounds' mean loss, within these limits.
-_FINENESS, _FEWEST_BINS, MOST_BINS = 100, 128, 2048
+_FINENESS, _FEWEST_BINS, MOST_BINS = 400, 256, 4096
 SPARE_SUMS = 3
 _FIRST, _SECOND, _LEAD = range(SPARE_SUMS)
 

@@ -8,7 +8,7 @@ from butfor._core.certify.trees.forest import Forest
 from butfor._core.space.schema import Floats
 
 NO_TEST = -1
-_CANDIDATES = 6  # tests that are tried on each axis, the most blamed first
+_CANDIDATES = 3  # tests that are tried on each axis, the most blamed first
 
 
 @inner

@@ -24,7 +24,7 @@ from butfor._core.space.schema import Floats
 
 # A step that the tables hold exactly is still blamed for this share of its weight: it blurs the
 # count, and under a test of the variant it also makes the variants cross.
-_EXACT_BLAME, _EXACT_VARIANT_BLAME = 0.002, 0.1
+_EXACT_BLAME, _EXACT_VARIANT_BLAME = 0.002, 0.02
 
 
 @inner

@@ -1,0 +1,61 @@
+"""What an explanation reaches in a few seconds, on one core.
+
+python -m benchmarks.explain [--seconds N] [MODEL ...]
+"""
+
+import argparse
+
+from benchmarks.nets import print_table, usual_cases
+from benchmarks.trees import MODELS
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.executor import open_workers
+from butfor._core.tasks.evidence import Rate
+from butfor._core.tasks.explain import explain
+from butfor._core.tasks.vetting import vet
+
+_USUAL = ["GC-1", "AC-1", "AC-4", "BM-6", "logistic", "lightgbm-depth-3", "xgboost"]
+
+
+def _rate(rate: Rate) -> str:
+    estimate = "none" if rate.estimate is None else f"{100 * rate.estimate:.2f}"
+    return f"{estimate} ({100 * rate.lower:.2f} to {100 * rate.upper:.2f})"
+
+
+def measure(name: str, seconds: float) -> list[str]:
+    networks = {case.model: case for case in usual_cases()}
+    subject = vet(networks[name].load() if name in networks else MODELS[name]("sex"), Budget(), 0)
+    with open_workers(1) as workers:
+        budget = Budget(seconds)
+        found = explain(subject, budget, workers, seed=0)
+    rule, change = next(iter(found.rules), None), found.largest_change
+    data = rule and rule.data
+    return [
+        name,
+        f"{100 * data.all_flipped / data.all_people:.2f}" if data else "",
+        _rate(found.population.rate) if found.population else "",
+        _rate(rule.rate) if rule else "",
+        f"{data.flipped:,} of {data.people:,}" if data else "",
+        f"{change.found:.3f} ({change.upper or float('inf'):.3f})" if change else "",
+        f"{budget.elapsed:.1f}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", metavar="MODEL", help="a network, or one of trees.py")
+    parser.add_argument("--seconds", type=float, default=3)
+    asked = parser.parse_args()
+    header = [
+        "Model",
+        "Table, %",
+        "Population, %",
+        "First rule, %",
+        "Its rows",
+        "Change",
+        "Seconds",
+    ]
+    print_table(header, (measure(name, asked.seconds) for name in asked.models or _USUAL))
+
+
+if __name__ == "__main__":
+    main()
