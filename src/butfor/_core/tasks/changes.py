@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from butfor._core.graph.graph import Graph
-from butfor._core.mutate.edits import Activate, Mutant
+from butfor._core.mutate.edits import Activate, Adjust, Mutant
 from butfor._core.mutate.matrix import Band
 from butfor._core.mutate.suite import Suite
 from butfor._core.mutate.tally import Counts
@@ -49,22 +49,26 @@ def reported(bands: Iterable[Band], total: int, progress: OnProgress) -> Iterato
 
 
 def best_changes(
-    graph: Graph, counts: Iterable[Counts], held_out: Suite
+    graph: Graph, counts: Iterable[Counts], held_out: Suite, handicap: float = 0.0
 ) -> list[tuple[Mutant, Change]]:
-    """Build the mutants that gain most, and run each afresh on the held-out tests."""
-    helpful = sorted((each for each in counts if each.gain > 0), key=_preference)
+    """Build the mutants that gain most, and run each afresh on the held-out tests.
+
+    A change that no one would have written loses a tie, and the share `handicap` of its gain.
+    """
+
+    def preference(each: Counts) -> tuple[float, bool, int, str]:
+        odd = _is_odd(each.mutant)
+        return -each.gain * (1 - handicap * odd), odd, each.mutant.positions[0], each.mutant.change
+
+    helpful = sorted((each for each in counts if each.gain > 0), key=preference)
     changes = [(each.mutant, _confirm(graph, each, held_out)) for each in helpful[:CHANGES_TRIED]]
     return sorted(changes, key=lambda pair: not pair[1].confirmed)
 
 
-def _preference(counts: Counts) -> tuple[int, bool, bool, int, str]:
-    """Among equals, prefer what a person would have written: a whole layer, a usual activation."""
-    mutant = counts.mutant
-    unusual = (
-        isinstance(mutant.edit, Activate)
-        and mutant.edit.activation.function not in _USUAL_ACTIVATIONS
-    )
-    return -counts.gain, mutant.part is not None, unusual, mutant.positions[0], mutant.change
+def _is_odd(mutant: Mutant) -> bool:
+    if isinstance(mutant.edit, Activate):
+        return mutant.edit.activation.function not in _USUAL_ACTIVATIONS
+    return isinstance(mutant.edit, Adjust)
 
 
 def _confirm(graph: Graph, counts: Counts, held_out: Suite) -> Change:

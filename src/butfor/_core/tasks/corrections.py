@@ -17,6 +17,8 @@ from butfor._core.runtime.progress import OnProgress
 from butfor._core.tasks.changes import HELD_OUT, Change, best_changes, hold_out, reported
 
 MAX_CHANGES = 5
+# With two faults, an odd change that half hides both can gain a little more than the fix of one.
+_HANDICAP = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ def correct(
         mutants = all_mutants(graph, network.activations)
         bands = execute(graph, suite, mutants, budget, workers, random)
         tally = Tally(suite.passing, held_out).take(reported(bands, len(mutants), progress))
-        for mutant, change in best_changes(graph, tally.counts, suite[held_out]):
+        for mutant, change in best_changes(graph, tally.counts, suite[held_out], _HANDICAP):
             if not change.confirmed:
                 continue
             changed = mutant.build(graph)
