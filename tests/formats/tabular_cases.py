@@ -224,15 +224,20 @@ CASES = {
         array=True,
         coded=True,
     ),
+    "XGBoost, pruned": fitted(
+        XGBClassifier(tree_method="exact", gamma=20, **XGB), save=as_ubj, coded=True
+    ),
     "XGBoost Booster": xgboost_booster,
     "XGBoost, sparse": fitted(usual(XGBClassifier(**XGB), sparse=True), gaps=True, save=as_skops),
     "XGBoost, categories passed on": fitted(
         categories_passed_on(XGBClassifier(enable_categorical=True, **XGB)), **RAW
     ),
     "XGBoost, zero missing": fitted(XGBClassifier(missing=0, **XGB), coded=True),
-    "XGBoost dart": fitted(XGBRegressor(booster="dart", rate_drop=0.4, **XGB), 0, coded=True),
+    "XGBoost dart": fitted(
+        XGBRegressor(booster="dart", rate_drop=0.4, **XGB), 0, save=as_json, coded=True
+    ),
     "XGBoost linear": fitted(ordinal(XGBClassifier(booster="gblinear", n_jobs=1)), 3, gaps=True),
-    "XGBoost forest": fitted(XGBRFClassifier(**XGB), coded=True),
+    "XGBoost forest": fitted(XGBRFClassifier(**XGB), 3, save=as_ubj, coded=True),
     "XGBoost Tweedie": fitted(XGBRegressor(objective="reg:tweedie", **XGB), 0, coded=True),
     "XGBoost margin": fitted(XGBClassifier(objective="binary:logitraw", **XGB), coded=True),
     "XGBoost, stopped early": stopped_early(None),
@@ -246,7 +251,9 @@ CASES = {
     "LightGBM, categories passed on": fitted(categories_passed_on(LGBMClassifier(**LGBM)), **RAW),
     "LightGBM, zero missing": fitted(LGBMRegressor(zero_as_missing=True, **LGBM), 0, **RAW),
     "LightGBM forest": fitted(
-        LGBMClassifier(boosting_type="rf", subsample=0.5, subsample_freq=1, **LGBM), coded=True
+        LGBMClassifier(boosting_type="rf", subsample=0.5, subsample_freq=1, **LGBM),
+        save=as_text,
+        coded=True,
     ),
     "LightGBM Poisson, array": fitted(
         LGBMRegressor(objective="poisson", **LGBM), 0, save=as_text, array=True, coded=True

@@ -77,12 +77,14 @@ def test_what_has_no_graph_runs_on_its_library_and_names_the_step(estimator, cla
     ("estimator", "save", "reason"),
     [
         (XGBClassifier(objective="binary:hinge", **XGB), as_json, "objective 'binary:hinge'"),
+        (XGBClassifier(multi_strategy="multi_output_tree", **XGB), as_json, "several outputs"),
         (LGBMRegressor(linear_tree=True, **LGBM), as_text, "linear models in its leaves"),
     ],
 )
 def test_a_file_with_no_graph_runs_on_its_library(estimator, save, reason, tmp_path):
     table = people(coded=True)
-    found = load_model(save(estimator.fit(table, target()), tmp_path), data=table)
+    labels = target(3 if estimator.get_params().get("multi_strategy") else 2)
+    found = load_model(save(estimator.fit(table, labels), tmp_path), data=table)
     assert reason in found.model.reason
     np.testing.assert_array_equal(found.model.decide(found.data.rows), estimator.predict(table))
 

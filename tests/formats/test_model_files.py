@@ -3,6 +3,7 @@
 import pickle
 import re
 import sys
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -74,6 +75,15 @@ def test_a_file_that_is_cut_short_is_refused(saved, tmp_path):
         (as_json, r'"tree_info":\[0', '"tree_info":[999999999'),
         (as_json, r'"num_class":"0"', '"num_class":"999999999999"'),
         (as_json, r'"learner"', '"other"'),
+        (as_json, r'"id":0', '"id":99'),
+        (as_json, r'"parents":\[2147483647,0', '"parents":[2147483647,99999'),
+        (as_json, r'"num_trees":"8"', '"num_trees":"9"'),
+        (as_json, r'"iteration_indptr":\[0,1', '"iteration_indptr":[0,99'),
+        (as_json, r'"split_type":\[0', '"split_type":[1'),
+        (as_text, r"num_class=1", "num_class=7"),
+        (as_text, r"decision_type=\d+", "decision_type=1"),
+        (as_text, r"split_gain=", "split_gain "),
+        (as_text, r"is_linear=0", "is_linear=1"),
         (as_text, r"left_child=-?\d+", "left_child=0"),
         (as_text, r"right_child=-?\d+", "right_child=-9999"),
         (as_text, r"split_feature=\d", "split_feature=77"),
@@ -124,6 +134,23 @@ def test_a_pickle_says_which_code_it_lacks(tmp_path):
     (tmp_path / "m.pkl").write_bytes(b"cno_such_module\nModel\n.")
     with pytest.raises(InputError, match=r"needs code that is not at hand.*no_such_module"):
         open_model(tmp_path / "m.pkl", trust=True)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "old", "new"),
+    [
+        (XGBClassifier(**XGB), b"\x02idi\x00", b"\x02idi\x63"),
+        (LGBMClassifier(**LGBM), b"tree_sizes=", b"tree_sizes=9"),
+    ],
+    ids=["XGBoost", "LightGBM"],
+)
+def test_a_damaged_booster_inside_a_skops_file_is_refused(estimator, old, new, tmp_path):
+    whole = as_skops(estimator.fit(people(coded=True), target()), tmp_path)
+    with ZipFile(whole) as source, ZipFile(tmp_path / "damaged.skops", "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(old, new))
+    with pytest.raises(InputError, match="is damaged"):
+        open_model(tmp_path / "damaged.skops")
 
 
 def doubled(table):

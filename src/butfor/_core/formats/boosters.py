@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from butfor._core.errors import InputError
 from butfor._core.formats.flow import Flow, Head, Matrix
 from butfor._core.formats.inputs import Input, Inputs
 from butfor._core.graph.decision import Argmax, Rule, Threshold, Tolerance
@@ -58,6 +59,18 @@ def coded(flow: Flow, matrix: Matrix, inputs: Sequence[Input], source: str) -> i
         for lane, own in zip(matrix.lanes, inputs, strict=True)
     ]
     return flow.gather(lanes, source)
+
+
+def must(holds: object, part: str) -> None:
+    if not holds:
+        raise InputError(f"is damaged, in {part}.")
+
+
+def indices_below(indices: Any, limit: Any) -> bool:
+    """Tell whether these are a flat list of whole numbers from 0 up to, but not at, `limit`."""
+    given = np.asarray(indices)
+    whole = given.ndim == 1 and (given.dtype.kind in "iu" or not given.size)
+    return whole and bool(((given >= 0) & (given < limit)).all())
 
 
 def import_library(name: str, reason: str | None) -> ModuleType | None:

@@ -1,6 +1,7 @@
 """skops files, which are loaded without running code of their own."""
 
 import io
+import json
 import re
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,9 @@ from typing import Any
 import numpy as np
 
 from butfor._core.errors import InputError, abridge
+from butfor._core.formats.lightgbm.integrity import check_as_stored
+from butfor._core.formats.xgboost import ubjson
+from butfor._core.formats.xgboost.integrity import check_document
 from butfor._core.graph.graph import Tensor
 from butfor._core.runtime.extras import require
 from butfor._core.runtime.files import read_bytes
@@ -48,6 +52,7 @@ def load_skops(path: Path, trust: bool) -> Any:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_SKOPS_BYTES:
                 raise InputError(f"unpacks to over {MAX_SKOPS_BYTES / 2**20:,.0f} MB.")
+            _check_boosters(archive)
         types = skops.get_untrusted_types(data=content)
         if not trust and (unknown := [name for name in types if not _HARMLESS.fullmatch(name)]):
             raise InputError(
@@ -62,6 +67,24 @@ def load_skops(path: Path, trust: bool) -> Any:
     except Exception as error:  # skops lets the errors of whatever it builds through
         raise InputError(f"{path}: cannot be loaded: {type(error).__name__}: {error}") from error
     return model
+
+
+def _check_boosters(archive: zipfile.ZipFile) -> None:
+    """Check the model inside each Booster, which loading hands straight to native code."""
+
+    def checked(node: dict[str, Any]) -> dict[str, Any]:
+        if node.get("__class__") != "Booster" or node.get("__loader__") == "CachedNode":
+            return node
+        if node["__loader__"] != "ObjectNode":
+            raise InputError("holds a Booster that is not a trained model.")
+        state = node["content"]["content"]
+        if node["__module__"] == "xgboost.core":
+            check_document(ubjson.loads(archive.read(state["handle"]["file"]))["Model"])
+        elif node["__module__"] == "lightgbm.basic":
+            check_as_stored(json.loads((state.get("_handle") or state["handle"])["content"]))
+        return node
+
+    json.loads(archive.read("schema.json"), object_hook=checked)
 
 
 def _trees_are_whole(owner: Any) -> bool:

@@ -3,24 +3,28 @@
 import json
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from butfor._core.errors import InputError, UnsupportedError
-from butfor._core.formats.boosters import MAX_INPUTS, MAX_OUTPUTS, coded, rule_for
+from butfor._core.errors import UnsupportedError
+from butfor._core.formats.boosters import coded, rule_for
 from butfor._core.formats.flow import Flow, Head, Matrix
 from butfor._core.formats.inputs import Inputs
+from butfor._core.formats.lightgbm.integrity import Fields, numbers, split_text
 from butfor._core.graph.columnwise import Arithmetic
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.trees import Tree, TreeEnsemble, below
-
-Fields = dict[str, str]
+from butfor._core.space.schema import Value
 
 _ZERO = float(np.float32(1e-35))  # LightGBM takes any number this near to zero as zero
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of decision_type; the next two say what is missing
 _NOTHING_MISSING, _ZERO_MISSING = 0, 1
 
+_HEADER = (
+    "version", "num_class", "num_tree_per_iteration", "label_index", "max_feature_idx", "objective",
+    "feature_names", "feature_infos",
+)  # fmt: skip
 _BINARY = ("binary", "cross_entropy")
 _MULTICLASS = ("multiclass", "multiclassova")
 _LINKS = {
@@ -41,18 +45,7 @@ class LightGBM:
 
     @classmethod
     def parse(cls, text: str) -> "LightGBM":
-        body, end, trailer = text.partition("\nend of trees")
-        if not end:
-            raise InputError("is cut short: it lacks the line 'end of trees'.")
-        header, *trees = map(_fields, body.split("\nTree="))
-        model = cls(header, trees, trailer)
-        if not (0 < model.width <= MAX_OUTPUTS and int(header["max_feature_idx"]) < MAX_INPUTS):
-            raise InputError(
-                f"is past the limit of {MAX_INPUTS:,} inputs or {MAX_OUTPUTS:,} outputs."
-            )
-        if len(header.get("tree_sizes", "").split()) not in (0, len(trees)):
-            raise InputError("does not hold the number of trees that its header lists.")
-        return model
+        return cls(*split_text(text))
 
     @property
     def width(self) -> int:
@@ -72,16 +65,12 @@ class LightGBM:
     @cached_property
     def inputs(self) -> Inputs:
         names = self.header["feature_names"].split(" ")
-        if len(names) != int(self.header["max_feature_idx"]) + 1:
-            raise InputError("does not name as many features as it reads.")
         made_up = names == [f"Column_{place}" for place in range(len(names))]
         positions = names == [str(place) for place in range(len(names))]
         plain = Inputs.plain(
             None if made_up or positions else names, len(names), numeric=True, takes_unknown=True
         )
-        stored = re.search(r"^pandas_categorical:(.*)$", self.trailer, re.MULTILINE)
-        lists = tuple(map(tuple, json.loads(stored[1]) or ())) if stored else ()
-        places = self._categorical_columns()
+        lists, places = self._categories, self._categorical_columns()
         if len(places) != len(lists):
             # An ordered category is split as a number, and a number can be declared a category.
             return replace(plain, unplaced=lists)
@@ -89,6 +78,20 @@ class LightGBM:
         for place, known in zip(places, lists, strict=True):
             columns[place] = replace(columns[place], known=known, dtype="category")
         return replace(plain, columns=tuple(columns))
+
+    def text(self) -> str:
+        """Return what was checked, for LightGBM. It aborts if `tree_sizes` is off by a byte."""
+        header = [f"{key}={self.header[key]}" for key in _HEADER if key in self.header]
+        lines = ["tree", *header, *{"average_output"}.intersection(self.header), ""]
+        for number, tree in enumerate(self.trees):
+            lines += [f"Tree={number}", *(f"{key}={value}" for key, value in tree.items()), ""]
+        categories = json.dumps(self._categories or None)
+        return "\n".join([*lines, "end of trees", "", f"pandas_categorical:{categories}", ""])
+
+    @cached_property
+    def _categories(self) -> tuple[tuple[Value, ...], ...]:
+        stored = re.search(r"^pandas_categorical:(.*)$", self.trailer, re.MULTILINE)
+        return tuple(map(tuple, json.loads(stored[1]) or ())) if stored else ()
 
     def _categorical_columns(self) -> list[int]:
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", self.trailer, re.MULTILINE)
@@ -108,7 +111,6 @@ class LightGBM:
             zero=_ZERO,
         )
         node = flow.add(trees, coded(flow, matrix, self.inputs.columns, source), source)
-        # Only now, so that LightGBM is never handed trees that are damaged.
         if name not in _LINKS or "sqrt" in options:
             raise UnsupportedError(f"{source} has the objective {' '.join(self.objective)!r}")
         if any(tree.get("is_linear", "0") != "0" for tree in self.trees):
@@ -123,19 +125,10 @@ class LightGBM:
         )
 
 
-def _fields(block: str) -> Fields:
-    return {key: text for key, _, text in (line.partition("=") for line in block.split("\n"))}
-
-
 def _tree(fields: Fields, output: int, sparse: bool) -> Tree:
     """Convert a tree, whose splits are numbered from 0 and whose leaves from -1 downward."""
 
-    def read(key: str, count: int, dtype: type = np.int64) -> Tensor:
-        numbers: Tensor = np.array(fields.get(key, "").split(), dtype=dtype)
-        if len(numbers) != count:
-            raise InputError(f"a tree has {len(numbers):,} entries in {key}, not {count:,}.")
-        return numbers
-
+    read = partial(numbers, fields)
     leaves = read("leaf_value", int(fields["num_leaves"]), float)
     splits = len(leaves) - 1
 
@@ -144,8 +137,6 @@ def _tree(fields: Fields, output: int, sparse: bool) -> Tree:
 
     def children(key: str) -> Tensor:
         child = read(key, splits)
-        if (child >= splits).any():
-            raise InputError("a tree leads to a split that it does not have.")
         return padded(np.where(child < 0, splits + ~child, child), -1)
 
     kind, threshold = read("decision_type", splits), read("threshold", splits, float)

@@ -1,6 +1,5 @@
 """Opens a LightGBM text file, a Booster, or one of its scikit-learn wrappers."""
 
-import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -41,10 +40,8 @@ def _open(name: str, text: str, live: Any) -> Opened:
     def load(reason: str | None) -> Native | None:
         if (lightgbm := import_library("lightgbm", reason)) is None:
             return None
-        # With `tree_sizes`, LightGBM trusts byte offsets, and aborts if an editor has moved them.
-        unsized = re.sub(r"^tree_sizes=.*\n", "", text, count=1, flags=re.MULTILINE)
         try:
-            booster = live or lightgbm.Booster(model_str=unsized)
+            booster = live or lightgbm.Booster(model_str=model.text())
         except (lightgbm.basic.LightGBMError, ValueError) as error:
             raise InputError(f"{name}: LightGBM cannot load it: {error}") from error
         predictor = Predictor(partial(booster.predict, verbose=-1), bool(model.class_count))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from butfor._core.errors import InputError, UnsupportedError
-from butfor._core.formats.boosters import MAX_INPUTS, MAX_OUTPUTS, coded, rule_for
+from butfor._core.formats.boosters import coded, rule_for
 from butfor._core.formats.flow import Flow, Head, Matrix
 from butfor._core.formats.inputs import Feed, Input, Inputs
 from butfor._core.graph.columnwise import Impute
@@ -46,10 +46,6 @@ class XGBoost:
     def width(self) -> int:
         stated = self.learner["learner_model_param"]
         width = max(1, int(stated["num_class"]), int(stated.get("num_target", 1)))
-        if width > MAX_OUTPUTS or int(stated["num_feature"]) > MAX_INPUTS:
-            raise InputError(
-                f"is past the limit of {MAX_INPUTS:,} inputs or {MAX_OUTPUTS:,} outputs."
-            )
         if width > 1 and not self.objective.startswith("multi:"):
             raise InputError(f"predicts {width} things at once, but a decision is one.")
         return width
@@ -73,10 +69,8 @@ class XGBoost:
 
     @cached_property
     def inputs(self) -> Inputs:
-        count = int(self.learner["learner_model_param"]["num_feature"]) if self.width else 0
+        count = int(self.learner["learner_model_param"]["num_feature"])
         names = list(self.learner.get("feature_names", ()))
-        if len(names) not in (0, count):
-            raise InputError("does not name as many features as it reads.")
         positions = names == [str(place) for place in range(count)]
         plain = Inputs.plain(None if positions else names, count, numeric=True)
         columns = list(plain.columns)
@@ -100,7 +94,6 @@ class XGBoost:
             node = flow.add(trees, node, source)
             if matrix is flow.start and self.missing != 0:
                 _refuse_if_trained_sparse(trees, flow.feed)
-        # Only now, so that XGBoost is never handed trees that are damaged.
         if self.objective not in _LINKS:
             raise UnsupportedError(f"{source} has the objective {self.objective!r}")
         if not (math.isnan(self.missing) or self.missing == 0):
@@ -137,8 +130,6 @@ class XGBoost:
             count = min(count, self.rounds * self.width * parallel)
         weights = self.learner["gradient_booster"].get("weight_drop", [1] * count)
         outputs = np.asarray(model["tree_info"]).tolist()
-        if not all(0 <= output < self.width for output in outputs):
-            raise InputError("has a tree for a class that it does not have.")
         trees = [
             replace(
                 _tree(model["trees"][n], weights[n], sparse),

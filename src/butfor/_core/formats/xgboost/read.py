@@ -17,6 +17,7 @@ from butfor._core.formats.opened import Opened
 from butfor._core.formats.tabular import Native, Tabular
 from butfor._core.formats.xgboost import ubjson
 from butfor._core.formats.xgboost.booster import XGBoost
+from butfor._core.formats.xgboost.integrity import check_document
 from butfor._core.graph.activations import Activation
 from butfor._core.runtime.files import decode, read_bytes
 
@@ -28,8 +29,7 @@ def open_xgboost_file(path: Path) -> Opened:
         if not binary:
             content = decode(content).strip().encode()
         document = ubjson.loads(content) if binary else json.loads(content)
-        if "learner" not in document:
-            raise InputError("is JSON, but not a model as XGBoost's save_model writes it.")
+        check_document(document)
         learner = document["learner"]
         kind = json.loads(learner.get("attributes", {}).get("scikit_learn", "{}"))
         classifies = kind["_estimator_type"] == "classifier" if "_estimator_type" in kind else None
