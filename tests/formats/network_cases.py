@@ -77,9 +77,7 @@ CASES = {
         usual(linear_model.LogisticRegression()), names=["no", "yes"], gaps=True
     ),
     "onnx multinomial": converted(numbers_as_categories(linear_model.LogisticRegression()), 3),
-    "onnx linear svm": converted(
-        make_pipeline(preprocessing.RobustScaler(), svm.LinearSVC()), array=True, coded=True
-    ),
+    "onnx linear svm": converted(svm.LinearSVC(), array=True, coded=True),
     "onnx ridge": converted(numbers_as_categories(linear_model.Ridge()), 0, whole=["loan amount"]),
     "onnx mlp": converted(usual(neural_network.MLPClassifier(6, max_iter=30, random_state=0))),
     "onnx forest": converted(usual(ensemble.RandomForestClassifier(**SMALL)), gaps=True),

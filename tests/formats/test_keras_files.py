@@ -83,6 +83,15 @@ def test_a_truncated_file_gets_one_message(audit, tmp_path, suffix):
         assert_refused(audit(path), f"binary{suffix}", "cut short")
 
 
+def test_a_heap_that_would_hang_the_hdf5_library_is_refused(binary):
+    content = bytearray(binary.read_bytes())
+    first = content.index(b"GCOL") + 16
+    content[first : first + 16] = bytes(16)  # an entry of no size, which leads to itself
+    binary.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        open_network_file(binary)
+
+
 def test_a_wrong_width_gets_one_message(audit, binary):
     assert_refused(audit(binary, "abc"), "takes 4 inputs, but the schema has 3")
 

@@ -121,6 +121,15 @@ def test_an_unknown_step_runs_on_onnx_runtime_and_is_named(node, oracle, tmp_pat
     np.testing.assert_array_equal(model.decide(rows), oracle(rows).argmax(axis=1))
 
 
+def test_a_network_that_ends_in_argmax_is_still_bare(tmp_path):
+    model = small_model(helper.make_node("ArgMax", ["x"], ["y"], axis=1))
+    model.graph.output[0].type.tensor_type.elem_type = TensorProto.INT64
+    onnx.save(model, path := tmp_path / "model.onnx")
+    opened, rows = open_network_file(path), inputs_for("table", (4,))
+    assert opened.bare
+    np.testing.assert_array_equal(opened.bind(four_numbers()).replay(rows), rows.argmax(axis=1))
+
+
 def test_the_count_of_rows_is_never_taken_for_a_constant(tmp_path):
     nodes = [
         helper.make_node("Shape", ["x"], ["count"], end=1),

@@ -29,6 +29,10 @@ _ACTIVATIONS = {
 _OPERATORS: dict[str, Any] = {
     "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "div": "divide",
 }  # fmt: skip
+# The arguments with which each method turns the shape (rows, 1) into (rows,).
+_TO_VECTOR: dict[str, list[tuple[int, ...]]] = {
+    "squeeze": [(), (1,), (-1,)], "flatten": [()], "view": [(-1,)], "reshape": [(-1,)],
+}  # fmt: skip
 
 
 def open_module(module: Any, name: str) -> Opened:
@@ -175,9 +179,7 @@ class _Tracer:
             return x
         if kind == "flatten" and options.get("start_dim", options.get("dim")) == 1:
             return x
-        if kind in ("squeeze", "flatten", "view", "reshape") and self._drops_last_axis(
-            kind, step, x
-        ):
+        if kind in _TO_VECTOR and self._drops_last_axis(kind, step, x):
             self.squeezed.add(step)
             return x
         if kind in _OPERATORS and not step.kwargs:
@@ -202,11 +204,10 @@ class _Tracer:
 
     def _drops_last_axis(self, kind: str, step: Any, x: int) -> bool:
         arguments = (*step.args[1:], *step.kwargs.values())
-        allowed = {"squeeze": [(), (1,), (-1,)], "flatten": [()]}.get(kind, [(-1,)])
         return (
             self.builder.nodes[x].shape == (1,)
             and step.op != "call_module"
-            and arguments in allowed
+            and arguments in _TO_VECTOR[kind]
         )
 
     def _operate(self, step: Any, kind: Any, add: Callable[..., int], refusal: Exception) -> int:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -44,7 +44,7 @@ def _windows(x: Tensor, span: Shape, strides: Shape, padding: Padding, fill: flo
     widths = padding_widths(padding, x.shape[1:-1], span, strides)
     if any(map(any, widths)):
         x = np.pad(x, ((0, 0), *widths, (0, 0)), constant_values=fill)
-    every: Tensor = sliding_window_view(x, span, tuple(range(1, x.ndim - 1)))  # type: ignore[call-overload]
+    every: Tensor = sliding_window_view(x, span, tuple(range(1, x.ndim - 1)))
     return every[:, *(slice(None, None, step) for step in strides)]
 
 
@@ -67,8 +67,8 @@ class Convolution(Operation):
     def patches(self, x: Tensor) -> Tensor:
         """Return a view (rows, *new positions, *window, channels) of what each output reads."""
         windows = _windows(x, self.span, self.strides, self.padding, 0)
-        spaced = windows[..., *(slice(None, None, gap) for gap in self.dilation)]
-        return np.moveaxis(spaced, x.ndim - 1, -1)
+        spaced: tuple[Any, ...] = (..., *(slice(None, None, gap) for gap in self.dilation))
+        return np.moveaxis(windows[spaced], x.ndim - 1, -1)
 
     def apply(self, *inputs: Tensor) -> Tensor:
         (x,) = inputs
@@ -113,7 +113,8 @@ class Pooling(Operation):
 
     def _places(self, x: Tensor, fill: float) -> Iterator[Tensor]:
         windows = _windows(x, self.size, self.strides, self.padding, fill)
-        return (windows[..., *offset] for offset in product(*map(range, self.size)))
+        places: Iterator[tuple[Any, ...]] = product([...], *map(range, self.size))
+        return (windows[place] for place in places)
 
 
 @dataclass(frozen=True, eq=False)

@@ -92,8 +92,8 @@ def _member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:
 def zip_file(config: Json, metadata: Json, weights: bytes) -> bytes:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        parts = {METADATA: json.dumps(metadata), CONFIG: json.dumps(config), WEIGHTS: weights}
-        for name, part in parts.items():
+        texts = {METADATA: json.dumps(metadata).encode(), CONFIG: json.dumps(config).encode()}
+        for name, part in (texts | {WEIGHTS: weights}).items():
             archive.writestr(zipfile.ZipInfo(name), part)  # undated, so that the bytes repeat
     return content.getvalue()
 

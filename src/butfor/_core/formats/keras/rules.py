@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -125,22 +125,16 @@ def _time_distributed(site: Site, x: int) -> int:
     return RULES[inner.kind](replace(site, layer=inner), x)
 
 
-_OPERATORS: dict[str, Any] = {
-    "Add": "add",
-    "Subtract": "subtract",
-    "Multiply": "multiply",
-    "Divide": "divide",
-    "TrueDivide": "divide",
+_OPERATORS: dict[str, Callable[..., int]] = {
+    "Add": partial(_combine, "add"),
+    "Subtract": partial(_combine, "subtract"),
+    "Multiply": partial(_combine, "multiply"),
+    "Divide": partial(_combine, "divide"),
+    "TrueDivide": partial(_combine, "divide"),
+    "NotEqual": _is_not_zero,
 }
 # Keras 3 names an operator's module in a .keras file, but not in an .h5 one.
-ARITHMETIC: dict[str, Callable[..., int]] = {
-    prefix + name: rule
-    for name, rule in (
-        *((name, partial(_combine, kind)) for name, kind in _OPERATORS.items()),
-        ("NotEqual", _is_not_zero),
-    )
-    for prefix in ("", "ops.")
-}
+ARITHMETIC = _OPERATORS | {f"ops.{name}": rule for name, rule in _OPERATORS.items()}
 
 RULES: dict[str, Callable[..., int]] = {
     **dict.fromkeys(_IDLE, lambda _, x: x),

@@ -31,7 +31,7 @@ def precision(layer: Layer, given: np.dtype[Any]) -> np.dtype[Any]:
         return given if given.kind == "f" else np.dtype(np.float32)
     if name not in ("float32", "float64"):
         raise UnsupportedError(f"layer {layer.name!r} computes in {name}")
-    return np.dtype(name)
+    return np.dtype(str(name))
 
 
 @dataclass(frozen=True, eq=False)

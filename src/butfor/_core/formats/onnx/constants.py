@@ -61,7 +61,10 @@ class Constants:
 
         evaluator = ReferenceEvaluator(step.proto, opsets={"": step.reading.opset})
         feeds = dict(zip(filter(None, step.proto.input), arrays, strict=True))
-        return np.asarray(next(iter(evaluator.run(None, feeds))))
+        try:
+            return np.asarray(next(iter(evaluator.run(None, feeds))))
+        except RuntimeError as error:
+            raise InputError(f"{step.source!r} does not fit its inputs.") from error
 
     def _spread(self, values: Tensor, shape: tuple[int, ...]) -> Tensor:
         self._spend(math.prod(map(int, shape)))

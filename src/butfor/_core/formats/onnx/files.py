@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from butfor._core.errors import InputError
@@ -44,7 +44,7 @@ def read_model(path: Path, content: bytes) -> ModelProto:
         raise InputError("is empty.")
     damaged = InputError("is cut short or damaged, and cannot be read as ONNX. Export it again.")
     try:
-        model = ModelProto.FromString(content)
+        model: ModelProto = ModelProto.FromString(content)
     except DecodeError as error:
         raise damaged from error
     if not (model.graph.node and model.graph.output and model.opset_import):

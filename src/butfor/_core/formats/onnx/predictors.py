@@ -129,7 +129,7 @@ def relabel(step: Step, label: Label) -> Label:
     """Follow a label through a node that renames its classes or only reshapes it."""
     kind, classes = step.proto.op_type, label.classes
     if kind in ("ArrayFeatureExtractor", "Gather") and step.constant(0).ndim == 1:
-        classes = tuple(step.constant(0)[list(classes)].tolist())
+        classes = tuple(step.constant(0)[np.array(classes)].tolist())
     elif kind == "LabelEncoder":
         keys, values = mapping(step)
         classes = tuple(values[keys.index(old) if old in keys else -1] for old in classes)

@@ -19,6 +19,7 @@ from butfor._core.formats.onnx.table import open_pipeline
 from butfor._core.formats.onnx.wiring import Parsed, follow
 from butfor._core.formats.onnx.write import serialize
 from butfor._core.formats.opened import Opened
+from butfor._core.graph.decision import Argmax
 from butfor._core.runtime.files import read_bytes
 
 _WHAT = "ONNX model"
@@ -27,7 +28,7 @@ _WHAT = "ONNX model"
 def open_onnx_file(path: Path) -> Opened:
     name, parsed = str(path), _parse(path)
     names = [entry.name for entry in parsed.entries]
-    if parsed.of_table:
+    if parsed.of_table or (parsed.gives_classes and not _ends_in_argmax(parsed)):
         with reading(name, _WHAT):
             return open_pipeline(name, parsed)
     if not isinstance(parsed.graph, Unknown):
@@ -44,11 +45,18 @@ def read_onnx_network(path: Path) -> Network:
     parsed = _parse(path)
     if isinstance(parsed.graph, Unknown):
         raise UnsupportedError(parsed.graph.reason)
-    if parsed.of_table:
+    if parsed.of_table or parsed.gives_classes:
         raise UnsupportedError(
             "is a pipeline or gives classes, but only a network's scores will do"
         )
     return Network(str(path), parsed.graph, ".onnx", partial(serialize, like=parsed.model))
+
+
+def _ends_in_argmax(parsed: Parsed) -> bool:
+    """Tell whether a model's label is just what a bare network's scores are taken to mean."""
+    if (label := parsed.label) is None or label.rule != Argmax():
+        return False
+    return len(label.classes) > 1 and label.classes == tuple(range(len(label.classes)))
 
 
 def _parse(path: Path) -> Parsed:
@@ -58,8 +66,9 @@ def _parse(path: Path) -> Parsed:
 
 
 def _runner(name: str, parsed: Parsed) -> Runner:
-    session = Session(name, parsed, [parsed.output])
-    return Runner(session.library, partial(session.run, parsed.output))
+    scores = parsed.label.tensor if parsed.label else parsed.output
+    session = Session(name, parsed, [scores])
+    return Runner(session.library, partial(session.run, scores))
 
 
 def _library(name: str, parsed: Parsed) -> Runner | None:

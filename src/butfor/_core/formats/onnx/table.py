@@ -51,10 +51,11 @@ def _take_missing(parsed: Parsed) -> list[bool]:
     if isinstance(parsed.graph, Unknown):
         kinds = {node.op_type for node in parsed.model.graph.node}
         return [any(kind.startswith(("Imputer", "IsNaN", "Tree")) for kind in kinds)] * width
-    found = []
+    found: list[bool] = []
     for start in range(0, width, 64):
         gaps = np.eye(min(64, width - start), width, start, dtype=bool)
-        found += np.isfinite(parsed.graph.evaluate(np.where(gaps, np.nan, 0))).all(axis=1).tolist()
+        scores = parsed.graph.evaluate(np.where(gaps, np.nan, 0))
+        found += [bool(np.isfinite(row).all()) for row in scores]
     return found
 
 

@@ -71,7 +71,7 @@ def _older_forest(options: dict[str, Any], prefix: str) -> list[list[_Node]]:
 
 def _newer_forest(options: dict[str, Any]) -> list[list[_Node]]:
     modes = [_MODES[number] for number in options["nodes_modes"].tolist()]
-    values = [(split,) for split in options["nodes_splits"].tolist()]
+    values: list[tuple[float, ...]] = [(split,) for split in options["nodes_splits"].tolist()]
     members = iter(np.asarray(options.get("membership_values", ())).tolist())
     for index in (index for index, mode in enumerate(modes) if mode == "MEMBER"):
         values[index] = ()

@@ -72,7 +72,7 @@ def follow(model: ModelProto) -> Parsed:
     graph, value = _finish(reading, output, gives_classes), reading.values[output]
     label = value if isinstance(value, Label) else None
     return Parsed(
-        model, given, shape, output, gives_classes, of_table or gives_classes, reading.vocabulary,
+        model, given, shape, output, gives_classes, of_table, reading.vocabulary,
         reading.categories, graph, label,
     )  # fmt: skip
 
