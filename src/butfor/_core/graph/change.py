@@ -32,7 +32,8 @@ def variant_scores(model: Model, variants: Variants, rows: Rows) -> Floats:
 def spreads(scores: Floats) -> Floats:
     """Return each individual's highest score less their lowest, or 0 if they have none."""
     by_variant = np.where(np.isfinite(scores), scores, np.nan).T.copy()
-    return np.nan_to_num(np.fmax.reduce(by_variant) - np.fmin.reduce(by_variant))
+    sizes: Floats = np.fmax.reduce(by_variant) - np.fmin.reduce(by_variant)
+    return np.nan_to_num(sizes)
 
 
 def largest_of(variants: Variants, rows: Rows, scores: Floats) -> Change:

@@ -112,6 +112,6 @@ def _rule(node: Node, given: list[_Reach]) -> _Reach | None:
         case TreeEnsemble() as trees:
             most = len(trees.depths) * np.abs(trees.value).max().astype(np.float64)
             return _Reach(
-                features[trees.columns].any(axis=0, keepdims=True), np.abs(trees.base) + most
+                np.atleast_2d(features[trees.columns].any(axis=0)), np.abs(trees.base) + most
             )
     return None

@@ -80,7 +80,8 @@ def find_rules(
     rows, flipped, source, weights = _pool(samples, np.random.default_rng(seed))
     features = list(_bin_features(variants, rows, flipped))
     # Which count each person adds to: their sample's witnesses, or its other people.
-    group, rules = 2 * source + ~flipped, []
+    group = 2 * source + ~flipped
+    rules: list[tuple[Clause, ...]] = []
     whole = _count(group, weights, len(samples))[..., 0]
     while len(rules) < _MOST_RULES:
         chosen = _Grower(group, weights, len(samples)).grow(features, budget)
@@ -90,7 +91,8 @@ def find_rules(
         enough = witnesses >= np.maximum(_LEAST_COVER * whole[:, 0], FEWEST_WITNESSES / 3)
         if not chosen or not (lifted & enough).any():
             break
-        rules.append(tuple(own.clause(kept) for own, kept in chosen.items()))
+        in_order = sorted(chosen.items(), key=lambda item: item[0].index)
+        rules.append(tuple(own.clause(kept) for own, kept in in_order))
         weights = weights * ~(inside & flipped)
     return rules
 

@@ -75,7 +75,9 @@ class Clause:
 
     def _listed(self) -> tuple[list[Value | None], bool]:
         """Return the values that are kept or, if they are fewer, those that are not."""
-        codes = np.append(np.arange(len(self.feature.values)), [np.nan] * self.feature.missing)
+        codes = np.array(
+            [*range(len(self.feature.values)), *[np.nan] * self.feature.missing], float
+        )
         kept = self.holds(codes)
         negated = bool(2 * kept.sum() > len(kept))
         return [self.feature.value(code) for code in codes[kept ^ negated]], negated

@@ -57,7 +57,6 @@ def study_rules(
     drawn = sampling.uniform(schema, _SAMPLE_NUMBERS // max(40, len(schema.features)), random)
     domain = _checked(subject, drawn[variants.admits(drawn)], budget.portion(0.2), workers)
     found = find_rules(variants, [domain, *filter(None, [real])], budget.portion(0.5), seed)
-    found = [sorted(clauses, key=lambda clause: clause.index) for clauses in found]
     texts = [" and ".join(clause.expression for clause in clauses) for clauses in found]
     sampling_time = budget.portion(0.4 if subject.obstacle is None else 1)
     estimates = [

@@ -72,7 +72,7 @@ def bound_change(
         if -queue[0][0] <= enough or len(queue) * (len(queue[0][1]) + 150) > _MOST_QUEUE_BYTES:
             break
         begun, fresh = budget.elapsed, queue[0][0] == -math.inf
-        taken = []
+        taken: list[tuple[float, bytes]] = []
         while queue and len(taken) < size and (queue[0][0] == -math.inf) == fresh:
             taken.append(heapq.heappop(queue))
         states = np.array([np.frombuffer(state, roots.dtype) for _, state in taken])

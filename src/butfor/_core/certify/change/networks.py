@@ -118,7 +118,9 @@ def network_ceilings(graph: Graph, variants: Variants, regions: Regions) -> Netw
         if not column.monotone
     }
     # Without the constraints the domain is only larger, and it may be far fewer boxes.
-    whole = replace(regions, boxes=Boxes.domain(schema), variants=regions.variants.any(0)[None])
+    whole = replace(
+        regions, boxes=Boxes.domain(schema), variants=np.atleast_2d(regions.variants.any(axis=0))
+    )
     for cover in (regions, whole):
         if (roots := _roots(variants, cover)) is not None:
             return NetworkCeilings(lowered, curve, variants, pieces, roots)
@@ -163,7 +165,7 @@ def _roots(variants: Variants, regions: Regions) -> States | None:
 
 def _changed_codes(variants: Variants, feature: int, pairs: Indices, own: Floats) -> Floats:
     if feature in variants.protected:
-        return variants.combinations[pairs, variants.protected.index(feature)]
+        return variants.combinations[:, variants.protected.index(feature)].take(pairs)
     moved = variants.links[feature][pairs, np.nan_to_num(own).astype(np.intp)]
     return np.where(np.isnan(own), np.nan, moved)
 

@@ -72,7 +72,7 @@ def make_room(forest: Forest, axes: Axes, scores: Scores) -> tuple[Room, Sheet]:
     )
 
 
-@entry  # type: ignore[untyped-decorator]
+@entry
 def cut_boxes(parts: Sets, axes: Sets, tests: Sets, unbroken: Mask) -> None:
     """Make each two copies of a box its two parts, given its test and that test's axis."""
     for box in range(len(axes)):
@@ -80,7 +80,7 @@ def cut_boxes(parts: Sets, axes: Sets, tests: Sets, unbroken: Mask) -> None:
         cut(parts[2 * box, axis], parts[2 * box + 1, axis], tests[box], unbroken[axis])
 
 
-@entry  # type: ignore[untyped-decorator]
+@entry
 def examine_boxes(
     boxes: Sets, forest: Forest, axes: Axes, scores: Scores, room: Room, sheet: Sheet,
     findings: Records,

@@ -153,6 +153,8 @@ def _side_by_side(parts: list[_Affine]) -> _Affine:
 
 
 def _for_argmax(last: _Affine) -> Head:
+    if len(last.offsets) < 2:
+        raise UnsupportedError("the trees know only one class")
     # The curve keeps two scores apart if their ratio exceeds its rounding. The logarithm of a
     # softmax or an exponential has slope 1, and that of a sigmoid at least sigmoid(-size).
     size = float(last.size.max())
