@@ -68,7 +68,7 @@ def _gelu_tanh(x: Tensor, _: float) -> Tensor:
 
 FUNCTIONS: dict[str, Callable[[Tensor, float], Tensor]] = {
     "linear": lambda x, _: x,
-    "relu": lambda x, _: np.maximum(x, 0),
+    "relu": lambda x, _: x.clip(0, np.inf),  # twice as fast as np.maximum with a scalar
     "leaky_relu": lambda x, slope: np.where(x > 0, x, x * slope),
     "tanh": lambda x, _: np.tanh(x),
     "sigmoid": _sigmoid,

@@ -68,7 +68,8 @@ class Convolution(Operation):
         """Return a view (rows, *new positions, *window, channels) of what each output reads."""
         windows = _windows(x, self.span, self.strides, self.padding, 0)
         spaced: tuple[Any, ...] = (..., *(slice(None, None, gap) for gap in self.dilation))
-        return np.moveaxis(windows[spaced], x.ndim - 1, -1)
+        patches: Tensor = np.moveaxis(windows[spaced], x.ndim - 1, -1)
+        return patches
 
     def apply(self, *inputs: Tensor) -> Tensor:
         (x,) = inputs

@@ -36,7 +36,10 @@ class Session:
         options.intra_op_num_threads = 1  # more would sum trees in another order, and move ties
         try:
             self._session = runtime.InferenceSession(
-                model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+                model.SerializeToString(),
+                options,
+                providers=["CPUExecutionProvider"],
+                enable_fallback=False,  # which prints to standard output
             )
         except Exception as error:
             raise UnsupportedError(
