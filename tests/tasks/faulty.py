@@ -32,9 +32,9 @@ def forward(layers, x):
     return x
 
 
-def swapped_activation(folder, sound, faulty, outputs=1, rows=400):
+def swapped_activation(folder, sound, faulty, outputs=1, rows=400, seed=5):
     """Write a network with the activations `faulty`, and tests that one with `sound` passes."""
-    random = np.random.default_rng(5)
+    random = np.random.default_rng(seed)
     sizes = [(4, 8), (8, 6), (6, outputs)]
     arrays = [(random.normal(size=size), random.normal(size=size[1]) / 4) for size in sizes]
     right, wrong = (

@@ -151,6 +151,14 @@ def test_a_layer_too_many_is_deleted_from_a_keras_file(tmp_path):
     )
 
 
+def test_giving_everyone_the_commonest_class_is_no_repair(tmp_path):
+    names = ("tanh", "tanh", "sigmoid")
+    model, inputs, _ = faulty.swapped_activation(tmp_path, names, names)
+    mostly_one = np.arange(len(inputs)) % 50 > 0
+    butfor.repair(model, inputs=inputs, targets=mostly_one, out=tmp_path / "new.h5")
+    assert np.ptp(np.rint(read_network(tmp_path / "new.h5").graph.evaluate(inputs))) > 0
+
+
 def test_labels_that_are_noise_confirm_no_change(tmp_path):
     names = ("tanh", "tanh", "sigmoid")
     model, inputs, _ = faulty.swapped_activation(tmp_path, names, names)

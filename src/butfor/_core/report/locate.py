@@ -142,7 +142,7 @@ def conclusions(result: LocateResult) -> Iterator[str]:
         and counted.failing > 9 * counted.passing
     ):
         yield (
-            f"The median error is {counted.median_error:.3g}, against a delta of {counted.delta:g}. "
+            f"The median error is {counted.median_error:.3g}, and delta is {counted.delta:g}. "
             "If a sound model would miss that too, give a wider --delta."
         )
     if (

@@ -112,8 +112,8 @@ def warnings(result: RepairResult) -> Iterator[str]:
         return
     protected = words.series(result.protected, "or")
     if result.blind.proof:
-        how = "" if result.blind.file else " --blind-out FILE writes it."
-        yield f"The blind network provably ignores {protected}; the guided one still reads it.{how}"
+        how = "" if result.blind.file else " To save it, give --blind-out FILE."
+        yield f"Only the blind network provably ignores {protected}.{how}"
     ratios = [
         g.ratio for g in result.after.groupings[: len(result.protected)] if g.ratio is not None
     ]

@@ -16,6 +16,7 @@ from butfor._core.tasks.result import Frozen
 
 HELD_OUT = 1 / 3
 CHANGES_TRIED = 5
+_MOST_BUILT, _ROWS_TO_CALL_CONSTANT = 100, 20
 _LEVEL = 0.05  # the chance that any of them is confirmed by luck
 _USUAL_ACTIVATIONS = ("linear", "relu", "sigmoid", "softmax", "tanh")
 
@@ -57,25 +58,34 @@ def best_changes(
     """
 
     def preference(each: Counts) -> tuple[float, bool, int, str]:
-        odd = _is_odd(each.mutant)
+        odd = is_odd(each.mutant)
         return -each.gain * (1 - handicap * odd), odd, each.mutant.positions[0], each.mutant.change
 
     helpful = sorted((each for each in counts if each.gain > 0), key=preference)
-    changes = [(each.mutant, _confirm(graph, each, held_out)) for each in helpful[:CHANGES_TRIED]]
+    changes = []
+    for each in helpful[:_MOST_BUILT]:
+        after = held_out.run_on(each.mutant.build(graph)) if len(held_out) else held_out
+        # To give everyone the commonest answer can pass more tests, but it repairs nothing.
+        if len(after) >= _ROWS_TO_CALL_CONSTANT and (after.outcomes == after.outcomes[0, 0]).all():
+            continue
+        changes.append((each.mutant, _confirm(each, held_out.passing, after.passing)))
+        if len(changes) == CHANGES_TRIED:
+            break
     return sorted(changes, key=lambda pair: not pair[1].confirmed)
 
 
-def _is_odd(mutant: Mutant) -> bool:
+def is_odd(mutant: Mutant) -> bool:
     if isinstance(mutant.edit, Activate):
         return mutant.edit.activation.function not in _USUAL_ACTIVATIONS
     return isinstance(mutant.edit, Adjust)
 
 
-def _confirm(graph: Graph, counts: Counts, held_out: Suite) -> Change:
-    mutant, fixed, broken = counts.mutant, 0, 0
-    if len(held_out):
-        before, after = held_out.passing, held_out.run_on(mutant.build(graph)).passing
-        fixed, broken = int((after & ~before).sum()), int((before & ~after).sum())
+def _confirm(counts: Counts, before: Mask, after: Mask) -> Change:
+    mutant, fixed, broken = (
+        counts.mutant,
+        int((after & ~before).sum()),
+        int((before & ~after).sum()),
+    )
     # A sign test: were the change of no use, a test that it swaps would go either way as often.
     chance = bdtrc(fixed - 1, fixed + broken, 0.5) if fixed else 1.0
     return Change(
