@@ -91,7 +91,7 @@ def with_bonus(layers: Layers, protected: int, start: float) -> Layers:
 
 
 def scorecard(model: GraphModel, protected: int, points: float) -> Layers:
-    """Return whole points for each feature, a pass mark between two totals, and some for `protected`.
+    """Give whole points for each feature, `points` for the protected one, and a mark at a half.
 
     Less than half a point never changes a decision, because no total falls between whole numbers.
     """

@@ -101,3 +101,8 @@ def test_a_constraint_that_is_not_linear_is_refused():
     relation = Relation(Variants.of(SCHEMA, "s", "x * y > 1"))
     with pytest.raises(UnsupportedError, match=r"'x \* y > 1' is not linear"):
         vnnlib_file(Dual.of(encoded_residual_network(), relation))
+
+
+def test_a_witness_on_a_plateau_just_past_the_threshold_is_not_hidden():
+    model = small.network(SCHEMA, [([[1e-5], [0], [0]], [-1.5e-5])])
+    assert z3_finds_a_witness(Dual.of(model, Relation(Variants.of(SCHEMA, "s"))))

@@ -1,7 +1,8 @@
 """The existence of a witness as a VNN-LIB 1.0 property of the exported dual network.
 
 That language has real numbers and closed inequalities only. So whole numbers are listed where
-they are few, and a side of the threshold that excludes a tie begins a small step away from it.
+they are few. And two copies that both sit exactly at the threshold would always pass for a
+witness, so their logits must be a small step apart.
 """
 
 import math
@@ -26,7 +27,7 @@ from butfor._core.space.requirements import (
 )
 
 MAX_CASES = 4096  # that listing whole numbers, or one constraint, may multiply out to
-STEP = 1e-4
+STEP = 1e-6  # about float32's rounding; a larger one hides witnesses on a plateau at the threshold
 
 Cases = list[list[str]]  # an `or` of `and`s of inequalities
 
@@ -40,8 +41,8 @@ def vnnlib_file(dual: Dual) -> str:
     listed = _listed(dual, box)
     lines = [
         "; A witness for butfor: two variants, a and b, that are decided differently.",
-        "; unsat: none exists, in exact arithmetic, past ties at the threshold.",
-        "; sat: the input is a witness if it is whole where marked so.",
+        f"; unsat: in exact arithmetic there is none whose logits are {STEP:g} or more apart.",
+        "; sat: the input is a witness if it is whole where marked so, and not a tie.",
         "",
     ]
     for column, origin in enumerate(pairs.origins):
@@ -60,15 +61,14 @@ def vnnlib_file(dual: Dual) -> str:
 
 
 def _listed(dual: Dual, box: Boxes) -> set[int]:
-    """Choose the columns whose values are listed: protected ones first, then the smallest."""
-    pairs, sizes = dual.pairs, box.high[0] - box.low[0] + 1
-    protected = np.isin(pairs.origins, pairs.relation.variants.changed)
-    listed, cases = set(), 1.0
-    for column in np.lexsort((sizes, ~protected)).tolist():
-        if pairs.schema.features[column].discrete and 1 < sizes[column] <= MAX_CASES / cases:
-            listed.add(column)
-            cases *= sizes[column]
-    return listed
+    """Choose the columns whose values are listed: all, in a small domain, else the protected."""
+    pairs, sizes = dual.pairs, (box.high[0] - box.low[0] + 1).tolist()
+    whole = {j for j, each in enumerate(pairs.schema.features) if each.discrete and sizes[j] > 1}
+    protected = {j for j in whole if pairs.origins[j] in pairs.relation.variants.changed}
+    for columns in (whole, protected):
+        if math.prod(sizes[column] for column in columns) <= MAX_CASES:
+            return columns
+    return set()
 
 
 def _cases(required: Requirement) -> Cases:
@@ -92,26 +92,21 @@ def _disagreements(dual: Dual, outputs: int) -> Iterator[list[str]]:
     rule, one_way = dual.logits.rule, dual.pairs.relation.one_way
     favorable = None if one_way is None else 1 if one_way.favorable is None else one_way.favorable
 
-    def decided(first: int, outcome: int) -> list[str]:
-        if isinstance(rule, Threshold):
-            level, tie = dual.logits.level(rule.cut), outcome == rule.inclusive
-            if outcome:
-                return [f"(>= Y_{first} {_number(level if tie else level + STEP)})"]
-            return [f"(<= Y_{first} {_number(level if tie else level - STEP)})"]
-        return [
-            _at_least(
-                {f"Y_{first + outcome}": 1, f"Y_{first + other}": -1}, STEP * (other < outcome)
-            )
-            for other in range(outputs)
-            if other != outcome
-        ]
-
     if not isinstance(rule, Threshold | Argmax):
         yield [_at_least({"Y_0": 1, "Y_1": -1}, rule.gap + STEP)]
         return
     for a, b in permutations(range(max(outputs, 2)), 2):
-        if a > b if favorable is None else a == favorable:  # a and b can swap, if not one-way
-            yield decided(0, a) + decided(outputs, b)
+        if not (a > b if favorable is None else a == favorable):  # they can swap, if not one-way
+            continue
+        if isinstance(rule, Threshold):
+            above, below = ("Y_0", "Y_1") if a else ("Y_1", "Y_0")
+            level, apart = _number(dual.logits.level(rule.cut)), {above: 1.0, below: -1.0}
+            yield [f"(>= {above} {level})", f"(<= {below} {level})", _at_least(apart, STEP)]
+        else:
+            of_a, of_b = ([f"Y_{first + n}" for n in range(outputs)] for first in (0, outputs))
+            wins = [(own[best], other) for own, best in ((of_a, a), (of_b, b)) for other in own]
+            apart = {of_a[a]: 1.0, of_a[b]: -1.0, of_b[b]: 1.0, of_b[a]: -1.0}
+            yield [*(f"(>= {x} {y})" for x, y in wins if x != y), _at_least(apart, STEP)]
 
 
 def _between(column: int, low: float, high: float) -> list[str]:
@@ -119,9 +114,18 @@ def _between(column: int, low: float, high: float) -> list[str]:
 
 
 def _at_least(weights: dict[str, float], bound: float) -> str:
-    terms = [f"(* {_number(weight)} {name})" for name, weight in (weights or {"X_0": 0}).items()]
-    total = terms[0] if len(terms) == 1 else f"(+ {' '.join(terms)})"
-    return f"(>= {total} {_number(bound)})"
+    """Write an inequality without products where it can be, since not every verifier reads them."""
+
+    def total(sign: int, *constants: str) -> str:
+        terms = [
+            name if abs(weight) == 1 else f"(* {_number(abs(weight))} {name})"
+            for name, weight in weights.items()
+            if sign * weight > 0
+        ]
+        first, *rest = [*terms, *constants] or ["0.0"]
+        return f"(+ {first} {' '.join(rest)})" if rest else first
+
+    return f"(>= {total(1)} {total(-1, _number(bound))})"
 
 
 def _asserted(cases: Cases) -> list[str]:
