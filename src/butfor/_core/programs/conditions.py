@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
+from functools import partial, reduce
 
 from butfor._core.errors import InputError, UnsupportedError, suggest
 from butfor._core.logic import formulas as f
@@ -10,7 +10,7 @@ from butfor._core.logic.semantics import rounded
 from butfor._core.logic.terms import FALSE, FLOAT32, TRUE, Term, constant
 from butfor._core.programs import numbers
 from butfor._core.programs.numbers import Number, number
-from butfor._core.programs.scalar import Plain, Typed, shortest
+from butfor._core.programs.scalar import ANY_NUMBER, Plain, Typed, shortest
 from butfor._core.space import expression as syntax
 from butfor._core.space.expression import COMPARISONS, Apply, Constant, Expression, Name
 
@@ -66,9 +66,9 @@ class _Translator:
             return Number(f.negate(self.truth(operands[0])))
         if name in COMPARISONS:
             return Number(self._compare(name, *operands))
-        if name == "missing" and isinstance(only := self._operand(operands[0]), Typed):
-            if only.type.kind == "label":
-                return Number(_where(only, lambda label: label is None))
+        only = self._operand(operands[0]) if name == "missing" else None
+        if isinstance(only, Typed) and only.type.kind == "label":
+            return Number(_where(only, lambda label: label is None))
         values = [self._number(self._operand(each), each) for each in operands[name == "if" :]]
         if name == "if":
             return numbers.choose(self.truth(operands[0]), *values)
@@ -79,7 +79,7 @@ class _Translator:
             return Number(numbers.compare("==" if name == "isinf" else "<", size, number(math.inf)))
         if len(values) == 1:
             return numbers.unary(name, values[0])
-        return reduce(lambda a, b: numbers.binary(name, a, b), values)
+        return reduce(partial(_combine, name), values)
 
     def _compare(self, name: str, left: syntax.Term, right: syntax.Term) -> Term:
         a, b = self._operand(left), self._operand(right)
@@ -118,6 +118,8 @@ class _Translator:
         if isinstance(value, str) and isinstance(other, Typed) and other.type.kind != "label":
             if (code := other.type.labeled(value)) is not None:
                 return number(code)
+            if other.type.name == ANY_NUMBER and other.term.is_constant and type(value) is str:
+                return number(math.nan)
             if other.type.labels:
                 self._refuse(value, Name("it"), other)
         return self._number(value, term)
@@ -148,6 +150,17 @@ class _Translator:
         for code, label in others:
             result = numbers.choose(_is(value, code), label, result)
         return result
+
+
+def _combine(name: str, a: Number, b: Number) -> Number:
+    """Compute as Python does, except that a zero divisor and NaN follow IEEE, as on a table."""
+    result = numbers.binary(name, a, b)
+    if name in ("//", "%") and (by_zero := f.negate(numbers.truth(b))) is not FALSE:
+        instead = numbers.binary("/", a, b) if name == "//" else number(math.nan)
+        return numbers.choose(by_zero, instead, result)
+    if name in ("min", "max") and b.is_float:
+        return numbers.choose(numbers.compare("!=", b, b), b, result)
+    return result
 
 
 def _is(value: Typed, code: int) -> Term:

@@ -262,6 +262,25 @@ def _ratio(a: int, b: int) -> float:
     return a / b if b else math.copysign(math.inf, a) if a else math.nan
 
 
+def rounded_to(a: Number, digits: int) -> Number:
+    """Round a float to decimal places, as `round` does."""
+    return Number(f.call(_Rounding(digits), FLOAT64, double(a)))
+
+
+@dataclass(frozen=True)
+class _Rounding:
+    digits: int
+    name: str = "round"
+
+    def evaluate(self, rows: Sequence[Sequence[Any]]) -> list[float]:
+        return [round(x, self.digits) for (x,) in rows]
+
+    def bound(self, rows: Sequence[Sequence[Range]]) -> list[Range]:
+        return [
+            Range(round(x.low, self.digits), round(x.high, self.digits), x.nan) for (x,) in rows
+        ]
+
+
 def from_math(name: str, *arguments: Term) -> Term:
     """Call a function of `elementary.BOUNDS` as this Python computes it, with C's NaN for errors."""
     if name not in _FROM_MATH:

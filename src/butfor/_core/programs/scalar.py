@@ -18,6 +18,8 @@ from butfor._core.space.tables.spelling import NO_NUMBER, Matcher, fold, is_gap
 
 Plain = bool | int | float | str | None
 
+ANY_NUMBER = "a number"  # the type of what a Python function gave: on another run it may give text
+
 _TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 
 

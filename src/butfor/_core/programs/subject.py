@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 from typing import Any
 
 from butfor._core.logic.terms import TRUE, Term
@@ -81,6 +82,7 @@ class Subject(ABC):
     inputs: Mapping[str, Input]
     constants: Mapping[str, Typed] = {}  # names that expressions may use, such as enumerators
     notes: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()  # those that it was found to use, such as headers
 
     @abstractmethod
     def encode(

@@ -69,6 +69,8 @@ def proof(result: ProveResult) -> str:
     if result.proof == "structure":
         names = words.series([*result.protected, *result.epsilon], "or")
         return f"By structure: the model's score cannot depend on {names}."
+    if result.proof == "solver":
+        return "By a solver: two copies of the code always decide, and cannot disagree."
     if result.proof == "bounds":
         return "By branch and bound: bounds on the score close every box of the domain."
     solved = f" ({words.count(result.programs, 'program')} solved)" if result.programs else ""

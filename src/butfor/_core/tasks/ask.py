@@ -15,8 +15,8 @@ from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.tasks.provenance import record
 from butfor._core.tasks.questions.answer import Answer, Shown, Values
 from butfor._core.tasks.questions.case import Case, Question
-from butfor._core.tasks.questions.hearing import Hearing, Posed, names_in, questions_of, read_log
-from butfor._core.tasks.questions.subjects import open_subject
+from butfor._core.tasks.questions.hearing import Hearing, Posed
+from butfor._core.tasks.questions.subjects import Source
 from butfor._core.tasks.result import Frozen, Result
 
 __all__ = ["AskResult", "Question", "Subject", "ask"]
@@ -45,6 +45,7 @@ class CaseSummary(Frozen):
     facts: Values
     names: dict[str, str]  # display names
     labels: dict[str, dict[str, str]]  # for each input or output, a label for a value as text
+    files: dict[str, str | None]  # the SHA-256 of each file that it uses
     notes: tuple[str, ...]
     toml: str  # a case file that asks the same questions
 
@@ -89,9 +90,9 @@ def ask(
 
     `seconds` is for all the questions, compiling aside; without it, each has 30. `smtlib` is a
     folder for the formulas. `trust` allows a pickle. `untrusted` refuses any subject that would run
-    outside the sandbox: Python, a pickle, or a service.
+    outside the sandbox (Python, a pickle, a service), and any file outside the case's folder.
     """
-    is_case = isinstance(subject, str | os.PathLike) and Path(subject).suffix.lower() == ".toml"
+    is_case = isinstance(subject, str | os.PathLike) and _holds_cases(Path(subject), schema)
     provenance = record(
         {"case" if is_case else "model": subject, "schema": schema, "seconds": seconds}
     )
@@ -103,15 +104,15 @@ def ask(
     with interruptible(budget):
         # Every case is checked before any is answered, so that bad input costs no waiting.
         for file, content, live in _cases(subject, schema):
-            origin, folder = (file, Path(file).parent) if file else ("ask", Path())
+            origin = file or "ask"
+            folder = Path(file).parent if file else Path()
+            if untrusted and not file and live is None:  # the first source's folder confines it
+                paths = [Path(each).absolute() for each in content["subject"]]
+                folder, content = paths[0].parent, {**content, "subject": list(map(str, paths))}
             case = _amended(validate(Case, {**content, **changes}, origin), facts, origin)
-            log = read_log(case, folder, origin)
-            opened = open_subject(
-                case, folder, names_in(case, log, origin), budget, progress,
-                live=live, schema=schema, trust=trust, untrusted=untrusted,
-            )  # fmt: skip
-            hearing = Hearing(case, opened, log, origin)
-            posed += [(Posed(hearing, *each), file) for each in questions_of(case, origin)]
+            source = Source(origin, folder, live, schema, trust, not untrusted, untrusted)
+            hearing = Hearing(case, source, budget, progress)
+            posed += [(each, file) for each in hearing.posed()]
             summaries.append(_summary(file, case, hearing))
         answers = []
         for index, (question, file) in enumerate(posed):
@@ -127,6 +128,10 @@ def ask(
     if smtlib is not None:
         _save_formulas(Path(smtlib), [question for question, _ in posed], answers)
     return AskResult(answers=tuple(answers), cases=tuple(summaries), provenance=provenance)
+
+
+def _holds_cases(path: Path, schema: object) -> bool:
+    return path.suffix.lower() == ".toml" or (path.is_dir() and not schema)
 
 
 def _cases(subject: Any, schema: object) -> list[tuple[str | None, dict[str, Any], object]]:
@@ -149,7 +154,7 @@ def _cases(subject: Any, schema: object) -> list[tuple[str | None, dict[str, Any
         return list(found)
     if path.suffix.lower() == ".toml":
         return [(str(path), read_toml(path), None)]
-    return [(None, {"subject": os.fspath(subject), **described}, None)]
+    return [(None, {"subject": [os.fspath(subject)], **described}, None)]
 
 
 def _amended(case: Case, facts: Mapping[str, Any] | None, origin: str) -> Case:
@@ -183,6 +188,7 @@ def _summary(file: str | None, case: Case, hearing: Hearing) -> CaseSummary:
         facts={name: inputs[name].type.plain(code) for name, code in hearing.facts.items()},
         names=case.names,
         labels={name: dict(table) for name, table in hearing.vocabulary.labels.items()},
+        files=hearing.files,
         notes=hearing.subject.notes,
         toml=case.to_toml(),
     )

@@ -18,11 +18,14 @@ from butfor._core.space.pairs import PairSpace
 from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Rows
 from butfor._core.tasks.effort import Effort
+from butfor._core.tasks.questions.dual import settle
+from butfor._core.tasks.questions.rule import RuleModel
 from butfor._core.tasks.rates import Certified, certify_rate
 from butfor._core.tasks.vetting import Vetted
 
 _SEARCH_CALLS = 20_000
 _SEED_ROWS = 10_000
+_RULE_SECONDS = 60  # under a budget in boxes, which a solver does not count
 _BOXES_FOR_A_PROGRAM = 100  # under a budget in boxes, what one box of integer programs counts as
 _WITHIN_ROUNDING = (
     "somebody's score is within rounding of the threshold, where libraries can decide differently"
@@ -68,6 +71,9 @@ def decide(
         return Decided(certified=Certified(upper=0.0, proof="structure"))
     if isinstance(subject.model, GraphModel):
         return _decide_graph(subject, subject.model, relation, effort, seed, progress)
+    if isinstance(subject.model, RuleModel):
+        progress(Progress("Solving for two people whom the rule treats differently"))
+        return _decide_rule(subject.model, relation, effort.budget)
     return _search_black_box(subject, relation, effort.budget, seed, progress)
 
 
@@ -183,6 +189,15 @@ class _Programs:
         if proof.doubtful:
             self.obstacle = _WITHIN_ROUNDING
         return None
+
+
+def _decide_rule(model: RuleModel, relation: Relation, budget: Budget) -> Decided:
+    settled = settle(model, relation, budget if budget.timed else budget.limited(_RULE_SECONDS))
+    if settled.pair:
+        return Decided((settled.pair,))
+    if settled.obstacle:
+        return Decided(certified=Certified(obstacle=settled.obstacle))
+    return Decided(certified=Certified(upper=0.0, proof="solver"))
 
 
 def _search_black_box(

@@ -27,6 +27,7 @@ from butfor._core.tasks.exporting import export_dual, export_paths
 from butfor._core.tasks.noise import confirm
 from butfor._core.tasks.people import WITNESSES_SHOWN, check_people
 from butfor._core.tasks.provenance import record
+from butfor._core.tasks.questions.rule import RuleModel
 from butfor._core.tasks.rates import Certified, Moment, Proof, combine, sample_rate
 from butfor._core.tasks.result import Result
 from butfor._core.tasks.subject import load
@@ -244,7 +245,7 @@ def _sample(
     if ignores(subject, relation):
         return Estimate()
     budget = effort.budget.portion(0.4)
-    if isinstance(subject.model, GraphModel) and budget.timed:
+    if isinstance(subject.model, GraphModel | RuleModel) and budget.timed:
         budget = effort.budget.portion(0.05, at_most=1.0)
     if relation.plain:
         return sample_rate(subject, budget, effort.workers, seed, progress)

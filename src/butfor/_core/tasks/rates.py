@@ -15,7 +15,7 @@ from butfor._core.tasks.evidence import Rate
 from butfor._core.tasks.result import Frozen
 from butfor._core.tasks.vetting import Vetted
 
-Proof = Literal["structure", "bounds", "integer program"]
+Proof = Literal["structure", "bounds", "integer program", "solver"]
 
 _CALLS = 8_000_000
 _CALLS_TO_A_SERVICE = 4_000  # for the estimate, since each may be paid for

@@ -18,6 +18,7 @@ from butfor._core.space.tables.stream import is_large
 from butfor._core.space.variants import Variants, protected_names
 from butfor._core.tasks.favorable import find_favorable
 from butfor._core.tasks.inference import infer_schema
+from butfor._core.tasks.questions.rule import open_rule
 from butfor._core.tasks.reading import Stream, column_names, meeting, read_for, read_to_infer
 
 
@@ -119,7 +120,7 @@ def load_model(
     stream: bool = False,
 ) -> Loaded:
     """Load a model with its schema and table. `protected` only guides an inferred schema."""
-    opened = open_model(model, trust=trust)
+    opened = open_rule(model) or open_model(model, trust=trust)
     label = None if label is None else str(label)  # a DataFrame's columns may be numbers
     table, notes, expected = None, [], list(opened.columns or ())
     streamed = stream and data is not None and is_large(data)

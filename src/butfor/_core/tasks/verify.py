@@ -14,12 +14,14 @@ from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
 from butfor._core.tasks.result import Provenance, Result, checksums
 from butfor._core.tasks.stored import read_document
+from butfor._core.tasks.verification.answers import check_answers
 from butfor._core.tasks.verification.check import Check, judged, unchecked
 from butfor._core.tasks.verification.fairness import check_fairness
 from butfor._core.tasks.verification.inputs import find_inputs
 from butfor._core.tasks.verification.request import Request
 
 _CHECKERS: dict[str, Callable[[Request], Iterator[Check]]] = {
+    "ask": check_answers,
     "audit": check_fairness,
     "prove": check_fairness,
     "search": check_fairness,

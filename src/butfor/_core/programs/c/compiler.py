@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from butfor._core.errors import InputError, suggest
+from butfor._core.programs.c.confinement import confining_flags
 from butfor._core.programs.wasm.module import Module
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.extras import require
@@ -23,6 +24,7 @@ CPP_SUFFIXES = frozenset((".cpp", ".cc", ".cxx", ".c++", ".hpp", ".hh", ".hxx"))
 STACK_BYTES = 2**20
 MAX_COMPILE_SECONDS = 900  # the first compilation builds the libraries too
 
+_HERE = Path(__file__).parent
 _SLOW_SECONDS = 6
 _MAX_ERROR_LINES = 12
 _FLAGS = (
@@ -45,6 +47,7 @@ class Build:
     entry: str
     include: tuple[Path, ...] = ()
     define: tuple[str, ...] = ()
+    within: Path | None = None  # the only folder that the compiler may read, besides its own
 
     @cached_property
     def texts(self) -> dict[Path, str]:
@@ -62,7 +65,7 @@ class Build:
         """The files as the compiler gets them. The harness includes `home`."""
         others = [path for path in self.sources if path != self.home and path.suffix[1] != "h"]
         language = "cpp" if _is_cpp(self.home) else "c"
-        return [Path(__file__).with_name(f"harness.{language}"), *map(Path.resolve, others)]
+        return [_HERE / f"harness.{language}", *map(Path.resolve, others)]
 
 
 def library_folder() -> Path:
@@ -100,6 +103,10 @@ def compile_module(build: Build, budget: Budget, progress: OnProgress) -> bytes:
     return content
 
 
+def is_compiled(path: Path) -> bool:
+    return path.suffix.lower() in C_SUFFIXES | CPP_SUFFIXES
+
+
 def _is_cpp(path: Path) -> bool:
     return path.suffix == ".C" or path.suffix.lower() in CPP_SUFFIXES
 
@@ -111,6 +118,7 @@ def _command(build: Build) -> list[str]:
         *(["c++", "-fno-access-control"] if any(in_cpp) else ["cc"]),
         *(["-std=gnu++20"] if all(in_cpp) else []),
         *_FLAGS,
+        *(confining_flags(build.within, (library_folder(), _HERE)) if build.within else []),
         *(f"-I{folder.resolve()}" for folder in (*build.include, build.home.parent)),
         *(f"-D{definition}" for definition in build.define),
         f'-DBUTFOR_SOURCE="{build.home.resolve().as_posix()}"',

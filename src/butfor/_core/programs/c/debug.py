@@ -125,7 +125,7 @@ class Debug:
         for offset in trace:
             if trap := self._traps.get(offset):
                 file = self._files(trap.cu).get(attribute(trap, "call_file"))
-                found = file and f"{file}:{attribute(trap, 'call_line')}"
+                found = f"{file.name}:{attribute(trap, 'call_line')}" if file else None
             else:
                 found = places[bisect_right(addresses, offset - self._code_start) - 1]
             if found:
@@ -156,16 +156,21 @@ class Debug:
                     dropped |= state.address >= _DROPPED
                     file = None if state.end_sequence else files.get(state.file)
                     if not dropped and (state.line or not file):  # line 0 continues the last
-                        rows[state.address] = file and f"{file}:{state.line}"
+                        rows[state.address] = f"{file.name}:{state.line}" if file else None
                     dropped &= not state.end_sequence
         return sorted(rows), [rows[address] for address in sorted(rows)]
 
-    def _files(self, unit: Any) -> dict[int, str]:
+    @property
+    def files(self) -> set[Path]:
+        """The user's files that hold code or types."""
+        return {path for files in self._own_files.values() for path in files.values()}
+
+    def _files(self, unit: Any) -> dict[int, Path]:
         return self._own_files[unit.cu_offset]
 
     @cached_property
-    def _own_files(self) -> dict[int, dict[int, str]]:
-        """For each unit, the name of each of its files that is neither ours nor the compiler's."""
+    def _own_files(self) -> dict[int, dict[int, Path]]:
+        """For each unit, each of its files that is neither ours nor the compiler's."""
         found = {}
         foreign = (library_folder(), Path(__file__).parent)
         for unit in self._units:
@@ -173,7 +178,7 @@ class Debug:
             folders = [foreign[0] / os.fsdecode(each) for each in (b"", *header.include_directory)]
             paths = [folders[each.dir_index] / os.fsdecode(each.name) for each in header.file_entry]
             found[unit.cu_offset] = {
-                index: path.name
+                index: path
                 for index, path in enumerate(paths, 1)
                 if not any(map(path.is_relative_to, foreign))
             }

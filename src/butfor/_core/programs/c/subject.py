@@ -48,6 +48,7 @@ class CSubject(Subject):
         except InputError as error:
             raise InputError(f"{build.home}: {error}") from None
         self._instance: Instance | None = None
+        self.files = tuple(sorted(self._program.debug.files))
         memory = self._memory({})
         self.inputs = {
             name: Input(name, s.type, None if s.required else s.read(memory).detail, s.lasting)

@@ -369,7 +369,8 @@ class Executor:
             same = watched is not None and watched == _snapshot(states, frame.code, start)
             if reason := ENDLESS_LOOP if same and not left else exploration.must_leave(turn, forks):
                 frame.position = start + 1
-                return self._abandon(states, reason)
+                self._abandon(states, reason)
+                return
 
     def _abandon(self, states: list[State], reason: str) -> None:
         for state in states:

@@ -166,9 +166,9 @@ class Machine:
         return usable
 
     def _check(self, state: State, address: int, size: int) -> None:
-        if not _NULL_PAGE <= address < state.memory.stack_top:
-            if fault := self._fault(state, address, size):
-                self.halt(state, *fault)
+        on_stack = _NULL_PAGE <= address < state.memory.stack_top
+        if not on_stack and (fault := self._fault(state, address, size)):
+            self.halt(state, *fault)
 
     def _check_stretch(self, state: State, address: int, size: int) -> None:
         self._check(state, address, size)

@@ -1,24 +1,33 @@
 """One case with its subject opened, ready to answer questions."""
 
+import math
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from butfor._core.errors import InputError, abridge
-from butfor._core.programs.subject import Subject, is_result
+from butfor._core.logic.evaluation import Plan
+from butfor._core.logic.terms import TRUE
+from butfor._core.programs.subject import Behavior, Subject, is_result
 from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.progress import OnProgress
 from butfor._core.space.expression import Expression, parse
-from butfor._core.tasks.questions.answer import Answer
+from butfor._core.tasks.provenance import describe
+from butfor._core.tasks.questions.answer import Answer, Values
 from butfor._core.tasks.questions.boundary import Boundary
 from butfor._core.tasks.questions.case import Case, Question
 from butfor._core.tasks.questions.facts import Logged, coded, no_input, parts_of
 from butfor._core.tasks.questions.search import Search, did, vacuity
 from butfor._core.tasks.questions.setting import BEFORE, Inquiry, Setting
+from butfor._core.tasks.questions.subjects import Source, open_subject
 from butfor._core.tasks.questions.why import why
 from butfor._core.tasks.questions.wording import Vocabulary
 
+MAX_SECONDS_TO_REPLAY = 30
 
-def questions_of(case: Case, origin: str) -> Iterator[tuple[Question, str]]:
+
+def _questions(case: Case, origin: str) -> Iterator[tuple[Question, str]]:
     """Yield the questions to ask, in order, each with a name and with its place for messages."""
     for index, question in sorted(enumerate(case.questions, 1), key=lambda each: each[1].order):
         if not question.skip:
@@ -26,16 +35,10 @@ def questions_of(case: Case, origin: str) -> Iterator[tuple[Question, str]]:
             yield question.model_copy(update={"name": question.name or f"question {index}"}), place
 
 
-def read_log(case: Case, folder: Path, origin: str) -> Logged | None:
-    if case.log is None and case.row is not None:
-        raise InputError(f"{origin}: has a row, but no log to take it from.")
-    return None if case.log is None else Logged(folder / case.log, case.row)
-
-
-def names_in(case: Case, log: Logged | None, origin: str) -> dict[str, object]:
+def _names(case: Case, log: Logged | None, origin: str) -> dict[str, object]:
     """Return every name in a case, each with its fact or None."""
     named: dict[str, object] = {}
-    for question, place in questions_of(case, origin):
+    for question, place in _questions(case, origin):
         assume, outcome = _expressions(question, place)
         read = (name for each in (*assume, outcome) if each for name in each.names)
         named |= dict.fromkeys((*question.vary, *(name.removeprefix(BEFORE) for name in read)))
@@ -55,24 +58,38 @@ def _expressions(question: Question, place: str) -> tuple[list[Expression], Expr
 
 
 class Hearing:
-    def __init__(self, case: Case, subject: Subject, log: Logged | None, origin: str) -> None:
-        self.subject = subject
-        logged = (
-            {name: v for name, v in log.facts(subject).items() if name not in case.facts}
-            if log
-            else {}
-        )
-        self.facts = coded(logged, subject, log.origin if log else "") | coded(
-            case.facts, subject, f"{origin}: facts"
-        )
-        for table, keys in (("names", case.names), ("labels", case.labels)):
-            for name in keys:
-                if not is_result(name) and name not in subject.inputs:
-                    raise InputError(f"{origin}: {table}: {no_input(name, subject)}")
-        types = {
-            **{name: each.type for name, each in subject.inputs.items()},
-            **(subject.outputs or {}),
+    def __init__(self, case: Case, source: Source, budget: Budget, progress: OnProgress) -> None:
+        self.case, self.origin = case, source.origin
+        if case.log is None and case.row is not None:
+            raise InputError(f"{self.origin}: has a row, but no log to take it from.")
+        log = None if case.log is None else Logged(source.path(case.log), case.row)
+        self.subject = open_subject(case, source, _names(case, log, self.origin), budget, progress)
+        self.facts = coded(case.facts, self.subject, f"{self.origin}: facts")
+        if log:
+            logged = {k: v for k, v in log.facts(self.subject).items() if k not in case.facts}
+            self.facts = coded(logged, self.subject, log.origin) | self.facts
+        self.vocabulary = self._vocabulary()
+        named = [
+            source.folder / name for name in (*case.subject, case.log, case.schema_file) if name
+        ]
+        found = [path.resolve() for path in (*named, *self.subject.files) if path.is_file()]
+        # The hash of each, by its path from the case's folder.
+        self.files = {
+            Path(os.path.relpath(path, source.folder.resolve())).as_posix(): describe(path).sha256
+            for path in found
         }
+
+    def posed(self) -> list["Posed"]:
+        return [Posed(self, *each) for each in _questions(self.case, self.origin)]
+
+    def _vocabulary(self) -> Vocabulary:
+        case, subject = self.case, self.subject
+        types = {name: each.type for name, each in subject.inputs.items()} | {
+            **(subject.outputs or {})
+        }
+        for table, keys in (("names", case.names), ("labels", case.labels)):
+            if strange := [name for name in keys if not is_result(name) and name not in types]:
+                raise InputError(f"{self.origin}: {table}: {no_input(strange[0], subject)}")
         labels = {
             name: {str(code): str(label) for code, label in scalar.labels.items()}
             for name, scalar in types.items()
@@ -83,7 +100,7 @@ class Hearing:
         constants = {
             name: each.plain for name, each in subject.constants.items() if each.type.labels
         }
-        self.vocabulary = Vocabulary(case.names, labels, constants)
+        return Vocabulary(case.names, labels, constants)
 
 
 class Posed:
@@ -129,6 +146,45 @@ class Posed:
         }
         return found.model_copy(update=fields)
 
+    def replay(self, claimed: Answer) -> list[str]:
+        """Run the scenario and the findings of an answer, and say how they differ from it."""
+        faults = []
+        for each in claimed.findings:
+            stops = self._run(each.scenario)[0].stops
+            if not stops or (stops[0].cause.value, stops[0].place) != (each.kind, each.place):
+                faults.append(f"the {each.kind} at {each.place} does not happen")
+        if claimed.scenario is None:
+            return faults
+        run, is_allowed, holds = self._run(claimed.scenario)
+        outputs = {name: value.plain for name, value in run.outputs.items()}
+        now, then = (
+            Answer(answer="no", outputs=each).model_dump(mode="json")
+            for each in (outputs, claimed.outputs)
+        )
+        if not is_allowed:
+            faults.append("its scenario is not one that the question allows")
+        if now != then and not all(map(_are_close, outputs.values(), claimed.outputs.values())):
+            faults.append(f"its scenario gives {outputs}, not {claimed.outputs}")
+        is_evidence = {"did": claimed.answer, "might": "yes", "would": "no"}.get(self.question.kind)
+        if is_evidence and (claimed.answer != is_evidence or holds != (is_evidence == "yes")):
+            faults.append(f"its scenario does not show that the answer is {claimed.answer}")
+        return faults
+
+    def _run(self, scenario: Values) -> tuple[Behavior, bool, bool]:
+        """Return a scenario's run, whether it is allowed, and whether the outcome holds of it."""
+        setting = self._setting
+        codes = coded(scenario, setting.subject, f"{self.inquiry.origin}, scenario")
+        point = {
+            **setting.unconstrained,
+            **{a.variable: codes[a.name] for a in setting.axes if a.name in codes},
+        }
+        is_same = repr(setting.scenario(point)) == repr(
+            {k: setting.subject.inputs[k].type.plain(v) for k, v in codes.items()}
+        )
+        run = setting.run(point, Budget(MAX_SECONDS_TO_REPLAY))
+        holds = self.inquiry.outcome is not None and setting.outcome(run, point) is TRUE
+        return run, is_same and Plan(setting.assumed).at(point), holds
+
     def _answer(self, budget: Budget) -> Answer:
         kind = self.question.kind
         if kind == "why":
@@ -140,6 +196,12 @@ class Posed:
         found = did(self._setting, budget)
         is_evidence = kind == "did" or (kind == "might") == (found.answer == "yes")
         return found if is_evidence else found.model_copy(update={"scenario": None, "outputs": {}})
+
+
+def _are_close(now: object, then: object) -> bool:
+    """A model's score may differ in its last digits on another machine."""
+    both_floats = isinstance(now, float) and isinstance(then, float)
+    return math.isclose(now, then, rel_tol=1e-5) if both_floats else now == then  # type: ignore[arg-type]
 
 
 def _varied(question: Question, subject: Subject, place: str) -> list[str]:

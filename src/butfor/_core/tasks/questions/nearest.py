@@ -7,7 +7,7 @@ close as the others allow. An input that was not logged is drawn toward zero.
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 from butfor._core.logic import formulas as f
@@ -227,6 +227,6 @@ def _at_most(conditions: Sequence[Term], limit: int) -> Term:
     for each in conditions:
         reached[1:] = [
             f.either(now, f.both(each, less))
-            for less, now in zip(reached, reached[1:], strict=False)
+            for less, now in pairwise(reached)
         ]
     return f.negate(reached[-1])

@@ -20,7 +20,7 @@ MAX_FINDINGS = 3  # of each kind
 
 FAULTS = (Cause.CRASH, Cause.UNDEFINED)
 
-_GARBAGE = "the decision can depend on a variable that was never set"
+GARBAGE = "the decision can depend on a variable that was never set"
 _POLISH_SECONDS = 3.0  # for making a scenario the nearest, once the answer is known
 _TRIAL_SECONDS = 0.5
 _LOGGED_RUN_SECONDS = 1.0
@@ -77,8 +77,8 @@ def logged_run(setting: Setting, point: Point, budget: Budget) -> Behavior:
     stop = next((each for each in encoded.stops if each.condition is TRUE), None)
     if stop and (stop.cause is Cause.UNDESCRIBED or stop.reason == ENDLESS_LOOP):
         return Behavior({}, (stop,))
-    if _reads_garbage(*(each.term for each in encoded.outputs.values())):
-        return Behavior({}, (Stop(Cause.UNDESCRIBED, _GARBAGE),))
+    if reads_garbage(*(each.term for each in encoded.outputs.values())):
+        return Behavior({}, (Stop(Cause.UNDESCRIBED, GARBAGE),))
     return setting.run(point, budget)
 
 
@@ -156,8 +156,8 @@ class Search:
                 self._example["nearest"] = sure and (each is point or each is not solution.values)
                 return
         self._doubt = (
-            _GARBAGE
-            if _reads_garbage(goal)
+            GARBAGE
+            if reads_garbage(goal)
             else f"a scenario did not repeat on {self.setting.subject.replayer}"
         )
 
@@ -193,7 +193,7 @@ class Search:
             for _ in range(MAX_FINDINGS):
                 goal = stops_at(
                     behavior, lambda s: s.cause is cause and (s.place, s.reason) not in seen
-                )  # noqa: B023
+                )
                 if goal is FALSE:
                     break
                 solution = self.setting.satisfy(f"a run ends in {cause.value}", goal, budget)
@@ -228,7 +228,7 @@ class Search:
 
     def _try_runs(self, causes: set[Cause]) -> None:
         """Run scenarios one by one. If they are all that there are, that is a proof too."""
-        if Cause.UNDESCRIBED in causes or self._doubt == _GARBAGE:
+        if Cause.UNDESCRIBED in causes or self._doubt == GARBAGE:
             return
         points, complete = trial_points(self.setting)
         complete &= Cause.UNMODELED not in causes  # what we cannot follow may differ next time
@@ -263,5 +263,5 @@ class Search:
         )
 
 
-def _reads_garbage(*terms: Term) -> bool:
+def reads_garbage(*terms: Term) -> bool:
     return any(each.detail.startswith(UNINITIALIZED) for each in variables_in(*terms))

@@ -6,6 +6,9 @@ from butfor._core.space.schema import Schema, Value
 from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness, replay
 from butfor._core.tasks.groups import Grouping
 from butfor._core.tasks.linked import Linked
+from butfor._core.tasks.prove import relation_of
+from butfor._core.tasks.questions.dual import settle
+from butfor._core.tasks.questions.rule import RuleModel
 from butfor._core.tasks.rates import certify_rate
 from butfor._core.tasks.result import Frozen
 from butfor._core.tasks.subject import load
@@ -88,12 +91,28 @@ def _load(request: Request, claims: _Claims) -> Vetted:
     return vet(subject, request.budget, seed=0, progress=request.progress)
 
 
+class _Related(Frozen):
+    epsilon: dict[str, float] | None = None
+    one_way: str | None = None
+
+
+def _check_rule(request: Request, subject: Vetted, rule: RuleModel) -> Check:
+    asked = request.read(_Related)
+    again = settle(rule, relation_of(subject, asked.epsilon, asked.one_way), request.budget)
+    if again.obstacle:
+        return unchecked("verdict", f"fair was not proved again: {again.obstacle}")
+    faults = ["is fair, but there is a witness"] if again.pair else []
+    return judged("verdict", faults, "fair was proved again, by a solver")
+
+
 def _check_verdict(request: Request, subject: Vetted, claims: _Claims) -> Check:
     if (claims.verdict == "unfair") != bool(claims.witnesses):
         fault = f"is {claims.verdict}, with {len(claims.witnesses):,} witnesses"
         return judged("verdict", [fault], "")
     if claims.verdict != "fair":
         return judged("verdict", [], f"{claims.verdict} follows from the witnesses listed")
+    if isinstance(subject.model, RuleModel):
+        return _check_rule(request, subject, subject.model)
     again = certify_rate(
         subject, request.budget, request.workers, request.progress, until_witness=True
     )

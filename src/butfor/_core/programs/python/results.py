@@ -1,0 +1,105 @@
+"""What a Python function gives back, as named terms with types."""
+
+import dataclasses
+import math
+from dataclasses import replace
+from enum import Enum
+from typing import Any
+
+from butfor._core.logic import formulas as f
+from butfor._core.logic.terms import BOOL, TRUE, constant
+from butfor._core.programs import numbers
+from butfor._core.programs.python.signature import MAX_NESTING, Step, enum_type
+from butfor._core.programs.python.values import (
+    Fields,
+    Guarded,
+    Items,
+    Value,
+    as_number,
+    attributes,
+    is_number,
+    merge_all,
+    options,
+)
+from butfor._core.programs.scalar import ANY_NUMBER, Scalar, Typed
+
+
+def outputs(name: str, value: Value, depth: int = 0) -> dict[str, Typed]:
+    """Spell out a value, real or symbolic. A part that no expression could read is left out."""
+    cases = options(value)
+    parts = [_parts(each) for _, each in cases]
+    if depth > MAX_NESTING or not any(parts):
+        typed = _typed([(guard, _unwrapped(each)) for guard, each in cases])
+        return {name: typed} if typed else {}
+    found: dict[str, Typed] = {}
+    for step in parts[0]:
+        if all(step in each for each in parts):
+            part = merge_all(
+                (guard, each[step]) for (guard, _), each in zip(cases, parts, strict=True)
+            )
+            found |= outputs(
+                f"{name}[{step}]" if isinstance(step, int) else f"{name}.{step}", part, depth + 1
+            )
+    return found
+
+
+def _parts(value: Any) -> dict[Step, Value]:
+    if isinstance(value, Items):
+        fixed = all(there is TRUE for there, _ in value.entries)
+        return {index: each for index, (_, each) in enumerate(value.entries) if fixed}
+    if isinstance(value, Fields | dict):
+        return dict(value.entries if isinstance(value, Fields) else value)
+    if hasattr(value, "_asdict"):
+        return dict(value._asdict())
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value))
+    is_record = not isinstance(value, numbers.Number | Enum | type) and (
+        dataclasses.is_dataclass(value) or hasattr(value, "__dict__")
+    )
+    return {**attributes(value)} if is_record else {}
+
+
+def _unwrapped(value: Any) -> Value:
+    """Return one of NumPy's scalars as Python's."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def _typed(cases: list[Guarded]) -> Typed | None:
+    values = [each for _, each in cases]
+    if isinstance(values[0], Enum) and all(type(each) is type(values[0]) for each in values):
+        scalar, members = enum_type(type(values[0]))
+        codes = {member: code for code, member in members.items()}
+        return (
+            _picked(cases, [codes[each] for each in values], scalar)
+            if codes.keys() >= set(values)
+            else None
+        )
+    if any(isinstance(each, numbers.Number) for each in values) or all(map(is_number, values)):
+        if not all(each is None or is_number(each) for each in values):
+            return None
+        *others, (_, result) = (
+            (guard, as_number(math.nan if each is None else each)) for guard, each in cases
+        )
+        for guard, each in others:
+            result = numbers.choose(guard, each, result)
+        return _from_number(result, missing=any(each is None for each in values))
+    labels = [each.name if isinstance(each, Enum) else each for each in values]
+    if not all(isinstance(each, str | int | float | None) for each in labels):
+        return None
+    return _picked(cases, list(range(len(labels))), Scalar.one_of(labels, "text", closed=False))
+
+
+def _picked(cases: list[Guarded], codes: list[int], scalar: Scalar) -> Typed:
+    term = constant(codes[-1], scalar.sort)
+    for (guard, _), code in zip(cases[:-1], codes, strict=False):
+        term = f.ite(guard, constant(code, scalar.sort), term)
+    return Typed(term, scalar)
+
+
+def _from_number(number: numbers.Number, *, missing: bool) -> Typed:
+    sort = number.term.sort
+    if sort == BOOL:
+        return Typed(number.term, Scalar.boolean(ANY_NUMBER))
+    if number.is_float:
+        return Typed(number.term, replace(Scalar.floating(64, ANY_NUMBER), missing=missing))
+    return Typed(number.term, Scalar.integer(sort.width, signed=True, name=ANY_NUMBER))

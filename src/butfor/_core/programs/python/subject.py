@@ -1,0 +1,357 @@
+"""A Python function, or a method, as a subject."""
+
+import ast
+import copy
+import inspect
+import linecache
+import sys
+import traceback
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from enum import Enum
+from itertools import count
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from butfor._core.errors import InputError, suggest
+from butfor._core.logic import formulas as f
+from butfor._core.logic.terms import TRUE, Term, constant
+from butfor._core.programs import numbers
+from butfor._core.programs.exploration import LONG_LOOP, Exploration
+from butfor._core.programs.python import operators as op
+from butfor._core.programs.python.flow import Flow
+from butfor._core.programs.python.interpreter import Interpreter
+from butfor._core.programs.python.objects import Record
+from butfor._core.programs.python.results import outputs
+from butfor._core.programs.python.signature import NOT_GIVEN, Leaf, Shape, Shapes, Step, leaves
+from butfor._core.programs.python.values import (
+    Fields,
+    Items,
+    Value,
+    is_users,
+    kind_of,
+    merge,
+    merge_all,
+    settled,
+)
+from butfor._core.programs.scalar import Typed
+from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Stop, Subject
+from butfor._core.runtime.budget import Budget
+
+OTHER_TEXT = "(any other text)"
+
+_LINES_BETWEEN_CHECKS = 1000
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, so that the subject's own handlers let it through."""
+
+
+def find_function(path: Path, entry: str) -> tuple[Callable[..., Any], type | None]:
+    """Import a file, and return a function of it, with its class if it is a method."""
+    from butfor._core.formats.function import import_object
+
+    name, _, method = entry.partition(".")
+    found = import_object(path, name)
+    if not method:
+        return found, None
+    if not hasattr(found, method):
+        raise InputError(f"{path}: {name} has no {method!r}. {suggest(method, vars(found))}")
+    needs_self = isinstance(found, type) and inspect.isfunction(
+        inspect.getattr_static(found, method)
+    )
+    return getattr(found, method), found if needs_self else None
+
+
+class PythonSubject(Subject):
+    replayer = "the Python function"
+
+    def __init__(
+        self, function: Any, named: Mapping[str, object], owner: type | None = None
+    ) -> None:
+        """`named` has every name in the case, each with its fact or None."""
+        plain = inspect.unwrap(getattr(function, "__func__", function))
+        if not inspect.isfunction(plain):
+            raise InputError(
+                f"{getattr(function, '__name__', function)!r} is not a Python function."
+            )
+        self._function, self._module, self._file = (
+            function,
+            plain.__globals__,
+            plain.__code__.co_filename,
+        )
+        self.name = f"{plain.__qualname__.rpartition('>.')[2]} in {Path(self._file).name}"
+        shapes = Shapes(named, self._texts)
+        try:
+            self._self = owner and shapes.instance(owner, "")
+            self._parameters = dict(shapes.parameters(function, skip=owner is not None))
+            self._paths = self._find_inputs(shapes)
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        self.inputs = {
+            name: Input(
+                name, leaf.type, _code(leaf), lasting=len(path) > 2 or path[0] != "argument"
+            )
+            for name, (leaf, path) in self._paths.items()
+        }
+        self.constants = dict(self._constants())
+        self.notes = tuple(
+            f"{leaf.name} has no annotation, and is taken as a whole number, as it was logged."
+            if leaf.type.kind == "int"
+            else f"Where {leaf.name} varies, it is a text from the code or the facts, or one other."
+            for leaf in shapes.guessed[:5]
+        )
+
+    def _find_inputs(self, shapes: Shapes) -> dict[str, tuple[Leaf, tuple[Step, ...]]]:
+        found = [
+            each
+            for key, shape in self._parameters.items()
+            for each in leaves(shape, ("argument", key))
+        ]
+        found += leaves(self._self, ("self",)) if self._self else ()
+        taken = {RESULT, *self._parameters, *(leaf.name for leaf, _ in found)}
+        for name, value in list(self._module.items()):
+            if not name.startswith("__") and name not in taken:
+                found += shapes.state(name, value, ("global", name))
+        return {leaf.name: (leaf, path) for leaf, path in found}
+
+    def _texts(self) -> list[str]:
+        try:
+            tree = ast.parse("".join(linecache.getlines(self._file)))
+        except SyntaxError:
+            return [OTHER_TEXT]
+        prose = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+        constants = (
+            n for n in ast.walk(tree) if isinstance(n, ast.Constant) and id(n) not in prose
+        )
+        return [*dict.fromkeys(n.value for n in constants if isinstance(n.value, str)), OTHER_TEXT]
+
+    def _constants(self) -> Iterator[tuple[str, Typed]]:
+        for name, value in self._module.items():
+            if isinstance(value, type) and issubclass(value, Enum):
+                for member in value:
+                    yield from outputs(f"{name}.{member.name}", member).items()
+            elif type(value) is str and name.isupper():
+                yield from outputs(name, value).items()
+
+    def encode(
+        self, inputs: Mapping[str, Term], assumed: Term, reads: Collection[str], budget: Budget
+    ) -> Behavior:
+        flow = Flow(Exploration(assumed, budget))
+        interpreter = Interpreter(flow)
+        done = flow.under(
+            TRUE, lambda: self._call(_Symbolic(interpreter, self._module), inputs, reads)
+        )
+        return Behavior(done[0][1] if done else {}, tuple(flow.stops), interpreter.paths)
+
+    def run(self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget) -> Behavior:
+        try:
+            with _own_globals(self._module), _limited(budget):
+                return Behavior(self._call(_Native(self._module), inputs, reads))
+        except (_OutOfTime, RecursionError, MemoryError) as error:
+            reason = (
+                LONG_LOOP if isinstance(error, _OutOfTime) else f"it raises {type(error).__name__}"
+            )
+            return Behavior({}, (Stop(Cause.LIMIT, reason, self._place(error)),))
+        except (Exception, SystemExit) as error:
+            return Behavior(
+                {}, (Stop(Cause.CRASH, f"it raises {type(error).__name__}", self._place(error)),)
+            )
+
+    def _place(self, error: BaseException) -> str | None:
+        frames = traceback.extract_tb(error.__traceback__)
+        folder = str(Path(self._file).parent)
+        own = [
+            each
+            for each in frames
+            if each.filename.startswith(folder) and each.filename != __file__
+        ]
+        return f"{Path(own[-1].filename).name}:{own[-1].lineno}" if own else None
+
+    def _call(
+        self, world: "_Native", inputs: Mapping[str, Term], reads: Collection[str]
+    ) -> dict[str, Typed]:
+        def build(shape: Shape) -> Value:
+            if isinstance(shape, Leaf):
+                return (
+                    world.value(shape, inputs[shape.name])
+                    if shape.name in inputs
+                    else shape.default
+                )
+            parts = {step: build(part) for step, part in shape.parts.items()}
+            if not shape.assigned:
+                return world.make(shape.maker, parts)
+            made = world.make(shape.maker, {})
+            for step, part in parts.items():
+                world.write(made, step, part)
+            return made
+
+        def owner_of(path: tuple[Step, ...]) -> Value:
+            value = roots[path[0]]
+            for step in path[1:-1]:
+                value = world.read(value, step)
+            return value
+
+        given = {name: build(shape) for name, shape in self._parameters.items()}
+        roots = {
+            "argument": world.make(dict, dict(given)),
+            "self": self._self and build(self._self),
+            "global": self._module,
+        }
+        for name, term in inputs.items():
+            leaf, path = self._paths[name]
+            if path[0] == "global":
+                world.write(owner_of(path), path[-1], world.value(leaf, term))
+        kinds = inspect.signature(self._function).parameters
+        first = [roots["self"]] if self._self else []
+        first += [
+            given.pop(name)
+            for name in list(given)
+            if kinds[name].kind is kinds[name].POSITIONAL_ONLY
+        ]
+        found = world.result(world.call(self._function, *first, **given))
+        for name in reads:
+            path = self._paths[name][1]
+            found |= outputs(name, world.read(owner_of(path), path[-1]))
+        return found
+
+
+class _Native:
+    """Builds, reads and calls for real."""
+
+    def __init__(self, module: dict[str, Any]) -> None:
+        self._module = module
+
+    def call(self, function: Any, /, *given: Value, **named: Value) -> Value:
+        return function(*given, **named)
+
+    def result(self, value: Value) -> dict[str, Typed]:
+        return outputs(RESULT, value)
+
+    def value(self, leaf: Leaf, term: Term) -> Value:
+        if leaf.meanings:
+            return leaf.meanings[leaf.type.position(term.detail)]
+        return leaf.type.plain(term.detail)
+
+    def make(self, maker: Any, parts: dict[Any, Value]) -> Value:
+        return maker(parts.values()) if maker in (list, tuple) else self.call(maker, **parts)
+
+    def read(self, owner: Value, step: Step) -> Value:
+        return (
+            owner[step]
+            if isinstance(owner, dict) or isinstance(step, int)
+            else getattr(owner, step)
+        )
+
+    def write(self, owner: Value, step: Step, value: Value) -> None:
+        if isinstance(owner, dict | list):
+            owner[step] = value  # type: ignore[index]
+        else:
+            object.__setattr__(owner, str(step), value)
+
+
+class _Symbolic(_Native):
+    """Builds, reads and calls in an interpreter."""
+
+    def __init__(self, interpreter: Interpreter, module: dict[str, Any]) -> None:
+        super().__init__(module)
+        self._interpreter, self._flow = interpreter, interpreter.flow
+
+    def call(self, function: Any, /, *given: Value, **named: Value) -> Value:
+        return self._interpreter.objects.call(function, *given, **named)
+
+    def result(self, value: Value) -> dict[str, Typed]:
+        if not (found := outputs(RESULT, value)):
+            self._flow.give_up(
+                Cause.LIMIT, "its result mixes types, or has one that cannot be followed"
+            )
+        return found
+
+    def value(self, leaf: Leaf, term: Term) -> Value:
+        if term.is_constant:
+            return super().value(leaf, term)
+        if leaf.meanings:
+            return merge_all(
+                (f.equal(term, constant(code, term.sort)), each)
+                for code, each in leaf.meanings.items()
+            )
+        number = numbers.Number(term)
+        if leaf.type.kind == "int":
+            whole = numbers.Number(term, leaf.type.low, leaf.type.high + leaf.type.missing)
+            number = numbers.bounded(whole, *self._flow.exploration.ranges[term][:2])
+        if not leaf.type.missing:
+            return settled(number)
+        gap = (
+            op.is_nan(number)
+            if number.is_float
+            else f.equal(term, constant(leaf.type.high + 1, term.sort))
+        )
+        return merge(self._flow.exploration.settled(gap), None, number)
+
+    def make(self, maker: Any, parts: dict[Any, Value]) -> Value:
+        if maker is list:
+            return Items([(TRUE, each) for each in parts.values()])
+        return super().make(maker, parts)
+
+    def read(self, owner: Value, step: Step) -> Value:
+        if owner is self._module:
+            return self._interpreter.read_global(owner, str(step))
+        if isinstance(step, int) or kind_of(owner) in (dict, Record):
+            return op.item(self._flow, owner, step)
+        return self._interpreter.objects.attribute(owner, step)
+
+    def write(self, owner: Value, step: Step, value: Value) -> None:
+        if owner is self._module:
+            self._interpreter.write_global(owner, str(step), value)
+        elif isinstance(owner, Fields):
+            owner.entries[step] = value
+        else:
+            op.set_item(self._flow, owner, step, value)
+
+
+def _code(leaf: Leaf) -> Any:
+    if leaf.default is NOT_GIVEN or (
+        leaf.default is None and not (leaf.type.missing or None in leaf.meanings.values())
+    ):
+        return None
+    codes = (code for code, each in leaf.meanings.items() if each == leaf.default)
+    return leaf.type.at(next(codes)) if leaf.meanings else leaf.type.code(leaf.default)
+
+
+@contextmanager
+def _own_globals(module: dict[str, Any]) -> Iterator[None]:
+    """Give a run copies of a module's variables, so that each run starts from the same state."""
+    saved = dict(module)
+    mutable = {
+        name: value
+        for name, value in saved.items()
+        if not name.startswith("__")
+        and (type(value) in (list, dict, set) or (is_users(type(value)) and not callable(value)))
+    }
+    with suppress(TypeError, copy.Error):  # an open file, say: the run then shares it
+        module.update(copy.deepcopy(mutable))
+    try:
+        yield
+    finally:
+        for name in module.keys() - saved.keys():
+            del module[name]
+        module.update(saved)
+
+
+@contextmanager
+def _limited(budget: Budget) -> Iterator[None]:
+    """Raise in the running code when the budget ends. This works in any thread, unlike a signal."""
+    lines = count(1)
+
+    def trace(frame: FrameType, event: str, argument: object) -> Any:
+        if next(lines) % _LINES_BETWEEN_CHECKS == 0 and budget.spent:
+            raise _OutOfTime
+        return trace
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        yield
+    finally:
+        sys.settrace(before)

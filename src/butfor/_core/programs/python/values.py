@@ -1,0 +1,186 @@
+"""What a Python variable can hold in a symbolic run.
+
+Whatever is immutable and the same on every run is just itself. A number that varies is a `Number`,
+and anything else that varies is a `Choice`. Lists, dicts and objects are the run's own copies.
+"""
+
+import dataclasses
+import inspect
+import sysconfig
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from butfor._core.errors import UnsupportedError
+from butfor._core.logic import formulas as f
+from butfor._core.logic.terms import BOOL, FALSE, TRUE, Term
+from butfor._core.programs import numbers
+from butfor._core.programs.numbers import Number
+
+Value = Any
+Guarded = tuple[Term, Value]
+
+UNSET = object()  # in a variable, before it is assigned
+_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """One of several values of different kinds. Exactly one of the conditions holds."""
+
+    options: tuple[Guarded, ...]
+
+
+@dataclass(eq=False)
+class Items:
+    """A list. Each item is there where its condition holds, as after an `append` under an `if`."""
+
+    entries: list[Guarded]
+    born: Term = TRUE  # the runs that made it
+
+
+@dataclass(eq=False)
+class Fields:
+    """A dict, or the attributes of an instance of `kind`. An entry is `UNSET` where it is absent."""
+
+    kind: type
+    entries: dict[Any, Value]
+    born: Term = TRUE
+
+
+class Formatted:
+    """Text that was made from a varied value. It can be printed or raised, and nothing more."""
+
+
+def options(value: Value) -> tuple[Guarded, ...]:
+    return value.options if isinstance(value, Choice) else ((TRUE, value),)
+
+
+def kind_of(value: Value) -> type:
+    """Return the Python type of what is not a choice."""
+    if isinstance(value, Number):
+        return float if value.is_float else bool if value.term.sort == BOOL else int
+    if isinstance(value, Fields):
+        return value.kind
+    return {Items: list, Formatted: str}.get(type(value), type(value))
+
+
+def is_number(value: Value) -> bool:
+    return isinstance(value, Number | int | float)
+
+
+def as_number(value: Value) -> Number:
+    if isinstance(value, Number):
+        return value
+    return numbers.number(
+        next(kind(value) for kind in (bool, int, float) if isinstance(value, kind))
+    )
+
+
+def settled(number: Number) -> Value:
+    return number.value if number.term.is_constant else number
+
+
+def flag(condition: Term) -> Value:
+    return settled(Number(condition))
+
+
+def merge(test: Term, then: Value, otherwise: Value) -> Value:
+    """Return the value that is `then` where `test` holds, and else `otherwise`."""
+    if then is otherwise or test.is_constant:
+        return otherwise if test is FALSE else then
+    if _are_alike(then, otherwise):
+        if type(then) is tuple:
+            return tuple(merge(test, *pair) for pair in zip(then, otherwise, strict=True))
+        if is_number(then):
+            return settled(numbers.choose(test, as_number(then), as_number(otherwise)))
+        return then
+    joined = [(f.both(test, guard), value) for guard, value in options(then)]
+    for guard, value in options(otherwise):
+        guard = f.both(f.negate(test), guard)
+        twin = next((i for i, (_, known) in enumerate(joined) if _are_alike(known, value)), None)
+        if twin is None:
+            joined.append((guard, value))
+        else:
+            joined[twin] = f.either(joined[twin][0], guard), merge(guard, value, joined[twin][1])
+    kept = tuple(option for option in joined if option[0] is not FALSE)
+    return Choice(kept) if len(kept) > 1 else kept[0][1]
+
+
+def merge_all(cases: Iterable[Guarded]) -> Value:
+    """Return the value of the first case that holds, or else that of the last."""
+    *others, (_, result) = cases
+    for test, value in reversed(others):
+        result = merge(test, value, result)
+    return result
+
+
+def _are_alike(a: Value, b: Value) -> bool:
+    """Tell whether two values merge into one that is no choice."""
+    kind = kind_of(a)
+    if a is b or kind is not kind_of(b):
+        return a is b
+    if kind is tuple:
+        return len(a) == len(b)
+    return kind in (bool, int, float) or (type(a) is str and a == b)
+
+
+def is_users(thing: Any) -> bool:
+    """Tell whether a function or class comes from the user's own files."""
+    try:
+        file = inspect.getfile(thing)
+    except (TypeError, OSError):  # built in, or a class that was typed at a prompt
+        return getattr(thing, "__module__", None) == "__main__"
+    return not file.startswith((*_LIBRARIES, "<frozen"))
+
+
+def attributes(instance: Any) -> dict[str, Any]:
+    if dataclasses.is_dataclass(instance) and not hasattr(instance, "__dict__"):
+        return {each.name: getattr(instance, each.name) for each in dataclasses.fields(instance)}
+    return dict(getattr(instance, "__dict__", {}))
+
+
+class Copies:
+    """Makes the run's own copy of each mutable object, once, so that two names for it stay one."""
+
+    def __init__(self) -> None:
+        self._made: dict[int, tuple[Any, Value]] = {}
+
+    def of(self, thing: Any) -> Value:
+        kind = type(thing)
+        if kind is tuple:
+            return tuple(map(self.of, thing))
+        is_instance = not isinstance(thing, type | Enum | tuple) and is_users(kind)
+        if kind not in (list, dict) and not is_instance:
+            return thing
+        if id(thing) not in self._made:
+            copy: Any = Items([]) if kind is list else Fields(kind, {})
+            self._made[id(thing)] = thing, copy
+            if kind is list:
+                copy.entries += [(TRUE, self.of(each)) for each in thing]
+            else:
+                entries = thing if isinstance(thing, dict) else attributes(thing)
+                copy.entries |= {key: self.of(each) for key, each in entries.items()}
+        return self._made[id(thing)][1]
+
+
+def concrete(value: Value) -> Any:
+    """Return a value as real Python, or refuse one that varies."""
+    if isinstance(value, tuple) and type(value) is tuple:
+        return tuple(map(concrete, value))
+    if isinstance(value, Items) and all(guard is TRUE for guard, _ in value.entries):
+        return [concrete(each) for _, each in value.entries]
+    if isinstance(value, Fields) and value.kind is dict:
+        return {key: concrete(each) for key, each in value.entries.items() if each is not UNSET}
+    if isinstance(value, Number | Choice | Items | Fields | Formatted):
+        raise UnsupportedError("this cannot be followed on a value that varies")
+    return value
+
+
+def is_concrete(value: Value) -> bool:
+    try:
+        concrete(value)
+    except UnsupportedError:
+        return False
+    return True
