@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from butfor._core.tasks.schema import schema
     from butfor._core.tasks.search import SG, SearchResult, search
     from butfor._core.tasks.verify import VerifyResult, verify
+    from butfor._core.web.server import serve
 
 __version__ = "0.1.0"
 
@@ -44,6 +45,7 @@ __all__ = [
     "repair",
     "schema",
     "search",
+    "serve",
     "verify",
 ]
 
@@ -60,6 +62,7 @@ _HOMES = {
     "tasks.locate": ("locate", "LocateResult"),
     "tasks.repair": ("repair", "RepairResult"),
     "tasks.verify": ("verify", "VerifyResult"),
+    "web.server": ("serve",),
 }
 
 

@@ -1,0 +1,64 @@
+"""The actions of a questioning: open a case, read a question back, and ask it."""
+
+from typing import Any
+
+import butfor
+from butfor._core.runtime.files import write_atomically
+from butfor._core.runtime.toml import to_toml
+from butfor._core.tasks import lending
+from butfor._core.tasks.ask import AskResult
+from butfor._core.web.actions.desk import Arguments, Desk
+from butfor._core.web.actions.transcript import extend_transcript
+from butfor._core.web.workspace import Record
+
+_SAMPLE = "lender-case.toml"
+
+
+class Source(Arguments):
+    file: str  # a case file, or the subject itself
+    entry: str | None = None
+    schema_file: str | None = None
+
+    def ask(self, desk: Desk, questions: list[dict[str, Any]] | None, **more: Any) -> AskResult:
+        return butfor.ask(
+            desk.file(self.file),
+            questions,
+            entry=self.entry,
+            schema=desk.optional(self.schema_file),
+            trust=desk.trust,
+            untrusted=not desk.trust,
+            progress=desk.progress,
+            **more,
+        )
+
+
+class Asked(Source):
+    question: dict[str, Any] | None = None  # None for the case file's own questions
+
+
+def sample(desk: Desk, given: Arguments) -> Record:
+    lending.write_lender(desk.folder, seed=0)
+    case = {"format": 1, "title": "An applicant", "subject": lending.MODEL}
+    case |= {"schema": lending.SCHEMA, "log": lending.TABLE, "row": 7}
+    write_atomically(desk.folder / _SAMPLE, to_toml(case))
+    return {"file": _SAMPLE}
+
+
+def open_case(desk: Desk, given: Source) -> Record:
+    return {
+        "source": given.model_dump(),
+        "case": given.ask(desk, []).cases[0].model_dump(mode="json"),
+    }
+
+
+def read_back(desk: Desk, given: Asked) -> str:
+    """Word a question, with no time to answer it."""
+    return given.ask(desk, [given.question or {}], seconds=0).answers[0].question
+
+
+def ask(desk: Desk, given: Asked) -> Record:
+    questions = None if given.question is None else [given.question]
+    return extend_transcript(desk, given.ask(desk, questions))
+
+
+ACTIONS = {"sample": sample, "open": open_case, "read_back": read_back, "ask": ask}

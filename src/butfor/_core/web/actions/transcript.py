@@ -1,0 +1,52 @@
+"""The questions asked so far in an investigation, as one report and one case file."""
+
+import secrets
+import tomllib
+
+from butfor._core.runtime.files import write_atomically
+from butfor._core.tasks.ask import AskResult
+from butfor._core.tasks.questions.case import Case
+from butfor._core.tasks.stored import read_report
+from butfor._core.web.actions.desk import Desk
+from butfor._core.web.workspace import Record
+
+_STEM = "transcript"
+
+
+def extend_transcript(desk: Desk, latest: AskResult) -> Record:
+    """Add answers to transcript.html, .json and .toml, and return the whole for showing.
+
+    The case file expects each answer that was decided, so the command checks that it agrees.
+    """
+    case, answers = _case_of(latest), latest.answers
+    asked = sorted((each for each in case.questions if not each.skip), key=lambda each: each.order)
+    questions = tuple(
+        question.model_copy(
+            update={"order": 0, "expect": None if answer.answer == "unknown" else answer.answer}
+        )
+        for question, answer in zip(asked, answers, strict=True)
+    )
+    if (stored := desk.output(f"{_STEM}.json")).exists():
+        earlier = read_report(stored, AskResult)
+        if _same_case(earlier, latest):
+            questions = (*_case_of(earlier).questions, *questions)
+            answers = (*earlier.answers, *answers)
+        else:  # another subject starts another transcript, and the old one is not lost
+            stored.rename(desk.output(f"{_STEM}-{secrets.token_hex(3)}.json"))
+    toml = case.model_copy(update={"questions": questions}).to_toml()
+    write_atomically(desk.output(f"{_STEM}.toml"), toml)
+    summary = latest.cases[0].model_copy(update={"toml": toml})
+    return desk.publish(latest.model_copy(update={"answers": answers, "cases": (summary,)}), _STEM)
+
+
+def _case_of(result: AskResult) -> Case:
+    return Case.model_validate(tomllib.loads(result.cases[0].toml))
+
+
+def _same_case(one: AskResult, other: AskResult) -> bool:
+    def identity(result: AskResult) -> object:
+        inputs = result.provenance.inputs if result.provenance else {}
+        bare = _case_of(result).model_copy(update={"questions": ()})
+        return bare.to_toml(), [source.sha256 for source in inputs.values()]
+
+    return identity(one) == identity(other)
