@@ -7,6 +7,7 @@ Each time is the CPU seconds of one core, after the model is loaded.
 
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -34,7 +35,7 @@ from butfor._core.search.strategies import Strategy, run_to_end
 from butfor._core.search.tester import Tester
 from butfor._core.space import sampling
 from butfor._core.space.relation import Relation
-from butfor._core.space.schema import Feature, Schema
+from butfor._core.space.schema import Feature, Floats, Schema
 from butfor._core.tasks.deciding import decide
 from butfor._core.tasks.effort import Effort
 from butfor._core.tasks.evidence import Witness, replay
@@ -211,14 +212,20 @@ def needles(folder: Path) -> Iterator[Line]:
 
 def marabou(folder: Path) -> Iterator[Line]:
     """Needs `pip install maraboupy`."""
-    yield "Network", "Question", "`prove`", "Marabou"
+    yield "Network", "Question", "`prove`", "Marabou", "Logits apart at its input"
     for name, schema, layers, question in _questions_to_export():
         model, export = _saved(folder, layers), folder / "dual.onnx"
         result = butfor.prove(
             model, protected="age", schema=schema, export=export, boxes=2_000, **question
         )
         text = ", ".join(f"{key.replace('_', '-')} `{value}`" for key, value in question.items())
-        yield name, text, result.verdict, _ask_marabou(export)
+        answer, row = _ask_marabou(export)
+        apart = ""
+        if len(row):
+            a, b = row[:-1], row[:-1].copy()
+            b[result.domain.index("age")] = row[-1]
+            apart = f"{np.ptp(made.logits(layers, np.array([a, b]))):.1e}"
+        yield name, text, result.verdict, answer, apart
 
 
 def _questions_to_export() -> Iterator[tuple[str, Path | Schema, made.Layers, dict[str, Any]]]:
@@ -247,18 +254,19 @@ def _whole_numbers(**greatest: int) -> Schema:
     return Schema(features=tuple(features))
 
 
-def _ask_marabou(export: Path) -> str:
+def _ask_marabou(export: Path) -> tuple[str, Floats]:
     command = ["Marabou", export, export.with_suffix(".vnnlib"), "--verbosity", "0"]
     # It can overrun its own timeout and ignores SIGTERM, so its whole process group is killed.
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as run:
         try:
-            lines = run.communicate(timeout=_MARABOU_SECONDS)[0].splitlines()
+            output = run.communicate(timeout=_MARABOU_SECONDS)[0]
         except subprocess.TimeoutExpired:
             os.killpg(run.pid, signal.SIGKILL)
-            return "timeout"
-    return next((line for line in lines if line in ("sat", "unsat")), "error")
+            return "timeout", np.empty(0)
+    answer = re.search(r"^(un)?sat$", output, re.MULTILINE)
+    return answer[0] if answer else "error", np.array(re.findall(r"x\d+ = (\S+)", output), float)
 
 
 PARTS: dict[str, Callable[[Path], Iterator[Line]]] = {

@@ -15,6 +15,7 @@ import butfor
 from benchmarks import proving_models as made
 from butfor._core.space import sampling
 from butfor._core.space.schema import Decision, Feature, Schema
+from butfor._core.tasks.result import checksums
 from butfor._core.tasks.subject import load
 from tests.certify import small_models as small
 
@@ -28,6 +29,12 @@ PEOPLE = Schema(
 )
 EVERYBODY = PEOPLE.to_frame(small.everybody(PEOPLE))
 QUICK = {"boxes": 500, "workers": 1}
+
+
+@pytest.fixture(autouse=True)
+def small_samples(monkeypatch):
+    for module in ("rates", "related"):
+        monkeypatch.setattr(f"butfor._core.tasks.{module}._CALLS", 200_000)
 
 
 def saved(folder, layers):
@@ -222,3 +229,57 @@ def test_trees_cannot_be_exported_and_nothing_is_written(tmp_path):
     with pytest.raises(butfor.InputError, match="TreeEnsemble"):
         butfor.prove(forest, protected="age", schema=PEOPLE, export=tmp_path / "dual.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_part_of_the_domain_that_has_no_row_of_the_table_can_still_be_asked_about(cli, lender):
+    run = cli(*lender, "--where", "income == 26 and job == 'chief' and age > 78")
+    assert run.out.startswith("Fair") and "No row of" in run.out
+
+
+LOSS = ["--one-way", "age < 62", "--favorable", "B"]
+
+
+def swap(report):
+    first = report["witnesses"][0]
+    first.update(a=first["b"], b=first["a"], decision_a="A", decision_b="B", row=None)
+
+
+def claim_fair(report):
+    report.update(verdict="fair", witnesses=[], proof="integer program")
+
+
+@pytest.mark.parametrize(
+    ("question", "forgery", "claim"),
+    [
+        (LOSS, swap, "witnesses"),
+        (LOSS, claim_fair, "verdict"),
+        (LOSS, lambda report: report["data"].update(flipped=1), "data.flipped"),
+        (["--epsilon", "income=2"], lambda report: report["rate"].update(estimate=0.6), "rate"),
+        (
+            ["--one-way", "age >= 62", "--favorable", "B"],
+            lambda report: report.update(one_way="age >= 62 or age < 20"),
+            "verdict",
+        ),
+    ],
+)
+def test_verify_passes_a_true_report_and_fails_a_forged_one(
+    cli, lender, tmp_path, question, forgery, claim
+):
+    def failures():
+        checks = butfor.verify(path, seconds=30).checks
+        assert {c.claim: c.outcome for c in checks}[claim] != "unchecked"
+        return {check.claim for check in checks if check.outcome == "failed"}
+
+    path = tmp_path / "report.json"
+    cli(*lender, *question, "--json", path)
+    assert not failures()
+    forgery(report := json.loads(path.read_text()))
+    path.write_text(json.dumps(report | {"checksums": checksums(report)}))
+    assert claim in failures()
+
+
+def test_verify_proves_again_what_the_dual_strategy_proved(cli, lender, tmp_path):
+    report, question = tmp_path / "report.json", ["--where", "income > 31", "--strategy", "dual"]
+    cli("search", *lender[1:6], *question, "--json", report)
+    checks = {check.claim: check for check in butfor.verify(report, seconds=30).checks}
+    assert checks["verdict"].detail.startswith("fair was proved again")

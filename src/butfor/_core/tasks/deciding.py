@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from butfor._core.errors import InputError, UnsupportedError, abridge
-from butfor._core.graph.dependence import used_features
 from butfor._core.graph.dual import Dual
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import Pair
@@ -21,6 +20,7 @@ from butfor._core.tasks.effort import Effort
 from butfor._core.tasks.questions.dual import settle
 from butfor._core.tasks.questions.rule import RuleModel
 from butfor._core.tasks.rates import Certified, certify_rate
+from butfor._core.tasks.related import ignores
 from butfor._core.tasks.vetting import Vetted
 
 _SEARCH_CALLS = 20_000
@@ -39,14 +39,6 @@ class Decided:
     pairs: tuple[Pair, ...] = ()
     certified: Certified | None = None  # None if no bound on the rate was tried
     programs: int = 0
-
-
-def ignores(subject: Vetted, relation: Relation) -> bool:
-    """Tell whether structure alone shows that related rows get the very same score."""
-    model = subject.model
-    if isinstance(model, GraphModel):
-        return used_features(model.graph, model.schema).isdisjoint(relation.changed)
-    return not any(model.schema.features[index].input for index in relation.changed)
 
 
 def refuse_empty(relation: Relation, budget: Budget) -> None:
@@ -143,10 +135,10 @@ def _decide_graph(
         return decided if decided.certified else replace(decided, certified=certified)
     if programs.obstacle and budget.timed and not programs.doubtful:
         pairs = descend(budget, seed + 2, None)
-    obstacle = programs.obstacle if certified.upper == 1 or programs.doubtful else None
-    return Decided(
-        pairs, replace(certified, obstacle=obstacle or certified.obstacle), programs.count
-    )
+    # An obstacle is named only if it stops every prover, so that more time would not help.
+    stopped = programs.doubtful or certified.obstacle or not relation.plain
+    certified = replace(certified, obstacle=programs.obstacle if stopped else None)
+    return Decided(pairs, certified, programs.count)
 
 
 class _Programs:

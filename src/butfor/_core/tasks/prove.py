@@ -1,43 +1,34 @@
 """The complete decision: a replayed witness, a proof that there is none, or the bounds reached."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import ClassVar
 
-import numpy as np
-
-from butfor._core.errors import InputError, abridge
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import GraphModel
-from butfor._core.graph.witness import Pair
-from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.files import StrPath
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.search.estimate import Estimate
-from butfor._core.search.relatives import calls_for_one, check_relatives, estimate_relatives
 from butfor._core.space.relation import Epsilon, Relation
 from butfor._core.space.schema import Schema, Value
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
-from butfor._core.tasks.deciding import Decided, bound_related, decide, ignores, refuse_empty
+from butfor._core.tasks.deciding import Decided, bound_related, decide, refuse_empty
 from butfor._core.tasks.effort import Effort, open_effort
-from butfor._core.tasks.evidence import DataCheck, Rate, SkippedRows, Verdict, Witness
+from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness
 from butfor._core.tasks.explain import Explanation, explain
 from butfor._core.tasks.exporting import export_dual, export_paths
 from butfor._core.tasks.noise import confirm
 from butfor._core.tasks.people import WITNESSES_SHOWN, check_people
 from butfor._core.tasks.provenance import record
 from butfor._core.tasks.questions.rule import RuleModel
-from butfor._core.tasks.rates import Certified, Moment, Proof, combine, sample_rate
+from butfor._core.tasks.rates import Certified, Moment, Proof, combine
+from butfor._core.tasks.related import Found, check_related, relation_of, sample_related
 from butfor._core.tasks.result import Result
 from butfor._core.tasks.subject import load
 from butfor._core.tasks.vetting import Vetted, vet
 
 _SECONDS = 30.0
 _SECONDS_TO_EXPLAIN = 2.0  # with less left, all of it goes to the rate
-_CALLS, _CALLS_TO_A_SERVICE = 2_000_000, 4_000
-
-Found = list[tuple[Pair, int | None]]  # each with its row of the table
 
 
 class ProveResult(Result):
@@ -118,6 +109,7 @@ def prove(
         tolerance=tolerance,
         where=where,
         trust=trust,
+        need_rows=False,
     )
     with open_effort(
         provenance,
@@ -136,31 +128,6 @@ def prove(
         result = _conclude(vetted, relation, effort, seed, progress)
     exported = tuple(map(str, paths or ()))
     return result.model_copy(update={"provenance": provenance, "exported": exported})
-
-
-def relation_of(subject: Vetted, epsilon: Epsilon | None, one_way: str | None) -> Relation:
-    """Read the options that say which pairs must be decided alike."""
-    model = subject.model
-    if one_way is None or isinstance(model.rule, Tolerance):
-        return Relation.of(subject.variants, epsilon=epsilon, one_way=one_way)
-    if not isinstance(model, GraphModel) and subject.favorable is None:
-        _meet_classes(subject)
-    if subject.favorable is None:
-        raise InputError(
-            f"A one-way rule needs the decision that people want. Name one of "
-            f"{abridge(model.classes)} with --favorable."
-        )
-    return Relation.of(
-        subject.variants, epsilon=epsilon, one_way=one_way, favorable=subject.favorable
-    )
-
-
-def _meet_classes(subject: Vetted) -> None:
-    """Call a black box on a few people, since it names its classes only as it gives them."""
-    plain = Relation(subject.variants)
-    if subject.data is not None:
-        check_relatives(subject.model, plain, subject.data.rows[:100], Budget())
-    estimate_relatives(subject.model, plain, Budget(), seed=0, most=100)
 
 
 def _conclude(
@@ -223,36 +190,16 @@ def _check_table(
     if relation.plain:
         people = check_people(subject, budget, effort.workers, progress, None, effort.checkpoint)
         return people.summary(), [*people.witnesses()]
-    progress(Progress("Checking the table's rows"))
-    checked = check_relatives(subject.model, relation, data.rows, budget)
-    summary = DataCheck(
-        rows=checked.rows,
-        flipped=checked.found,
-        unchecked=len(data) - checked.rows,
-        skipped=tuple(SkippedRows(**asdict(each)) for each in data.skipped),
-    )
-    found: Found = [
-        (pair, int(data.numbers[index]))
-        for pair, index in checked.pairs
-        if np.array_equal(pair.a, data.rows[index], equal_nan=True)  # a row shows as recorded
-    ]
-    return summary, (found or [(pair, None) for pair, _ in checked.pairs])[:WITNESSES_SHOWN]
+    return check_related(subject, data, relation, budget, progress)
 
 
 def _sample(
     subject: Vetted, relation: Relation, effort: Effort, seed: int, progress: OnProgress
 ) -> Estimate:
-    if ignores(subject, relation):
-        return Estimate()
     budget = effort.budget.portion(0.4)
     if isinstance(subject.model, GraphModel | RuleModel) and budget.timed:
         budget = effort.budget.portion(0.05, at_most=1.0)
-    if relation.plain:
-        return sample_rate(subject, budget, effort.workers, seed, progress)
-    progress(Progress("Sampling the domain"))
-    calls = _CALLS_TO_A_SERVICE if getattr(subject.model, "remote", False) else _CALLS
-    most = max(1, calls // calls_for_one(relation))
-    return estimate_relatives(subject.model, relation, budget, seed=seed, most=most)
+    return sample_related(subject, relation, budget, effort.workers, seed, progress)
 
 
 def _explain(

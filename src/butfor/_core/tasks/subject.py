@@ -57,10 +57,12 @@ def load(
     where: str | None = None,
     trust: bool = False,
     stream: bool = False,
+    need_rows: bool = True,
 ) -> Subject:
     """Load a question about protected features. The model is not called.
 
     With `stream`, a large table is not held in memory, and the caller must read `Subject.stream`.
+    Without `need_rows`, a table of which `where` leaves nobody is set aside, not refused.
     """
     loaded = load_model(
         model,
@@ -91,7 +93,9 @@ def load(
     rows, notes = loaded.data, loaded.notes
     if rows is not None:
         rows = meeting(rows, variants.constraints)
-        if not len(rows) and not loaded.stream:
+        if not len(rows) and where and not need_rows and not loaded.stream:
+            notes, rows = (*notes, f"No row of {rows.origin} is left: {rows.skipped[-1]}."), None
+        elif not len(rows) and not loaded.stream:
             raise InputError(f"{rows.origin}: no row is left to check: {rows.skipped[-1]}.")
     return Subject(
         model=bound,

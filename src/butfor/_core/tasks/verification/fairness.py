@@ -1,22 +1,25 @@
 """Checks the report of an audit, a proof or a search."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from butfor._core.runtime.checkpoint import Checkpoint
+from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Schema, Value
+from butfor._core.tasks.deciding import decide
+from butfor._core.tasks.effort import Effort
 from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness, replay
 from butfor._core.tasks.groups import Grouping
 from butfor._core.tasks.linked import Linked
-from butfor._core.tasks.prove import relation_of
-from butfor._core.tasks.questions.dual import settle
-from butfor._core.tasks.questions.rule import RuleModel
-from butfor._core.tasks.rates import certify_rate
+from butfor._core.tasks.rates import Certified, certify_rate
+from butfor._core.tasks.related import relation_of
 from butfor._core.tasks.result import Frozen
 from butfor._core.tasks.subject import load
 from butfor._core.tasks.verification import figures
 from butfor._core.tasks.verification.check import Check, judged, unchecked
 from butfor._core.tasks.verification.request import Request
 from butfor._core.tasks.verification.texts import check_texts
-from butfor._core.tasks.verification.witnesses import as_variants, check_witnesses
+from butfor._core.tasks.verification.witnesses import as_related, as_variants, check_witnesses
 from butfor._core.tasks.vetting import Vetted, vet
 
 
@@ -32,6 +35,9 @@ class _Claims(Frozen):
     groupings: tuple[Grouping, ...] | None = None
     linked: Linked | None = None
     noisy: bool = False
+    proof: str | None = None
+    epsilon: dict[str, float] | None = None
+    one_way: str | None = None
     text: str | None = None  # of a search: the feature that holds a text
 
 
@@ -51,17 +57,21 @@ def check_fairness(request: Request) -> Iterator[Check]:
         return
     subject = _load(request, claims)
     model, variants = subject.model, subject.variants
+    relation = relation_of(subject, claims.epsilon, claims.one_way)
     if subject.inferred or "schema" in request.inputs.found:
         same = model.schema.model_dump_json() == claims.domain.model_dump_json()
         origin = "the table" if subject.inferred else "the schema"
         yield judged("domain", [] if same else [f"is not that of {origin}"], f"is that of {origin}")
     if claims.witnesses:
-        yield check_witnesses("witnesses", model, claims.witnesses, as_variants(variants))
+        yield check_witnesses("witnesses", model, claims.witnesses, as_related(model, relation))
         yield from figures.check_rows_named(subject, claims.witnesses)
     if (linked := claims.linked) and linked.witnesses:
         together = as_variants(variants.with_links(linked.links))
         yield check_witnesses("linked.witnesses", model, linked.witnesses, together)
-    if claims.data is not None:
+    if claims.data is not None and not relation.plain:
+        with budget.paused():
+            yield figures.check_related_rows(subject, relation, claims.data, request.progress)
+    elif claims.data is not None:
         with budget.paused():
             yield from figures.check_table(
                 subject, claims.data, claims.groupings, budget.limited(), workers, request.progress
@@ -69,11 +79,11 @@ def check_fairness(request: Request) -> Iterator[Check]:
     if not claims.noisy:
         sampling = budget.portion(0.3)
         yield figures.check_against_sample(
-            subject, claims.rate, sampling, workers, request.progress
+            subject, relation, claims.rate, sampling, workers, request.progress
         )
     if (claims.rate.lower, claims.rate.upper) != (0, 1) and claims.verdict != "fair":
         yield unchecked("rate bounds", "were only tested on a sample; a certificate proves them")
-    yield _check_verdict(request, subject, claims)
+    yield _check_verdict(request, subject, relation, claims)
 
 
 def _load(request: Request, claims: _Claims) -> Vetted:
@@ -87,39 +97,33 @@ def _load(request: Request, claims: _Claims) -> Vetted:
     if "data" not in found:
         arguments["label"] = None
     model = request.inputs.need("model")
-    subject = load(model, protected=claims.protected, trust=request.trust, stream=True, **arguments)
+    arguments |= {"stream": not (claims.epsilon or claims.one_way), "need_rows": bool(claims.data)}
+    subject = load(model, protected=claims.protected, trust=request.trust, **arguments)
     return vet(subject, request.budget, seed=0, progress=request.progress)
 
 
-class _Related(Frozen):
-    epsilon: dict[str, float] | None = None
-    one_way: str | None = None
-
-
-def _check_rule(request: Request, subject: Vetted, rule: RuleModel) -> Check:
-    asked = request.read(_Related)
-    again = settle(rule, relation_of(subject, asked.epsilon, asked.one_way), request.budget)
-    if again.obstacle:
-        return unchecked("verdict", f"fair was not proved again: {again.obstacle}")
-    faults = ["is fair, but there is a witness"] if again.pair else []
-    return judged("verdict", faults, "fair was proved again, by a solver")
-
-
-def _check_verdict(request: Request, subject: Vetted, claims: _Claims) -> Check:
+def _check_verdict(request: Request, subject: Vetted, relation: Relation, claims: _Claims) -> Check:
     if (claims.verdict == "unfair") != bool(claims.witnesses):
         fault = f"is {claims.verdict}, with {len(claims.witnesses):,} witnesses"
         return judged("verdict", [fault], "")
     if claims.verdict != "fair":
         return judged("verdict", [], f"{claims.verdict} follows from the witnesses listed")
-    if isinstance(subject.model, RuleModel):
-        return _check_rule(request, subject, subject.model)
-    again = certify_rate(
-        subject, request.budget, request.workers, request.progress, until_witness=True
-    )
+    budget, workers, progress = request.budget, request.workers, request.progress
+    if relation.plain and claims.proof in ("structure", "bounds"):
+        again = certify_rate(subject, budget, workers, progress, until_witness=True)
+    else:
+        decided = decide(
+            subject, relation, Effort(budget, workers, Checkpoint(), None), 0, progress
+        )
+        again = replace(decided.certified or Certified(), pairs=decided.pairs)
     if again.lower > 0 or replay(subject.model, again.pairs):
         return judged("verdict", ["is fair, but there is a witness"], "")
+    if again.obstacle and claims.proof == "solver":  # whose obstacle may be the time alone
+        return unchecked("verdict", f"fair was not proved again: {again.obstacle}")
     if again.obstacle:
         return judged("verdict", [f"is fair, but nothing is certified: {again.obstacle}"], "")
     if not again.proof:
         return unchecked("verdict", "fair was not proved again in time; give more --seconds")
-    return judged("verdict", [], f"fair was proved again, from its {again.proof}")
+    means = {"solver": "by a solver", "integer program": "by integer programs"}
+    how = means.get(again.proof, f"from its {again.proof}")
+    return judged("verdict", [], f"fair was proved again, {how}")

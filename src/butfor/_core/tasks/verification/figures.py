@@ -10,10 +10,11 @@ from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.progress import OnProgress
 from butfor._core.search.estimate import Estimate
+from butfor._core.space.relation import Relation
 from butfor._core.tasks.evidence import DataCheck, Rate, Witness
 from butfor._core.tasks.groups import Group, Grouping
 from butfor._core.tasks.people import check_people
-from butfor._core.tasks.rates import sample_rate
+from butfor._core.tasks.related import check_related, ignores, sample_related
 from butfor._core.tasks.verification.check import Check, judged, unchecked
 from butfor._core.tasks.vetting import Vetted
 
@@ -31,24 +32,47 @@ def check_table(
     progress: OnProgress,
 ) -> Iterator[Check]:
     """Check every row again, and compare the counts."""
-    if subject.data is None:
-        yield unchecked("data.flipped", "needs the table")
-        return
-    if data.unchecked or data.unread or data.flipped is None:
-        yield unchecked("data.flipped", "the report has no count for the whole table")
+    if why := _not_countable(subject, data):
+        yield why
         return
     people = check_people(subject, budget, workers, progress)
     if people.unchecked or people.unread:
         yield unchecked("data.flipped", "the table was not finished")
         return
-    slack = _ROWS_AT_A_TIE if people.rows > 10_000 else 0
-    count = f"{people.flipped:,} of {people.rows:,} rows have a witness"
-    agrees = people.rows == data.rows and abs(people.flipped - data.flipped) <= slack
-    wrong = [] if agrees else [f"{count}, not {data.flipped:,} of {data.rows:,}"]
-    yield judged("data.flipped", wrong, count)
+    yield _same_count(people.summary(), data)
     if groupings is not None:
-        faults = list(_group_faults(groupings, people.groupings(), slack))
+        faults = list(_group_faults(groupings, people.groupings(), _slack(people.rows)))
         yield judged("groupings", faults, "each group has the counts and ratio shown")
+
+
+def check_related_rows(
+    subject: Vetted, relation: Relation, data: DataCheck, progress: OnProgress
+) -> Check:
+    """Count again under a one-way rule or an epsilon."""
+    if why := _not_countable(subject, data):
+        return why
+    assert subject.data is not None
+    return _same_count(check_related(subject, subject.data, relation, Budget(), progress)[0], data)
+
+
+def _not_countable(subject: Vetted, data: DataCheck) -> Check | None:
+    if subject.data is None:
+        return unchecked("data.flipped", "needs the table")
+    if data.unchecked or data.unread or data.flipped is None:
+        return unchecked("data.flipped", "the report has no count for the whole table")
+    return None
+
+
+def _slack(rows: int) -> int:
+    return _ROWS_AT_A_TIE if rows > 10_000 else 0
+
+
+def _same_count(actual: DataCheck, stated: DataCheck) -> Check:
+    count = f"{actual.flipped:,} of {actual.rows:,} rows have a witness"
+    apart = abs((actual.flipped or 0) - (stated.flipped or 0))
+    agrees = actual.rows == stated.rows and apart <= _slack(actual.rows)
+    wrong = [] if agrees else [f"{count}, not {stated.flipped:,} of {stated.rows:,}"]
+    return judged("data.flipped", wrong, count)
 
 
 def _group_faults(
@@ -96,13 +120,18 @@ def check_rows_named(subject: Vetted, witnesses: Sequence[Witness]) -> Iterator[
 
 
 def check_against_sample(
-    subject: Vetted, rate: Rate, budget: Budget, workers: Workers, progress: OnProgress
+    subject: Vetted,
+    relation: Relation,
+    rate: Rate,
+    budget: Budget,
+    workers: Workers,
+    progress: OnProgress,
 ) -> Check:
     """Draw a sample that the report's author could not foresee. It can refute, and not prove."""
-    if subject.ignores(subject.variants):
+    if ignores(subject, relation):
         faults = ["the model ignores them, so it is 0"] if rate.lower or rate.estimate else []
         return judged("rate", faults, "is 0: the model cannot depend on the protected features")
-    sample = sample_rate(subject, budget, workers, secrets.randbits(32), progress)
+    sample = sample_related(subject, relation, budget, workers, secrets.randbits(32), progress)
     if not sample.samples:
         return unchecked("rate", "no sample was drawn")
     drawn = f"{sample.found:,} of {sample.samples:,} new draws have a witness"

@@ -8,6 +8,8 @@ import numpy as np
 from butfor._core.errors import InputError, abridge
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model
+from butfor._core.space.pairs import PairSpace
+from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Floats, Schema, Value
 from butfor._core.space.variants import Variants
 from butfor._core.tasks.evidence import Witness
@@ -60,6 +62,22 @@ def as_variants(variants: Variants) -> Unrelated:
         if links and not any(np.array_equal(each, b[links], equal_nan=True) for each in followed):
             return "does not follow the links"
         return None if differs[list(variants.protected)].any() else "changes no protected feature"
+
+    return unrelated
+
+
+def as_related(model: Model, relation: Relation) -> Unrelated:
+    """Return the test that two rows are a pair of the relation, and differ in its direction."""
+    if relation.plain:
+        return as_variants(relation.variants)
+    pairs = PairSpace(relation)
+
+    def unrelated(a: Floats, b: Floats) -> str | None:
+        if not pairs.relates(a, b):
+            return "is not a pair that the question compares"
+        first, second = model.replay(np.array([a, b]))[:, None]
+        gains = relation.loss(first, second)[0] <= model.rule.gap < abs(first - second)[0]
+        return "is no loss, which the one-way rule asks for" if gains else None
 
     return unrelated
 
