@@ -46,7 +46,7 @@ class Asked(Inputs):
     seconds: float = Field(10, gt=0, le=_LONGEST_SECONDS)
 
     def common(self, desk: Desk) -> dict[str, Any]:
-        """Return the arguments that every task takes. The schema is saved, so a report can name it."""
+        """Return what every task takes. The schema is saved, so that a report can name it."""
         schema = desk.output("schema.toml")
         write_atomically(schema, read_schema(self.domain).to_toml())
         return {
