@@ -75,10 +75,10 @@ def estimator(model: Any, form: str) -> Trained:
 def keras_network() -> Trained:
     import keras
 
+    keras.utils.set_random_seed(0)
     table, _ = adult("codes")
     scaled = keras.layers.Normalization(mean=table.mean().tolist(), variance=table.var().tolist())
     layers = [keras.layers.Dense(units, "relu") for units in (64, 32)]
-    keras.utils.set_random_seed(0)
     model = keras.Sequential(
         [keras.Input((14,)), scaled, *layers, keras.layers.Dense(1, "sigmoid")]
     )
