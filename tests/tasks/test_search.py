@@ -190,14 +190,15 @@ def test_a_search_resumes_without_paying_again(tmp_path, strategy, stop):
         return lend(frame)
 
     first, second, whole = Logged(failing), Logged(), Logged()
-    settings = {"strategy": strategy, "calls": 900, "journal": tmp_path / "journal"}
+    settings = {"strategy": strategy, "calls": 900, "checkpoint": tmp_path}
     if stop == "crash":
         with pytest.raises(InputError, match="went away"):
             search(first, **settings)
     else:
         assert search(first, **settings).search.ending == "interrupt"
-    with settings["journal"].open("ab") as file:
+    with next(tmp_path.iterdir()).open("ab") as file:
         file.write(b'{"classes": ["appr')  # a line that was being written
+    settings["resume"] = True
     resumed, unbroken = search(second, **settings), search(whole, strategy=strategy, calls=900)
 
     assert without_effort(resumed) == without_effort(unbroken)
@@ -207,23 +208,41 @@ def test_a_search_resumes_without_paying_again(tmp_path, strategy, stop):
     assert again.search.calls == 2 * sum(witness.replayed for witness in again.witnesses)
 
 
-def test_a_journal_of_something_else_is_refused_and_left_alone(tmp_path):
-    journal, model = tmp_path / "journal", tmp_path / "lender.py"
+def test_answers_are_reused_only_on_request_and_for_the_same_model(tmp_path):
+    model = tmp_path / "lender.py"
     model.write_text(LENDER)
-    search(f"{model}:old", calls=50, journal=journal)
-    content = journal.read_bytes()
-    model.write_text(LENDER.replace("60", "0"))
-    with pytest.raises(InputError, match="another model"):
-        search(f"{model}:old", calls=50, journal=journal)
-    assert journal.read_bytes() == content
+
+    def reused(**settings):
+        return search(
+            f"{model}:old", calls=50, checkpoint=tmp_path / "kept", **settings
+        ).search.reused
+
+    assert reused() == reused() == 0 < reused(resume=True)
+    (journal,) = (tmp_path / "kept").iterdir()
+    model.write_text(LENDER.replace("60", "600"))
+    assert reused(resume=True) == 0
 
     model.write_text(LENDER)
-    journal.write_bytes(content.replace(b'"entries":"', b'"entries":"!', 1))
+    journal.write_bytes(journal.read_bytes().replace(b'"entries":"', b'"entries":"!', 1))
     with pytest.raises(InputError, match="line 2 is damaged"):
-        search(f"{model}:old", calls=50, journal=journal)
-    with pytest.raises(InputError, match="not a journal"):
-        search(journal=model)
-    assert model.read_text() == LENDER
+        reused(resume=True)
+
+
+def test_a_crashed_search_resumes_from_the_cache_which_is_then_cleared(tmp_path):
+    model, outage = tmp_path / "lender.py", tmp_path / "outage"
+    model.write_text(
+        f"{LENDER}\nimport os\nsent = []\n"
+        "def flaky(frame):\n"
+        "    sent.append(len(frame))\n"
+        f"    assert len(sent) < 4 or not os.path.exists({str(outage)!r})\n"
+        "    return old(frame)\n"
+    )
+    outage.touch()
+    with pytest.raises(InputError, match="AssertionError"):
+        search(f"{model}:flaky", calls=400)
+    outage.unlink()
+    assert search(f"{model}:flaky", calls=400, resume=True).search.reused > 90
+    assert "started afresh" in str(search(f"{model}:flaky", calls=400, resume=True))
 
 
 @pytest.mark.parametrize(
@@ -297,6 +316,12 @@ def test_the_command_writes_tests_that_fail_on_the_old_model_and_pass_on_the_new
 
     (tmp_path / "report.json").write_text(run.out)
     assert cli("verify", "report.json", "--trust", "--seconds", 1).status == 0
+    result["witnesses"][0]["b"]["income"] = 0
+    del result["checksums"]["witnesses"]
+    (tmp_path / "report.json").write_text(json.dumps(result))
+    forged = cli("verify", "report.json", "--trust", "--seconds", 1)
+    assert forged.status == 1
+    assert "witness 1 " in forged.out
 
     guard = "import os, pytest\nfor name in ('old', 'new'):\n" + (
         "    import sys; sys.modules.pop('test_guard', None)\n"
@@ -314,7 +339,7 @@ def test_the_command_writes_tests_that_fail_on_the_old_model_and_pass_on_the_new
         (("--sg-lazy",), "need --strategy sg"),
         (("--csv", "people.csv"), "also an input"),
         (("--pytest", "lender.py"), "also an input"),
-        (("--journal", "a", "--json", "a"), "another output"),
+        (("--csv", "a", "--json", "a"), "another output"),
     ],
 )
 def test_the_command_refuses_before_any_call(cli, tmp_path, monkeypatch, arguments, message):

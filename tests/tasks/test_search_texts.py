@@ -86,7 +86,7 @@ def test_a_column_of_texts_goes_to_a_vectorizer_and_comes_back_with_its_rows(tmp
         data=tmp_path / "letters.csv",
         text="letter",
         words=tmp_path / "words.toml",
-        journal=tmp_path / "journal",
+        checkpoint=tmp_path,
     )
     found = {witness.nearest.row: witness for witness in result.witnesses}
     assert (result.search.tests, set(found)) == (3, {2, 5})

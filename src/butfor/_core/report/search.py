@@ -63,7 +63,7 @@ def real(result: SearchResult) -> int:
 
 def spent(result: SearchResult) -> str:
     effort = result.search
-    reused = f" and {effort.reused:,} answers from the journal" if effort.reused else ""
+    reused = f" and {effort.reused:,} answers of an earlier run" if effort.reused else ""
     return (
         f"{words.count(effort.calls, 'call')}{reused} on {words.count(effort.tests, 'test')}, by "
         f"{effort.strategy}, until {_ENDINGS[effort.ending]}"

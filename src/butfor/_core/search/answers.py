@@ -43,13 +43,13 @@ class Answers:
         calls: int | None = None,
         *,
         scores: bool = True,
-        journal: Journal | None = None,
     ) -> None:
         self.model, self.budget = model, budget
         self.limit = math.inf if calls is None else calls
         self.held_calls, self.held_seconds = 0, 0.0  # kept for a later stage
         self.reused = 0  # answers from the journal, which count against the limit as they did then
-        self._scores, self._journal, self._start = scores, journal, model.calls
+        self.journal: Journal | None = None
+        self._scores, self._start = scores, model.calls
         self._places: dict[int, int] = {}
         self._rows = np.empty((0, len(model.schema.features)))
         self._entries: Entries = np.empty(0, ENTRY)
@@ -104,7 +104,7 @@ class Answers:
         outcomes = [np.empty(0)]
         while len(rows):
             now, rows = np.split(rows, [self.request_size()])
-            keys = fingerprints(now) if self._journal else None
+            keys = fingerprints(now) if self.journal else None
             outcomes.append(self._fetch(now, keys)["outcome"])
         return np.concatenate(outcomes)
 
@@ -137,17 +137,17 @@ class Answers:
         entries = np.zeros(len(rows), ENTRY)
         if keys is not None:
             entries["fingerprint"] = keys
-        if self._journal is None or keys is None:
+        if self.journal is None or keys is None:
             entries["outcome"], entries["margin"] = self._send(rows)
             return entries
-        known, recalled = self._journal.recall(keys)
+        known, recalled = self.journal.recall(keys)
         entries[known] = recalled
         if not self._scores:
             entries["margin"] = np.nan
         self.reused += len(recalled)
         if not known.all():
             entries["outcome"][~known], entries["margin"][~known] = self._send(rows[~known])
-            self._journal.append(entries[~known])
+            self.journal.append(entries[~known])
         return entries
 
     def _send(self, rows: Rows) -> tuple[Floats, Floats | float]:

@@ -8,9 +8,10 @@ line that was cut short is dropped. It holds fingerprints of rows, not the rows.
 """
 
 import base64
-import hashlib
-import json
 import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,10 +22,12 @@ from pydantic import BaseModel
 from butfor._core.errors import InputError
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model
-from butfor._core.runtime.files import StrPath, read_bytes, write_atomically
+from butfor._core.runtime.files import read_bytes, write_atomically
 from butfor._core.space.schema import Mask, Rows, Value
 
+FORMAT = 1
 MAX_JOURNAL_BYTES = 2**30
+_SECONDS_BETWEEN_SYNCS = 1.0
 
 Fingerprints = npt.NDArray[np.uint64]
 Entries = npt.NDArray[np.void]
@@ -48,7 +51,6 @@ def _scramble(bits: Fingerprints) -> Fingerprints:
 class _Header(BaseModel):
     journal: Literal["butfor search"]
     format: int
-    subject: str
 
 
 class _Batch(BaseModel):
@@ -57,34 +59,45 @@ class _Batch(BaseModel):
 
 
 class Journal:
-    """The answers of one model. `identity` is whatever else they depend on, such as its file."""
+    """The answers of one model. Those already there are always kept, and used if `resume`."""
 
-    def __init__(self, path: StrPath, model: Model, identity: str = "") -> None:
-        self._path, self._model = Path(path), model
-        parts = (model.name, model.schema.model_dump_json(), repr(model.rule), identity)
-        subject = hashlib.sha256(json.dumps(parts).encode()).hexdigest()
-        self._header = _Header(journal="butfor search", format=1, subject=subject)
-        if not self._path.exists() or not self._path.stat().st_size:
-            write_atomically(path, self._header.model_dump_json() + "\n")
-        self._entries = self._read()
+    def __init__(self, path: Path, model: Model, resume: bool) -> None:
+        self._path, self._model, self._synced = path, model, time.monotonic()
+        with self._writing():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not path.exists():
+                header = _Header(journal="butfor search", format=FORMAT)
+                write_atomically(path, header.model_dump_json() + "\n")
+            self._entries = self._read()[: None if resume else 0]
+            self._file = path.open("ab")
         self._keys = np.ascontiguousarray(self._entries["fingerprint"])
 
     def recall(self, keys: Fingerprints) -> tuple[Mask, Entries]:
-        """Tell which rows were answered in an earlier run, and return their entries."""
+        """Tell which rows were answered in an earlier run, and return their latest entries."""
         if not len(self._keys):
             return np.zeros(len(keys), dtype=bool), self._entries
-        places = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
+        places = np.searchsorted(self._keys, keys, side="right") - 1
         known = self._keys[places] == keys
         return known, self._entries[places[known]]
 
     def append(self, entries: Entries) -> None:
         encoded = base64.b64encode(entries.tobytes()).decode()
         line = _Batch(classes=self._model.classes, entries=encoded).model_dump_json() + "\n"
+        with self._writing():
+            self._file.write(line.encode())
+            self._file.flush()
+            if time.monotonic() > self._synced + _SECONDS_BETWEEN_SYNCS:
+                os.fsync(self._file.fileno())
+                self._synced = time.monotonic()
+
+    def close(self) -> None:
+        with self._writing():
+            self._file.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
-            with self._path.open("ab") as file:
-                file.write(line.encode())
-                file.flush()
-                os.fsync(file.fileno())
+            yield
         except OSError as error:
             raise InputError(f"{self._path}: cannot be written: {error.strerror}.") from error
 
@@ -109,16 +122,9 @@ class Journal:
         try:
             header = _Header.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
         except ValueError as error:
-            raise InputError(
-                f"{self._path}: is not a journal of butfor search. Choose another name."
-            ) from error
-        if header.format != self._header.format:
-            raise InputError(f"{self._path}: has format {header.format}; this butfor reads 1.")
-        if header != self._header:
-            raise InputError(
-                f"{self._path}: holds the answers of another model, schema or threshold. "
-                "Delete it, or choose another name."
-            )
+            raise InputError(f"{self._path}: is not a journal of butfor search.") from error
+        if header.format != FORMAT:
+            raise InputError(f"{self._path}: is in format {header.format}, not {FORMAT}.")
 
     def _decode(self, batch: _Batch) -> Entries:
         model = self._model

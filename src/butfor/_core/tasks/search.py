@@ -1,20 +1,18 @@
 """The search: find as many different witnesses as a budget allows, by only calling the model."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from butfor._core.errors import InputError
 from butfor._core.graph.model import GraphModel
 from butfor._core.runtime.budget import Budget, interruptible
-from butfor._core.runtime.files import StrPath, check_output
+from butfor._core.runtime.files import StrPath
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.search import sg
 from butfor._core.search.answers import Answers
 from butfor._core.search.estimate import Estimate
-from butfor._core.search.journal import Journal
 from butfor._core.search.nearest import RealRows
 from butfor._core.search.sg.settings import SG
 from butfor._core.search.strategies import Ending, run_to_end, strategy_named
@@ -26,22 +24,17 @@ from butfor._core.space.wording import WordsSource
 from butfor._core.tasks.checks import compare_with_library
 from butfor._core.tasks.evidence import Rate
 from butfor._core.tasks.provenance import record
-from butfor._core.tasks.result import Provenance
 from butfor._core.tasks.searching.describing import Describer
-from butfor._core.tasks.searching.exhibits import Exhibits
-from butfor._core.tasks.searching.result import Effort, FoundWitness, Kind, SearchResult, Yield
-from butfor._core.tasks.searching.texts import Corpus, load_texts
+from butfor._core.tasks.searching.result import Effort, FoundWitness, SearchResult, Yield
+from butfor._core.tasks.searching.resuming import journaling
+from butfor._core.tasks.searching.showing import Reserve, show
+from butfor._core.tasks.searching.texts import is_remote, load_texts
 from butfor._core.tasks.subject import Subject, load
 
 __all__ = ["SG", "SearchResult", "search"]
 
 _CALLS, _TESTS_OF_SG, _SECONDS_OF_A_SOLVER = 20_000, 1_000, 60.0
-_LEAST_STEADY = 8
 _LEAST_SAMPLES = 30  # for an estimate worth giving
-_CALLS_TO_MOVE_ONE = 60
-_SHARE_FOR_EXAMPLES = 0.04  # of the calls, at most, to move them; and as much to replay them
-_SHARE_FOR_THE_REPORT = 0.1  # of the seconds
-_SECONDS_TO_LIST_A_FEATURE = 1e-5  # of one witness
 _CALLS_TO_COMPARE = 2 * 4_096  # what `compare_with_library` sends, or 16 for each variant
 
 
@@ -64,7 +57,8 @@ def search(
     seconds: float | None = None,
     decisions_only: bool = False,
     examples: int = 12,
-    journal: StrPath | None = None,
+    checkpoint: StrPath | None = None,
+    resume: bool = False,
     seed: int = 0,
     trust: bool = False,
     progress: OnProgress = silent,
@@ -73,9 +67,10 @@ def search(
 
     The search ends with the first of its budgets: `tests` (individuals), `calls` (rows sent to the
     model, for whatever purpose) or `seconds`. With none, it makes 20,000 calls. `examples` of the
-    witnesses are moved toward real rows and replayed. Answers are kept in the file `journal`, so
-    that the same call resumes without paying again. For a model of text, `words` holds the lists to
-    swap, with templates or for the column `text` of `data`. Bad input raises `InputError`.
+    witnesses are moved toward real rows and replayed. With `resume`, answers that an earlier run
+    kept in the folder `checkpoint`, or in the cache, are not paid for again. For a model of text,
+    `words` holds the lists to swap, with templates or for the column `text` of `data`.
+    Bad input raises `InputError`.
     """
     provenance = record(locals())
     for name, count in {"tests": tests, "calls": calls, "examples": examples, "seed": seed}.items():
@@ -103,23 +98,20 @@ def search(
         tests, calls, seconds = _default_budgets(name, subject)
 
     real = _prepare(subject, progress)
-    answers = Answers(
-        subject.model,
-        Budget(seconds),
-        calls,
-        scores=name == "auto" and not decisions_only,
-        journal=_open_journal(journal, subject, describer, provenance),
-    )
+    scores = name == "auto" and not decisions_only
+    answers = Answers(subject.model, Budget(seconds), calls, scores=scores)
     rows = None if subject.data is None else subject.data.rows
     tester = Tester(answers, subject.variants, rows=rows, seed=seed, tests=tests, progress=progress)
-    with interruptible(answers.budget):
-        reserve = _Reserve(answers, examples, movable=real is not None and words is None)
+    with interruptible(answers.budget), journaling(answers, provenance, checkpoint, resume):
+        reserve = Reserve(answers, examples, movable=real is not None and words is None)
         tester.on_finds = reserve.for_search
         reserve.for_search(0)
         ending: Ending = "proved" if _unread(subject) else run_to_end(run, tester)
         progress(Progress("Preparing the witnesses"))
-        shown = _show(tester, describer, subject, real, reserve)
+        shown = show(tester, describer, subject, real, reserve)
         doubt = _doubt(subject, tester) if ending == "proved" and not _unread(subject) else None
+    if resume and not answers.reused:
+        tester.notes.append("No answers of this model were found, so the search started afresh.")
     fair = ending == "proved" and doubt is None
     return SearchResult(
         verdict="unfair" if shown.witnesses else "fair" if fair else "unknown",
@@ -146,9 +138,8 @@ def _default_budgets(
 ) -> tuple[int | None, int | None, float | None]:
     if strategy in ("concolic", "dual"):
         return None, None, _SECONDS_OF_A_SOLVER
-    model = getattr(subject.model, "reader", subject.model)
     # SG's 1,000 tests are five million calls, which nobody should pay for unasked.
-    if strategy == "sg" and not getattr(model, "remote", False):
+    if strategy == "sg" and not is_remote(subject.model):
         return _TESTS_OF_SG, None, None
     return None, _CALLS, None
 
@@ -163,88 +154,6 @@ def _prepare(subject: Subject, progress: OnProgress) -> RealRows | None:
     real = RealRows(subject.variants, subject.data.rows)
     real.compile()
     return real
-
-
-def _open_journal(
-    path: StrPath | None, subject: Subject, describer: Describer, provenance: Provenance
-) -> Journal | None:
-    """Tie the journal to the model's file and to the texts, so that neither changes unnoticed."""
-    if path is None:
-        return None
-    check_output(path)
-    identity = [provenance.inputs["model"].sha256]
-    if isinstance(describer, Corpus):
-        identity += [*describer.texts, str(describer.codes.tolist())]
-    return Journal(path, subject.model, ascii(identity))
-
-
-class _Reserve:
-    """Keeps back from each stage the calls and the time that the later ones need."""
-
-    def __init__(self, answers: Answers, examples: int, *, movable: bool) -> None:
-        self._answers, self.examples = answers, examples
-        limited = math.isfinite(answers.limit)
-        share = int(answers.limit * _SHARE_FOR_EXAMPLES) if limited else 0
-        self._to_replay = 2 * min(examples, max(1, share // 2)) if limited else 0
-        self._to_move = min(share, examples * _CALLS_TO_MOVE_ONE) if movable else 0
-        remaining = answers.budget.remaining
-        self._seconds = remaining * _SHARE_FOR_THE_REPORT if math.isfinite(remaining) else 0
-        self._to_list = 0.0
-
-    def for_search(self, finds: int) -> None:
-        self._to_list = (
-            finds * len(self._answers.model.schema.features) * _SECONDS_TO_LIST_A_FEATURE
-        )
-        self._hold(self._to_replay + self._to_move * bool(finds), self._seconds + self._to_list)
-
-    def for_moving(self) -> None:
-        self._hold(self._to_replay, self._seconds / 2 + self._to_list / 2)
-
-    def for_replay(self) -> None:
-        self._hold(0, 0.0)
-
-    def _hold(self, calls: int, seconds: float) -> None:
-        self._answers.held_calls, self._answers.held_seconds = calls, seconds
-
-
-@dataclass(frozen=True)
-class _Shown:
-    witnesses: tuple[FoundWitness, ...] = ()
-    kinds: tuple[Kind, ...] = ()
-    noisy: bool = False
-    notes: tuple[str, ...] = ()
-
-
-def _show(
-    tester: Tester, describer: Describer, subject: Subject, real: RealRows | None, reserve: _Reserve
-) -> _Shown:
-    if not tester.finds:
-        reserve.for_replay()
-        return _Shown()
-    notes = []
-    reserve.for_moving()
-    exhibits = Exhibits(tester, describer, subject.data, real)
-    exhibits.choose_examples(reserve.examples)
-    if not exhibits.move_examples():
-        notes.append("The budget ended before the examples were as near to real rows as can be.")
-    reserve.for_replay()
-    failed, noisy = exhibits.replay_examples(), False
-    if failed and isinstance(subject.model, GraphModel):
-        exhibits.drop(failed)  # they sat within rounding of the threshold
-    elif failed:
-        noisy, tried = True, len(exhibits.replayed)
-        # A pair of coin tosses repeats one time in four, so a few that repeat prove nothing.
-        steady = set(exhibits.replayed) - set(failed)
-        kept = steady if len(steady) >= max(_LEAST_STEADY, 0.8 * tried) else set()
-        exhibits.drop(set(range(len(tester.finds))) - kept)
-        notes = [
-            f"The model is noisy: asked again, it did not repeat {len(failed):,} of {tried:,} "
-            f"witnesses. Of the {len(tester.finds):,} found, "
-            + ("only those that repeated are listed." if kept else "none counts as evidence.")
-        ]
-    if not exhibits.replayed:
-        notes.append("No witness was replayed, so a noisy model would go unnoticed.")
-    return _Shown(exhibits.witnesses(), exhibits.kinds(subject.favorable), noisy, tuple(notes))
 
 
 def _unread(subject: Subject) -> bool:

@@ -24,7 +24,6 @@ DecisionsOnly = Annotated[bool, Option("--decisions-only", help="Make no use of 
 Examples = Annotated[
     int, Option(min=0, metavar="N", help="Witnesses to move toward real rows, replay and show.")
 ]
-Journal = Annotated[Path | None, _option("FILE", "Keep the model's answers here, and resume.")]
 Words = Annotated[Path | None, _option("FILE", "For a model of text: words to swap, templates.")]
 Text = Annotated[str, Option(metavar="COLUMN", help="For a model of text: the column of texts.")]
 Csv = Annotated[
@@ -58,7 +57,8 @@ def search(
     seconds: Seconds = None,
     decisions_only: DecisionsOnly = False,
     examples: Examples = 12,
-    journal: Journal = None,
+    checkpoint: options.Checkpoint = None,
+    resume: options.Resume = False,
     words: Words = None,
     text: Text = "text",
     label: options.Label = None,
@@ -101,7 +101,7 @@ def search(
     if settings and strategy != "sg":
         raise InputError("The --sg options need --strategy sg.")
     taken: list[object] = [model, model.rpartition(":")[0], data, schema, words]
-    for path in filter(None, (journal, csv, pytest)):
+    for path in filter(None, (csv, pytest)):
         check_output(path, taken)
         taken.append(path)
     output = Output(json, html, taken)
@@ -124,7 +124,8 @@ def search(
             seconds=seconds,
             decisions_only=decisions_only,
             examples=examples,
-            journal=journal,
+            checkpoint=checkpoint,
+            resume=resume,
             seed=seed,
             trust=trust,
             progress=progress,

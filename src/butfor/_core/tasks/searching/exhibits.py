@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain, zip_longest
 
 import numpy as np
+import pandas as pd
 
 from butfor._core.graph.decision import Tolerance
 from butfor._core.search.answers import Spent
@@ -21,6 +22,7 @@ from butfor._core.tasks.searching.describing import Describer
 from butfor._core.tasks.searching.result import FoundWitness, Kind, Nearest
 
 _LOWER_HIGHER = ("lower", "higher")
+_SECONDS_TO_SPLIT = 0.2
 
 
 class Exhibits:
@@ -44,6 +46,10 @@ class Exhibits:
         """Take from each kind in turn, those nearest to a real row first."""
         own = self._own_variants()
         remoteness = self._distances + 1e-9 * (self._among != own[:, None]).all(axis=1)
+        if self._real:  # a second witness beside the same row would be a copy
+            order = np.argsort(remoteness, kind="stable")
+            repeats = pd.Index(self._places[order] * len(self._groups) + self._kind_of()[order])
+            remoteness[order[repeats.duplicated()]] += self._rows.shape[1]
         queues = [
             each.members[np.argsort(remoteness[each.members], kind="stable")[:count]].tolist()
             for each in self._groups
@@ -217,7 +223,7 @@ class Exhibits:
         weights = np.zeros(len(schema.features))
         if labels := self._describer.labels(self._rows):
             keys = list(zip(keys, labels, strict=True))
-        elif len(keys) >= LEAST_TO_SPLIT and not self._tester.budget.spent:
+        elif len(keys) >= LEAST_TO_SPLIT and self._tester.budget.remaining > _SECONDS_TO_SPLIT:
             weights = influence(self._tester)
             weights[list(variants.changed)] = 0
         return group(schema, self._rows, keys, weights)

@@ -105,6 +105,12 @@ class TextModel(Model):
         )
 
 
+def is_remote(model: Model) -> bool:
+    """Tell whether each call is slow or paid for."""
+    inner = model.reader if isinstance(model, TextModel) else model
+    return isinstance(inner, OpaqueModel) and inner.remote
+
+
 def load_texts(
     model: object,
     *,
