@@ -4,6 +4,7 @@ python -m benchmarks.explain [--seconds N] [MODEL ...]
 """
 
 import argparse
+import time
 
 from benchmarks.nets import print_table, usual_cases
 from benchmarks.trees import MODELS
@@ -25,7 +26,8 @@ def measure(name: str, seconds: float) -> list[str]:
     networks = {case.model: case for case in usual_cases()}
     subject = vet(networks[name].load() if name in networks else MODELS[name]("sex"), Budget(), 0)
     with open_workers(1) as workers:
-        budget = Budget(seconds)
+        explain(subject, Budget(), workers, seed=0, boxes=0, fair=True)  # loads the kernels
+        budget, start = Budget(seconds), time.process_time()
         found = explain(subject, budget, workers, seed=0)
     rule, change = next(iter(found.rules), None), found.largest_change
     data = rule and rule.data
@@ -36,7 +38,7 @@ def measure(name: str, seconds: float) -> list[str]:
         _rate(rule.rate) if rule else "",
         f"{data.flipped:,} of {data.people:,}" if data else "",
         f"{change.found:.3f} ({change.upper or float('inf'):.3f})" if change else "",
-        f"{budget.elapsed:.1f}",
+        f"{budget.elapsed:.1f} ({time.process_time() - start:.1f})",
     ]
 
 
@@ -52,7 +54,7 @@ def main() -> None:
         "First rule, %",
         "Its rows",
         "Change",
-        "Seconds",
+        "Seconds (CPU)",
     ]
     print_table(header, (measure(name, asked.seconds) for name in asked.models or _USUAL))
 

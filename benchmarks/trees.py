@@ -21,7 +21,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 from benchmarks.nets import DATA, NETS, print_table
-from butfor._core.certify.rate import bound_rate
+from butfor._core.certify.rate import Refinement, bound_rate
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import decide_variants, flipped
 from butfor._core.runtime.budget import Budget
@@ -98,7 +98,12 @@ def measure(name: str, protected: str, seconds: float) -> list[str]:
     with open_workers(1) as workers:
         bound_rate(model, variants, Budget(0), workers)  # loads the kernels
         start = time.process_time()
-        bounds = bound_rate(model, variants, Budget(seconds), workers)
+        refinement = Refinement(model, variants, Budget())
+        # By CPU time, set-up included, so that other work on the machine does not count.
+        while (left := start + seconds - time.process_time()) > 0.05:
+            if refinement.run(Budget(left), workers).finished:
+                break
+        bounds = refinement.bounds
     return [
         name,
         f"{100 * rate:.2f} ± {196 * error:.2f}",

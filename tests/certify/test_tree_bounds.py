@@ -15,12 +15,14 @@ from butfor._core.graph.dense import Dense
 from butfor._core.graph.graph import Builder
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import Tree, TreeEnsemble
-from butfor._core.graph.witness import has_witness
+from butfor._core.graph.witness import decide_variants, flipped, has_witness
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import open_workers
+from butfor._core.space import sampling
 from butfor._core.space.measure import Marginal, Measure
 from butfor._core.space.schema import Feature, Schema
 from butfor._core.space.variants import Variants
+from butfor._core.tasks.subject import load
 from tests.certify.ensembles import (
     FEATURES,
     HEADS,
@@ -30,6 +32,7 @@ from tests.certify.ensembles import (
     true_rate,
     weights_of,
 )
+from tests.formats.tabular_cases import CASES
 from tests.graph.forests import random_tree
 
 SEX = Feature(name="sex", type="category", values=("f", "m"))
@@ -196,3 +199,17 @@ def test_a_step_that_cannot_be_bounded_is_named():
     with pytest.raises(UnsupportedError, match="'pca' mixes columns"):
         graph = builder.finish(builder.include(model.graph, mixed))
         bounds_of(replace(model, graph=graph), variants)
+
+
+@pytest.mark.parametrize(
+    "name", ["forest", "histogram, 3 classes", "XGBoost, sparse", "LightGBM, categories passed on"]
+)
+def test_bounds_on_raw_columns_hold_the_librarys_own_sampled_rate(name, tmp_path):
+    case = CASES[name](tmp_path)
+    subject = load(case.model, protected="sex", data=case.data, schema=case.schema)
+    model, variants = subject.model, subject.variants
+    people = sampling.uniform(model.schema, 20_000, np.random.default_rng(0))
+    rate = flipped(decide_variants(model.replay, variants, people), 0).mean()
+    bounds, error = bounds_of(model, variants, max_boxes=2000), 4 * np.sqrt(rate / len(people))
+    assert bounds.lower - error < rate < bounds.upper + error
+    assert bounds.upper - bounds.lower < 0.02
