@@ -3,13 +3,15 @@
 Every other network of each kind chooses the default formula. The rest are reported on.
 """
 
+import sys
 from collections.abc import Sequence
 
 import butfor
 from benchmarks.nets import print_table
 from benchmarks.seeded import DELTA, FAULTS, Seeded, seeded_models, split
-from butfor._core.mutate.formulas import DEFAULT_FORMULA, FORMULAS
+from butfor._core.mutate.formulas import COMBINED, FORMULAS
 
+NAMES = (COMBINED, *FORMULAS)
 BASELINE = "always the last layer"
 
 
@@ -17,9 +19,13 @@ def _hits(seeded: Seeded) -> dict[str, bool]:
     """Tell for each formula whether the faulty layer is first by itself: a tie is a miss."""
     _, _, inputs, targets = split(seeded.data)
     delta = DELTA if seeded.data == "curve" else None
-    result = butfor.locate(seeded.file, inputs=inputs, targets=targets, delta=delta)
     hits = {BASELINE: seeded.layer == seeded.last}
-    for formula in FORMULAS:
+    try:
+        result = butfor.locate(seeded.file, inputs=inputs, targets=targets, delta=delta)
+    except butfor.InputError as error:  # its training diverged
+        print(f"Counted as a miss: {error}", file=sys.stderr)
+        return hits | dict.fromkeys(NAMES, False)
+    for formula in NAMES:
         scores = {layer.name: layer.scores[formula] for layer in result.layers}
         hits[formula] = scores.pop(seeded.layer) > max(scores.values())
     return hits
@@ -40,11 +46,11 @@ def main() -> None:
         "Not the last layer": [hits for each, hits in reported if each.layer != each.last],
     }
     rows = (
-        [name, *(_share(hits, name) for hits in groups.values())] for name in (*FORMULAS, BASELINE)
+        [name, *(_share(hits, name) for hits in groups.values())] for name in (*NAMES, BASELINE)
     )
     print_table(["Formula", *groups], rows)
-    best = max(FORMULAS, key=lambda name: sum(hits[name] for _, hits in choosing))
-    print(f"\nBest on the choosing half: {best}. The default is {DEFAULT_FORMULA}.")
+    best = max(NAMES, key=lambda name: sum(hits[name] for _, hits in choosing))
+    print(f"\nBest on the choosing half: {best}.")
 
 
 if __name__ == "__main__":

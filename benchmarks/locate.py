@@ -16,6 +16,7 @@ import butfor
 from benchmarks.nets import case, print_table, usual_cases
 from butfor._core.formats.keras.create import dense_network_file
 from butfor._core.formats.networks import read_network
+from butfor._core.mutate.formulas import FORMULAS
 
 
 def _trained(name: str, file: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -53,9 +54,9 @@ def _against_keras(names: Sequence[str], folder: Path) -> Iterator[list[object]]
         theirs = time.perf_counter() - start - ours
         assert result.mutants == sum(expected[each.name, None]["mutants"] for each in result.layers)
         gaps = [
-            abs(score - expected[layer.name, None][formula])
+            abs(layer.scores[formula] - expected[layer.name, None][formula])
             for layer in result.layers
-            for formula, score in layer.scores.items()
+            for formula in FORMULAS
         ]
         gaps += [
             abs(each.score - expected[each.layer, each.name]["muse"]) for each in result.neurons

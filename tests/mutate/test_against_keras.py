@@ -45,6 +45,7 @@ def test_scores_equal_those_of_mutants_built_in_keras(name, delta):
     assert result.tests.failing and result.tests.passing
     assert len(result.layers) + len(result.neurons) == len(expected)
     for layer in result.layers:
+        del layer.scores["combined"]  # butfor's own, which the plain way lacks
         assert layer.scores | {"mutants": layer.mutants} == pytest.approx(
             expected[layer.name, None]
         )

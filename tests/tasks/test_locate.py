@@ -116,6 +116,25 @@ def test_a_layers_name_stays_text_in_the_page_and_the_matrix(regression, tmp_pat
         }
 
 
+@pytest.mark.parametrize("depth", [0, 1, 2])
+def test_a_layer_that_throws_the_answer_away_is_found_though_no_mutant_mends_it(tmp_path, depth):
+    random = np.random.default_rng(0)
+    layers = [
+        (np.linalg.qr(random.normal(size=(3, 3)))[0], np.zeros(3), "linear") for _ in range(4)
+    ]
+    inputs = random.normal(size=(400, 3))
+    targets = faulty.forward(layers, inputs)
+    layers[depth] = (
+        np.outer(*random.normal(size=(2, 3))) / 3,
+        np.zeros(3),
+        "linear",
+    )  # of rank one
+    (tmp_path / "m.h5").write_bytes(dense_network_file(layers))
+    result = butfor.locate(tmp_path / "m.h5", inputs=inputs, targets=targets)
+    assert (result.layers[0].name, result.layers[0].tied) == (f"dense_{depth + 1}", False)
+    assert not result.changes and result.layers[0].scores["ochiai-1-max"] == 0
+
+
 def test_layers_that_cannot_be_told_apart_are_tied(tmp_path):
     doubling = [(np.full((1, 1), 2.0), np.zeros(1), "linear")] * 2
     (tmp_path / "m.h5").write_bytes(dense_network_file(doubling))

@@ -1,11 +1,11 @@
 """How suspect a layer or a neuron is. A zero denominator gives zero, as does a nonviable mutant."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from statistics import fmean
 
-from butfor._core.mutate.tally import Evidence
+from butfor._core.mutate.tally import Evidence, Place
 
 Formula = Callable[[Evidence], float]
 
@@ -63,8 +63,29 @@ FORMULAS: dict[str, Formula] = {
     },
 }
 
-# Chosen by benchmarks.faults, on the half of its models that it does not report on.
-DEFAULT_FORMULA = "ochiai-1-max"
+# These need more than one part's evidence. `python -m benchmarks.faults` chose the first as the
+# default for wrong answers. The second is the default for witnesses.
+COMBINED, CARRIED = "combined", "carried"
+
+
+def combined(evidence: Mapping[Place, Evidence], lost: Mapping[str, float]) -> dict[Place, float]:
+    """Score a layer by the share of the failures that it accounts for.
+
+    That is the share that its best mutant mends, net. What no mutant of any layer mends is put
+    down to where the probes find it `lost`. Probes say nothing of a neuron, which gets Ochiai.
+    """
+    mended = {
+        layer: max(0.0, *(_ratio(c.fixed - c.broken, seen.failing) for c in seen.counts))
+        for (layer, part), seen in evidence.items()
+        if part is None
+    }
+    unmended = 1 - max(mended.values(), default=0)
+    return {
+        (layer, part): FORMULAS["ochiai-1-max"](seen)
+        if part
+        else mended[layer] + unmended * lost.get(layer, 0)
+        for (layer, part), seen in evidence.items()
+    }
 
 
 def carried(seen: Evidence) -> float:

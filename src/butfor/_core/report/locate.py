@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import RenderableType
 
+from butfor._core.mutate.formulas import CARRIED
 from butfor._core.report import layout, words
 from butfor._core.tasks.changes import Change, Effect
-from butfor._core.tasks.locate import CARRIED, LocateResult
+from butfor._core.tasks.locate import LocateResult
 from butfor._core.tasks.suspects import Layer, Neuron, Suspect
 
 _LAYERS_SHOWN, _NEURONS_SHOWN, _CHANGES_SHOWN = 10, 5, 3
@@ -133,8 +134,8 @@ def conclusions(result: LocateResult) -> Iterator[str]:
         )
     elif not counted.passing:
         yield (
-            "No test passes, so a mutant cannot be seen to do harm, and the scores show only which "
-            "layers can move the failing tests. A confirmed change is still evidence."
+            "No test passes, so no mutant can be seen to do harm. The scores rest on the failing "
+            "tests alone, and a confirmed change is still evidence."
         )
     if (
         counted.delta is not None

@@ -9,8 +9,9 @@ import numpy as np
 from butfor._core.errors import InputError, suggest
 from butfor._core.mutate import mutators
 from butfor._core.mutate.edits import Blind
-from butfor._core.mutate.formulas import DEFAULT_FORMULA, FORMULAS, carried
+from butfor._core.mutate.formulas import CARRIED, COMBINED, FORMULAS, carried, combined
 from butfor._core.mutate.matrix import execute
+from butfor._core.mutate.probes import lost_shares
 from butfor._core.mutate.tally import Tally
 from butfor._core.runtime.budget import Budget, interruptible
 from butfor._core.runtime.executor import open_workers
@@ -24,8 +25,6 @@ from butfor._core.tasks.matrix_file import recorded
 from butfor._core.tasks.result import Frozen, Result
 from butfor._core.tasks.suspects import Layer, Neuron, rank_layers, rank_neurons
 from butfor._core.tasks.trial import Kind, Sources, Trial, open_trial
-
-CARRIED = "carried"
 
 
 class Tests(Frozen):
@@ -119,6 +118,9 @@ def locate(
     blinding = mutators.blinding_mutants(graph) if formula == CARRIED else []
     plain, blinded = Tally(suite.passing, held_out), Tally(suite.passing, held_out)
     with interruptible(budget), open_workers(workers) as pool:
+        lost = (
+            {} if trial.protected else lost_shares(graph, suite, {m.layer for m in every}, random)
+        )
         runs = (execute(graph, suite, some, budget, pool, random) for some in (blinding, chosen))
         bands = reported(chain.from_iterable(runs), len(blinding) + len(chosen), progress)
         for band in bands if matrix is None else recorded(bands, trial, matrix):
@@ -129,7 +131,9 @@ def locate(
         name: {place: score(seen) for place, seen in evidence.items()}
         for name, score in FORMULAS.items()
     }
-    if formula == CARRIED:
+    if not trial.protected:
+        scores[COMBINED] = combined(evidence, lost)
+    elif formula == CARRIED:
         scores[CARRIED] = {place: carried(seen) for place, seen in blinded.evidence().items()}
     return LocateResult(
         layers=tuple(rank_layers(graph, every, evidence, scores, formula)),
@@ -165,7 +169,7 @@ def describe_tests(trial: Trial, held_out: int) -> Tests:
 
 
 def _formula(name: str | None, fairness: bool) -> str:
-    known = [*FORMULAS, CARRIED] if fairness else list(FORMULAS)
+    known = [CARRIED if fairness else COMBINED, *FORMULAS]
     if name is not None and name not in known:
         raise InputError(f"There is no formula {name!r}. {suggest(name, known)}")
-    return name or (CARRIED if fairness else DEFAULT_FORMULA)
+    return name or known[0]

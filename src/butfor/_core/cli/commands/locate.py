@@ -12,8 +12,8 @@ Formula = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="muse, muse-released, or sbi or ochiai with a type of impact and max or mean, "
-        "as in ochiai-1-max.",
+        help="combined (the default), muse, muse-released, or sbi or ochiai with a type of impact "
+        "and max or mean, as in ochiai-1-max.",
     ),
 ]
 Select = Annotated[float, Option(metavar="SHARE", help="Run this share of the mutants: 0.5.")]
