@@ -1,6 +1,6 @@
 """What an explanation reaches in a few seconds, on one core.
 
-python -m benchmarks.explain [--seconds N] [MODEL ...]
+python -m benchmarks.explain [--seconds N | --boxes N] [MODEL ...]
 """
 
 import argparse
@@ -22,13 +22,13 @@ def _rate(rate: Rate) -> str:
     return f"{estimate} ({100 * rate.lower:.2f} to {100 * rate.upper:.2f})"
 
 
-def measure(name: str, seconds: float) -> list[str]:
+def measure(name: str, seconds: float | None, boxes: int | None) -> list[str]:
     networks = {case.model: case for case in usual_cases()}
     subject = vet(networks[name].load() if name in networks else MODELS[name]("sex"), Budget(), 0)
     with open_workers(1) as workers:
         explain(subject, Budget(), workers, seed=0, boxes=0, fair=True)  # loads the kernels
         budget, start = Budget(seconds), time.process_time()
-        found = explain(subject, budget, workers, seed=0)
+        found = explain(subject, budget, workers, seed=0, boxes=boxes)
     rule, change = next(iter(found.rules), None), found.largest_change
     data = rule and rule.data
     return [
@@ -45,7 +45,8 @@ def measure(name: str, seconds: float) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help="a network, or one of trees.py")
-    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--seconds", type=float)
+    parser.add_argument("--boxes", type=int)
     asked = parser.parse_args()
     header = [
         "Model",
@@ -56,7 +57,8 @@ def main() -> None:
         "Change",
         "Seconds (CPU)",
     ]
-    print_table(header, (measure(name, asked.seconds) for name in asked.models or _USUAL))
+    names = asked.models or _USUAL
+    print_table(header, (measure(name, asked.seconds, asked.boxes) for name in names))
 
 
 if __name__ == "__main__":

@@ -206,7 +206,7 @@ def test_a_step_that_cannot_be_bounded_is_named():
 )
 def test_bounds_on_raw_columns_hold_the_librarys_own_sampled_rate(name, tmp_path):
     case = CASES[name](tmp_path)
-    subject = load(case.model, protected="sex", data=case.data, schema=case.schema)
+    subject = load(case.model, protected="sex", data=case.data, trust=case.trust)
     model, variants = subject.model, subject.variants
     people = sampling.uniform(model.schema, 20_000, np.random.default_rng(0))
     rate = flipped(decide_variants(model.replay, variants, people), 0).mean()
