@@ -13,8 +13,8 @@ Point = Mapping[Term, Value]
 class Plan:
     """The steps that compute one term. A batch goes through together, for the sake of models."""
 
-    def __init__(self, root: Term) -> None:
-        self.terms = list(walk([root]))
+    def __init__(self, root: Term, *others: Term) -> None:
+        self._root, self.terms = root, list(walk([root, *others]))
         self.variables = [term for term in self.terms if term.operator == "variable"]
         self.calls = [term for term in self.terms if term.operator == "call"]
 
@@ -23,6 +23,10 @@ class Plan:
 
     def evaluate(self, rows: Sequence[Sequence[Value]]) -> Sequence[Any]:
         """Return the term's value for each row of values of `variables`."""
+        return self.every(rows)[self._root]
+
+    def every(self, rows: Sequence[Sequence[Value]]) -> dict[Term, Sequence[Any]]:
+        """Do as `evaluate` for each of `terms`."""
         columns: dict[Term, Sequence[Any]] = self._columns(rows)
         for term in self.terms:
             operands = [columns[operand] for operand in term.operands]
@@ -33,7 +37,7 @@ class Plan:
                 columns[term] = list(map(function, *operands))
             elif term.is_constant:
                 columns[term] = [term.detail] * len(rows)
-        return columns[self.terms[-1]]
+        return columns
 
     def bound(self, rows: Sequence[Sequence[Range]]) -> Sequence[Range]:
         """Return what holds the term's values, for each row of ranges of `variables`."""
@@ -46,7 +50,7 @@ class Plan:
                 columns[term] = list(map(range_rule(term), *operands))
             elif term.is_constant:
                 columns[term] = [exactly(term.detail, term.sort)] * len(rows)
-        return columns[self.terms[-1]]
+        return columns[self._root]
 
     def _columns(self, rows: Sequence[Sequence[Any]]) -> dict[Term, Sequence[Any]]:
         return {each: [row[i] for row in rows] for i, each in enumerate(self.variables)}

@@ -233,6 +233,36 @@ def _simplify_neutral(neutral: int, *, commutes: bool, zero_absorbs: bool = Fals
     return simplify
 
 
+def _simplify_sum(operands: _Operands, sort: Sort, _: Any) -> Term | None:
+    """Keep a sum's one constant last, so that a counter is one addition however long it runs."""
+    a, b = operands
+    if a.is_constant and not b.is_constant:
+        return apply("bvadd", b, a)
+    if b.is_constant and a.operator == "bvadd" and a.operands[1].is_constant:
+        return apply("bvadd", a.operands[0], constant(a.operands[1].detail + b.detail, sort))
+    return a if b is constant(0, sort) else None
+
+
+def _simplify_difference(operands: _Operands, sort: Sort, _: Any) -> Term | None:
+    a, b = operands
+    return apply("bvadd", a, constant(-b.detail, sort)) if b.is_constant else None
+
+
+def _simplify_step(operands: _Operands, *_: Any) -> Term | None:
+    """Turn x + c < x, with which compilers test for overflow, into a plain limit on x."""
+    (a, first), (b, second) = (
+        (each.operands[0], each.operands[1].detail)
+        if each.operator == "bvadd" and each.operands[1].is_constant
+        else (each, 0)
+        for each in operands
+    )
+    if a is not b or first == second:
+        return None
+    # Read from the least value up, the step takes x down exactly where it wraps around.
+    last_kept = constant((1 << a.sort.width - 1) - 1 - (first - second), a.sort)
+    return apply("bvslt", last_kept, operands[1])
+
+
 _SIMPLIFIERS: dict[str, _Simplifier] = {
     "=": _simplify_equal,
     "extract": _simplify_extract,
@@ -241,12 +271,13 @@ _SIMPLIFIERS: dict[str, _Simplifier] = {
     "sign_extend": _simplify_extension("sign_extend"),
     "from_bits": _simplify_inverse("to_bits"),
     "to_bits": _simplify_inverse("from_bits"),
-    "bvadd": _simplify_neutral(0, commutes=True),
+    "bvadd": _simplify_sum,
+    "bvslt": _simplify_step,
     "bvor": _simplify_neutral(0, commutes=True),
     "bvxor": _simplify_neutral(0, commutes=True),
     "bvmul": _simplify_neutral(1, commutes=True, zero_absorbs=True),
     "bvand": _simplify_neutral(-1, commutes=True, zero_absorbs=True),
-    "bvsub": _simplify_neutral(0, commutes=False),
+    "bvsub": _simplify_difference,
     "bvshl": _simplify_neutral(0, commutes=False),
     "bvlshr": _simplify_neutral(0, commutes=False),
     "bvashr": _simplify_neutral(0, commutes=False),

@@ -178,7 +178,7 @@ class Types:
             if name.startswith("array<") and members:
                 return Record(size, [replace(members[0], name="")])
             if name.startswith("vector<") and not name.startswith("vector<bool"):
-                return Vector(self.of(next(children(entry, "template_type_parameter"))))
+                return Vector(self.of(next(children(entry, "template_type_param"))))
             if not name.startswith("pair<"):
                 return Opaque(f"std::{name.partition('<')[0].removeprefix('basic_')}", size)
         members = [each for each in members if not each.name.startswith("__")]

@@ -2,6 +2,7 @@
 
 import struct
 import threading
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -48,6 +49,8 @@ class Sandbox:
             for index, function in enumerate(module.imports)
         )
         self.stubs = wasmtime.Module(self.engine, f"(module $missing {stubs})")
+        for each in (self.engine, self.compiled, self.stubs):
+            weakref.finalize(self, each.close)  # at exit too, while wasmtime is still loaded
 
     @contextmanager
     def limited(self, budget: Budget) -> Iterator[None]:
@@ -75,6 +78,7 @@ class Instance:
     def __init__(self, sandbox: Sandbox) -> None:
         wasmtime = sandbox.wasmtime
         self._sandbox, self._store = sandbox, wasmtime.Store(sandbox.engine)
+        weakref.finalize(self, self._store.close)
         self._store.set_limits(memory_size=MAX_MEMORY)
         missing = wasmtime.Instance(self._store, sandbox.stubs, []).exports(self._store)
         imports = [

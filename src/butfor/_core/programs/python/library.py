@@ -4,6 +4,7 @@ import bisect
 import builtins
 import decimal
 import fractions
+import logging
 import math
 import sys
 from collections.abc import Callable, Iterable
@@ -45,6 +46,7 @@ _PURE_NAMES = (
 _PURE = {getattr(builtins, name) for name in _PURE_NAMES.split()} | {
     decimal.Decimal,
     fractions.Fraction,
+    logging.getLogger,
 }
 _IMMUTABLE = (str, bytes, int, float, tuple, frozenset, range, decimal.Decimal, fractions.Fraction)
 

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any
 
 from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import BOOL, TRUE, constant
+from butfor._core.logic.terms import BOOL, TRUE, Term, constant
 from butfor._core.programs import numbers
 from butfor._core.programs.python.signature import MAX_NESTING, Step, enum_type
 from butfor._core.programs.python.values import (
@@ -18,18 +18,24 @@ from butfor._core.programs.python.values import (
     as_number,
     attributes,
     is_number,
+    kind_of,
     merge_all,
     options,
 )
 from butfor._core.programs.scalar import ANY_NUMBER, Scalar, Typed
 
 
-def outputs(name: str, value: Value, depth: int = 0) -> dict[str, Typed]:
-    """Spell out a value, real or symbolic. A part that no expression could read is left out."""
+def outputs(name: str, value: Value, inexact: list[Term] | None = None, depth: int = 0) -> dict[str, Typed]:
+    """Spell out a value, real or symbolic. A part that no expression could read is left out.
+
+    `inexact` gets the conditions on which an integer is too large for the float that stands for it.
+    """
     cases = options(value)
     parts = [_parts(each) for _, each in cases]
     if depth > MAX_NESTING or not any(parts):
         typed = _typed([(guard, _unwrapped(each)) for guard, each in cases])
+        if typed and typed.type.kind == "float" and inexact is not None:
+            inexact += [f.both(g, _is_huge(as_number(x))) for g, x in cases if kind_of(x) is int]
         return {name: typed} if typed else {}
     found: dict[str, Typed] = {}
     for step in parts[0]:
@@ -38,9 +44,13 @@ def outputs(name: str, value: Value, depth: int = 0) -> dict[str, Typed]:
                 (guard, each[step]) for (guard, _), each in zip(cases, parts, strict=True)
             )
             found |= outputs(
-                f"{name}[{step}]" if isinstance(step, int) else f"{name}.{step}", part, depth + 1
+                f"{name}[{step}]" if isinstance(step, int) else f"{name}.{step}", part, inexact, depth + 1
             )
     return found
+
+
+def _is_huge(whole: numbers.Number) -> Term:
+    return numbers.compare(">", numbers.unary("abs", whole), numbers.number(2**53))
 
 
 def _parts(value: Any) -> dict[Step, Value]:

@@ -262,7 +262,10 @@ class _Symbolic(_Native):
         return self._interpreter.objects.call(function, *given, **named)
 
     def result(self, value: Value) -> dict[str, Typed]:
-        if not (found := outputs(RESULT, value)):
+        inexact: list[Term] = []
+        found = outputs(RESULT, value, inexact)
+        self._flow.stop(Cause.LIMIT, "its result is a float or a huge integer", f.any_of(inexact))
+        if not found:
             self._flow.give_up(
                 Cause.LIMIT, "its result mixes types, or has one that cannot be followed"
             )

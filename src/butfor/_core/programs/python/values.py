@@ -128,6 +128,8 @@ def _are_alike(a: Value, b: Value) -> bool:
 
 def is_users(thing: Any) -> bool:
     """Tell whether a function or class comes from the user's own files."""
+    if str(getattr(thing, "__module__", "")).startswith("butfor."):
+        return False
     try:
         file = inspect.getfile(thing)
     except (TypeError, OSError):  # built in, or a class that was typed at a prompt

@@ -412,6 +412,7 @@ class Executor:
             word = lowered(state.simplified(word))
         if isinstance(word, Term) and 1 < word.choices <= _MAX_SPLIT:
             test, then, otherwise = word.operands
+            state.paths = max(1, state.paths // 2)  # this undoes the merge that made the pick
             yield from self._split(state.fork(test), then)
             yield from self._split(state, otherwise)
         else:

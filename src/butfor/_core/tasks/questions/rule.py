@@ -102,7 +102,7 @@ def open_rule(source: object) -> Opened | None:
         model = RuleModel(
             name=name, schema=schema, rule=Threshold(), classes=schema.decision.classes,
             function=len, arrange=np.asarray, reason="it is code, whose rate is only estimated",
-            subject=subject, wiring=_wiring(subject, schema),
+            subject=subject, wiring=_wiring(subject, schema), remote=True,
         )  # fmt: skip
         model.function = model._run
         return model

@@ -115,13 +115,12 @@ class Search:
     def answer(self) -> Answer:
         behavior = self.setting.encode(self.budget.portion(0.6))
         outcome = self.setting.outcome(behavior)
+        self._find_gap(behavior)
         self._find(
             behavior, f.both(decides(behavior), outcome if self.wanted else f.negate(outcome))
         )
         if self.polish or not self._example:
             self._find_faults(behavior)
-        if not self._example and not self._doubt:
-            self._find_gap(behavior)
         if not self._example and self._doubt:
             self._try_runs({stop.cause for stop in behavior.stops})
         faults = tuple(self._findings.values())
@@ -144,7 +143,7 @@ class Search:
         meaning = f"a run decides, and the outcome is {str(self.wanted).lower()}"
         solution = self.setting.satisfy(meaning, goal, self.budget.portion(0.7))
         if solution.status == "unknown":
-            self._doubt = solution.reason
+            self._doubt = self._doubt or solution.reason
         if solution.status != "sat":
             return
         point, sure = self._nearest(goal, solution.values)
@@ -185,9 +184,9 @@ class Search:
 
     def _find_faults(self, behavior: Behavior) -> None:
         seen: set[tuple[str | None, str]] = set()
-        # With the answer known, findings are an extra, and get little time.
+        # Where no proof can come of it, findings are an extra, and get little time.
         budget = self.budget.portion(
-            0.6, at_most=_POLISH_SECONDS if self._example else float("inf")
+            0.6, at_most=_POLISH_SECONDS if self._example or self._doubt else float("inf")
         )
         for cause in FAULTS:
             for _ in range(MAX_FINDINGS):
@@ -220,7 +219,7 @@ class Search:
         if gaps:
             goal = stops_at(behavior, lambda stop: stop.cause not in FAULTS)
             solution = self.setting.satisfy(
-                "a run cannot be followed", goal, self.budget.portion(0.5)
+                "a run cannot be followed", goal, self.budget.portion(0.3)
             )
             if solution.status != "unsat":
                 stop = stop_at(behavior, solution.values) if solution.status == "sat" else None

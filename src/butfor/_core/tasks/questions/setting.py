@@ -10,7 +10,7 @@ from butfor._core.logic import formulas as f
 from butfor._core.logic.evaluation import Plan, Point
 from butfor._core.logic.satisfy import satisfy
 from butfor._core.logic.solver import Solution
-from butfor._core.logic.terms import FALSE, TRUE, Term, bits, constant, variable
+from butfor._core.logic.terms import FALSE, TRUE, Term, constant, variable
 from butfor._core.programs.conditions import condition
 from butfor._core.programs.scalar import Plain, Scalar, Typed
 from butfor._core.programs.subject import Behavior, Stop, Subject, is_result
@@ -239,9 +239,6 @@ def stops_at(behavior: Behavior, wanted: Callable[[Stop], bool]) -> Term:
 
 def stop_at(behavior: Behavior, point: Point) -> Stop | None:
     """Return the stop that a run ends at, by its formulas."""
-    index: Term = constant(len(behavior.stops), bits(32))
-    for position, stop in reversed(list(enumerate(behavior.stops))):
-        index = f.ite(stop.condition, constant(position, bits(32)), index)
-    plan = Plan(index)
-    found: int = plan.at({each: point.get(each, 0) for each in plan.variables})
-    return behavior.stops[found] if found < len(behavior.stops) else None
+    plan = Plan(*(stop.condition for stop in behavior.stops), FALSE)
+    holds = plan.every([[point.get(each, 0) for each in plan.variables]])
+    return next((stop for stop in behavior.stops if holds[stop.condition][0]), None)
