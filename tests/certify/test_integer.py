@@ -252,3 +252,16 @@ def test_sums_that_can_overflow_are_not_reasoned_about():
 )
 def test_constraints_that_leave_nobody_to_compare_are_noticed(where, expected):
     assert has_pairs(PairSpace(Relation(Variants.of(SCHEMA, "s", where))), Budget()) == expected
+
+
+def test_a_witness_holds_when_it_is_replayed_as_a_batch_of_two():
+    # The sums cancel, so their order decides, and BLAS has another one for a single row.
+    schema = small.integers(s=(0, 5), x=(-(10**6), 20 - 10**6), y=(-4, 8))
+    for seed in range(6):
+        layers = small.random_layers(np.random.default_rng(seed), [3, 6, 1])
+        layers[0][1] += 10**6 * layers[0][0][1]
+        model = small.centered(schema, layers)
+        dual = Dual.of(model, Relation(Variants.of(schema, "s")))
+        for row in small.everybody(dual.pairs.schema)[::41]:
+            if pair := dual.witness(row[None]):
+                assert np.ptp(model.replay(np.array([pair.a, pair.b]))) == 1

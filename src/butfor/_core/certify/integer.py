@@ -26,7 +26,7 @@ from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.space.boxes import Boxes
 from butfor._core.space.pairs import PairSpace
 from butfor._core.space.requirements import narrowed, requirements
-from butfor._core.space.schema import Floats, Mask, Rows
+from butfor._core.space.schema import Mask, Rows
 
 _MAX_LISTED = 4096  # pairs in a box that is tried in full
 _NARROWEST = 1e-9  # of a real feature's range; no box is cut finer
@@ -36,7 +36,7 @@ _PROBES = 8
 
 @dataclass(frozen=True, eq=False)
 class _Finding:
-    witness: Floats | None = None  # a pair row
+    witness: Pair | None = None
     parts: tuple[Boxes, ...] = ()  # what is left to decide
     programs: int = 0  # given to the solver
     doubtful: bool = False  # whether a pair is too near the threshold to be proved alike
@@ -94,8 +94,7 @@ class IntegerProof:
         self.boxes += 1
         self.programs += finding.programs
         self.doubtful |= finding.doubtful
-        if finding.witness is not None and self.witness is None:
-            self.witness = self._questioner.dual.pair(finding.witness)
+        self.witness = self.witness or finding.witness
         # Large boxes take turns. A small one is followed to its end, which may well be a doubt.
         (self._open.extendleft if finding.small else self._open.extend)(finding.parts)
 
@@ -119,8 +118,8 @@ def _examine(
         return _Finding()
     listed = _listed(box, relevant)
     if listed is not None:
-        if (found := dual.disagrees(listed)).any():
-            return _Finding(listed[found.argmax()])
+        if found := dual.witness(listed):
+            return _Finding(found)
         if not provable or not dual.pairs.admits(listed).any():
             return _Finding()
     question = questioner.question(box, BothWays())
@@ -139,8 +138,8 @@ def _examine(
         programs += 1
         if solution.values is not None:
             row = dual.pairs.snap(question.inputs.row(solution.values))
-            if dual.disagrees(row[None])[0]:
-                return _Finding(row, programs=programs)
+            if found := dual.witness(row[None]):
+                return _Finding(found, programs=programs)
         settled &= solution.status is Status.UNSAT
     if settled:
         return _Finding(programs=programs)

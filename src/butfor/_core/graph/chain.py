@@ -116,7 +116,7 @@ class _Chain:
 
     def _advance(self, inputs: Floats, activation: str) -> Floats:
         """Add a layer, and return its outputs."""
-        used = np.hstack([inputs[:, :0], *self.live.values()])[1:].any(axis=1)
+        used = np.count_nonzero(np.hstack([inputs[:, :0], *self.live.values()])[1:], axis=1) > 0
         if used.any() and (activation != "relu" or np.isinf(self._floor[used]).any()):
             raise UnsupportedError("a connection skips a layer that is not a ReLU")
         floor, count = self._floor[used], inputs.shape[1]

@@ -49,5 +49,16 @@ class Dual:
         """Tell which pair rows are witnesses."""
         return (self.graph.evaluate(pair_rows)[:, 0] > 0) & self.pairs.admits(pair_rows)
 
+    def witness(self, pair_rows: Rows) -> Pair | None:
+        """Return the first witness among pair rows that also shows in a batch of its own.
+
+        That is how it will be replayed, and the order of a sum can depend on the batch's size.
+        """
+        for pair in map(self.pair, pair_rows[self.disagrees(pair_rows)]):
+            logits = self.logits.graph.evaluate(np.array([pair.a, pair.b]))
+            if self.graph.output.operation.apply(logits[:1], logits[1:]).all():
+                return pair
+        return None
+
     def pair(self, pair_row: Floats) -> Pair:
         return Pair(pair_row[list(self.pairs.a)], pair_row[list(self.pairs.b)])

@@ -151,8 +151,7 @@ class Explorer:
 
     def _test(self, row: Floats) -> Pair | None:
         self._counts["tests"] += 1
-        row = self.dual.pairs.snap(row)
-        return self.dual.pair(row) if self.dual.disagrees(row[None])[0] else None
+        return self.dual.witness(self.dual.pairs.snap(row)[None])
 
 
 def _distance(question: Question) -> float:

@@ -27,7 +27,7 @@ _SEARCH_CALLS = 20_000
 _SEED_ROWS = 10_000
 _RULE_SECONDS = 60  # under a budget in boxes, which a solver does not count
 _BOXES_FOR_A_PROGRAM = 100  # under a budget in boxes, what one box of integer programs counts as
-_WITHIN_ROUNDING = (
+WITHIN_ROUNDING = (
     "somebody's score is within rounding of the threshold, where libraries can decide differently"
 )
 
@@ -179,7 +179,7 @@ class _Programs:
         if proof.fair:
             return Decided((), Certified(upper=0.0, proof="integer program"), proof.programs)
         if proof.doubtful:
-            self.obstacle = _WITHIN_ROUNDING
+            self.obstacle = WITHIN_ROUNDING
         return None
 
 

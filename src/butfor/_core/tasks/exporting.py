@@ -30,10 +30,10 @@ def export_dual(subject: Vetted, relation: Relation, paths: tuple[Path, Path]) -
         if not isinstance(subject.model, GraphModel):
             raise UnsupportedError(subject.obstacle)
         dual = Dual.of(subject.model, relation)
-        contents: tuple[bytes, str] = onnx_file(dual), vnnlib_file(dual)
+        network, question = onnx_file(dual), vnnlib_file(dual)
     except UnsupportedError as error:
         raise InputError(
             f"{subject.model.name}: cannot be exported for a verifier of networks, because {error}."
         ) from error
-    for path, content in zip(paths, contents, strict=True):
-        write_atomically(path, content)
+    write_atomically(paths[0], network)
+    write_atomically(paths[1], question)

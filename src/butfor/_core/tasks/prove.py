@@ -1,6 +1,7 @@
 """The complete decision: a replayed witness, a proof that there is none, or the bounds reached."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from butfor._core.graph.decision import Tolerance
@@ -12,9 +13,15 @@ from butfor._core.space.relation import Epsilon, Relation
 from butfor._core.space.schema import Schema, Value
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
-from butfor._core.tasks.deciding import Decided, bound_related, decide, refuse_empty
+from butfor._core.tasks.deciding import (
+    WITHIN_ROUNDING,
+    Decided,
+    bound_related,
+    decide,
+    refuse_empty,
+)
 from butfor._core.tasks.effort import Effort, open_effort
-from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness
+from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness, replay
 from butfor._core.tasks.explain import Explanation, explain
 from butfor._core.tasks.exporting import export_dual, export_paths
 from butfor._core.tasks.noise import confirm
@@ -152,6 +159,9 @@ def _conclude(
     if certified is None:
         share = budget.portion(1 if relation.plain else 0.25)
         certified = bound_related(subject, relation, share, effort, progress)
+    if not witnesses and (decided.pairs or certified.pairs) and not noisy:
+        witnesses = replay(model, certified.pairs)
+        certified = certified if witnesses else replace(certified, obstacle=WITHIN_ROUNDING)
     if witnesses and certified.proof:  # the library has the last word
         certified = Certified(obstacle="the model's own library disagrees with butfor's reading")
     return ProveResult(

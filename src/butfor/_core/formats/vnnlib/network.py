@@ -21,7 +21,7 @@ def dual_layers(dual: Dual) -> list[Layer]:
     *hidden, last = as_chain(logits.graph, pairs.relation.schema)
     if not isinstance(logits.rule, Argmax):
         last = Layer(last.matrix @ logits.weights[:, 1:], last.activation)
-    layers = []
+    layers: list[Layer] = []
     for layer in (*hidden, last):
         bias, weights = layer.matrix[0], block_diag(layer.matrix[1:], layer.matrix[1:])
         if not layers:

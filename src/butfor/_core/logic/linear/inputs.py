@@ -60,7 +60,8 @@ class Inputs:
         switches = self.switches(feature, starts[1:][used])
         matrix = np.zeros((values.shape[1], switches.max(initial=0) + 1))
         matrix[:, 0], matrix[:, switches] = values[0], steps[used].T
-        return Forms(matrix) + self.missing[[feature]] @ (missing - values[0])[None]
+        jump: Floats = missing - values[0]
+        return Forms(matrix) + self.missing[[feature]] @ jump[None]
 
     def constrain(self, requirements: Iterable[Requirement]) -> None:
         for requirement in requirements:
@@ -93,7 +94,7 @@ class Inputs:
                 edges = [intervals[:, 0], after(self.features[feature], intervals[:, 1])]
                 starts = self.inside(feature, np.unique(edges))
                 meets = (intervals[:, 0] <= starts[:, None]) & (starts[:, None] <= intervals[:, 1])
-                values = meets.any(axis=1, keepdims=True).astype(np.float64)
+                values = np.asarray(meets.any(axis=1, keepdims=True), np.float64)
                 return self.step_function(feature, starts, values, np.array([float(missing)]))
 
     def ties(self) -> Inequalities:

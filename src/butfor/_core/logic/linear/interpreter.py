@@ -10,7 +10,7 @@ from butfor._core.graph.chain import steps_of
 from butfor._core.graph.columnwise import Arithmetic, Bin, Cast, Concatenate, Impute, Lookup, Select
 from butfor._core.graph.dense import Add, Dense
 from butfor._core.graph.encoding import Encoding, encodings
-from butfor._core.graph.graph import Graph, Node
+from butfor._core.graph.graph import Graph, Node, Tensor
 from butfor._core.graph.trees import TreeEnsemble
 from butfor._core.logic.linear import trees, units
 from butfor._core.logic.linear.forms import Forms
@@ -155,7 +155,7 @@ class _Run:
         raise UnsupportedError(f"there is no rule for {name}, in {node.source!r}")
 
     def _linear(
-        self, x: Twins, weights: Floats, bias: Floats | float, node: Node, *, rounded: bool = False
+        self, x: Twins, weights: Tensor, bias: Floats | float, node: Node, *, rounded: bool = False
     ) -> Twins:
         weights, bias = np.asarray(weights, float), np.broadcast_to(bias, node.shape).astype(float)
         if node.dtype.kind != "f" or not (np.isfinite(weights).all() and np.isfinite(bias).all()):

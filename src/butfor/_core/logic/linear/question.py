@@ -165,7 +165,7 @@ def _greatest(
 
 def _beside(bounds: Floats, values: Values, side: int) -> Floats:
     """Return the next multiple of the grain, for bounds that are one and cannot be reached."""
-    return bounds + side * np.where(values.grain < np.inf, values.grain, 1)
+    return np.asarray(bounds + side * np.where(values.grain < np.inf, values.grain, 1))
 
 
 def _negated(values: Values) -> Values:

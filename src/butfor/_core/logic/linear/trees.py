@@ -94,9 +94,9 @@ def _splits(
 def _starts(trees: TreeEnsemble, nodes: Indices, column: Encoding, feature: Feature) -> Floats:
     """Return the first code of each stretch in which all these splits go one way."""
     codes = 8 * np.diff(trees.set_starts)[nodes].max()
-    edges = [trees.threshold[nodes], below([-trees.zero]), [trees.zero]]
+    edges = [trees.threshold[nodes], below([-trees.zero]), np.array([trees.zero])]
     if codes:
-        edges += [[-1.0], below(np.arange(codes + 1))]
+        edges += [np.array([-1.0]), below(np.arange(codes + 1))]
     return stretches(feature, {column: np.unique(np.concatenate(edges))})
 
 

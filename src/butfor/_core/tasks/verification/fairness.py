@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from butfor._core.runtime.checkpoint import Checkpoint
 from butfor._core.space.relation import Relation
@@ -90,7 +91,7 @@ def _load(request: Request, claims: _Claims) -> Vetted:
     """Load as the report did. Without its schema file or table, its own domain stands in."""
     found, recorded = request.inputs.found, request.document["provenance"]["inputs"]
     inferred = "schema" not in recorded and "data" in found
-    arguments = request.options(_Asked).model_dump() | {
+    arguments: dict[str, Any] = request.options(_Asked).model_dump() | {
         "data": found.get("data"),
         "schema": found.get("schema", None if inferred else claims.domain),
     }
