@@ -189,6 +189,17 @@ def test_an_unclear_favorable_class_is_asked_for_and_never_guessed(people):
         audit(sorter, data=people, protected="sex", favorable="Z")
 
 
+def test_classes_that_seem_swapped_and_values_that_seem_misspelled_are_doubted(people):
+    people["label"] = lender(people)
+    schema = butfor.schema(people, label="label")  # approve, deny
+    swapped = audit(
+        lambda rows: 1.0 * (rows.income > 50), data=people, schema=schema, protected="sex"
+    )
+    assert "wrong order" in swapped.doubts[0]
+    assert "another spelling" in swapped.doubts[1]
+    assert audit(lender, data=people, schema=schema, protected="sex").doubts == ()
+
+
 def test_a_rare_witness_is_found_without_a_table():
     schema = {
         "features": [

@@ -46,6 +46,7 @@ def test_an_audit_from_upload_to_download(page, look, tmp_path):
     press(page, "Continue")
 
     page.get_by_label("Values, one on each line: housing").fill("rents\nmortgage\nowns")
+    page.get_by_label("each line: the decisions").fill("denied\napproved")
     page.get_by_label("Greatest: income").fill("150000")
     page.get_by_label("Protected: sex").press("Space")
     page.get_by_label("in the order that the model expects").check()

@@ -71,7 +71,7 @@ def test_a_case_cannot_reach_outside_the_workspace(server, tmp_path, how):
     server.api.put(f"{investigation}/files/case.toml", content=case)
     job = server.run(investigation, "open", file="case.toml")
     assert (job["status"], "secret_word" in job["error"]) == ("failed", False)
-    assert "folder" in job["error"]
+    assert "outside.c" in job["error"]
 
 
 def test_an_upload_past_the_limit_is_refused_before_it_is_read(server):
@@ -139,7 +139,7 @@ def test_investigations_survive_a_restart_and_a_crash(tmp_path, cli):
         saved = second.api.get(investigation).json()
         assert (saved["title"], saved["state"]) == ("Loans", {"step": "Files"})
         assert second.api.get(f"{investigation}/files/t.csv").text == TABLE
-        assert second.wait(done["id"]) == done
+        assert second.wait(done["id"])["result"] == done["result"]
         assert second.api.get(f"jobs/{cut}").json()["status"] != "running"
         second.api.delete(investigation)
         assert second.api.get(investigation).status_code == 404

@@ -97,7 +97,7 @@ def gate(gate: Gate) -> str:
 
 def warnings(result: AuditResult) -> list[str]:
     """What the reader must know before trusting the figures."""
-    found = []
+    found = [words.value(doubt) for doubt in result.doubts]
     if result.interrupted:
         found.append("The audit was stopped early. What it had found by then still holds.")
     if result.noisy:

@@ -5,9 +5,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import ClassVar
 
-import numpy as np
-
-from butfor._core.errors import InputError, abridge
+from butfor._core.errors import InputError
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import Pair
@@ -20,6 +18,7 @@ from butfor._core.space.schema import Schema, Value
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
 from butfor._core.tasks import comparison
+from butfor._core.tasks.caveats import assumptions, doubts
 from butfor._core.tasks.comparison import Comparison
 from butfor._core.tasks.effort import Effort, open_effort
 from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness, replay
@@ -31,7 +30,7 @@ from butfor._core.tasks.linked import Linked, study_links
 from butfor._core.tasks.noise import confirm
 from butfor._core.tasks.people import WITNESSES_SHOWN, People, check_people
 from butfor._core.tasks.provenance import record
-from butfor._core.tasks.rates import Moment, Proof, certify_rate, combine, sample_rate
+from butfor._core.tasks.rates import Certified, Moment, Proof, certify_rate, combine, sample_rate
 from butfor._core.tasks.result import Result
 from butfor._core.tasks.stored import read_report
 from butfor._core.tasks.subject import load
@@ -69,6 +68,7 @@ class AuditResult(Result):
     tolerance: float | None
     where: str | None
     domain: Schema
+    doubts: tuple[str, ...] = ()
     notes: tuple[str, ...]
     seconds: float
     interrupted: bool
@@ -183,6 +183,7 @@ def _conclude(
     made_up = estimate.pairs or (() if found else _search(subject, budget, seed, progress))
     found += [(pair, None) for pair in made_up[: WITNESSES_SHOWN - len(found)]]
     witnesses, noisy = confirm(subject, found, bool(people and people.flipped), budget, seed)
+    doubted = doubts(subject, people, bool(witnesses), budget, seed)
 
     groupings = people.groupings(noisy) if people else ()
     linked = None if noisy else study_links(subject, budget.portion(0.5), pool, seed, progress)
@@ -191,6 +192,8 @@ def _conclude(
 
     certified = certify_rate(subject, budget, pool, progress, max_boxes=effort.boxes)
     witnesses = witnesses or replay(model, certified.pairs[:WITNESSES_SHOWN])
+    if witnesses and certified.proof:  # what the model itself answers has the last word
+        certified = Certified(obstacle="a witness replayed although the proof went through")
     rate = combine(certified, Estimate() if noisy else estimate)
     checked = people.summary(noisy) if people else None
     return AuditResult(
@@ -204,7 +207,7 @@ def _conclude(
         linked=linked,
         explanation=explanation,
         gates=limits.judge(checked, rate, groupings),
-        proof=None if witnesses else certified.proof,
+        proof=certified.proof,
         obstacle=certified.obstacle,
         history=certified.history,
         noisy=noisy,
@@ -215,7 +218,8 @@ def _conclude(
         tolerance=model.rule.gap if isinstance(model.rule, Tolerance) else None,
         where=subject.where,
         domain=model.schema,
-        notes=(*subject.notes, *_assumptions(subject, people), *effort.checkpoint.notes),
+        doubts=doubted,
+        notes=(*subject.notes, *assumptions(subject, people), *effort.checkpoint.notes),
         seconds=round(budget.elapsed, 3),
         interrupted=budget.cancelled,
     )
@@ -267,42 +271,3 @@ def _gap(
     widest = min(groupings[: len(subject.variants.protected)], key=lambda each: each.ratio or 0)
     share = budget.portion(0.9 if ignored else 0.1)
     return study_gap(subject, widest, people.tally.partitions, share, seed)
-
-
-def _unused_labels(subject: Vetted) -> list[str]:
-    data, classes, label = subject.data, subject.model.classes, subject.model.schema.decision.label
-    if data is None or data.labels is None or subject.favorable is None:
-        return []
-    if not len(odd := data.labels[np.isnan(data.outcomes(classes))]):
-        return []
-    return [
-        f"Error rates leave out the rows where {label} is none of {abridge(classes)}, such as "
-        f"{str(odd[0])!r}."
-    ]
-
-
-def _assumptions(subject: Vetted, people: People | None) -> list[str]:
-    model, notes = subject.model, []
-    if people and subject.favorable is None and not isinstance(model.rule, Tolerance):
-        notes.append(
-            f"Which of {abridge(model.classes)} is the decision that people want? Name it with "
-            "--favorable, to see who loses, the approval rates and the proxies."
-        )
-    if people and people.sample:
-        notes.append(
-            f"The table was streamed. Links, proxies and the population come from a random "
-            f"{len(people.sample):,} of its rows."
-        )
-    notes += _unused_labels(subject)
-    for index, partition in people.tally.partitions.items() if people else ():
-        if partition.by_quantile:
-            name = model.schema.names[index]
-            notes.append(
-                f"The groups of {name} are the table's quartiles; --bands {name}=N,N sets others."
-            )
-    if not subject.variants.complete and not subject.ignores(subject.variants):
-        notes.append(
-            "A protected feature has too many values to try them all, so a grid of them was tried. "
-            "The true figures can only be higher."
-        )
-    return notes

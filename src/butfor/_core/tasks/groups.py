@@ -78,6 +78,12 @@ class Tally:
         counted = frame.groupby(list(keys), sort=False)["score"].agg(rows="size", score="sum")
         self._parts.append(counted.reset_index())
 
+    def agreement(self) -> tuple[int, int]:
+        """Count the rows that are decided as they are labeled, and those that have a label."""
+        counts = pd.concat(self._parts)
+        agreeing, labeled = counts["own"] == counts["label"], counts["label"] != _NONE
+        return int(counts["rows"][agreeing].sum()), int(counts["rows"][labeled].sum())
+
     def groupings(self, favorable: int | None, noisy: bool) -> tuple[Grouping, ...]:
         """Return a grouping for each protected feature, then their intersections."""
         if not any(len(part) for part in self._parts):

@@ -46,6 +46,8 @@ def schema(
         note(remark)
     if not table.headed:
         note(f"{table.origin} has no header, so its columns are named by position, from 0.")
+    if classes or any(feature.values for feature in features):
+        note("Values and classes are sorted. For a bare network, list them as it numbers them.")
     for skipped in () if streamed else match(table, described).skipped:
         note(f"Rows that the schema does not cover: {skipped}.")
     if out is not None:

@@ -22,7 +22,8 @@ export function put(element, ...children) {
   return element;
 }
 
-export const button = (text, onclick, kind = "") => h("button", { type: "button", class: kind, onclick }, text);
+export const button = (text, onclick, kind = null, label = null) =>
+  h("button", { type: "button", class: kind, "aria-label": label, onclick }, text);
 export const problem = (text) => h("p", { class: "problem", role: "alert" }, text);
 export const note = (text) => h("p", { class: "note" }, text);
 export const hidden = (text) => h("span", { class: "unseen" }, text);

@@ -48,6 +48,8 @@ export function showFeatures(area, investigation, go) {
       field("The decision that people want", classes.length
         ? choice([[null, "Not stated"], ...classes.map((each) => [each])], domain.decision.favorable, favor)
         : bound(domain.decision, "favorable")),
+      domain.decision.classes.length > 0 && field("The decisions", valuesOf(asCategory(domain.decision)),
+        "In the order of the model's outputs. Of two, a high score means the second."),
       field("Seconds to spend", bound(state, "seconds", { type: "number", min: 0.1, required: true }), "More time narrows the proof.")),
     h("details", null, h("summary", null, "More options"), h("div", { class: "fields" },
       field("Only these people", bound(state, "where"), "A condition, such as age <= 40"),
@@ -55,7 +57,7 @@ export function showFeatures(area, investigation, go) {
       field("Tolerance", bound(state, "tolerance", { type: "number", min: 0 }), "For a score: how far it may move"),
       field("Constraints", constraints, "What holds of everyone, one on each line"))),
     state.unsure && h("label", { class: "tick note" }, h("input", { type: "checkbox", required: true }),
-      "The features, and each category's values, are in the order that the model expects."),
+      "The features, their values and the decisions are in the order that the model expects."),
     h("div", { class: "actions" }, h("button", { class: "primary" }, "Run the audit")), status));
 }
 
@@ -78,8 +80,16 @@ function row(feature, state, redraw) {
     h("td", null, choice(TYPES, feature.type, retype, { "aria-label": `Type: ${name}`, disabled: feature.columns.length > 0 })),
     values,
     h("td", { "data-label": "May be missing" }, tick("May be missing", feature.missing, (on) => (feature.missing = on))),
-    h("td", null, feature.input && state.unsure && button(["Not an input", hidden(`: ${name}`)], remove, "quiet")));
+    h("td", null, feature.input && state.unsure && button("Not an input", remove, "quiet", `Not an input: ${name}`)));
 }
+
+/** The classes, dressed as a feature so that they are edited in the same way. */
+const asCategory = (decision) => ({
+  name: "the decisions",
+  type: "category",
+  get values() { return decision.classes; },
+  set values(classes) { decision.classes = classes; },
+});
 
 function valuesOf(feature) {
   const label = (what) => ({ "aria-label": `${what}: ${feature.name}` });

@@ -35,7 +35,7 @@ function starter({ kind, title, summary }) {
     location.hash = `#/${(await api("investigations", "POST", { kind, title })).id}`;
   };
   return h("div", { class: "card starter" }, h("h2", null, title), h("p", { class: "muted" }, summary),
-    button(["Start", hidden(`: ${title}`)], start, "primary"));
+    button("Start", start, "primary", `Start: ${title}`));
 }
 
 function row({ id, title, changed, files }, page) {
@@ -48,5 +48,5 @@ function row({ id, title, changed, files }, page) {
   return h("tr", null,
     h("td", null, h("a", { href: `#/${id}` }, title), h("small", null, files.slice(0, 4).join(", "))),
     h("td", null, when),
-    h("td", { class: "number" }, button(["Delete", hidden(` ${title}`)], remove, "quiet")));
+    h("td", { class: "number" }, button("Delete", remove, "quiet", `Delete ${title}`)));
 }

@@ -30,7 +30,7 @@ export function questionForm(described, saved) {
   };
   showRows();
 
-  const results = labeled(described, "result");
+  const results = optionsOf(described, { name: "result", values: described.results ?? [] });
   saved.expected ??= results[0]?.[0] ?? null;
   const element = h("div", null,
     h("div", { class: "fields" },
