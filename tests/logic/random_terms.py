@@ -18,7 +18,13 @@ _ON_BITS = "add sub mul udiv urem sdiv srem and or xor shl lshr ashr".split()  #
 
 def value(random, sort):
     if sort.kind == "float":
-        choices = [*_FLOATS, math.inf, -math.inf, math.nan, *(random.uniform(-9, 9) for _ in range(9))]
+        choices = [
+            *_FLOATS,
+            math.inf,
+            -math.inf,
+            math.nan,
+            *(random.uniform(-9, 9) for _ in range(9)),
+        ]
         return rounded(random.choice(choices), sort.width)
     if sort == BOOL:
         return random.random() < 0.5
@@ -36,7 +42,9 @@ def term(random, sort, depth, *, simplified=True):
         return term(random, of, depth - 1, simplified=simplified)
 
     def step(start):
-        return make(random.choice(["bvadd", "bvsub"]), start, constant(value(random, BYTE), BYTE), sort=BYTE)
+        return make(
+            random.choice(["bvadd", "bvsub"]), start, constant(value(random, BYTE), BYTE), sort=BYTE
+        )
 
     if depth == 0 or random.random() < 0.1:
         is_free = random.random() < 0.6
@@ -55,8 +63,14 @@ def term(random, sort, depth, *, simplified=True):
         forms = [
             *[lambda: make(f"bv{pick(_ON_BITS)}", part(), part())] * 4,
             lambda: make("to_signed", part(real)),
-            lambda: make("extract", make("concat", part(), part(), sort=bits(16)), detail=random.randrange(9)),
-            lambda: make("extract", make(pick(["zero_extend", "sign_extend"]), part(), sort=bits(16)), detail=random.randrange(9)),
+            lambda: make(
+                "extract", make("concat", part(), part(), sort=bits(16)), detail=random.randrange(9)
+            ),
+            lambda: make(
+                "extract",
+                make(pick(["zero_extend", "sign_extend"]), part(), sort=bits(16)),
+                detail=random.randrange(9),
+            ),
         ]
     else:
         forms = [

@@ -31,7 +31,9 @@ def test_solvers_give_each_operator_the_meaning_that_we_evaluate(backend):
         terms = [term(random, sort, 2, simplified=False) for sort in VARIABLES for _ in range(40)]
         pinned = [f.equal(each, constant(value, each.sort)) for each, value in at.items()]
         agree = [node("=", BOOL, (each, constant(Plan(each).at(at), each.sort))) for each in terms]
-        assert solve(f.both(*pinned, f.negate(f.all_of(agree))), Budget(60), backend).status == "unsat"
+        assert (
+            solve(f.both(*pinned, f.negate(f.all_of(agree))), Budget(60), backend).status == "unsat"
+        )
         found = solve(f.both(*pinned, *agree), Budget(60), backend)
         assert all(constant(found.values[v], v.sort) is constant(x, v.sort) for v, x in at.items())
 
@@ -42,7 +44,9 @@ def test_a_saved_formula_reads_back_with_the_same_meaning():
         again = Plan(f.all_of(from_smtlib(to_smtlib([formula]), "saved").assertions))
         for trial in range(4):
             at = point(Random(trial))
-            assert again.at({each: at.get(each, 0) for each in again.variables}) == Plan(formula).at(at)
+            assert again.at({each: at.get(each, 0) for each in again.variables}) == Plan(
+                formula
+            ).at(at)
 
 
 @pytest.mark.parametrize(

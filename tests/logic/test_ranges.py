@@ -26,8 +26,13 @@ def assert_bounded(plan, sort, random, trials):
     spans = [(low, low if random.random() < 0.2 else high) for low, high in spans]
     (bound,) = plan.bound([list(map(range_of, spans, sorts))])
     for _ in range(trials):
-        inner = [min(max(position(value(random, s), s), a), b) for s, (a, b) in zip(sorts, spans, strict=True)]
-        places = [random.choice([*span, each, each]) for span, each in zip(spans, inner, strict=True)]
+        inner = [
+            min(max(position(value(random, s), s), a), b)
+            for s, (a, b) in zip(sorts, spans, strict=True)
+        ]
+        places = [
+            random.choice([*span, each, each]) for span, each in zip(spans, inner, strict=True)
+        ]
         found = exactly(plan.evaluate([list(map(value_at, places, sorts))])[0], sort)
         assert bound.nan if found.nan else bound.low <= found.low <= bound.high, (spans, places)
 
@@ -68,6 +73,9 @@ def between(term, low, high):
 @pytest.mark.parametrize(("least", "status"), [(0.64, "sat"), (0.645, "unsat")])
 def test_a_sine_is_decided_by_bounds_alone_or_by_what_a_solver_learns(least, status):
     formula = f.both(between(X, 0.1, 0.7), between(from_math("sin", X), least, 2.0))
-    for solution in (satisfy(formula, Budget(60)), Refinement(formula, Plan(formula)).run(Budget(60))):
+    for solution in (
+        satisfy(formula, Budget(60)),
+        Refinement(formula, Plan(formula)).run(Budget(60)),
+    ):
         assert solution.status == status
         assert status == "unsat" or math.sin(solution.values[X]) >= least

@@ -27,7 +27,9 @@ def compare(folder, seeds, trials):
         formulas, random = Formulas(behavior), Random(seed)
         for trial in range(trials):
             values = random_c.inputs(random)
-            fixed = {name: constant(types[name].code(v), types[name].sort) for name, v in values.items()}
+            fixed = {
+                name: constant(types[name].code(v), types[name].sort) for name, v in values.items()
+            }
             found = formulas.at({free[name]: each.detail for name, each in fixed.items()})
             run = subject.run({**which, **fixed}, (), Budget(60))
             if isinstance(found, Stop):
@@ -39,8 +41,12 @@ def compare(folder, seeds, trials):
             assert repr(found) == repr({name: each.plain for name, each in run.outputs.items()})
             counts["equal"] += 1
             if trial == 0:  # the solver reads the formula as we do
-                same = (f.equal(each.term, run.outputs[n].term) for n, each in behavior.outputs.items())
+                same = (
+                    f.equal(each.term, run.outputs[n].term) for n, each in behavior.outputs.items()
+                )
                 pinned = (f.equal(free[name], each) for name, each in fixed.items())
-                assert solve(f.both(*pinned, f.negate(f.all_of(same))), Budget(60)).status == "unsat", (seed, values)
+                assert (
+                    solve(f.both(*pinned, f.negate(f.all_of(same))), Budget(60)).status == "unsat"
+                ), (seed, values)
                 counts["solved"] += 1
     return counts

@@ -147,7 +147,23 @@ def functions(a: int, x: float, *, scale: float):
     pick = (lambda v: v + 1) if a % 2 else weigh
     if a == 3:
         raise ValueError(f"{a} is not allowed")
-    return pick(x), _steps(min(a, 9)), sum(weigh(v, by=w) for v, w in zip(RATES, (x, 1.0, x), strict=True))
+    return (
+        pick(x),
+        _steps(min(a, 9)),
+        sum(weigh(v, by=w) for v, w in zip(RATES, (x, 1.0, x), strict=True)),
+    )
 
 
-RULES = (loan, integers, floats, mixed, rounding, powers, loops, containers, objects, labels, functions)
+RULES = (
+    loan,
+    integers,
+    floats,
+    mixed,
+    rounding,
+    powers,
+    loops,
+    containers,
+    objects,
+    labels,
+    functions,
+)

@@ -89,7 +89,9 @@ class _Writer:
         side = self.pick([self.whole, self.real])
         simple = f"({side(depth)} {self.pick(['<', '<=', '==', '!=', '>', '>='])} {side(depth)})"
         if depth == 0:
-            return self.pick([simple, simple, f"(!!{self.pick(['isnan', 'isinf'])}({self.real(0)}))"])
+            return self.pick(
+                [simple, simple, f"(!!{self.pick(['isnan', 'isinf'])}({self.real(0)}))"]
+            )
         return self.pick([simple, f"({simple} {self.pick(['&&', '||'])} !{self.test(depth - 1)})"])
 
     def statement(self, depth, in_loop=False):
@@ -99,15 +101,23 @@ class _Writer:
             lambda: f"local[{self.whole(1)} & 3] = {self.whole(1)};",
             lambda: f"*({self.test(0)} ? &a : &b) = {self.whole(1)};",
             lambda: "s = swapped(s, &state);",
-            lambda: f"if ({self.test()}) {self.pick(['break', 'continue']) if in_loop else 'goto done'};",
+            lambda: (
+                f"if ({self.test()}) {self.pick(['break', 'continue']) if in_loop else 'goto done'};"
+            ),
             lambda: f"memcpy((char *)local + {self.pick([1, 4, 6])}, &w, {self.pick([2, 5, 8])});",
         ]
         i = f"i{depth}"
         nested = [
-            lambda: f"if ({self.test()}) {self.block(depth, in_loop)} else {self.block(depth, in_loop)}",
-            lambda: f"for (int {i} = 0; {i} < ({self.whole(0)} & 3) && {i} < 3; {i}++) {self.block(depth, True)}",
-            lambda: f"switch ({self.whole(1)} & 7) {{ case 0: case 5: {self.block(depth)} case 1: "
-            f"{self.block(depth)} break; case 2: break; default: {self.block(depth)} }}",
+            lambda: (
+                f"if ({self.test()}) {self.block(depth, in_loop)} else {self.block(depth, in_loop)}"
+            ),
+            lambda: (
+                f"for (int {i} = 0; {i} < ({self.whole(0)} & 3) && {i} < 3; {i}++) {self.block(depth, True)}"
+            ),
+            lambda: (
+                f"switch ({self.whole(1)} & 7) {{ case 0: case 5: {self.block(depth)} case 1: "
+                f"{self.block(depth)} break; case 2: break; default: {self.block(depth)} }}"
+            ),
         ]
         return self.pick(nested if depth and self.random.random() < 0.4 else forms)()
 
@@ -140,7 +150,10 @@ def inputs(random):
         return random.randint(0 if kind == "unsigned" else -20, 100)
 
     edgy = random.random()
-    return {n: random.choice(EDGES[k]) if random.random() < edgy else usual(k) for n, k in PARAMETERS.items()}
+    return {
+        n: random.choice(EDGES[k]) if random.random() < edgy else usual(k)
+        for n, k in PARAMETERS.items()
+    }
 
 
 class _Out(ctypes.Structure):

@@ -36,6 +36,8 @@ class Formulas:
         if stop := stop_at(self.behavior, point):
             return stop
         return {
-            name: self.behavior.outputs[name].type.plain(plan.at({v: point.get(v, 0) for v in plan.variables}))
+            name: self.behavior.outputs[name].type.plain(
+                plan.at({v: point.get(v, 0) for v in plan.variables})
+            )
             for name, plan in self._plans.items()
         }

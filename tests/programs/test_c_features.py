@@ -9,15 +9,22 @@ from tests.programs.subjects import answers, question, verdicts, write
 
 def test_several_files_share_headers_structs_enums_and_state(tmp_path):
     (tmp_path / "lib").mkdir()
-    write(tmp_path, "lib/car.h", """
+    write(
+        tmp_path,
+        "lib/car.h",
+        """
         #include <stdbool.h>
         typedef enum { STOP, GO } Move;
         typedef struct { float x, y; } Point;
         typedef struct { Point at; unsigned lane : 2; int tilt : 4; bool lit; } Car;
         extern int limit;
         float gap(const Car *cars, int count, Point me);
-    """)
-    gap = write(tmp_path, "gap.c", """
+    """,
+    )
+    gap = write(
+        tmp_path,
+        "gap.c",
+        """
         #include <math.h>
         #include "car.h"
         int limit = LIMIT, unused;
@@ -27,8 +34,12 @@ def test_several_files_share_headers_structs_enums_and_state(tmp_path):
             if (c->lane == 1 && c->tilt < 0) least = fminf(least, fabsf(c->at.x - me.x));
           return least;
         }
-    """)
-    main = write(tmp_path, "main.c", """
+    """,
+    )
+    main = write(
+        tmp_path,
+        "main.c",
+        """
         #include <stdio.h>
         #include "car.h"
         static Move drive(const Car *cars, int count, Point me, float *seen) {
@@ -40,8 +51,12 @@ def test_several_files_share_headers_structs_enums_and_state(tmp_path):
           return GO;
         }
         int main(void) { return 0; }
-    """)
-    case = write(tmp_path, "case.toml", f"""
+    """,
+    )
+    case = write(
+        tmp_path,
+        "case.toml",
+        f"""
         subject = ["{gap.name}", "{main.name}"]
         entry = "drive"
         include = ["lib"]
@@ -54,7 +69,8 @@ def test_several_files_share_headers_structs_enums_and_state(tmp_path):
         seen = 0
         waited = 7
         unused = 4
-    """)
+    """,
+    )
     logged, lane, patience, edge, short = answers(
         case, None,
         question("did", "result == GO and seen == 8.5 and waited == 0 and before.waited == 7"),
@@ -72,7 +88,10 @@ def test_several_files_share_headers_structs_enums_and_state(tmp_path):
 
 
 def test_classes_templates_containers_and_streams(tmp_path):
-    path = write(tmp_path, "loan.cpp", """
+    path = write(
+        tmp_path,
+        "loan.cpp",
+        """
         #include <algorithm>
         #include <array>
         #include <iostream>
@@ -101,7 +120,8 @@ def test_classes_templates_containers_and_streams(tmp_path):
           }
         };
         }
-    """)
+    """,
+    )
     facts = {"debts": [3, -1, 4], "band": [0, 1], "steep": False}
     logged, most, nearest, thrown = answers(
         path, facts,
@@ -118,7 +138,10 @@ def test_classes_templates_containers_and_streams(tmp_path):
 
 def test_a_table_is_read_at_an_index_made_of_varied_flags(tmp_path):
     rows = ", ".join(f"{{{i * 7 % 11}.5f, {5 if i != 693 else 99}}}" for i in range(1024))
-    path = write(tmp_path, "q.c", f"""
+    path = write(
+        tmp_path,
+        "q.c",
+        f"""
         #include <stdbool.h>
         static const float Q[1024][2] = {{{rows}}};
         static float lead(const float *row) {{ return row[1] - row[0]; }}
@@ -127,13 +150,17 @@ def test_a_table_is_read_at_an_index_made_of_varied_flags(tmp_path):
           for (int i = 0; i < 10; i++) state |= flags[i] << i;
           return lead(&Q[0][0] + 2 * state);
         }}
-    """)
+    """,
+    )
     (found,) = answers(path, {}, question("might", "result > 50", "flags"))
     assert sum(found.scenario[f"flags[{i}]"] << i for i in range(10)) == 693
 
 
 def test_loops_and_recursion_end_where_the_assumptions_bound_them(tmp_path):
-    path = write(tmp_path, "sums.c", """
+    path = write(
+        tmp_path,
+        "sums.c",
+        """
         static int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
         int f(int n, int m) {
           int total = 0, counts[40] = {0};
@@ -142,7 +169,8 @@ def test_loops_and_recursion_end_where_the_assumptions_bound_them(tmp_path):
           ++*slot;
           return total + fib(m) + 1000 * counts[7];
         }
-    """)
+    """,
+    )
     bounded, related, exact, endless = answers(
         path, {"n": 0, "m": 0},
         question("would", "result == 2 * n", "n", "0 <= n <= 100"),
@@ -156,10 +184,14 @@ def test_loops_and_recursion_end_where_the_assumptions_bound_them(tmp_path):
 
 
 def test_math_functions_are_bounded_for_proofs_and_exact_for_witnesses(tmp_path):
-    path = write(tmp_path, "m.c", """
+    path = write(
+        tmp_path,
+        "m.c",
+        """
         #include <math.h>
         int f(double x, float h) { return (sin(x) > 0.6) + 2 * (80 / powf(h, 2) > 25) + 4 * (exp(x) < 0); }
-    """)
+    """,
+    )
     never, turn, edge, tall = answers(
         path, {"x": 0.2, "h": 2},
         question("would", "result == 0", "x", "0.1 <= x <= 0.64"),
@@ -173,13 +205,17 @@ def test_math_functions_are_bounded_for_proofs_and_exact_for_witnesses(tmp_path)
 
 
 def test_text_goes_in_and_comes_out(tmp_path):
-    path = write(tmp_path, "t.c", """
+    path = write(
+        tmp_path,
+        "t.c",
+        """
         #include <string.h>
         const char *f(const char *job, int age, const int *cap) {
           if (cap && age > *cap) return NULL;
           return strcmp(job, "pilot") == 0 && age > 64 ? "retire" : "keep";
         }
-    """)
+    """,
+    )
     assert verdicts(
         path, {"job": "pilot", "age": 30, "cap": "NULL"},
         question("did", "result == 'keep'"),
@@ -219,10 +255,18 @@ def faulty(tmp_path_factory):
     ("mode", "x", "line", "words"),
     [(0, 2**31 - 1, 8, "overflow"), (1, 0, 9, "divi"), (2, 3, 10, "out of bounds")],
 )
-def test_undefined_behavior_is_a_finding_and_stands_in_the_way_of_a_proof(faulty, mode, x, line, words):
-    (found,) = answers(faulty, {"mode": mode, "x": 2}, question("would", "result >= 0", "x", "x >= 0"))
+def test_undefined_behavior_is_a_finding_and_stands_in_the_way_of_a_proof(
+    faulty, mode, x, line, words
+):
+    (found,) = answers(
+        faulty, {"mode": mode, "x": 2}, question("would", "result >= 0", "x", "x >= 0")
+    )
     (finding,) = found.findings
-    assert (found.answer, finding.kind, finding.place) == ("unknown", "undefined behavior", f"f.c:{line}")
+    assert (found.answer, finding.kind, finding.place) == (
+        "unknown",
+        "undefined behavior",
+        f"f.c:{line}",
+    )
     assert finding.scenario["x"] == x
     assert words in finding.reason
 
@@ -234,7 +278,12 @@ def test_a_crash_is_a_finding_and_gives_no_outcome(faulty):
         question("might", "result != 1", "x"),
         question("did", "result == 1", facts={"mode": 8}),
     )  # fmt: skip
-    assert (always.answer, always.scenario["x"], ever.answer, logged.answer) == ("no", 5, "no", "no")
+    assert (always.answer, always.scenario["x"], ever.answer, logged.answer) == (
+        "no",
+        5,
+        "no",
+        "no",
+    )
     assert [(each.place, each.reason) for each in (*ever.findings, *logged.findings)] == [
         ("f.c:11", "an assertion fails"),
         ("f.c:16", "it exits"),
@@ -252,6 +301,12 @@ def test_a_crash_is_a_finding_and_gives_no_outcome(faulty):
 )
 def test_what_cannot_be_followed_gives_unknown_unless_it_is_out_of_reach(faulty, mode, reason):
     asked = [question("would", "result < 2", "x", limit) for limit in ("x <= 3", "x > 0")]
-    safe, unknown, logged = answers(faulty, {"mode": mode, "x": 20}, *asked, question("did", "result == 1"), seconds=2 if mode == 7 else None)
+    safe, unknown, logged = answers(
+        faulty,
+        {"mode": mode, "x": 20},
+        *asked,
+        question("did", "result == 1"),
+        seconds=2 if mode == 7 else None,
+    )
     assert safe.answer == "yes"
     assert (unknown.answer, unknown.reason) == (logged.answer, logged.reason) == ("unknown", reason)

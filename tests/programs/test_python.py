@@ -27,7 +27,9 @@ def values_of(scalar):
 @pytest.mark.parametrize("function", python_rules.RULES, ids=lambda each: each.__name__)
 def test_formulas_equal_the_real_function(function):
     subject = PythonSubject(function, dict.fromkeys(["xs[2]"]))
-    free = {n: variable(n, each.type.sort) for n, each in subject.inputs.items() if each.initial is None}
+    free = {
+        n: variable(n, each.type.sort) for n, each in subject.inputs.items() if each.initial is None
+    }
     formulas, random, compared = Formulas(subject.encode(free, TRUE, (), Budget(60))), Random(0), 0
     for _ in range(150):
         point = {term: random.choice(values_of(subject.inputs[n].type)) for n, term in free.items()}
@@ -50,18 +52,26 @@ def same(a, b):
 
 def test_answers_about_a_rule_over_a_dataclass_equal_brute_force():
     rule, kinds = python_rules.loan, python_rules.Housing
-    people = [python_rules.Applicant(age, housing, 30_000.0, late) for age, housing, late in product(range(18, 40), kinds, (False, True))]
+    people = [
+        python_rules.Applicant(age, housing, 30_000.0, late)
+        for age, housing, late in product(range(18, 40), kinds, (False, True))
+    ]
     seen = {rule(each) for each in people}
     facts = {"who": people[0]}
     for decision in python_rules.Decision:
         vary = ["who.age", "who.housing", "who.late"]
-        (found,) = answers(rule, facts, question("might", f"result == {decision.name}", vary, "18 <= who.age < 40"))
+        (found,) = answers(
+            rule, facts, question("might", f"result == {decision.name}", vary, "18 <= who.age < 40")
+        )
         assert (found.answer == "yes") == (decision in seen)
     assert len(seen) == 2
 
 
 def test_state_in_globals_and_in_an_object_is_read_after_the_call_and_never_leaks(tmp_path):
-    path = write(tmp_path, "gate.py", """
+    path = write(
+        tmp_path,
+        "gate.py",
+        """
         LIMIT = 3
         settings = {"fee": 1.5}
         history = []
@@ -78,7 +88,8 @@ def test_state_in_globals_and_in_an_object_is_read_after_the_call_and_never_leak
                 self.opened += 1
                 LIMIT -= 1
                 return "admit" if note != "vip" else "escort"
-    """)
+    """,
+    )
     assert verdicts(
         path, {"size": 2, "opened": 4},
         question("did", "result == 'admit' and opened == 5 and LIMIT == 2"),
@@ -91,13 +102,18 @@ def test_state_in_globals_and_in_an_object_is_read_after_the_call_and_never_leak
 
 def test_thirty_ifs_in_python_are_merged(tmp_path):
     tests = "".join(f"    if x[{i}] > {i}:\n        score += 1\n" for i in range(30))
-    path = write(tmp_path, "ifs.py", f"def f(x: list[int]):\n    score = 0\n{tests}    return score\n")
+    path = write(
+        tmp_path, "ifs.py", f"def f(x: list[int]):\n    score = 0\n{tests}    return score\n"
+    )
     (found,) = answers(path, {"x": [0] * 30}, question("would", "0 <= result <= 30", "x"))
     assert (found.answer, found.paths) == ("yes", 2**30)
 
 
 def test_what_python_cannot_decide_is_unknown_with_its_line(tmp_path):
-    path = write(tmp_path, "odd.py", """
+    path = write(
+        tmp_path,
+        "odd.py",
+        """
         import time
 
         def f(mode: int, x: int):
@@ -107,16 +123,28 @@ def test_what_python_cannot_decide_is_unknown_with_its_line(tmp_path):
                 while x > 3:
                     pass
             return 10 // x == 99
-    """)
+    """,
+    )
     clock, endless, crash = (
-        answers(path, {"mode": mode}, question("would", "not result", "x", "mode == 2 or x > 0"), seconds=1 if mode == 1 else None)[0]
+        answers(
+            path,
+            {"mode": mode},
+            question("would", "not result", "x", "mode == 2 or x > 0"),
+            seconds=1 if mode == 1 else None,
+        )[0]
         for mode in range(3)
     )
-    assert (clock.answer, clock.reason) == ("unknown", "odd.py:5: it calls time, which cannot be followed")
+    assert (clock.answer, clock.reason) == (
+        "unknown",
+        "odd.py:5: it calls time, which cannot be followed",
+    )
     assert endless.answer == "unknown"
     assert endless.reason.startswith(("odd.py:7: this loop", "odd.py:8: this loop"))
     assert (crash.answer, crash.scenario["x"]) == ("no", 0)
-    assert (crash.findings[0].place, crash.findings[0].reason) == ("odd.py:9", "it raises ZeroDivisionError")
+    assert (crash.findings[0].place, crash.findings[0].reason) == (
+        "odd.py:9",
+        "it raises ZeroDivisionError",
+    )
 
 
 def test_a_parameter_with_no_type_and_no_fact_is_refused():

@@ -43,9 +43,13 @@ def test_would_might_nearest_and_boundary_equal_brute_force(programs, seed):
     assert [each.answer for each in (*found, every)] == ["yes", "yes", "no", "yes"]
     for answer, goal in zip(found[:2], goals, strict=False):
         assert native(seed, {name: answer.scenario[name] for name in FACTS})["result.whole"] == goal
-        assert cost(answer.scenario) == min(cost(s) for s, r in zip(scenarios, results, strict=True) if r == goal)
+        assert cost(answer.scenario) == min(
+            cost(s) for s, r in zip(scenarios, results, strict=True) if r == goal
+        )
     line = [(a, native(seed, FACTS | {"a": a})["result.whole"] % 3 == 0) for a in range(-20, 21)]
-    assert list(edges.boundaries) == [a for (_, before), (a, now) in pairwise(line) if now != before]
+    assert list(edges.boundaries) == [
+        a for (_, before), (a, now) in pairwise(line) if now != before
+    ]
 
 
 def grant(a: int, b: int, c: int, d: bool):
@@ -56,10 +60,14 @@ def test_why_gives_facts_that_force_the_decision_and_none_to_spare():
     domains = {"a": range(4), "b": range(4), "c": range(4), "d": (False, True)}
     people = [dict(zip(domains, each, strict=True)) for each in product(*domains.values())]
     for facts in Random(0).sample(people, 8):
-        (found,) = answers(grant, facts, question("why", assume=[f"0 <= {name} < 4" for name in "abc"]))
+        (found,) = answers(
+            grant, facts, question("why", assume=[f"0 <= {name} < 4" for name in "abc"])
+        )
 
         def forces(names, facts=facts):
-            return all(grant(**p) == grant(**facts) for p in people if all(p[n] == facts[n] for n in names))
+            return all(
+                grant(**p) == grant(**facts) for p in people if all(p[n] == facts[n] for n in names)
+            )
 
         assert forces(found.forcing)
         assert not any(map(forces, combinations(found.forcing, len(found.forcing) - 1)))
@@ -78,7 +86,10 @@ def test_the_nearest_scenario_is_on_the_nearer_side_and_changes_as_little_as_it_
         question("might", "result", ["x", "n"]),
         question("might", "result", ["x", "n"], "x == n / 4 - 5"),
     )  # fmt: skip
-    assert (left.scenario["x"], right.scenario["x"]) == (math.nextafter(-3, -4), math.nextafter(9.5, 10))
+    assert (left.scenario["x"], right.scenario["x"]) == (
+        math.nextafter(-3, -4),
+        math.nextafter(9.5, 10),
+    )
     assert scattered.scenario == either.scenario == {"x": 2.0, "n": 22}
     assert together.scenario == {"x": 0.5, "n": 22}
 
@@ -88,7 +99,12 @@ def test_the_nearest_scenario_is_on_the_nearer_side_and_changes_as_little_as_it_
     [
         (["x", "n"], "x > 0 and n > 5 and x < 9 and n < 3", {}, ("n > 5", "n < 3")),
         (["x"], "x > 1 and n < 3", {}, ("n < 3", "n = 30, as logged")),
-        (["n"], "n == 30", {"exclude_logged": True}, ("n == 30", "the logged scenario is left out")),
+        (
+            ["n"],
+            "n == 30",
+            {"exclude_logged": True},
+            ("n == 30", "the logged scenario is left out"),
+        ),
         (["n"], "n > 2 ** 70", {}, ("n > 2 ** 70", "n is of type int")),
         (["x"], "x == nan", {}, ("x == nan", "x is of type float")),
     ],
@@ -100,7 +116,9 @@ def test_assumptions_that_cannot_hold_are_vacuous_and_named(vary, assume, option
 
 
 def test_a_free_float_can_be_nan_and_unsigned_integers_compare_as_unsigned(tmp_path):
-    path = write(tmp_path, "u.c", "int f(unsigned u, float x) { return (u > 5) + 2 * !(x < 1 || x >= 1); }")
+    path = write(
+        tmp_path, "u.c", "int f(unsigned u, float x) { return (u > 5) + 2 * !(x < 1 || x >= 1); }"
+    )
     top, nan, typed = answers(
         path, {"u": 0, "x": 0.1},
         question("would", "result == 1 and u + 1 > u", "u", "u > 3000000000"),

@@ -23,8 +23,12 @@ def assert_bounds_hold(model):
     assert np.isfinite(bounds.low).all()
     for _ in range(30):
         rows = low + (high - low) * random.choice([0, 1, random.random()], low.shape)
-        rows = np.clip(np.where([each.discrete for each in features], rows.round(), rows), low, high)
-        scores = model.graph.evaluate(np.where(gap & (random.random(low.shape) < 0.3), np.nan, rows))
+        rows = np.clip(
+            np.where([each.discrete for each in features], rows.round(), rows), low, high
+        )
+        scores = model.graph.evaluate(
+            np.where(gap & (random.random(low.shape) < 0.3), np.nan, rows)
+        )
         assert ((bounds.low <= scores) & (scores <= bounds.high)).all()
 
 
@@ -81,11 +85,19 @@ def lender(tmp_path_factory):
     from butfor._core.space.schema_file import read_schema
 
     schema = write(tmp_path_factory.mktemp("lender"), "schema.toml", SCHEMA)
-    table = read_schema(schema).to_frame(sampling.uniform(read_schema(schema), 500, np.random.default_rng(0)))
+    table = read_schema(schema).to_frame(
+        sampling.uniform(read_schema(schema), 500, np.random.default_rng(0))
+    )
     approved = table.income + 30_000 * (table.job == "full") > 70_000
     numbers = make_pipeline(SimpleImputer(), StandardScaler())
     encode = make_column_transformer((numbers, ["income", "age"]), (OneHotEncoder(), ["job"]))
-    return make_pipeline(encode, LogisticRegression()).fit(table, np.where(approved, "approve", "deny")), schema, table
+    return (
+        make_pipeline(encode, LogisticRegression()).fit(
+            table, np.where(approved, "approve", "deny")
+        ),
+        schema,
+        table,
+    )
 
 
 def test_might_this_applicant_have_been_approved_with_any_income_up_to_60000(lender):
@@ -101,8 +113,16 @@ def test_might_this_applicant_have_been_approved_with_any_income_up_to_60000(len
     )  # fmt: skip
     assert (capped.answer, other_job.scenario["job"], gap.scenario["age"]) == ("no", "full", None)
     assert other_job.replayed.startswith("scikit-learn")
-    rows = table.iloc[:2].assign(**FACTS).assign(income=[edge.boundaries[0] + step for step in (-0.01, 0.01)])
-    assert model.predict(rows).tolist() == [each.decision for each in edge.regions] == ["deny", "approve"]
+    rows = (
+        table.iloc[:2]
+        .assign(**FACTS)
+        .assign(income=[edge.boundaries[0] + step for step in (-0.01, 0.01)])
+    )
+    assert (
+        model.predict(rows).tolist()
+        == [each.decision for each in edge.regions]
+        == ["deny", "approve"]
+    )
     assert (barred.answer, barred.conflict[0]) == ("vacuous", "income >= 100 or job == 'none'")
 
 
@@ -121,5 +141,7 @@ def test_a_black_box_is_proved_only_by_trying_every_scenario(lender):
 
 
 def test_a_fact_outside_the_schema_is_refused(lender):
-    with pytest.raises(butfor.InputError, match="age cannot be 17: its type, integer, holds 18 to 90"):
+    with pytest.raises(
+        butfor.InputError, match="age cannot be 17: its type, integer, holds 18 to 90"
+    ):
         answers(lender[0], FACTS | {"age": 17}, schema=lender[1])

@@ -18,7 +18,9 @@ SCHEMA = """
     classes = ["deny", "approve"]
     favorable = "approve"
 """
-LINK = '[[links]]\nfeature = "role"\nfollows = "sex"\nvalues = [{ female = "wife", male = "husband" }]'
+LINK = (
+    '[[links]]\nfeature = "role"\nfollows = "sex"\nvalues = [{ female = "wife", male = "husband" }]'
+)
 RULES = """
     typedef enum { MALE, FEMALE } Sex;
     typedef enum { DENY, APPROVE } Decision;
@@ -43,7 +45,12 @@ def test_a_needle_in_c_is_found_and_replayed(files):
     result = prove(f"{files[0]}:needle", files[1])
     (witness,) = result.witnesses
     approved = witness.a if witness.decision_a == "approve" else witness.b
-    assert (result.verdict, approved["sex"], approved["age"], approved["income"]) == ("unfair", "male", 41, 77777)
+    assert (result.verdict, approved["sex"], approved["age"], approved["income"]) == (
+        "unfair",
+        "male",
+        41,
+        77777,
+    )
     assert prove(f"{files[0]}:needle", files[1], where="age != 41").verdict == "fair"
 
 

@@ -153,8 +153,8 @@ class _Translator:
 
 
 def _combine(name: str, a: Number, b: Number) -> Number:
-    """Compute as Python does, except that a zero divisor and NaN follow IEEE, as on a table."""
-    result = numbers.binary(name, a, b)
+    """Compute as Python does, except that division and NaN follow IEEE, as on a table."""
+    result = numbers.binary(name, Number(numbers.double(a)) if name == "/" else a, b)
     if name in ("//", "%") and (by_zero := f.negate(numbers.truth(b))) is not FALSE:
         instead = numbers.binary("/", a, b) if name == "//" else number(math.nan)
         return numbers.choose(by_zero, instead, result)

@@ -57,7 +57,9 @@ class Scalar:
 
     @classmethod
     def one_of(cls, values: list[Plain], name: str, *, closed: bool = True) -> "Scalar":
-        return cls("label", bits(32), name, 0, len(values) - 1, dict(enumerate(values)), closed=closed)
+        return cls(
+            "label", bits(32), name, 0, len(values) - 1, dict(enumerate(values)), closed=closed
+        )
 
     @property
     def signed(self) -> bool:

@@ -158,6 +158,8 @@ def _explain(errors: str, build: Build) -> str:
         errors = errors.replace(source.resolve().as_posix(), str(source))
     lines = [line for line in errors.splitlines() if not line.startswith("In file included")]
     first = next((line for line in lines if "error" in line), "")
+    if ".o.d'" in first:  # all that zig passes on
+        return f"{build.home}: does not compile: #embed: file not found."
     if not re.match(r".*\bharness\.c(pp)?:\d+", first) or "expected" in first:
         own = lines[: next((i for i, x in enumerate(lines) if i and "harness.c" in x), None)]
         return "\n".join([f"{build.home}: does not compile.", *own[:_MAX_ERROR_LINES]])

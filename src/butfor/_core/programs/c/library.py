@@ -13,6 +13,7 @@ from butfor._core.programs.c.compiler import STACK_BYTES
 from butfor._core.programs.exploration import Exploration
 from butfor._core.programs.subject import Cause
 from butfor._core.programs.wasm.executor import Executor, Intrinsic
+from butfor._core.programs.wasm.machine import Machine
 from butfor._core.programs.wasm.memory import UNINITIALIZED, Memory
 from butfor._core.programs.wasm.module import F32, F64, Function, Module
 from butfor._core.programs.wasm.operators import Word, as_bits, as_float, lifted
@@ -72,7 +73,7 @@ class Library:
         if function.start in self._own and "::" not in name:
             return None
         if why := ending(function):
-            return lambda executor, state, _: executor.machine.halt(state, *why)
+            return lambda machine, state, _: machine.halt(state, *why)
         if name in _PRINTERS:
             return lambda *_: [variable(f"{UNINITIALIZED} of {name}", bits(32))] * len(results)
         family = name if name in BOUNDS else name.removesuffix("f")
@@ -95,7 +96,7 @@ class Library:
 
         called = Elementary(name, Sort("float", width), compute)
 
-        def intrinsic(_: Executor, __: State, given: Sequence[Word]) -> list[Word] | None:
+        def intrinsic(_: Machine, __: State, given: Sequence[Word]) -> list[Word] | None:
             if all(isinstance(word, int) for word in given):
                 return [on_bits(*given)]
             arguments = (as_float(lifted(word, width)) for word in given)

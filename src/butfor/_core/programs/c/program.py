@@ -31,6 +31,7 @@ class Program:
             raise InputError(f"{name}: stops before it is called: {self.stop_of(trap)}.") from None
         self.image = instance.read()
         self.library = Library(self.module, self.image, consoles - {0}, self.debug.functions)
+        self.allocates = any("alloc" in function.name for function in self.module.functions)
         entry = self.module.table.get(self.slot)
         signature = entry and self.debug.signature(entry)
         if not entry or not signature:

@@ -71,9 +71,17 @@ class CSubject(Subject):
     ) -> Behavior:
         program, memory = self._program, self._memory(inputs)
         exploration = Exploration(assumed, budget)
-        executor = Executor(program.module, exploration, program.library, self._layout.forbidden)
+        executor = Executor(
+            program.module,
+            exploration,
+            program.library,
+            self._layout.forbidden,
+            self._is_allocated if program.allocates else None,
+        )
         end = executor.call(program.entry, start(memory), self._arguments(memory))
-        stops = tuple(program.stop(h.cause, h.reason, h.trace, h.condition) for h in executor.halts)
+        stops = tuple(
+            program.stop(h.cause, h.reason, h.trace, h.condition) for h in executor.machine.halts
+        )
         if end is None:
             return Behavior({}, stops, 0)
         return self._behavior(end.memory, end.stack, reads, stops, end.paths)
@@ -94,6 +102,13 @@ class CSubject(Subject):
         except TrapError as trap:
             return Behavior({}, (program.stop_of(trap),))
         return self._behavior(after, [] if result is None else [result], reads, (), 1)
+
+    def _is_allocated(self, address: int) -> bool:
+        """Tell whether an address is the allocator's: before the case's objects, or after them."""
+        program = self._program
+        return program.module.initial_size <= address < len(program.image) or address >= len(
+            self._layout.image
+        )
 
     def _memory(self, inputs: Mapping[str, Term]) -> Memory:
         memory = Memory(self._layout.image, STACK_BYTES)

@@ -25,7 +25,9 @@ from butfor._core.programs.python.values import (
 from butfor._core.programs.scalar import ANY_NUMBER, Scalar, Typed
 
 
-def outputs(name: str, value: Value, inexact: list[Term] | None = None, depth: int = 0) -> dict[str, Typed]:
+def outputs(
+    name: str, value: Value, inexact: list[Term] | None = None, depth: int = 0
+) -> dict[str, Typed]:
     """Spell out a value, real or symbolic. A part that no expression could read is left out.
 
     `inexact` gets the conditions on which an integer is too large for the float that stands for it.
@@ -44,7 +46,10 @@ def outputs(name: str, value: Value, inexact: list[Term] | None = None, depth: i
                 (guard, each[step]) for (guard, _), each in zip(cases, parts, strict=True)
             )
             found |= outputs(
-                f"{name}[{step}]" if isinstance(step, int) else f"{name}.{step}", part, inexact, depth + 1
+                f"{name}[{step}]" if isinstance(step, int) else f"{name}.{step}",
+                part,
+                inexact,
+                depth + 1,
             )
     return found
 

@@ -196,7 +196,8 @@ class Shapes:
         )
 
     def _text(self, name: str, default: Any) -> Leaf:
-        fact = self._named.get(name)
+        listed = self._named.get(name.rpartition(".")[2])  # a schema names a field by itself
+        fact = listed if isinstance(listed, tuple) else self._named.get(name)
         known = [each for each in (fact, default) if isinstance(each, str)]
         texts: list[Any] = list(
             fact if isinstance(fact, tuple) else dict.fromkeys([*known, *self._texts()])

@@ -15,7 +15,7 @@ from butfor._core.programs.wasm.operators import OPERATORS, REINTERPRETATIONS, r
 
 
 class Op(IntEnum):
-    """The instructions before BRANCH go on to the next one."""
+    """Those before BRANCH go on to the next instruction; those before CALL, as one state."""
 
     GET = 0
     CONSTANT = 1
@@ -28,10 +28,10 @@ class Op(IntEnum):
     SELECT = 8
     GET_GLOBAL = 9
     SET_GLOBAL = 10
-    CALL = 11
-    CALL_INDIRECT = 12
-    MEMORY_SIZE = 13
-    MEMORY_GROW = 14
+    MEMORY_SIZE = 11
+    MEMORY_GROW = 12
+    CALL = 13
+    CALL_INDIRECT = 14
     MEMORY_COPY = 15
     MEMORY_FILL = 16
     BRANCH = 17

@@ -1,16 +1,14 @@
 """Runs a function on terms, with all of its paths at once.
 
-States that reach the same instruction merge, so that thirty `if`s in a row leave one state. But a
-merged pointer makes every later read a choice, and a walk down a tree would never end. So where a
-loop or a recursion is seen to steer by a value that is a pick among constants, states stay apart
-by that value.
+States that reach the same instruction merge, so that thirty `if`s in a row leave one state. The
+exceptions are in `parting`.
 """
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any
@@ -26,20 +24,19 @@ from butfor._core.programs.exploration import (
     is_time_to_check,
 )
 from butfor._core.programs.subject import Cause
-from butfor._core.programs.wasm.code import Access, Code, Op
-from butfor._core.programs.wasm.machine import DeadEndError, Halt, Machine, Trace
-from butfor._core.programs.wasm.memory import part, pick
-from butfor._core.programs.wasm.module import PAGE, SIZES, Function, Module, Signature
-from butfor._core.programs.wasm.operators import Operator, Word, is_zero, lifted, lowered
+from butfor._core.programs.wasm.code import Code, Op
+from butfor._core.programs.wasm.machine import DeadEndError, Machine, Trace
+from butfor._core.programs.wasm.module import Function, Module, Signature
+from butfor._core.programs.wasm.operators import Word, lifted
+from butfor._core.programs.wasm.parting import Steering, by_heap, picking_test, split
 from butfor._core.programs.wasm.state import State, merge
-
-MAX_APART = 2**15  # states that one loop keeps apart
 
 _MAX_SPLIT = 256  # values of a function pointer or a length
 _FRAMES_FOR_A_CALL = 16  # of Python's own
 
 # Takes a call's arguments, and returns its results, or None to have the function's own code run.
-Intrinsic = Callable[["Executor", State, Sequence[Word]], list[Word] | None]
+Intrinsic = Callable[[Machine, State, Sequence[Word]], list[Word] | None]
+Send = Callable[[State, int], None]
 Waiting = defaultdict[int, list[State]]
 
 
@@ -51,62 +48,51 @@ class _Frame:
     position: int = 0
 
 
-@dataclass
-class _Loop:
-    """What is learned about one loop: the cells by which it steers."""
-
-    steering: set[int] = field(default_factory=set)
-    picks: dict[Term, set[int]] = field(default_factory=dict)  # the cells that each test picks
-
-
 class Executor:
+    """`forbidden` says why an address must not be used, and `is_allocated` if it is the heap's."""
+
     def __init__(
         self,
         module: Module,
         exploration: Exploration,
         intrinsic: Callable[[Function], Intrinsic | None],
         forbidden: Callable[[int], str | None] = lambda _: None,
+        is_allocated: Callable[[int], bool] | None = None,
     ) -> None:
-        self.machine = Machine(exploration, forbidden, self._trace)
+        self.machine = Machine(exploration, module.globals, forbidden, self._trace)
         self._module, self._exploration, self._intrinsic = module, exploration, intrinsic
+        self._is_allocated = is_allocated
         self._frames: list[_Frame] = []
-        self._loops: defaultdict[tuple[Function, int], _Loop] = defaultdict(_Loop)
+        self._loops: defaultdict[tuple[Function, int], Steering] = defaultdict(Steering)
         self._steering_arguments: defaultdict[Function, set[int]] = defaultdict(set)
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_FOR_A_CALL * MAX_DEPTH))
 
-    @property
-    def halts(self) -> list[Halt]:
-        return self.machine.halts
-
     def call(self, function: Function, state: State, arguments: Sequence[Word]) -> State | None:
         """Run a function, and return the one state after it, with any result on its stack."""
-        try:
-            return self._call(function, state, arguments)
-        except DeadEndError:
-            return None
+        with suppress(DeadEndError):
+            if ends := self._call(function, state, arguments):
+                return merge(ends, (), Code.of(self._module, function).widths)
+        return None
 
     def _trace(self) -> Trace:
         return tuple(frame.code.offsets[frame.position] for frame in reversed(self._frames))
 
-    def _call(self, function: Function, state: State, arguments: Sequence[Word]) -> State:
+    def _call(self, function: Function, state: State, arguments: Sequence[Word]) -> list[State]:
         saved, stack = state.locals, state.stack
         intrinsic = self._intrinsic(function)
-        results = intrinsic(self, state, arguments) if intrinsic else None
-        if results is None:
-            returned = [
-                end
-                for start, given in self._entries(function, state, arguments)
-                for end in self._body(function, start, given)
-            ]
-            if not returned:
-                raise DeadEndError
-            for end in returned:
-                end.memory.release(end.stack_pointer)
-                end.stack = end.stack[-1:] if function.signature.results else []
-            state = merge(returned, (), Code.of(self._module, function).widths)
-            results = state.stack
-        state.locals, state.stack = saved, [*stack, *results]
-        return state
+        if intrinsic and (results := intrinsic(self.machine, state, arguments)) is not None:
+            stack += results
+            return [state]
+        entries = self._entries(function, state, arguments)
+        returned = [end for start, given in entries for end in self._body(function, start, given)]
+        for end in returned:
+            end.memory.release(end.stack_pointer)
+            end.stack = end.stack[-1:] if function.signature.results else []
+        widths = Code.of(self._module, function).widths
+        ends = [merge(each, (), widths) for each in by_heap(returned, self._is_allocated) if each]
+        for end in ends:
+            end.locals, end.stack = saved if end is ends[-1] else saved.copy(), stack + end.stack
+        return ends
 
     def _entries(
         self, function: Function, state: State, arguments: Sequence[Word]
@@ -121,7 +107,7 @@ class Executor:
             return [(state, arguments)]
         steering, moving = self._steering_arguments[function], False
         for index, (before, now) in enumerate(zip(outer[-1], arguments, strict=True)):
-            if _is_pick(before) and lifted(before, 32).operands[0] in self.machine.steering:
+            if picking_test(before) in self.machine.steering:
                 steering.add(index)
             moving |= isinstance(now, Term) and now is not before and index not in steering
         check = moving or (len(outer) > 16 and is_time_to_check(len(outer)))
@@ -132,7 +118,7 @@ class Executor:
             entries = [
                 (each, [*given[:index], value, *given[index + 1 :]])
                 for start, given in entries
-                for each, value in self._split(start, given[index])
+                for each, value in split(start, given[index])
             ]
         return entries
 
@@ -157,21 +143,22 @@ class Executor:
 
         while order and order[0] < end:
             position = heappop(order)
-            state = self._merged(waiting.pop(position), position)
-            try:
-                if self._exploration.budget.spent:
-                    frame.position = position
-                    self.machine.halt(state, Cause.LIMIT, OUT_OF_TIME)
-                self._steps(state, position, send)
-            except DeadEndError:
-                continue
+            for state in self._merged(waiting.pop(position), position):
+                with suppress(DeadEndError):
+                    if self._exploration.budget.spent:
+                        frame.position = position
+                        self.machine.halt(state, Cause.LIMIT, OUT_OF_TIME)
+                    self._steps(state, position, send)
         return waiting
 
-    def _merged(self, states: list[State], position: int) -> State:
+    def _merged(self, states: list[State], position: int) -> list[State]:
         code = self._frames[-1].code
-        return states[0] if len(states) == 1 else merge(states, code.live[position], code.widths)
+        if len(states) == 1 or position not in code.joins:
+            return states
+        groups = by_heap(states, self._is_allocated)
+        return [merge(each, code.live[position], code.widths) for each in groups]
 
-    def _steps(self, state: State, position: int, send: Callable[[State, int], None]) -> None:
+    def _steps(self, state: State, position: int, send: Send) -> None:
         """Run a state to the end of its basic block."""
         frame, machine = self._frames[-1], self.machine
         instructions, ends = frame.code.instructions, frame.code.joins
@@ -179,125 +166,67 @@ class Executor:
         while True:
             op, operand = instructions[position]
             frame.position = position
-            if op is Op.GET:
+            position += 1
+            if op is Op.GET:  # the commonest three are done in place
                 stack.append(variables[operand])
             elif op is Op.CONSTANT:
                 stack.append(operand)
             elif op is Op.SET:
                 variables[operand] = stack.pop()
-            elif op is Op.NUMERIC:
-                self._compute(state, operand)
-            elif op is Op.LOAD:
-                word = machine.load(state, stack.pop(), operand.offset, operand.size)
-                stack.append(word if 8 * operand.size == operand.width else _widen(word, operand))
-            elif op is Op.STORE:
-                word = stack.pop()
-                word = word if 8 * operand.size == operand.width else part(word, 0, operand.size)
-                machine.store(state, stack.pop(), operand.offset, operand.size, word)
+            elif op < Op.CALL:
+                machine.step(state, op, operand)
             elif op < Op.BRANCH:
-                state = self._other(state, op, operand)
+                after = self._forking(state, op, operand)
+                if len(after) != 1:
+                    for each in after:
+                        send(each, position)
+                    return None
+                (state,) = after
                 stack, variables = state.stack, state.locals
             elif op is not Op.BRANCH_IF:
                 return self._jump(state, op, operand, send)
             elif not self._branch(state, operand.position, send):
                 return None
-            position += 1
             if position in ends:
                 return send(state, position)
 
-    def _compute(self, state: State, operator: Operator) -> None:
-        stack = state.stack
-        operands: list[Any] = stack[-len(operator.widths) :]
-        del stack[-len(operands) :]
-        if operator.on_integers and type(operands[0]) is type(operands[-1]) is int:
-            stack.append(operator.on_integers(*operands))
-            return
-        if operator.trap:
-            test = operator.trap(*map(lifted, operands, operator.widths))
-            self.machine.halt(state, Cause.UNDEFINED, "an integer division has no result", test)
-        stack.append(operator.apply(*operands))
+    def _forking(self, state: State, op: Op, operand: int) -> list[State]:
+        """Do a call or a copy. One that needs a constant is done once for each value there."""
+        if op is Op.CALL:
+            return self._invoke(self._module.functions[operand], state)
+        word, after = state.stack.pop(), []
+        if isinstance(word, int):
+            parts = [(state, word)]
+        else:
+            *others, last = self.machine.values(state, word, "a length or a pointer", _MAX_SPLIT)
+            parts = [(state.fork(f.equal(word, constant(v, word.sort))), v) for v in others]
+            parts.append((state, last))
+        for each, value in parts:
+            with suppress(DeadEndError):
+                if op is Op.CALL_INDIRECT:
+                    after += self._indirect(self._module.signatures[operand], each, value)
+                    continue
+                source, target = each.stack.pop(), each.stack.pop()
+                action = self.machine.copy if op is Op.MEMORY_COPY else self.machine.fill
+                action(each, target, source, value)
+                after.append(each)
+        return after
 
-    def _other(self, state: State, op: Op, operand: Any) -> State:
-        stack, machine = state.stack, self.machine
-        match op:
-            case Op.TEE:
-                state.locals[operand] = stack[-1]
-            case Op.DROP:
-                stack.pop()
-            case Op.SELECT:
-                test = self._truth(state, stack.pop())
-                otherwise, then = stack.pop(), stack.pop()
-                if test.is_constant:
-                    stack.append(then if test is TRUE else otherwise)
-                else:
-                    stack.append(pick(test, then, otherwise, operand))
-            case Op.GET_GLOBAL:
-                stack.append(self._module.globals[operand] if operand else state.stack_pointer)
-            case Op.SET_GLOBAL:
-                pointer = stack.pop()
-                if operand or isinstance(pointer, Term):
-                    machine.halt(state, Cause.LIMIT, "the size of an array depends on an input")
-                assert isinstance(pointer, int)
-                state.stack_pointer = pointer
-            case Op.MEMORY_SIZE:
-                stack.append(state.memory.size // PAGE)
-            case Op.MEMORY_GROW:
-                stack.append(machine.grow(state, stack.pop()))
-            case Op.CALL:
-                return self._invoke(self._module.functions[operand], state)
-            case Op.CALL_INDIRECT:
-                signature = self._module.signatures[operand]
-                widths = [8 * SIZES[kind] for kind in signature.results]
-                return self._for_each_value(state, partial(self._indirect, signature), widths)
-            case _:
-                return self._for_each_value(state, partial(self._bulk, op), [])
-        return state
-
-    def _invoke(self, function: Function, state: State) -> State:
+    def _invoke(self, function: Function, state: State) -> list[State]:
         kept = len(state.stack) - len(function.signature.parameters)
         state.stack, arguments = state.stack[:kept], state.stack[kept:]
         return self._call(function, state, arguments)
 
-    def _indirect(self, signature: Signature, state: State, slot: int) -> State:
+    def _indirect(self, signature: Signature, state: State, slot: int) -> list[State]:
         function = self._module.table.get(slot)
         if function is None or function.signature != signature:
             self.machine.halt(state, Cause.UNDEFINED, "it calls through a bad function pointer")
         assert function
         return self._invoke(function, state)
 
-    def _bulk(self, op: Op, state: State, length: int) -> State:
-        source, target = state.stack.pop(), state.stack.pop()
-        action = self.machine.copy if op is Op.MEMORY_COPY else self.machine.fill
-        action(state, target, source, length)
-        return state
-
-    def _for_each_value(
-        self, state: State, action: Callable[[State, int], State], widths: list[int]
-    ) -> State:
-        """Do what needs a constant on top of the stack, once for each value that is there."""
-        word = state.stack.pop()
-        if isinstance(word, int):
-            return action(state, word)
-        *others, last = self.machine.values(state, word, "a length or a pointer", _MAX_SPLIT)
-        parts = [(state.fork(f.equal(word, constant(each, word.sort))), each) for each in others]
-        done = []
-        for each, value in (*parts, (state, last)):
-            try:
-                done.append(action(each, value))
-            except DeadEndError:
-                continue
-        if not done:
-            raise DeadEndError
-        return merge(done, (), widths or [0])
-
-    def _truth(self, state: State, word: Word) -> Term:
-        if isinstance(word, int):
-            return TRUE if word else FALSE
-        return self._exploration.settled(state.decided(f.negate(is_zero(word))))
-
-    def _branch(self, state: State, target: int, send: Callable[[State, int], None]) -> bool:
+    def _branch(self, state: State, target: int, send: Send) -> bool:
         """Send on the runs that take a conditional branch, and tell whether any are left."""
-        frame, test = self._frames[-1], self._truth(state, state.stack.pop())
+        frame, test = self._frames[-1], self.machine.truth(state, state.stack.pop())
         if test is FALSE:
             return True
         if test is not TRUE:
@@ -316,7 +245,7 @@ class Executor:
         send(state, target)
         return False
 
-    def _jump(self, state: State, op: Op, operand: Any, send: Callable[[State, int], None]) -> None:
+    def _jump(self, state: State, op: Op, operand: Any, send: Send) -> None:
         if op is Op.BRANCH:
             send(state, operand.position)
         elif op is Op.LOOP:
@@ -328,7 +257,7 @@ class Executor:
         else:
             self.machine.halt(state, Cause.UNMODELED, f"the instruction {operand:#x} is not known")
 
-    def _switch(self, state: State, targets: list[int], send: Callable[[State, int], None]) -> None:
+    def _switch(self, state: State, targets: list[int], send: Send) -> None:
         index = lifted(state.stack.pop(), 32)
         *listed, default = targets
         cases: defaultdict[int, list[Term]] = defaultdict(list)
@@ -343,9 +272,7 @@ class Executor:
                 send(state.fork(test), target)
         return send(state, default)
 
-    def _loop(
-        self, first: State, start: int, latch: int, send: Callable[[State, int], None]
-    ) -> None:
+    def _loop(self, first: State, start: int, latch: int, send: Send) -> None:
         frame, exploration = self._frames[-1], self._exploration
         loop, states, forks = self._loops[frame.function, start], [first], 0
         for turn in count(1):
@@ -358,75 +285,23 @@ class Executor:
                     for each in gone:
                         left = True
                         send(each, position)
-            states = self._regroup(arrived, loop, latch)
+            groups = loop.groups(arrived, self.machine.steering)
+            states = [each for group in groups for each in self._merged(group, latch)]
+            loop.watch(states)
             if not states:
-                return None
+                return
             forks += left
             # A walk through a table ends by itself, and asking about its many states is slow.
-            doubtful = left and is_time_to_check(forks) and (forks >= 64 or not loop.steering)
+            doubtful = left and is_time_to_check(forks) and (forks >= 64 or not loop.cells)
             if doubtful and not exploration.possible(f.any_of(s.path.condition for s in states)):
-                return None
+                return
             same = watched is not None and watched == _snapshot(states, frame.code, start)
             if reason := ENDLESS_LOOP if same and not left else exploration.must_leave(turn, forks):
                 frame.position = start + 1
-                self._abandon(states, reason)
+                for state in states:
+                    with suppress(DeadEndError):
+                        self.machine.halt(state, Cause.LIMIT, reason)
                 return
-
-    def _abandon(self, states: list[State], reason: str) -> None:
-        for state in states:
-            try:
-                self.machine.halt(state, Cause.LIMIT, reason)
-            except DeadEndError:
-                continue
-
-    def _regroup(self, arrived: list[State], loop: _Loop, latch: int) -> list[State]:
-        """Merge the states at a loop's end, except where they differ in a cell that steers it."""
-        for test in loop.picks.keys() & self.machine.steering:
-            loop.steering |= loop.picks[test]
-        groups: defaultdict[tuple[Word, ...], list[State]] = defaultdict(list)
-        for state in arrived:
-            parts = [state]
-            for address in loop.steering if len(groups) < MAX_APART else ():
-                parts = [each for whole in parts for each in self._split_cell(whole, address)]
-            for each in parts:
-                cells = (each.memory.cells_at(at).get(at, (0, 0))[1] for at in loop.steering)
-                groups[tuple(word if isinstance(word, int) else -1 for word in cells)].append(each)
-        states = [self._merged(group, latch) for group in groups.values()]
-        loop.picks = {}
-        for state in states:
-            for address, (_, word) in state.memory.stack.items():
-                if _is_pick(word):
-                    loop.picks.setdefault(lifted(word, 32).operands[0], set()).add(address)
-        return states
-
-    def _split_cell(self, state: State, address: int) -> Iterator[State]:
-        size, word = state.memory.stack.get(address, (0, 0))
-        for each, value in self._split(state, word):
-            if size:
-                each.memory.store(address, size, value)
-            yield each
-
-    def _split(self, state: State, word: Word) -> Iterator[tuple[State, Word]]:
-        """Yield a state for each constant that a word picks from."""
-        if isinstance(word, Term):
-            word = lowered(state.simplified(word))
-        if isinstance(word, Term) and 1 < word.choices <= _MAX_SPLIT:
-            test, then, otherwise = word.operands
-            state.paths = max(1, state.paths // 2)  # this undoes the merge that made the pick
-            yield from self._split(state.fork(test), then)
-            yield from self._split(state, otherwise)
-        else:
-            yield state, word
-
-
-def _is_pick(word: Word) -> bool:
-    return isinstance(word, Term) and word.choices > 1
-
-
-def _widen(word: Word, access: Access) -> Word:
-    if isinstance(word, int) and not access.signed:
-        return word
-    return lowered(f.resize(lifted(word, 8 * access.size), access.width, signed=access.signed))
 
 
 def _snapshot(states: list[State], code: Code, start: int) -> list[object]:

@@ -1,7 +1,8 @@
-"""What a symbolic run does to memory, and how it notes the runs that stop."""
+"""What single instructions do to a state, and how it notes the runs that stop."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from butfor._core.logic import formulas as f
 from butfor._core.logic.terms import FALSE, TRUE, Term, constant
@@ -14,9 +15,10 @@ from butfor._core.programs.wasm.addresses import (
     look_up,
     solved_values,
 )
+from butfor._core.programs.wasm.code import Access, Op
 from butfor._core.programs.wasm.memory import part, pick
 from butfor._core.programs.wasm.module import PAGE
-from butfor._core.programs.wasm.operators import Word, lifted, lowered
+from butfor._core.programs.wasm.operators import Operator, Word, is_zero, lifted, lowered
 from butfor._core.programs.wasm.state import State
 
 MAX_MEMORY = 256 * 2**20
@@ -45,15 +47,17 @@ class DeadEndError(Exception):
 
 
 class Machine:
-    """Memory access for an executor. `forbidden` says why an address must not be used, if so."""
+    """Arithmetic and memory, for an executor. `forbidden` says why an address must not be used, if so."""
 
     def __init__(
         self,
         exploration: Exploration,
+        fixed_globals: Sequence[int],
         forbidden: Callable[[int], str | None],
         trace: Callable[[], Trace],
     ) -> None:
         self.halts: list[Halt] = []
+        self._globals = fixed_globals
         self.steering: set[Term] = set()  # tests that have picked an address
         self._exploration, self._forbidden, self._trace = exploration, forbidden, trace
 
@@ -71,6 +75,50 @@ class Machine:
             if test is TRUE:
                 raise DeadEndError
             state.learn(f.negate(test))
+
+    def truth(self, state: State, word: Word) -> Term:
+        if isinstance(word, int):
+            return TRUE if word else FALSE
+        return self._exploration.settled(state.decided(f.negate(is_zero(word))))
+
+    def step(self, state: State, op: Op, operand: Any) -> None:
+        stack = state.stack
+        if op is Op.NUMERIC:
+            self._compute(state, operand)
+        elif op is Op.LOAD:
+            word = self.load(state, stack.pop(), operand.offset, operand.size)
+            stack.append(word if 8 * operand.size == operand.width else _widen(word, operand))
+        elif op is Op.STORE:
+            word = stack.pop()
+            word = word if 8 * operand.size == operand.width else part(word, 0, operand.size)
+            self.store(state, stack.pop(), operand.offset, operand.size, word)
+        elif op is Op.TEE:
+            state.locals[operand] = stack[-1]
+        elif op is Op.DROP:
+            stack.pop()
+        elif op is Op.SELECT:
+            test, otherwise, then = self.truth(state, stack.pop()), stack.pop(), stack.pop()
+            stack.append(pick(test, then, otherwise, operand))
+        elif op is Op.GET_GLOBAL:
+            stack.append(self._globals[operand] if operand else state.stack_pointer)
+        elif op is Op.SET_GLOBAL:
+            if operand or isinstance(stack[-1], Term):
+                self.halt(state, Cause.LIMIT, "the size of an array depends on an input")
+            state.stack_pointer = lifted(stack.pop(), 32).detail
+        else:
+            stack.append(self._grow(state, stack.pop() if op is Op.MEMORY_GROW else 0))
+
+    def _compute(self, state: State, operator: Operator) -> None:
+        stack = state.stack
+        operands: list[Any] = stack[-len(operator.widths) :]
+        del stack[-len(operands) :]
+        if operator.on_integers and type(operands[0]) is type(operands[-1]) is int:
+            stack.append(operator.on_integers(*operands))
+            return
+        if operator.trap:
+            test = operator.trap(*map(lifted, operands, operator.widths))
+            self.halt(state, Cause.UNDEFINED, "an integer division has no result", test)
+        stack.append(operator.apply(*operands))
 
     def values(self, state: State, term: Term, what: str, most: int = MAX_TARGETS) -> list[int]:
         """Return the values that a term has on the runs that go on."""
@@ -131,7 +179,7 @@ class Machine:
 
         self._write(state, target, count, pieces)
 
-    def grow(self, state: State, pages: Word) -> int:
+    def _grow(self, state: State, pages: Word) -> int:
         if isinstance(pages, Term) or state.memory.size + pages * PAGE > MAX_MEMORY:
             self.halt(state, Cause.LIMIT, "it asks for an amount of memory that we cannot follow")
         assert isinstance(pages, int)
@@ -182,3 +230,9 @@ class Machine:
                 return Cause.LIMIT, STACK_OVERFLOW
             return Cause.UNDEFINED, OUT_OF_BOUNDS
         return None
+
+
+def _widen(word: Word, access: Access) -> Word:
+    if isinstance(word, int) and not access.signed:
+        return word
+    return lowered(f.resize(lifted(word, 8 * access.size), access.width, signed=access.signed))

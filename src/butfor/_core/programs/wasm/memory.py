@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import Term, bits, variable
+from butfor._core.logic.terms import FALSE, Term, bits, variable
 from butfor._core.programs.wasm.operators import Word, lifted, lowered
 
 UNINITIALIZED = "uninitialized memory"
@@ -97,8 +97,8 @@ class Memory:
 
 
 def pick(test: Term, then: Word, otherwise: Word, width: int) -> Word:
-    if then == otherwise:
-        return then
+    if then == otherwise or test.is_constant:
+        return otherwise if test is FALSE else then
     return lowered(f.ite(test, lifted(then, width), lifted(otherwise, width)))
 
 

@@ -67,6 +67,7 @@ class Module:
         self.table: dict[int, Function] = {}
         self.globals: list[int] = []  # the first is the stack pointer
         self.custom: dict[str, bytes] = {}
+        self.initial_size = 0  # of its memory; an allocator gets more as it runs
         self.code_start = 0  # debug information counts from here
         reader = Reader(content, 8)
         while reader.at < len(content):
@@ -86,7 +87,7 @@ class Module:
                 size = reader.number()
                 function.start, function.end = reader.at, reader.at + size
                 reader.at += size
-        elif kind in (1, 2, 3, 6, 9):
+        elif kind in (1, 2, 3, 5, 6, 9):
             reader.many(lambda: self._read_entry(kind, reader))
 
     def _read_entry(self, section: int, reader: Reader) -> None:
@@ -101,6 +102,8 @@ class Module:
                 self.functions.append(self.imports[-1])
             case 3:
                 self.functions.append(Function(self.signatures[reader.number()]))
+            case 5:
+                _, self.initial_size = reader.byte(), PAGE * reader.number()
             case 6:
                 reader.take(2)
                 self.globals.append(reader.initializer())

@@ -154,6 +154,7 @@ def _join(
         ]
         state.known = dict(state.known.items() & other.known.items())
         state.paths += other.paths
+        state.stack_pointer = min(state.stack_pointer, other.stack_pointer)
         tests, share = f.either(tests, their_tests), share + other.path.share
     if share == fork.share:
         state.path = fork

@@ -23,6 +23,7 @@ from butfor._core.tasks.questions.setting import Axis
 _MOST_SUBSETS = 40  # of one size, to try one by one; past that, a solver counts the changes
 _MOST_RIVALS = 6  # subsets of the least size, whose nearest scenarios are compared
 _PRECISION = 1.02  # of the greatest change, where several inputs move together
+_USUAL_CHANGE = 1.0
 _SLACK = 1e-4
 
 
@@ -119,10 +120,12 @@ class Nearest:
 
         too_near, reach, first = 0.0, greatest(point), True
         while reach > too_near * _PRECISION and reach > 1e-12 and not self._budget.spent:
-            # The point is often the best already, which one search just inside it shows.
-            trial = (
-                reach / _PRECISION if first else math.sqrt(max(too_near, 1e-12)) * math.sqrt(reach)
-            )
+            if too_near < _USUAL_CHANGE < reach / 2:  # a solver's own choice is often absurdly far
+                trial = _USUAL_CHANGE
+            elif first:  # the point is often the best already, which one search just inside shows
+                trial = reach / _PRECISION
+            else:
+                trial = math.sqrt(max(too_near, reach * 1e-3)) * math.sqrt(reach)
             box = (a.type.between(a.variable, *_window(a, trial * _scale(a))) for a in axes)
             if (better := self._try(f.both(*box, formula), point)) is None:
                 too_near = trial * (1 + 1e-9)
@@ -225,8 +228,5 @@ def _window(axis: Axis, reach: float) -> Span:
 def _at_most(conditions: Sequence[Term], limit: int) -> Term:
     reached = [TRUE] + [FALSE] * (limit + 1)  # whether at least so many have held so far
     for each in conditions:
-        reached[1:] = [
-            f.either(now, f.both(each, less))
-            for less, now in pairwise(reached)
-        ]
+        reached[1:] = [f.either(now, f.both(each, less)) for less, now in pairwise(reached)]
     return f.negate(reached[-1])

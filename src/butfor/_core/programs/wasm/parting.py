@@ -1,0 +1,98 @@
+"""Which states stay apart, where merging them would cost more than it saves.
+
+A merged pointer makes every later read a choice, and loses which values went together: a walk down
+a tree, or to the end of a vector, would never stop. So states stay apart by the heap pointers that
+they hold, and by any value that a loop or a recursion has been seen to steer by. None of this
+bears on what is computed, only on how fast.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from butfor._core.logic.terms import Term
+from butfor._core.programs.wasm.operators import Word, lowered
+from butfor._core.programs.wasm.state import State
+
+MAX_APART = 2**15  # states that one loop keeps apart
+MAX_HEAPS = 128  # past this many different ones at one place, they merge after all
+
+_MAX_CHOICES = 256
+
+
+def split(state: State, word: Word) -> Iterator[tuple[State, Word]]:
+    """Yield a state for each constant that a word picks from."""
+    if isinstance(word, Term):
+        word = lowered(state.simplified(word))
+    if isinstance(word, Term) and 1 < word.choices <= _MAX_CHOICES:
+        test, then, otherwise = word.operands
+        state.paths = max(1, state.paths // 2)  # this undoes the merge that made the pick
+        yield from split(state.fork(test), then)
+        yield from split(state, otherwise)
+    else:
+        yield state, word
+
+
+def picking_test(word: Word) -> Term | None:
+    return word.operands[0] if isinstance(word, Term) and word.choices > 1 else None
+
+
+def by_heap(states: list[State], is_allocated: Callable[[int], bool] | None) -> list[list[State]]:
+    """Group states that hold the same pointers to allocated memory in the same cells."""
+    if is_allocated is None or len(states) == 1:
+        return [states]
+    groups: defaultdict[Hashable, list[State]] = defaultdict(list)
+    for state in states:
+        memory = state.memory
+        cells = (
+            *memory.stack.items(),
+            *memory.heap.items(),
+            *enumerate((4, w) for w in state.stack),
+        )
+        pointers = (
+            (at, word)
+            for at, (size, word) in cells
+            if size == 4 and isinstance(word, int) and word < memory.size and is_allocated(word)
+        )
+        groups[frozenset(pointers)].append(state)
+    return list(groups.values()) if len(groups) <= MAX_HEAPS else [states]
+
+
+@dataclass
+class Steering:
+    """The stack cells by which one loop steers, learned as it runs."""
+
+    cells: set[int] = field(default_factory=set)
+    _picks: dict[Term, set[int]] = field(default_factory=dict)  # the cells that each test picks
+
+    def groups(self, arrived: list[State], used: set[Term]) -> list[list[State]]:
+        """Part the states at the loop's end. `used` has the tests that have picked an address."""
+        for test in self._picks.keys() & used:
+            self.cells |= self._picks[test]
+        groups: defaultdict[Hashable, list[State]] = defaultdict(list)
+        for state in arrived:
+            parts = [state]
+            for address in self.cells if len(groups) < MAX_APART else ():
+                parts = [each for whole in parts for each in _split_cell(whole, address)]
+            for each in parts:
+                words = (each.memory.stack.get(at, (0, 0))[1] for at in self.cells)
+                groups[tuple(word if isinstance(word, int) else None for word in words)].append(
+                    each
+                )
+        return list(groups.values())
+
+    def watch(self, states: Sequence[State]) -> None:
+        """Note the picks with which the next turn starts."""
+        self._picks = {}
+        for state in states:
+            for address, (_, word) in state.memory.stack.items():
+                if test := picking_test(word):
+                    self._picks.setdefault(test, set()).add(address)
+
+
+def _split_cell(state: State, address: int) -> Iterator[State]:
+    size, word = state.memory.stack.get(address, (0, 0))
+    for each, value in split(state, word):
+        if size:
+            each.memory.store(address, size, value)
+        yield each
