@@ -72,7 +72,7 @@ def test_an_audit_from_upload_to_download(page, look, tmp_path):
     decisions = page.locator(".decisions tbody td:nth-of-type(1)")
     expect(decisions).to_have_text(["denied", "approved"])
     look("people")
-    page.get_by_label("late_payments").fill("6")
+    page.get_by_label("late_payments").fill("4")
     expect(decisions).to_have_text(["denied", "denied"])
 
     page.reload()

@@ -87,9 +87,8 @@ def describe(desk: Desk, given: Described) -> Record:
         loaded = load_model(model, data=data, label=label, trust=desk.trust, stream=True)
     except InputError as error:
         # A bare network cannot say what its codes are; the user can, by correcting this.
-        notes = [
-            f"{str(error).partition('. ')[0]}. Below is what the table shows: correct it to fit the model."
-        ]
+        cause = str(error).partition(". ")[0].rstrip(".")
+        notes = [f"{cause}. Below is what the table shows: correct it to fit the model."]
         return _described(table, table.decision.classes, None, notes) | {"unsure": True}
     bound = loaded.model.schema
     unread = [f for f in table.features if f.name not in (*bound.names, bound.decision.label)]
