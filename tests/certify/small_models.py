@@ -62,7 +62,8 @@ def witnesses(model, relation):
         steps = np.arange(-reach, reach + 1)[:, None] * np.eye(rows.shape[1])[feature]
         moves = (moves[:, None] + steps).reshape(-1, rows.shape[1])
     one_way, found = relation.one_way, []
-    for own in variants.expand(everybody(model.schema)):
+    individuals = {own.tobytes(): own for own in variants.expand(everybody(model.schema))}
+    for own in individuals.values():
         for (i, a), (j, unmoved), move in product(enumerate(own), enumerate(own), moves):
             b = unmoved + move
             if i == j or a.tobytes() not in outcome or b.tobytes() not in outcome:

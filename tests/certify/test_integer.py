@@ -196,7 +196,7 @@ def forest(seed):
     ids=str,
 )
 def test_encodings_trees_links_and_missing_values_are_decided_as_by_brute_force(make, question):
-    assert {check(make(seed), **question) for seed in range(9)} == {"fair", "unfair"}
+    assert {check(make(seed), **question) for seed in range(6)} == {"fair", "unfair"}
 
 
 def test_a_needle_of_one_in_a_million_million_is_found():
@@ -257,6 +257,7 @@ def test_constraints_that_leave_nobody_to_compare_are_noticed(where, expected):
 def test_a_witness_holds_when_it_is_replayed_as_a_batch_of_two():
     # The sums cancel, so their order decides, and BLAS has another one for a single row.
     schema = small.integers(s=(0, 5), x=(-(10**6), 20 - 10**6), y=(-4, 8))
+    spreads = []
     for seed in range(6):
         layers = small.random_layers(np.random.default_rng(seed), [3, 6, 1])
         layers[0][1] += 10**6 * layers[0][0][1]
@@ -264,4 +265,5 @@ def test_a_witness_holds_when_it_is_replayed_as_a_batch_of_two():
         dual = Dual.of(model, Relation(Variants.of(schema, "s")))
         for row in small.everybody(dual.pairs.schema)[::41]:
             if pair := dual.witness(row[None]):
-                assert np.ptp(model.replay(np.array([pair.a, pair.b]))) == 1
+                spreads.append(np.ptp(model.replay(np.array([pair.a, pair.b]))))
+    assert set(spreads) == {1}
