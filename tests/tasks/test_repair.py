@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import butfor
+from butfor._core.formats.keras.create import dense_network_file
 from butfor._core.formats.networks import read_network
 from butfor._core.graph.decision import Argmax, Threshold
 from butfor._core.graph.dense import Dense
@@ -149,6 +150,40 @@ def test_a_layer_too_many_is_deleted_from_a_keras_file(tmp_path):
     assert np.asarray(keras.saving.load_model(tmp_path / "new.keras")(inputs)) == pytest.approx(
         targets, abs=1e-5
     )
+
+
+def test_an_onnx_network_is_repaired_into_onnx(tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    from butfor._core.formats.onnx.write import serialize
+
+    sound, wrong = ("tanh", "tanh", "linear"), ("relu", "tanh", "linear")
+    model, inputs, targets = faulty.swapped_activation(tmp_path, sound, wrong)
+    (tmp_path / "m.onnx").write_bytes(serialize(read_network(model).graph))
+    table = pd.DataFrame(inputs, columns=list("abcd")).assign(price=targets)
+    butfor.repair(tmp_path / "m.onnx", data=table, label="price", out=tmp_path / "new.onnx")
+    session = runtime.InferenceSession(tmp_path / "new.onnx")
+    (theirs,) = session.run(None, {session.get_inputs()[0].name: inputs.astype(np.float32)})
+    assert theirs == pytest.approx(targets, abs=1e-4)
+
+
+def test_a_one_hot_feature_of_three_classes_is_repaired(tmp_path, monkeypatch):
+    monkeypatch.setattr(repair_task, "_SECONDS_TO_MEASURE", 0.2)
+    random = np.random.default_rng(0)
+    files, _ = faulty.lender(tmp_path)
+    schema = faulty.SCHEMA.replace('"male"] }', '"male"], columns = ["f", "m"] }')
+    files["schema"].write_text(schema.replace('["refused", ', '["refused", "review", '))
+    first = np.array([[0.1, 0, 0.02], [0, 0.1, 0], [0, 0, 0], [0, 0, 1.5]])
+    second = np.array([[-0.8, 0, 0.8], [1, 0, -1], [-1, 0, 1]])
+    layers = [(first, np.zeros(3), "relu"), (second, [0.75, 2, -0.75], "softmax")]
+    files["model"].write_bytes(dense_network_file(layers))
+    table = pd.read_csv(files["data"])
+    grade = np.digitize(table.income - table.debt + random.normal(0, 3, len(table)), (-20, 20))
+    files["data"] = table.assign(loan=np.array(["refused", "review", "approved"])[grade])
+    result = butfor.repair(**files, protected="sex", out=tmp_path / "new.h5")
+    assert result.after.data.flipped < result.before.data.flipped / 5
+    assert result.blind.proof == "structure"
+    passed = butfor.locate(**files | {"model": tmp_path / "new.h5"}).tests.passing
+    assert passed / len(table) == pytest.approx(result.after.accuracy, abs=0.05)
 
 
 def test_giving_everyone_the_commonest_class_is_no_repair(tmp_path):

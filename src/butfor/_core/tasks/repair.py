@@ -25,7 +25,7 @@ from butfor._core.tasks.changes import Change, hold_out
 from butfor._core.tasks.corrections import correct
 from butfor._core.tasks.result import Result
 from butfor._core.tasks.retuning import Retuning, Standing, as_in_file
-from butfor._core.tasks.trial import Kind, Sources, left_out, network_of, open_trial
+from butfor._core.tasks.trial import Kind, Sources, left_out, open_trial
 from butfor._core.tasks.vetting import vet
 
 _HELD_OUT = 0.25
@@ -153,7 +153,7 @@ def _repair_unfair(
 ) -> RepairResult:
     loaded = sources.subject(favorable)
     model, random = loaded.model, np.random.default_rng(run.seed)
-    network = _writable(model.name, network_of(sources.model), run.out, blind_out)
+    network = _writable(model.name, sources.network, run.out, blind_out)
     budget = Budget(run.seconds)
     with interruptible(budget), open_workers(run.workers) as pool:
         retuning = Retuning.of(vet(loaded, budget, run.seed, run.progress), max_loss, random)

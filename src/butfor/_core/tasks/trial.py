@@ -1,18 +1,17 @@
 """A network on trial: its graph, and the tests that it passes or fails."""
 
 import math
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from butfor._core.errors import InputError, abridge
-from butfor._core.formats.bare import inputs_by_position
-from butfor._core.formats.networks import Network, is_live_network, read_network
-from butfor._core.formats.registry import imported, reaches_out
+from butfor._core.formats.networks import Network, read_network
+from butfor._core.formats.registry import imported
 from butfor._core.graph.decision import Argmax, Threshold, Tolerance
 from butfor._core.graph.dense import Dense
 from butfor._core.graph.graph import Graph, Tensor
@@ -96,6 +95,18 @@ class Sources:
     def files(self) -> tuple[object, ...]:
         return self.model, self.data, self.schema, self.inputs, self.targets
 
+    @cached_property
+    def source(self) -> object:
+        """The model, with "file.py:name" run once, as it need not make the same weights twice."""
+        return imported(self.model)
+
+    @cached_property
+    def network(self) -> Network | None:
+        """The model as a network that can be written back, if it is one."""
+        with suppress(InputError):  # it has been opened already, so it is of another kind
+            return read_network(self.source)
+        return None
+
     @property
     def stated_task(self) -> Task | None:
         if self.task == "regression" or (self.task is None and self.delta is not None):
@@ -109,7 +120,7 @@ class Sources:
     def subject(self, favorable: Value | None = None) -> Subject:
         assert self.protected is not None
         return load(
-            self.model,
+            self.source,
             protected=self.protected,
             data=self.data,
             schema=self.schema,
@@ -125,16 +136,6 @@ def open_trial(sources: Sources, random: np.random.Generator) -> Trial:
     if sources.protected is not None:
         return _of_witnesses(sources, random)
     return _of_arrays(sources) if sources.data is None else _of_table(sources)
-
-
-def network_of(model: object) -> Network | None:
-    """Return the model as a network that can be written back, if it is one."""
-    if is_live_network(model) or (
-        isinstance(model, str | os.PathLike) and not reaches_out(str(model))
-    ):
-        with suppress(InputError):  # it has been read already, so it is a model of another kind
-            return read_network(model)
-    return None
 
 
 def graph_of(model: Model) -> Graph:
@@ -191,7 +192,7 @@ def _numbers(data: Dataset) -> Floats:
 
 def _of_arrays(sources: Sources) -> Trial:
     assert sources.inputs is not None and sources.targets is not None
-    network = read_network(imported(sources.model))
+    network = read_network(sources.source)
     graph = network.graph
     inputs_name, inputs = read_array(sources.inputs, "inputs")
     targets_name, targets = read_array(sources.targets, "targets")
@@ -218,7 +219,7 @@ def _of_arrays(sources: Sources) -> Trial:
 
 def _of_table(sources: Sources) -> Trial:
     loaded = load_model(
-        sources.model,
+        sources.source,
         data=sources.data,
         schema=sources.schema,
         label=sources.label,
@@ -239,9 +240,8 @@ def _of_table(sources: Sources) -> Trial:
     elif isinstance(reading, Tolerance):
         reading = Argmax()
     inputs: Tensor = data.rows
-    network = network_of(sources.model)
-    if network is not None:
-        graph, inputs = network.graph, inputs_by_position(model.schema).evaluate(data.rows)
+    if (network := sources.network) is not None:
+        inputs, graph = _fed_to(network, graph, data.rows), network.graph
     return Trial(
         name=model.name,
         graph=graph,
@@ -252,6 +252,11 @@ def _of_table(sources: Sources) -> Trial:
         network=network,
         notes=(*loaded.notes, *left_out(data)),
     )
+
+
+def _fed_to(network: Network, graph: Graph, rows: Tensor) -> Tensor:
+    """Return what a network takes for these rows: in a model's graph, it follows the encoding."""
+    return Graph(graph.nodes[: len(graph.nodes) - len(network.graph.nodes) + 1]).evaluate(rows)
 
 
 def _of_witnesses(sources: Sources, random: np.random.Generator) -> Trial:
@@ -286,7 +291,7 @@ def _of_witnesses(sources: Sources, random: np.random.Generator) -> Trial:
         kind="fairness",
         origin=None if data is None else data.origin,
         numbers=numbers + [0] * (len(pairs) - len(numbers)),
-        network=network_of(sources.model),
+        network=sources.network,
         protected=variants.names,
         notes=tuple(notes),
     )
