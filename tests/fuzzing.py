@@ -1,6 +1,6 @@
 """Damages a good file of each kind at random, and lists what gets anything but a clear refusal.
 
-`python -m tests.fuzzing ROUNDS [KIND ...]` runs it under a cap on memory, and on time for each file.
+`python -m tests.fuzzing ROUNDS [KIND ...]` runs it, with a cap on memory and on time.
 """
 
 import faulthandler
@@ -94,6 +94,7 @@ def targets(folder):
     def model(path, **described):
         loaded = load_model(path, **(described or {"data": inputs}))
         loaded.model.decide(loaded.data.rows)
+        loaded.model.replay(loaded.data.rows)
 
     def network(path):
         model(path, data=frame, schema=schema)
