@@ -1,0 +1,179 @@
+// The second step: play the log, ask about one of its moments, and watch an answer's scenario.
+
+import { button, choice, debounced, field, h, hidden, problem, put } from "../../static/dom.js";
+import { latest, run } from "../../static/jobs.js";
+import { showAnswers } from "./answers.js";
+import { driverField } from "./cars.js";
+import { Player } from "./player.js";
+import { QueryForm } from "./query.js";
+import { Road } from "./road.js";
+
+const ENDINGS = {
+  finished: "Car 1 is through, unharmed.",
+  crashed: "Car 1 has crashed.",
+  "others crashed": "Two other cars have crashed.",
+  "left the road": "Car 1 has left the road.",
+  "timed out": "Time is up, and car 1 is not through.",
+};
+
+const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+const momentOf = ({ moments }, position) => moments[Math.min(position, moments.length - 1)];
+const hasEnded = ({ moments }, position) => position >= moments.length - 1;
+
+export async function showInquiry(area, investigation, described, playAtOnce) {
+  const { state } = investigation;
+  const save = debounced(() => investigation.save());
+  const road = new Road(described.mostCars, state, save);
+  const [banner, happening, seen, status, transcript] = Array.from({ length: 5 }, () => h("div"));
+  const readBack = h("div", { class: "read-back", role: "status" });
+  let log; // of the scene
+  let replay = null; // while an answer is on the road: the logs from its moment and from its scenario
+  let [wordings, loadings] = [0, 0]; // so that a late reply does not replace a newer one
+
+  put(area, h("p", { class: "muted", role: "status" }, "Running. The first time, this compiles the simulator."));
+  try {
+    log = await investigation.call("run", state.scene);
+  } catch (error) {
+    return put(area, problem(error.message));
+  }
+
+  function draw(position) {
+    const [logged, supposed] = replay ? [replay.logged, replay.supposed] : [log, null];
+    const { cars } = momentOf(logged, position).scene;
+    const shown = supposed ?? logged;
+    if (!replay) form.at(momentOf(log, position).scene);
+    const ghosts = replay ? momentOf(supposed, position).scene.cars : form.cars;
+    road.showCars(cars, replay ? null : form.chosen);
+    road.showGhosts(ghosts.map((car, index) => (same(car, cars[index]) ? null : car)));
+    road.showRanges(replay ? [] : form.ranges());
+    const crashed = [shown, logged].find((each) => each.ending.endsWith("crashed") && hasEnded(each, position));
+    road.showImpact(crashed && momentOf(crashed, position).scene.cars);
+    put(happening, line("logged", "As logged", logged, position), supposed && line("supposed", "In the scenario", supposed, position));
+    put(seen, observations(described.observations, momentOf(shown, position).seen, Boolean(replay)));
+  }
+
+  const player = new Player(draw, (position) => {
+    if (replay) return;
+    state.position = position;
+    reword();
+  });
+
+  function showLog() {
+    replay = null;
+    put(banner);
+    player.load(log.moments.length, log.moments[0].scene.step, state.position ?? 0);
+  }
+
+  async function rerun() {
+    const own = ++loadings;
+    const fresh = await investigation.call("run", state.scene);
+    if (own !== loadings) return;
+    log = fresh;
+    showLog();
+  }
+
+  async function showAnswer({ moment, scenario }, play) {
+    const logged = await investigation.call("run", moment);
+    replay = { logged, supposed: await investigation.call("run", scenario) };
+    const back = () => {
+      showLog();
+      player.element.querySelector("button").focus();
+    };
+    put(banner, h("div", { class: "row spread banner" }, `Ghost cars: the answer's scenario, ${scenario.driver} driver`, button("Back to the log", back, "quiet")));
+    player.load(Math.max(logged.moments.length, replay.supposed.moments.length), moment.step, 0);
+    if (play) player.play();
+  }
+
+  const reword = debounced(async () => {
+    const own = ++wordings;
+    investigation.save();
+    const worded = await (async () => investigation.call("read_back", form.query()))()
+      .then((text) => h("p", null, text), (error) => h("p", { class: "muted" }, error.message));
+    if (own === wordings) put(readBack, worded);
+  }, 200);
+
+  const drawing = rangeButton(road, showLog, (from, to) => form.setRange(from, to));
+  const form = new QueryForm(state, described, showLog, drawing);
+
+  const list = (exchanges) => showAnswers(transcript, investigation, exchanges, described.sources, async (exchange, play) => {
+    await showAnswer(exchange, play);
+    road.element.scrollIntoView({ block: "nearest" });
+  });
+
+  async function ask(event) {
+    event.preventDefault();
+    player.pause();
+    let query;
+    try {
+      query = form.query();
+    } catch (error) {
+      return put(status, problem(error.message));
+    }
+    const exchanges = await run(status, investigation, "ask", query, asking);
+    if (!exchanges) return;
+    if (exchanges.at(-1).changed.length) await showAnswer(exchanges.at(-1), false);
+    else showLog();
+    list(exchanges).focus();
+  }
+
+  function suggestions() {
+    const pick = (query) => {
+      state.position = 0;
+      form.fill(query ?? undefined);
+    };
+    const options = Object.entries(described.questions).map(([name, query]) => [query, name]);
+    return field("Questions about this crash", choice([[null, "Choose one, or write your own below"], ...options], null, pick));
+  }
+
+  const isCrash = described.crash.cars.length === state.scene.cars.length
+    && described.crash.cars.every((car, index) => Object.keys(car).every((name) => car[name] === state.scene.cars[index][name]));
+  const asking = h("button", { class: "primary" }, "Ask");
+  put(area, h("div", { class: "bench" },
+    h("div", { class: "stage" }, road.element, player.element, banner, happening, seen),
+    h("div", null,
+      h("form", { onsubmit: ask, onfocusin: () => replay || player.pause() },
+        h("h2", null, "Ask about this step"),
+        h("div", { class: "fields" }, driverField(state.scene, rerun), isCrash && suggestions()),
+        form.element, readBack, h("div", { class: "actions" }, asking)),
+      status, transcript)));
+  if (playAtOnce) state.position = 0;
+  showLog();
+  if (playAtOnce) player.play();
+  list(await investigation.call("exchanges"));
+  const last = await latest(status, investigation, "ask"); // it may still be running
+  if (last?.length > transcript.querySelectorAll("article").length) list(last);
+}
+
+function line(kind, title, log, position) {
+  const { action, scene } = momentOf(log, position);
+  const ended = hasEnded(log, position);
+  const text = ended ? `${ENDINGS[log.ending]} (Step ${scene.step})` : `Car 1 decides to ${action}.`;
+  return h("p", { class: `happening ${kind}` }, `${title}: `, h("strong", { class: ended && log.ending !== "finished" && "harm" }, text));
+}
+
+function observations(names, seen, isSupposed) {
+  const title = `What car 1 sees${isSupposed ? " in the scenario" : ""}`;
+  return [h("small", null, title), h("ul", { class: "seen", "aria-label": title },
+    names.map((name) => h("li", { class: seen.includes(name) && "so" }, name, hidden(seen.includes(name) ? ": yes" : ": no"))))];
+}
+
+/** A button after which one drag on the road gives a rectangle. */
+function rangeButton(road, onstart, ondraw) {
+  const arm = (armed) => {
+    control.ariaPressed = String(armed);
+    road.map.classList.toggle("drawing", armed);
+    put(control, armed ? "Now drag on the road" : "Draw a range on the road");
+  };
+  const control = button("", () => {
+    arm(control.ariaPressed !== "true");
+    onstart();
+    road.element.scrollIntoView({ block: "nearest" });
+  });
+  road.map.addEventListener("pointerdown", (event) => {
+    if (control.ariaPressed !== "true") return;
+    const from = road.pointAt(event);
+    road.drag(event, (to) => ondraw(from, to), () => arm(false));
+  });
+  arm(false);
+  return control;
+}
