@@ -101,10 +101,7 @@ def warnings(result: AuditResult) -> list[str]:
     if result.interrupted:
         found.append("The audit was stopped early. What it had found by then still holds.")
     if result.noisy:
-        found.append(
-            "The model is noisy: it gave one row different answers. So flips are not counted, and "
-            "a pair is a witness only if it differed in each of many tries."
-        )
+        found.append(evidence.NOISY)
     if result.obstacle:
         found.append(f"Nothing is certified, because {words.value(result.obstacle)}.")
     elif result.explanation:

@@ -9,6 +9,10 @@ from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness
 from butfor._core.tasks.rates import Moment
 
 STYLES: dict[Verdict, str] = {"unfair": "bold red", "fair": "bold green", "unknown": "bold yellow"}
+NOISY = (
+    "The model is noisy: it gave one row different answers. So flips are not counted, and "
+    "a pair is a witness only if it differed in each of many tries."
+)
 
 
 def answer(verdict: Verdict, protected: Sequence[str], what: str = "the decision") -> str:

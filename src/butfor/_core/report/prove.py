@@ -83,10 +83,7 @@ def warnings(result: ProveResult) -> list[str]:
     if result.interrupted:
         found.append("The work was stopped early. What it had found by then still holds.")
     if result.noisy:
-        found.append(
-            "The model is noisy: it gave one row different answers. So flips are not counted, and "
-            "a pair is a witness only if it differed in each of many tries."
-        )
+        found.append(evidence.NOISY)
     if result.obstacle:
         lacking = (
             "There is no proof" if result.verdict == "unknown" else "The rate is not certified"

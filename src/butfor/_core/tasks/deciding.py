@@ -123,7 +123,7 @@ def _decide_graph(
         return decided
     certified = Certified()
     if not relation.epsilon:
-        share = budget.portion(0.55 if relation.plain else 0.2)
+        share = budget.portion(0.85 if programs.obstacle else 0.55 if relation.plain else 0.2)
         certified = bound_related(
             subject, relation, share, effort, progress, until_witness=relation.plain
         )

@@ -219,8 +219,8 @@ def _explain(
     if budget.remaining < _SECONDS_TO_EXPLAIN:
         return None
     if budget.timed:
-        share = 0.15 if isinstance(subject.model, GraphModel) else 0.9
-        budget = budget.portion(share, at_most=0.5 if fair else 4.0 + 0.05 * budget.remaining)
+        share = 0.25 if isinstance(subject.model, GraphModel) else 0.9
+        budget = budget.portion(share, at_most=0.5 if fair else 3.0 + 0.05 * budget.remaining)
     boxes = None if effort.boxes is None else effort.boxes // 5
     return explain(
         subject, budget, effort.workers, seed=seed, boxes=boxes, fair=fair, progress=progress

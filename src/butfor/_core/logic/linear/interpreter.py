@@ -21,7 +21,7 @@ from butfor._core.space.pairs import PairSpace
 from butfor._core.space.schema import Floats
 
 MAX_WIDTH = 2048  # columns of one tensor
-MAX_UNITS = 4096  # of all activations
+MAX_UNITS = 1024  # of all activations
 
 
 class Interpreter:

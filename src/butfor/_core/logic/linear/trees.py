@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from butfor._core.errors import UnsupportedError
 from butfor._core.graph.encoding import Encoding, stretches
 from butfor._core.graph.trees import LEAF, TreeEnsemble, below
 from butfor._core.logic.linear.forms import Forms, Inequalities
@@ -18,6 +19,10 @@ from butfor._core.logic.linear.program import Program
 from butfor._core.logic.linear.twins import Twins, Values, linear, lowest_bit, rounding
 from butfor._core.space.pairs import PairSpace
 from butfor._core.space.schema import Feature, Floats, Indices, Mask
+
+# Writing a program cannot be interrupted, so its size is limited.
+MAX_NODES = 2**19
+MAX_SPLITS_TIMES_CUTS = 2**24  # for one column
 
 _NOWHERE = -1  # in place of the variable of a node that no row of the box reaches
 _SPLITS_AT_ONCE = 256
@@ -34,6 +39,8 @@ class _Splits:
 def ensemble(
     inputs: Inputs, pairs: PairSpace, trees: TreeEnsemble, columns: Sequence[Encoding]
 ) -> Twins:
+    if len(trees.left) > MAX_NODES:
+        raise UnsupportedError(f"its trees have more than {MAX_NODES:,} nodes")
     program, levels = inputs.program, _levels(trees)
     split = trees.left != LEAF
     parting = (
@@ -77,6 +84,8 @@ def _splits(
         column, feature = columns[place], copy[columns[place].feature]
         nodes = np.flatnonzero((trees.left != LEAF) & (trees.feature == place))
         starts = inputs.inside(feature, _starts(trees, nodes, column, inputs.features[feature]))
+        if len(nodes) * len(starts) > MAX_SPLITS_TIMES_CUTS:
+            raise UnsupportedError("its trees split one feature in too many places")
         cells = column(np.append(starts, np.nan))
         real = np.append(
             np.full(len(starts), inputs.present[feature]), inputs.may_be_missing[feature]
