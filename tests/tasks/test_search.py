@@ -12,6 +12,8 @@ from sklearn.linear_model import LogisticRegression
 
 import butfor
 from butfor import InputError
+from butfor._core.space import sampling
+from butfor._core.space.schema import Schema
 from tests.search.lenders import FEATURES, SCHEMA, Logged, applicants, lend, merit
 
 TABLE = SCHEMA.to_frame(applicants())
@@ -347,3 +349,58 @@ def test_the_command_refuses_before_any_call(cli, tmp_path, monkeypatch, argumen
     run = cli("search", "lender.py:old", "--protected", "sex", "--data", "people.csv", *arguments)
     assert run.status == 2
     assert message in run.err
+
+
+def _number(name, low, high, kind="integer", **more):
+    return {"name": name, "type": kind, "min": low, "max": high, **more}
+
+
+SEX = FEATURES[-1]
+ODD_DOMAINS = {
+    "nothing but the protected feature": ([SEX], "sex", lambda f: f.sex == "male"),
+    "a real protected feature": (
+        [_number("x", 0, 1, "real"), _number("p", -1, 1, "real", missing=True)],
+        "p",
+        lambda f: f.x + f.p.fillna(5) / 10 > 0.5,
+    ),
+    "vast ranges": (
+        [_number("x", -(2**52), 2**52), _number("y", -1e30, 1e30, "real"), SEX],
+        "sex",
+        lambda f: f.x / 2**52 + f.y / 1e30 + (f.sex == "male") / 2 > 0,
+    ),
+    "constant and missing features": (
+        [
+            _number("x", 0, 9, missing=True),
+            _number("y", 2.5, 2.5, "real"),
+            _number("z", 0, 99),
+            SEX,
+        ],
+        "sex",
+        lambda f: f.x.isna() & (f.sex == "male"),
+    ),
+    "many features and values": (
+        [
+            *(_number(f"x{i}", 0, 5) for i in range(120)),
+            SEX,
+            {"name": "town", "type": "category", "values": list(range(900))},
+        ],
+        "sex",
+        lambda f: f.x0 + 2 * (f.sex == "male") > 4,
+    ),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("strategy", ["auto", butfor.SG(samples=20)], ids=["auto", "sg"])
+@pytest.mark.parametrize("domain", ODD_DOMAINS)
+def test_odd_domains_are_searched_within_their_bounds(domain, strategy):
+    features, protected, model = ODD_DOMAINS[domain]
+    schema = Schema(features=features)
+    table = schema.to_frame(sampling.uniform(schema, 20, np.random.default_rng(0)))
+    result = search(
+        model, protected=protected, schema=schema, data=table, strategy=strategy, calls=900
+    )
+    rows = np.array([schema.row(each) for w in result.witnesses for each in (w.a, w.b)])
+    decisions = model(schema.to_frame(rows)).to_numpy().reshape(-1, 2)
+    assert (decisions[:, 0] != decisions[:, 1]).all()
+    assert str(result).startswith("Unfair")

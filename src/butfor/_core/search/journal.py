@@ -38,7 +38,7 @@ def fingerprints(rows: Rows) -> Fingerprints:
     """Hash each row to 64 bits: among a million rows, two collide with a chance of 3 in 10^8."""
     bits = np.where(np.isnan(rows), np.nan, rows + 0.0).view(np.uint64)  # one NaN, one zero
     places = _scramble(np.arange(1, rows.shape[1] + 1, dtype=np.uint64))
-    return _scramble(_scramble(bits) + places).sum(axis=1, dtype=np.uint64)
+    return np.asarray(_scramble(_scramble(bits) + places).sum(axis=1, dtype=np.uint64))
 
 
 def _scramble(bits: Fingerprints) -> Fingerprints:

@@ -58,10 +58,10 @@ class RealRows:
 
     def _scaled(self, rows: Rows) -> Rows:
         scaled = (variant_of(self._variants, rows, 0) - self._low) / self._span
-        return np.nan_to_num(scaled, nan=-2.0)
+        return np.asarray(np.nan_to_num(scaled, nan=-2.0))
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _nearest(points: npt.NDArray[np.float32], blocks: npt.NDArray[np.float32]) -> Indices:
     """Return, for each of (points, features), the first nearest in (blocks, features, _BLOCK).
 

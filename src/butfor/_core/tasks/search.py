@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from butfor._core.errors import InputError
 from butfor._core.graph.model import GraphModel
@@ -79,7 +80,7 @@ def search(
     name = "sg" if isinstance(strategy, SG) else strategy
     run = partial(sg.run, settings=strategy) if isinstance(strategy, SG) else strategy_named(name)
     progress(Progress("Reading the model and the table"))
-    rule = {"threshold": threshold, "tolerance": tolerance}
+    rule: dict[str, Any] = {"threshold": threshold, "tolerance": tolerance}
     describer: Describer
     if words is None:
         subject = load(

@@ -42,7 +42,7 @@ class Knots:
 
     def places(self, rows: Rows) -> Singles:
         """Scale each feature to 0..1."""
-        return np.fmax((rows - self.low) / self.span, 0).astype(np.float32)
+        return np.asarray(np.fmax((rows - self.low) / self.span, 0), dtype=np.float32)
 
     def encode(self, rows: Rows) -> Singles:
         """Return (rows, columns)."""

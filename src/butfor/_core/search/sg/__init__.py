@@ -144,7 +144,7 @@ class _Generation:
                 answers.decide(tested.row[None]), answers.survey(self._sampler.rows(places))
             )
             if isinstance(self._tester.model.rule, Tolerance):
-                outcomes = outcomes > np.median(outcomes)  # a tree of classes needs some
+                outcomes = 1.0 * (outcomes > np.median(outcomes))  # a tree of classes needs some
             labels = outcomes.astype(np.intp)
             tested.path = self._sampler.path(tested.row, labels[0], places, labels[1:])
             self._tester.counts["local trees"] += 1

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, zip_longest
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -119,7 +120,8 @@ class Exhibits:
         labels = self._describer.labels(self._rows)
         kinds = []
         for each in self._groups:
-            first, changes = each.members[0], {}
+            first = each.members[0]
+            changes: dict[str, Any] = {}
             step = -1 if self._outcomes[first, 0] == favorable else 1
             for index in self._variants.protected:
                 feature, (a, b) = schema.features[index], sides[first, ::step, index]
