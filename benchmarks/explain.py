@@ -31,13 +31,14 @@ def measure(name: str, seconds: float | None, boxes: int | None) -> list[str]:
         found = explain(subject, budget, workers, seed=0, boxes=boxes)
     rule, change = next(iter(found.rules), None), found.largest_change
     data = rule and rule.data
+    limit = "none" if change is None or change.upper is None else f"{change.upper:.3f}"
     return [
         name,
         f"{100 * data.all_flipped / data.all_people:.2f}" if data else "",
         _rate(found.population.rate) if found.population else "",
         _rate(rule.rate) if rule else "",
         f"{data.flipped:,} of {data.people:,}" if data else "",
-        f"{change.found:.3f} ({change.upper or float('inf'):.3f})" if change else "",
+        f"{change.found:.3f} ({limit})" if change else "",
         f"{budget.elapsed:.1f} ({time.process_time() - start:.1f})",
     ]
 
