@@ -73,7 +73,7 @@ class Change(Part):
 
 
 class Query(Part):
-    """Whether the first car did, would or might do `action`. `added` cars follow the logged ones."""
+    """Whether the first car did, would or might do `action`. `added` cars follow those logged."""
 
     moment: Scene
     kind: Literal["did", "would", "might"]
