@@ -169,6 +169,38 @@ def test_a_feature_that_the_model_is_not_given_needs_no_calls():
     assert (result.verdict, result.search.calls) == ("fair", 0)
 
 
+def test_an_object_with_two_methods_gets_each_row_through_one():
+    class Lender:
+        classes_ = ("approved", "denied")
+        predict = Logged()
+        predict_proba = Logged(lambda frame: np.full((len(frame), 2), 0.5))
+
+    result = search(Lender(), calls=300)
+    assert len(Lender.predict.sent) + len(Lender.predict_proba.sent) == result.search.calls
+
+
+def test_a_score_that_moves_too_far_is_a_witness():
+    def price(frame):
+        return frame.income + (frame.sex == "male") * frame.debt
+
+    result = search(price, tolerance=30, calls=600)
+    assert {kind.decisions for kind in result.kinds} == {("lower", "higher")}
+    for witness in result.witnesses:
+        assert abs(witness.decision_a - witness.decision_b) == pytest.approx(witness.a["debt"])
+        assert witness.a["debt"] > 30
+
+
+def test_a_proof_counts_only_once_it_is_checked_against_the_library():
+    table = TABLE[["income", "age"]].assign(sex=(TABLE.sex == "male").astype(int))
+    fitted = LogisticRegression().fit(table, table.income > 400)
+    fitted.coef_[:], fitted.intercept_[:] = [1, 0, 0.1], -400.5
+    settings = {"protected": "sex", "data": table, "strategy": "dual"}
+    assert butfor.search(fitted, **settings).verdict == "fair"
+    thrifty = butfor.search(fitted, **settings, calls=500)
+    assert (thrifty.verdict, thrifty.rate.upper) == ("unknown", 1)
+    assert thrifty.search.calls <= 500
+
+
 def test_an_estimator_is_searched_on_its_own_library():
     table = TABLE[["income", "debt"]].assign(sex=(TABLE.sex == "male").astype(int))
     fitted = LogisticRegression().fit(table, merit(TABLE, bias=150) > 0)

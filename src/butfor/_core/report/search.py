@@ -25,6 +25,8 @@ def terminal(result: SearchResult) -> RenderableType:
     lines = [("Found", found(result)), ("Spent", spent(result))]
     if rate := sampled(result):
         lines.append(("In the domain", rate))
+    if counts := result.search.counts:
+        lines.append(("Counts", "; ".join(f"{name}: {n:,}" for name, n in counts.items())))
     kinds = []
     for number, kind in enumerate(result.kinds[:_KINDS_IN_A_TERMINAL]):
         kinds.append((f"{kind.count:,}", f"{effect(kind)}{_where(kind)}"))

@@ -9,6 +9,7 @@ import numpy.typing as npt
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.model import GraphModel, Model
+from butfor._core.graph.opaque import OpaqueModel
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.journal import ENTRY, Entries, Fingerprints, Journal, fingerprints
 from butfor._core.space.schema import Floats, Indices, Rows
@@ -49,7 +50,9 @@ class Answers:
         self.held_calls, self.held_seconds = 0, 0.0  # kept for a later stage
         self.reused = 0  # answers from the journal, which count against the limit as they did then
         self.journal: Journal | None = None
-        self._scores, self._start = scores, model.calls
+        # Where scores come from a second method, asking for both would send each row twice.
+        apart = isinstance(model, OpaqueModel) and model.probabilities and model.own_rule
+        self._scores, self._start = scores and not apart, model.calls
         self._places: dict[int, int] = {}
         self._rows = np.empty((0, len(model.schema.features)))
         self._entries: Entries = np.empty(0, ENTRY)
