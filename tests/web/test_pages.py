@@ -76,10 +76,13 @@ def test_an_audit_from_upload_to_download(page, look, tmp_path):
     expect(decisions).to_have_text(["denied", "denied"])
 
     page.reload()
-    press(page, "Repair")
     press(page, "Locate")
-    expect(page.locator(".verdict")).to_have_count(1)
-    page.get_by_role("button", name="Repair").last.click()
+    press(page, "Find the suspects")
+    expect(page.locator(".verdict")).to_contain_text("dense_")
+    look("locate")
+    press(page, "Repair")
+    page.get_by_label("Accuracy that may be lost").fill("8")  # the labels are biased too
+    press(page, "Try a repair")
     repaired = save(page, "Download the repaired model", tmp_path)
     look("repair")
     files = {"data": tmp_path / lending.TABLE, "schema": tmp_path / "schema.toml"}

@@ -16,8 +16,10 @@ from pydantic_core import to_jsonable_python
 
 from butfor import __version__
 from butfor._core.formats.services.service import is_address
+from butfor._core.space.tables.stream import is_large
 from butfor._core.tasks.result import Provenance, Source
 
+_MOST_HASHED_BYTES = 2**30
 _LIBRARIES = ("numpy", "numba", "pandas", "scikit-learn")
 _INPUTS = ("model", "data", "schema", "case", "inputs", "targets")
 # Arguments that say where and how work runs, or where it goes, and not what is asked.
@@ -32,7 +34,7 @@ def record(arguments: Mapping[str, Any]) -> Provenance:
     return Provenance(
         versions={"butfor": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in _LIBRARIES},
-        inputs={role: describe(given[role]) for role in _INPUTS if role in given},
+        inputs={role: describe(given[role], role) for role in _INPUTS if role in given},
         seed=given.get("seed"),
         options=to_jsonable_python(options, fallback=_plain),
     )
@@ -49,13 +51,15 @@ def question(provenance: Provenance) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def describe(source: object) -> Source:
+def describe(source: object, role: str = "") -> Source:
     """Name and hash an input. A service's address is left out, since it may hold a password."""
     if isinstance(source, str | os.PathLike):
         path = os.fspath(source)
         if is_address(path):
             return Source()
-        return Source(path=path, absolute=str(Path(path).absolute()), sha256=_hash_file(path))
+        return Source(
+            path=path, absolute=str(Path(path).absolute()), sha256=_hash_file(path, role == "data")
+        )
     if isinstance(source, pd.DataFrame):
         return Source(sha256=_hash_frame(source))
     if isinstance(source, np.ndarray) and source.dtype != object:
@@ -73,10 +77,13 @@ def file_of(path: str) -> Path:
     return Path(before if name.isidentifier() and not Path(path).exists() and before else path)
 
 
-def _hash_file(path: str) -> str | None:
+def _hash_file(path: str, is_table: bool) -> str | None:
     try:
         if not file_of(path).is_file():
             return None  # reading a pipe would use it up
+        # A file that its reader will refuse for its size must not be hashed first.
+        if file_of(path).stat().st_size > _MOST_HASHED_BYTES and not (is_table and is_large(path)):
+            return None
         with file_of(path).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except (OSError, ValueError):

@@ -41,7 +41,7 @@ def find_inputs(
                 "Read it, and if you trust it, pass --trust."
             )
         found[role] = source
-        checks.append(_compare(role, recorded, describe(source)))
+        checks.append(_compare(role, recorded, describe(source, role)))
     return Inputs(found, tuple(checks))
 
 

@@ -1,4 +1,4 @@
-// An audit, step by step: files, features, findings, one person, and the repair.
+// An audit, step by step: files, features, findings, people, locate and repair.
 
 import { about } from "./api.js";
 import { bound, button, field, h, problem, put } from "./dom.js";
@@ -17,7 +17,8 @@ export function show(root, investigation) {
     step("Features", () => state.domain, showFeatures),
     step("Findings", () => jobs.audit, showFindings),
     step("People", () => jobs.audit, showPeople),
-    step("Repair", () => jobs.audit, showRepair),
+    step("Locate", () => jobs.audit, sequel(LOCATE)),
+    step("Repair", () => jobs.audit, sequel(REPAIR)),
   ]);
 }
 
@@ -36,7 +37,7 @@ async function showFiles(area, investigation, go) {
     }
     const described = await run(status, investigation, "describe", given, next);
     if (!described) return null;
-    Object.assign(state, { unsure: false, protected: [], seconds: 10 }, described);
+    Object.assign(state, { unsure: false, protected: [], seconds: 10, points: 1 }, described);
     if (investigation.title === "Audit a model") retitle(investigation, `Audit of ${model}`);
     return go("Features");
   }
@@ -80,31 +81,34 @@ async function showFindings(area, investigation, go) {
   area.querySelector("h2").focus({ preventScroll: true });
 }
 
-async function showRepair(area, investigation) {
+const LOCATE = {
+  action: "locate",
+  title: "Where does the network carry it?",
+  purpose: "Each part of the network is changed in turn, to see which changes remove the witnesses.",
+  verb: "Find the suspects",
+};
+
+const REPAIR = {
+  action: "repair",
+  title: "Can it be repaired?",
+  purpose: "The suspect weights are tuned on witnesses. You get a new file; the original stays as it is.",
+  verb: "Try a repair",
+  fields: (state) => field("Accuracy that may be lost, in points", bound(state, "points", { type: "number", min: 0, max: 99 })),
+  given: (state) => ({ max_loss: state.points / 100 }),
+};
+
+/** A step that goes on from the audit, with the same files and question. */
+const sequel = ({ action, title, purpose, verb, fields, given }) => async (area, investigation) => {
   const audited = await latest(area, investigation, "audit");
   if (!audited) return;
   const { state } = investigation;
-  state.points ??= 1;
-
-  function task(action, text, more, files) {
-    const outcome = h("div");
-    const show = (result) => result && put(outcome, report(result.page,
-      files(result), download(investigation, `${action}.html`, "Download the report")));
-    const start = async ({ currentTarget }) =>
-      show(await run(outcome, investigation, action, { ...audited.asked, ...more() }, currentTarget));
-    return { outcome, start: button(text, start, "primary"), restore: async () => show(await latest(outcome, investigation, action)) };
-  }
-
-  const locate = task("locate", "Locate", () => ({}), () => null);
-  const repair = task("repair", "Repair", () => ({ max_loss: state.points / 100 }),
-    ({ file }) => download(investigation, file, "Download the repaired model"));
-  put(area,
-    h("h2", null, "Where does the network carry it?"),
-    h("p", { class: "muted" }, "Each part of the network is changed in turn, to see which changes remove the witnesses."),
-    h("div", { class: "actions" }, locate.start), locate.outcome,
-    h("h2", null, "Repair it"),
-    h("p", { class: "muted" }, "The suspect weights are tuned on witnesses. You get a new file; the original stays as it is."),
-    h("div", { class: "fields" }, field("Accuracy that may be lost, in points", bound(state, "points", { type: "number", min: 0, max: 99 }))),
-    h("div", { class: "actions" }, repair.start), repair.outcome);
-  await Promise.all([locate.restore(), repair.restore()]);
-}
+  const outcome = h("div");
+  const show = (result) => result && put(outcome, report(result.page,
+    result.file && download(investigation, result.file, "Download the repaired model"),
+    download(investigation, `${action}.html`, "Download the report")));
+  const start = async ({ currentTarget }) =>
+    show(await run(outcome, investigation, action, { ...audited.asked, ...given?.(state) }, currentTarget));
+  put(area, h("h2", null, title), h("p", { class: "muted" }, purpose), fields && h("div", { class: "fields" }, fields(state)),
+    h("div", { class: "actions" }, button(verb, start, "primary")), outcome);
+  show(await latest(outcome, investigation, action));
+};
