@@ -17,6 +17,7 @@ _QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 @dataclass
 class Cluster:
     address: str
+    scheduler: subprocess.Popen
     workers: list[subprocess.Popen]
 
 
@@ -49,4 +50,4 @@ def start_cluster(folder: Path, workers: int = 2) -> Iterator[Cluster]:
         ]
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(workers, timeout=120)
-        yield Cluster(address, started)
+        yield Cluster(address, scheduler, started)
