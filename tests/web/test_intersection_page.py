@@ -54,7 +54,7 @@ def test_the_crash_from_placing_cars_to_the_answer(page, look, cli, tmp_path):
     page.get_by_label("Zoom in").check()
     look("intersection-scene")
     press(page, "Run")
-    expect(page.locator(".happening")).to_contain_text("Car 1 has crashed")
+    expect(page.locator(".happening")).to_contain_text("Car 1 crashes at step")
     look("intersection-crash")
 
     page.get_by_label("Step of the log").press("Home")
@@ -69,7 +69,7 @@ def test_the_crash_from_placing_cars_to_the_answer(page, look, cli, tmp_path):
     expect(page.get_by_role("img", name="Ghost of car 2")).to_be_visible()
     expect(page.locator(".supposed")).to_contain_text("decides to stop")
     press(page, "Play it forward")
-    expect(page.locator(".happening")).to_contain_text(["has crashed", "is through"])
+    expect(page.locator(".happening")).to_contain_text(["crashes", "is through"])
     twice = "button => [1, 2].map(() => (button.click(), button.textContent))"
     assert page.get_by_role("button", name="Play", exact=True).evaluate(twice) == ["Pause", "Play"]
     page.get_by_label("Step of the log").fill("30")

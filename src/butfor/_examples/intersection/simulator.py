@@ -1,9 +1,11 @@
 """Builds the simulator around decision.c, and runs it in wasmtime."""
 
+import atexit
 import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -118,11 +120,9 @@ class _Program:
     """One instance of the simulator, with a memory of its own."""
 
     def __init__(self) -> None:
-        wasmtime = _wasmtime()
-        engine = wasmtime.Engine()
+        wasmtime, (engine, module) = _require("wasmtime"), _loaded()
         self._store = wasmtime.Store(engine)
-        instance = wasmtime.Instance(self._store, wasmtime.Module(engine, _compiled()), [])
-        self._exports = instance.exports(self._store)
+        self._exports = wasmtime.Instance(self._store, module, []).exports(self._store)
 
     def call(self, name: str, *arguments: int) -> int:
         return int(self._exports[name](self._store, *arguments))
@@ -138,14 +138,23 @@ class _Program:
 def check_extra() -> None:
     """Say how to install what the example needs, if any of it is missing."""
     for module in ("wasmtime", "ziglang", "elftools"):
-        require(module, extra="c", purpose="The intersection")
+        _require(module)
 
 
-def _wasmtime() -> Any:
-    return require("wasmtime", extra="c", purpose="The intersection")
+def _require(module: str) -> ModuleType:
+    return require(module, extra="c", purpose="The intersection")
 
 
 @cache
+def _loaded() -> tuple[Any, Any]:
+    wasmtime = _require("wasmtime")
+    engine = wasmtime.Engine()
+    module = wasmtime.Module(engine, _compiled())
+    for each in (engine, module):
+        atexit.register(each.close)  # while wasmtime is still loaded
+    return engine, module
+
+
 def _compiled() -> bytes:
     with tempfile.TemporaryDirectory(prefix="butfor-") as folder:
         target, compiler = Path(folder, "simulator.wasm"), library_folder() / "zig"

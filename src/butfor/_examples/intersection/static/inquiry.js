@@ -9,11 +9,11 @@ import { QueryForm } from "./query.js";
 import { Road } from "./road.js";
 
 const ENDINGS = {
-  finished: "Car 1 is through, unharmed.",
-  crashed: "Car 1 has crashed.",
-  "others crashed": "Two other cars have crashed.",
-  "left the road": "Car 1 has left the road.",
-  "timed out": "Time is up, and car 1 is not through.",
+  finished: "Car 1 is through",
+  crashed: "Car 1 crashes",
+  "others crashed": "Two other cars crash",
+  "left the road": "Car 1 is off the road",
+  "timed out": "Time is up",
 };
 
 const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
@@ -28,7 +28,8 @@ export async function showInquiry(area, investigation, described, playAtOnce) {
   const readBack = h("div", { class: "read-back", role: "status" });
   let log; // of the scene
   let replay = null; // while an answer is on the road: the logs from its moment and from its scenario
-  let [wordings, loadings] = [0, 0]; // so that a late reply does not replace a newer one
+  let rerunning = Promise.resolve(); // runs go in order, so the last choice of driver wins
+  let wordings = 0; // so that a late reply does not replace a newer one
 
   put(area, h("p", { class: "muted", role: "status" }, "Running. The first time, this compiles the simulator."));
   try {
@@ -48,6 +49,7 @@ export async function showInquiry(area, investigation, described, playAtOnce) {
     road.showRanges(replay ? [] : form.ranges());
     const crashed = [shown, logged].find((each) => each.ending.endsWith("crashed") && hasEnded(each, position));
     road.showImpact(crashed && momentOf(crashed, position).scene.cars);
+    road.map.classList.toggle("outlived", position >= logged.moments.length);
     put(happening, line("logged", "As logged", logged, position), supposed && line("supposed", "In the scenario", supposed, position));
     put(seen, observations(described.observations, momentOf(shown, position).seen, Boolean(replay)));
   }
@@ -64,12 +66,12 @@ export async function showInquiry(area, investigation, described, playAtOnce) {
     player.load(log.moments.length, log.moments[0].scene.step, state.position ?? 0);
   }
 
-  async function rerun() {
-    const own = ++loadings;
-    const fresh = await investigation.call("run", state.scene);
-    if (own !== loadings) return;
-    log = fresh;
-    showLog();
+  function rerun() {
+    const again = async () => {
+      log = await investigation.call("run", state.scene);
+      showLog();
+    };
+    rerunning = rerunning.then(again, again);
   }
 
   async function showAnswer({ moment, scenario }, play) {
@@ -79,7 +81,7 @@ export async function showInquiry(area, investigation, described, playAtOnce) {
       showLog();
       player.element.querySelector("button").focus();
     };
-    put(banner, h("div", { class: "row spread banner" }, `Ghost cars: the answer's scenario, ${scenario.driver} driver`, button("Back to the log", back, "quiet")));
+    put(banner, h("div", { class: "row banner" }, `The scenario as ghosts, with the ${scenario.driver} driver`, button("Back to the log", back, "quiet")));
     player.load(Math.max(logged.moments.length, replay.supposed.moments.length), moment.step, 0);
     if (play) player.play();
   }
@@ -105,6 +107,7 @@ export async function showInquiry(area, investigation, described, playAtOnce) {
     player.pause();
     let query;
     try {
+      await rerunning;
       query = form.query();
     } catch (error) {
       return put(status, problem(error.message));
@@ -122,7 +125,9 @@ export async function showInquiry(area, investigation, described, playAtOnce) {
       form.fill(query ?? undefined);
     };
     const options = Object.entries(described.questions).map(([name, query]) => [query, name]);
-    return field("Questions about this crash", choice([[null, "Choose one, or write your own below"], ...options], null, pick));
+    const offered = choice([[null, "Choose one, or write your own"], ...options], null, pick);
+    form.element.addEventListener("input", () => (offered.selectedIndex = 0)); // it is another question now
+    return field("Questions about this crash", offered);
   }
 
   const isCrash = described.crash.cars.length === state.scene.cars.length
@@ -147,7 +152,7 @@ export async function showInquiry(area, investigation, described, playAtOnce) {
 function line(kind, title, log, position) {
   const { action, scene } = momentOf(log, position);
   const ended = hasEnded(log, position);
-  const text = ended ? `${ENDINGS[log.ending]} (Step ${scene.step})` : `Car 1 decides to ${action}.`;
+  const text = ended ? `${ENDINGS[log.ending]} at step ${scene.step}.` : `Car 1 decides to ${action}.`;
   return h("p", { class: `happening ${kind}` }, `${title}: `, h("strong", { class: ended && log.ending !== "finished" && "harm" }, text));
 }
 

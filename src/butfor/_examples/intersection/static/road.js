@@ -18,7 +18,7 @@ export class Road {
     this.cars = shapes("car");
     this.#ghosts = shapes("ghost");
     this.map = svg("svg", { class: "map", role: "group", "aria-label": "The road. North is up." },
-      ground(), this.#ranges, this.cars, this.#ghosts, this.#impact);
+      ground(), this.#ranges, this.#impact, this.cars, this.#ghosts);
     const fit = () => {
       const margin = state.zoomed ? 0.9 * TILE * SCALE : 0;
       const side = SIDE * SCALE - 2 * margin;

@@ -17,7 +17,7 @@ export function showScene(area, investigation, described, run) {
   const { state } = investigation;
   const save = debounced(() => investigation.save());
   const road = new Road(described.mostCars, state, save);
-  const [driver, tabs, fields, removal] = [h("div"), h("div", { class: "row spread" }), h("div", { class: "fields compact" }), h("span")];
+  const [tabs, fields] = [h("div", { class: "row spread" }), h("div", { class: "fields compact" })];
   let selected = 0;
 
   function changed() {
@@ -33,8 +33,8 @@ export function showScene(area, investigation, described, run) {
     selected = index;
     road.showCars(cars, selected);
     redraw(tabs, carTabs(cars, selected, select), cars.length < described.mostCars && button("Add a car", add, "quiet"));
-    put(fields, Object.keys(TITLES).map((name) => carField(cars[selected], name, described, changed)));
-    put(removal, selected > 0 && button(`Delete car ${selected + 1}`, remove));
+    put(fields, Object.keys(TITLES).map((name) => carField(cars[selected], name, described, changed)),
+      selected > 0 && button(`Delete car ${selected + 1}`, remove, "delete"));
   }
 
   function amend(values) {
@@ -111,7 +111,6 @@ export function showScene(area, investigation, described, run) {
     event.preventDefault();
     return run();
   };
-  put(driver, driverField(state.scene, save));
   put(area, h("div", { class: "bench" },
     h("div", { class: "stage" }, road.element,
       h("p", { id: "road-help", class: "muted help" },
@@ -119,10 +118,9 @@ export function showScene(area, investigation, described, run) {
     h("form", { onsubmit },
       h("h2", null, "Set the scene"),
       h("p", { class: "muted" }, "Car 1 is the one that you will question; the others have the ideal driver. Or start from a crash, in which car 2 signals right and goes straight on."),
-      button("Load the crash", loadCrash),
-      h("div", { class: "fields" }, driver),
-      h("div", { class: "card" }, tabs, fields, removal),
-      h("div", { class: "actions" }, h("button", { class: "primary" }, "Run")))));
+      h("div", { class: "actions" }, button("Load the crash", loadCrash), h("button", { class: "primary" }, "Run")),
+      h("div", { class: "fields" }, driverField(state.scene, save)),
+      h("div", { class: "card" }, tabs, fields))));
   select(0);
 }
 
