@@ -97,7 +97,7 @@ def match(table: Table, schema: Schema, *, may_be_empty: bool = False) -> Datase
         for cause, at_fault in faults.items():
             if len(rows := np.flatnonzero(at_fault & usable)):
                 cells = None if spread or cause == _MISSING else table[feature.name]
-                example = cells and str(cells.distinct[cells.positions[rows[0]]])
+                example = None if cells is None else str(cells.distinct[cells.positions[rows[0]]])
                 first = table.rows_before + int(rows[0]) + 1
                 skipped.append(Skipped(f"{feature.name} is {cause}", len(rows), first, example))
                 usable[rows] = False
@@ -108,9 +108,9 @@ def match(table: Table, schema: Schema, *, may_be_empty: bool = False) -> Datase
     if schema.decision.label is not None and table.find(schema.decision.label) is not None:
         cells = table[schema.decision.label]
         labels = cells.distinct[cells.positions[usable]]
-    rows = np.ascontiguousarray(codes.T if usable.all() else codes.T[usable])
+    kept = np.ascontiguousarray(codes.T if usable.all() else codes.T[usable])
     numbers = table.rows_before + np.flatnonzero(usable) + 1
-    return Dataset(table.origin, rows, numbers, labels, tuple(skipped))
+    return Dataset(table.origin, kept, numbers, labels, tuple(skipped))
 
 
 def numbers_in(table: Table, name: str, *, whole: bool = False, units: bool = False) -> Floats:

@@ -26,7 +26,10 @@ class Partition:
             return cls(np.array(feature.bands, float), _band_names(feature, list(feature.bands)))
         if feature.values or (feature.size or np.inf) <= _FEW_VALUES:
             each = feature.low + np.arange(feature.size or 1)
-            return cls(each[1:], (*(str(feature.value(code)).strip() for code in each), MISSING))
+            return cls(
+                each[1:].astype(np.float64),
+                (*(str(feature.value(code)).strip() for code in each), MISSING),
+            )
         known = np.sort(codes[~np.isnan(codes)])
         if not len(known):
             return cls(np.empty(0), _band_names(feature, []))

@@ -86,7 +86,7 @@ def _feature(table: Table, name: str, hints: Hints) -> Feature:
         if hints.bare or not (sparse and name in hints.protected and _are_codes(table, name)):
             low, high = (int(end) if whole else float(end) for end in (found[0], found[-1]))
             kind = "integer" if whole else "real"
-            return Feature(name=name, type=kind, min=low, max=high, missing=missing)  # type: ignore[arg-type]
+            return Feature(name=name, type=kind, min=low, max=high, missing=missing)
 
     values = distinct_values(table, name)
     # A text such as NA that the model does not know was read as a gap when it was trained.

@@ -126,7 +126,7 @@ def load_model(
     """Load a model with its schema and table. `protected` only guides an inferred schema."""
     opened = open_rule(model) or open_model(model, trust=trust)
     label = None if label is None else str(label)  # a DataFrame's columns may be numbers
-    table, notes, expected = None, [], list(opened.columns or ())
+    table, notes, expected = None, list[str](), list(opened.columns or ())
     streamed = stream and data is not None and is_large(data)
     if schema is not None:
         described = _with_label(read_schema(schema), label)

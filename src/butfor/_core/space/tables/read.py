@@ -63,7 +63,7 @@ def from_frame(frame: pd.DataFrame, origin: str) -> Table:
         columns = {name: Cells.of(frame.iloc[:, i]) for i, name in enumerate(names)}
     except TypeError as error:
         raise InputError(f"{origin}: a cell holds a list or the like ({error}).") from error
-    headed = list(frame.columns) != list(range(len(names)))
+    headed = not frame.columns.equals(pd.RangeIndex(len(names)))
     return Table(origin, columns, headed, typed=True)
 
 

@@ -103,7 +103,7 @@ def check_rows_named(subject: Vetted, witnesses: Sequence[Witness]) -> Iterator[
     real = {number: w for number, w in enumerate(witnesses, 1) if w.row is not None}
     if subject.data is None or not real:
         return
-    schema, wanted = subject.model.schema, [witness.row for witness in real.values()]
+    schema, wanted = subject.model.schema, [witness.row or 0 for witness in real.values()]
     people = {
         int(part.numbers[at]): schema.individual(part.rows[at])
         for part in subject.stream or [subject.data]
