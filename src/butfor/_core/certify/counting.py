@@ -1,12 +1,14 @@
 """Counting the points of a box at which a sum over features is positive, by convolution."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from butfor._core.certify.kernels import inline, inner, kernel
 from butfor._core.certify.lanes import WIDTH, at, filled
+from butfor._core.certify.references import by_reference
 from butfor._core.space.schema import Floats
 
 Starts = npt.NDArray[np.int64]
@@ -17,6 +19,13 @@ _BLOCK = 4 * WIDTH
 # The rows of the room: two histograms, each after as many zeros as it is long, then lists.
 _LEAST, _SPAN, _SHIFT, _WEIGHT = range(2, 6)
 ROOM_ROWS = 6
+
+
+class Steps(NamedTuple):
+    values: Floats
+    weights: Floats
+    starts: Starts
+    room: Floats  # (ROOM_ROWS, room_needed)
 
 
 @inline
@@ -44,8 +53,16 @@ def share_positive(
 def count_positive(
     constant: float, values: Floats, weights: Floats, starts: Starts, bins: int, room: Floats
 ) -> float:
-    """Do `share_positive` in a room that began as zeros, and that only this function writes."""
-    terms, size, floor, whole, last = len(starts) - 1, abs(constant), constant, 0.0, 0
+    """Do `share_positive` in a room that began as zeros, and that only counting writes."""
+    steps = by_reference(Steps(values, weights, starts, room))
+    return count_steps(constant, steps, len(starts) - 1, bins)
+
+
+@inner
+def count_steps(constant: float, steps: Steps, terms: int, bins: int) -> float:
+    """Do `count_positive` for the first terms of a reference to Steps."""
+    values, weights, starts, room = steps.values, steps.weights, steps.starts, steps.room
+    size, floor, whole, last = abs(constant), constant, 0.0, 0
     for term in range(terms):
         least, most = math.inf, -math.inf
         for place in range(starts[term], starts[term + 1]):
@@ -61,53 +78,51 @@ def count_positive(
         return 0.0
     widest, room[_SPAN, last] = room[_SPAN, last], math.inf
     per_bin = bins / max(min(whole - widest, 2 * need), 1e-9 * widest, 1e-300)
-    kept = int(min(need * per_bin, bins + 1.0)) + 1  # whoever passes these bins is positive
-    zero = room.shape[1] // (2 * WIDTH) * WIDTH
-    for start in range(zero, zero + 2 * _BLOCK, WIDTH):
-        room[0, at(start)] = filled(0.0)
-    room[0, zero], used, current = 1.0, 1, 0
+    kept = int(min(need * per_bin, bins + 1.0)) + 2  # whoever passes these bins is positive
+    # Bin i holds the chance that the terms so far rise by at most i bins. Past `used` that is 1.
+    zero, used, current = room.shape[1] // (2 * WIDTH) * WIDTH, 0, 0
+    to_come = whole
     for _ in range(terms - 1):
-        term = 0  # the narrowest first, which keeps the histogram short for longest
+        term, span = 0, math.inf  # the narrowest first, which keeps the histogram short
         for other in range(terms):
-            term = other if room[_SPAN, other] < room[_SPAN, term] else term
-        span, room[_SPAN, term] = room[_SPAN, term], math.inf
+            own = room[_SPAN, other]
+            term, span = other if own < span else term, min(own, span)
+        room[_SPAN, term], to_come = math.inf, to_come - span
         if span * per_bin < 1:
             continue
-        shifts, previous = 0, -1.0
+        shifts, previous, least = 0, -1.0, room[_LEAST, term]
         for place in range(starts[term], starts[term + 1]):
-            shift = np.floor((values[place] - room[_LEAST, term]) * per_bin)
+            shift = np.floor(max(values[place] - least, 0.0) * per_bin)
             if shift == previous:
                 room[_WEIGHT, shifts - 1] += weights[place]
             elif shift < kept:
                 room[_SHIFT, shifts], room[_WEIGHT, shifts] = shift, weights[place]
                 shifts, previous = shifts + 1, shift
         reach = min(kept, used + int(min(span * per_bin, kept)))
-        _convolve(room, current, zero, used, reach, shifts)
+        # The terms to come cannot ask about a bin before this one.
+        asked = int(max((need - to_come) * per_bin - 2, 0.0)) // WIDTH * WIDTH
+        _convolve(room, current, zero + used, zero + min(asked, kept), zero + reach, shifts)
         used, current = reach, 1 - current
-    at_most = 0.0
-    for index in range(zero, zero + used):
-        at_most += room[current, index]
-        room[current, index] = at_most
-    failing = 0.0
+    failing, least = 0.0, room[_LEAST, last]
     for place in range(starts[last], starts[last + 1]):
-        left = need - (values[place] - room[_LEAST, last])
-        if left >= 0:
-            failing += weights[place] * room[current, zero + int(min(left * per_bin, used - 1.0))]
+        index = (need - (values[place] - least)) * per_bin
+        at_most = room[current, zero + int(index)] if 0 <= index < used else 1.0 * (index >= 0)
+        failing += weights[place] * at_most
     return max(0.0, 1 - failing - _SLACK)
 
 
 @inline
-def _convolve(room: Floats, source: int, zero: int, used: int, reach: int, shifts: int) -> None:
-    """Write `reach` bins of the other histogram: the weighted sum of this one, shifted."""
-    for start in range(zero + used, zero + reach + _BLOCK, WIDTH):
-        room[source, at(start)] = filled(0.0)
-    for start in range(zero, zero + reach, _BLOCK):
+def _convolve(room: Floats, source: int, used: int, first: int, stop: int, shifts: int) -> None:
+    """Write some bins of the other histogram: the weighted sum of this one, shifted."""
+    for start in range(used, stop + _BLOCK, WIDTH):
+        room[source, at(start)] = filled(1.0)
+    for start in range(first, stop, _BLOCK):
         a, b, c, d = filled(0.0), filled(0.0), filled(0.0), filled(0.0)
         for index in range(shifts):
-            first, weight = start - int(room[_SHIFT, index]), room[_WEIGHT, index]
-            a += room[source, at(first)] * weight
-            b += room[source, at(first + WIDTH)] * weight
-            c += room[source, at(first + 2 * WIDTH)] * weight
-            d += room[source, at(first + 3 * WIDTH)] * weight
+            origin, weight = start - int(room[_SHIFT, index]), room[_WEIGHT, index]
+            a += room[source, at(origin)] * weight
+            b += room[source, at(origin + WIDTH)] * weight
+            c += room[source, at(origin + 2 * WIDTH)] * weight
+            d += room[source, at(origin + 3 * WIDTH)] * weight
         room[1 - source, at(start)], room[1 - source, at(start + WIDTH)] = a, b
         room[1 - source, at(start + 2 * WIDTH)], room[1 - source, at(start + 3 * WIDTH)] = c, d

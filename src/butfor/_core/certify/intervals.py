@@ -6,15 +6,16 @@ Rounding is monotone, so the rounded results at the corners enclose the rounded 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 
 import numpy as np
 
 from butfor._core.space.expression import Constant, Name, Term
 from butfor._core.space.schema import Floats, Mask
 
-_MONOTONE_IN_EACH = {
+_ARITHMETIC = {
     "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "min": np.minimum,
-    "max": np.maximum, "//": np.floor_divide,
+    "max": np.maximum, "//": np.floor_divide, "%": np.mod, "**": np.power,
 }  # fmt: skip
 
 
@@ -38,6 +39,14 @@ class Span:
     @property
     def known(self) -> Mask:
         return self.low <= self.high
+
+    @property
+    def is_point(self) -> Mask:
+        return ~self.known | ((self.low == self.high) & ~self.missing)
+
+    @property
+    def point(self) -> Floats:
+        return np.where(self.known, self.low, np.nan)
 
     @property
     def can_hold(self) -> Mask:
@@ -81,6 +90,7 @@ def _either(take_a: Mask, a: Span, take_b: Mask, b: Span) -> Span:
 
 def _unary(operator: str, a: Span) -> Span:
     infinite = a.known & (np.isinf(a.low) | np.isinf(a.high))
+    finite = a.known & (a.low < np.inf) & (a.high > -np.inf)
     match operator:
         case "neg":
             return Span(-a.high, -a.low, a.missing)
@@ -90,9 +100,9 @@ def _unary(operator: str, a: Span) -> Span:
         case "not":
             return Span.of_truth(a.can_fail, a.can_hold)
         case "isinf":
-            return Span.of_truth(infinite, np.array(True))
+            return Span.of_truth(infinite, a.missing | finite)
         case "isfinite":
-            return Span.of_truth(a.known, a.missing | infinite)
+            return Span.of_truth(finite, a.missing | infinite)
         case _:
             return Span.of_truth(a.missing, a.known)
 
@@ -116,29 +126,23 @@ def _binary(operator: str, a: Span, b: Span) -> Span:
             return Span.of_truth(meet, missing | ~(single & meet))
         case "!=":
             return _unary("not", _binary("==", a, b))
-    apply = _MONOTONE_IN_EACH.get(operator) or {"%": np.mod, "**": np.power}[operator]
-    corners = np.array(
-        np.broadcast_arrays(*(apply(x, y) for x in (a.low, a.high) for y in (b.low, b.high)))
-    )
-    tame = np.isfinite(corners).all(axis=0)
-    if operator not in _MONOTONE_IN_EACH:
-        tame &= single
-    elif operator in ("/", "//"):
+    return _arithmetic(operator, a, b)
+
+
+def _arithmetic(operator: str, a: Span, b: Span) -> Span:
+    apply = _ARITHMETIC[operator]
+    pairs = product((a.low, a.high), (b.low, b.high))
+    corners = np.array(np.broadcast_arrays(*(apply(x, y) for x, y in pairs)))
+    # Where it is monotone in each operand, an operation has its extremes at the corners.
+    tame = np.isfinite(corners).all(axis=0) & (operator not in ("%", "**"))
+    if operator in ("/", "//"):
         tame &= ~b.can_fail
-    tame |= single & ~np.isnan(corners[0])
-    wild = known & ~tame
-    return (
-        Span(
-            np.where(known, np.where(tame, corners.min(axis=0), -np.inf), np.inf),
-            np.where(known, np.where(tame, corners.max(axis=0), np.inf), -np.inf),
-            missing | wild,
-        )
-        if operator != "**"
-        else _power(a, b, corners[0], single & tame)
+    wild = a.known & b.known & ~tame | (operator == "**")  # even NaN ** 0 is a number
+    low = np.where(wild, -np.inf, np.where(a.known & b.known, corners.min(axis=0), np.inf))
+    high = np.where(wild, np.inf, np.where(a.known & b.known, corners.max(axis=0), -np.inf))
+    exact, point = a.is_point & b.is_point, Span.exactly(apply(a.point, b.point))
+    return Span(
+        np.where(exact, point.low, low),
+        np.where(exact, point.high, high),
+        np.where(exact, point.missing, a.missing | b.missing | wild),
     )
-
-
-def _power(a: Span, b: Span, corner: Floats, exact: Mask) -> Span:
-    """Only a single point is sure, since even NaN ** 0 is a number."""
-    exact = exact & ~a.missing & ~b.missing
-    return Span(np.where(exact, corner, -np.inf), np.where(exact, corner, np.inf), ~exact)

@@ -14,10 +14,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import (
-    intrinsic,
     lower_builtin,
     models,
-    overload,
     register_model,
     type_callable,
 )
@@ -70,28 +68,30 @@ def aligned(*shape: int) -> Floats:
 
 # The rest teaches Numba the functions above.
 
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _LanesType: Any = type("_LanesType", (types.Type,), {"__module__": __name__})
 _BlockType: Any = type("_BlockType", (types.Type,), {"__module__": __name__})
-_LANES, _BLOCK = _LanesType("lanes"), _BlockType("block of lanes")
-register_model(_LanesType)(lambda known, kind: models.PrimitiveModel(known, kind, _VECTOR))
+LANES, BLOCK = _LanesType("lanes"), _BlockType("block of lanes")
+register_model(_LanesType)(lambda known, kind: models.PrimitiveModel(known, kind, VECTOR))
 register_model(_BlockType)(lambda known, kind: models.PrimitiveModel(known, kind, cgutils.intp_t))
 
 
-def _define(function: Any, arity: int, emit: Callable[..., Any], result: Any = _LANES) -> None:
+def _define(function: Any, arity: int, emit: Callable[..., Any], result: Any = LANES) -> None:
     """Compile `function` as `emit` of vectors, to which plain numbers are widened."""
 
     def result_of(*given: Any) -> Any:
-        numbers = all(kind == _LANES or isinstance(kind, types.Number) for kind in given)
-        return result if numbers and (_LANES in given or function is filled) else None
+        numbers = all(kind == LANES or isinstance(kind, types.Number) for kind in given)
+        return result if numbers and (LANES in given or function is filled) else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors = []
         for kind, value in zip(signature.args, values, strict=True):
-            if kind != _LANES:
+            if kind != LANES:
                 number = context.cast(builder, value, kind, types.float64)
-                one = builder.insert_element(_VECTOR(None), number, cgutils.int32_t(0))
-                value = builder.shuffle_vector(one, one, ir.VectorType(cgutils.int32_t, WIDTH)(None))
+                one = builder.insert_element(VECTOR(None), number, cgutils.int32_t(0))
+                value = builder.shuffle_vector(
+                    one, one, ir.VectorType(cgutils.int32_t, WIDTH)(None)
+                )
             vectors.append(value)
         return emit(builder, *vectors)
 
@@ -133,52 +133,11 @@ _define(root, 1, lambda builder, a: _call(builder, "sqrt", a))
 _define(filled, 1, lambda _, a: a)
 _define(larger, 2, lambda builder, a, b: _pick(builder, a, b, a, b))
 _define(smaller, 2, lambda builder, a, b: _pick(builder, b, a, a, b))
-_define(if_positive, 3, lambda builder, test, a, b: _pick(builder, test, _VECTOR(None), a, b))
+_define(if_positive, 3, lambda builder, test, a, b: _pick(builder, test, VECTOR(None), a, b))
 _define(total, 1, _total, types.float64)
-type_callable(at)(lambda _: lambda start: _BLOCK)
+type_callable(at)(lambda _: lambda start: BLOCK)
 lower_builtin(at, types.Integer)(
     lambda context, builder, signature, values: context.cast(
         builder, values[0], signature.args[0], types.intp
     )
-)
-
-
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    array, index = signature.args[:2]
-    if index == _BLOCK:
-        places = [values[1]]
-    else:
-        given = zip(index, cgutils.unpack_tuple(builder, values[1]), strict=True)
-        places = [v if k == _BLOCK else context.cast(builder, v, k, types.intp) for k, v in given]
-    opened = context.make_array(array)(context, builder, values[0])
-    first = cgutils.get_item_pointer(context, builder, array, opened, places, wraparound=False)
-    return builder.bitcast(first, _VECTOR.as_pointer())
-
-
-def _is_block(array: Any, index: Any) -> bool:
-    places = tuple(index) if isinstance(index, types.BaseTuple) else (index,)
-    return places[-1:] == (_BLOCK,) and array == types.Array(types.float64, len(places), "C")
-
-
-def _type_load(_: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=8)
-
-    return _LANES(array, index), emit
-
-
-def _type_store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, signature, values), align=8)
-        return context.get_dummy_value()
-
-    return types.none(array, index, _LANES), emit
-
-
-_load, _store = intrinsic(_type_load), intrinsic(_type_store)
-overload(operator.getitem, strict=False)(
-    lambda array, index: (lambda a, i: _load(a, i)) if _is_block(array, index) else None
-)
-overload(operator.setitem, strict=False)(
-    lambda array, index, _: (lambda a, i, v: _store(a, i, v)) if _is_block(array, index) else None
 )

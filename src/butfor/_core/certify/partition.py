@@ -9,6 +9,7 @@ import numpy as np
 from butfor._core.certify.bounder import Bounded, Bounder, Status
 from butfor._core.certify.queue import Queue, Records, masses
 from butfor._core.certify.regions import Regions
+from butfor._core.runtime.checkpoint import Arrays
 from butfor._core.space.boxes import Boxes
 from butfor._core.space.measure import Measure
 from butfor._core.space.schema import Floats, Indices, Mask
@@ -90,6 +91,19 @@ class Partition:
             fair = prove(self.bounder.boxes(records["state"]))
             self.close(records[fair], Status.FAIR)
             self.queue.push(records[~fair])
+
+    def saved(self, *away: Records) -> Arrays:
+        """Return all that `restore` needs. `away` are as for `rate`."""
+        open_boxes = {f"open {n}": part for n, part in enumerate([*self.queue.levels(), *away])}
+        counts = np.array([self.bounded, self.not_fair])
+        return {"counts": counts, "closed": self._closed, **open_boxes}
+
+    def restore(self, saved: Arrays) -> None:
+        self.bounded, self.not_fair = saved["counts"].tolist()
+        self._closed, self.queue = saved["closed"].copy(), Queue()
+        for name, records in saved.items():
+            if name.startswith("open "):
+                self.queue.push(records)
 
     @property
     def fair(self) -> bool:

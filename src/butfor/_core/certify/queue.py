@@ -35,6 +35,12 @@ class Queue:
             self._sums[level] = sum(map(masses, self._levels[level]), np.zeros(2))
         return sum(self._sums.values(), np.zeros(2))
 
+    def levels(self) -> list[Records]:
+        """Return all the boxes, in a few arrays, and keep them."""
+        for chunks in self._levels.values():
+            chunks[:] = [_joined(chunks)] if len(chunks) > 1 else chunks
+        return [chunks[0] for chunks in self._levels.values()]
+
     def push(self, records: Records) -> None:
         undecided = np.maximum(records["upper"] - records["lower"], np.finfo(np.float64).tiny)
         levels = np.floor(_LEVELS_PER_DOUBLING * np.log2(undecided)).astype(np.int16)
@@ -61,11 +67,15 @@ class Queue:
                 del self._levels[level]
             taken.append(chunk[:count])
             count -= len(chunk)
-        # Joined as plain bytes, since NumPy would copy records field by field.
-        records = np.concatenate([part.view(np.uint8) for part in taken]).view(taken[0].dtype)
+        records = _joined(taken)
         self._count -= len(records)
         self.nbytes -= records.nbytes
         return records
+
+
+def _joined(chunks: list[Records]) -> Records:
+    """Join as plain bytes, since NumPy would copy records field by field."""
+    return np.concatenate([chunk.view(np.uint8) for chunk in chunks]).view(chunks[0].dtype)
 
 
 def masses(records: Records) -> Floats:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor._core.certify.bounder import Bounded, Bounder, States
+from butfor._core.certify.fingerprint import fingerprint
 from butfor._core.certify.partition import Partition, Sink
 from butfor._core.certify.queue import Records
 from butfor._core.certify.regions import Regions
@@ -16,12 +17,14 @@ from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import TreeEnsemble
 from butfor._core.graph.witness import Pair, batch_size, decide_variants, flipped, simplest_pair
 from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.checkpoint import Checkpoint
 from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.space.measure import Measure
 from butfor._core.space.variants import Variants
 
-_JOB_SECONDS = 0.03
+_STAGE = "rate"
+_SHORTEST_JOB, _LONGEST_JOB = 0.03, 0.3  # seconds
 _PROGRESS_SECONDS = 0.2
 # Under a budget in boxes, jobs have these sizes whatever the workers are, so the result is too.
 _COUNTED_JOB_BOXES = 128
@@ -51,13 +54,17 @@ def bound_rate(
     sink: Sink | None = None,
     max_boxes: int | None = None,
     until_witness: bool = False,
+    checkpoint: Checkpoint | None = None,
 ) -> Bounds:
     """Bound the rate under `measure`, uniform by default.
 
     `sink` gets every box of the final partition once, those still open at the end included.
     With `max_boxes`, the result does not depend on the workers, unless time runs out first.
+    `checkpoint` is not used with a sink, which would miss the boxes that an earlier run closed.
     """
     refinement = Refinement(model, variants, budget, progress=progress, measure=measure, sink=sink)
+    if checkpoint and checkpoint.folder and not sink:
+        refinement.keep_in(checkpoint)
     bounds = refinement.run(budget, workers, max_boxes=max_boxes, until_witness=until_witness)
     if sink:
         refinement.partition.close_all()
@@ -102,7 +109,21 @@ class Refinement:
         self._model, self._variants, self._progress = model, variants, progress
         self._random = np.random.default_rng(0)
         self._witnesses: tuple[Pair, ...] = ()
+        self._question, self._checkpoint = (bounder, regions, measure), Checkpoint()
+        self._fingerprint = ""
         self._look_for_witness(self.partition.add(bounder.start(), np.arange(len(regions))))
+
+    def keep_in(self, checkpoint: Checkpoint) -> None:
+        """Go on from the checkpoint if it is of this very question, and save to it from now on."""
+        self._checkpoint, self._fingerprint = checkpoint, fingerprint(*self._question)
+        if saved := checkpoint.load(_STAGE, self._fingerprint):
+            self.partition.restore(saved)
+            self._witnesses = tuple(Pair(a, b) for a, b in saved["witnesses"])
+
+    def _save(self, *away: Records) -> None:
+        witnesses = np.array([(pair.a, pair.b) for pair in self._witnesses])
+        arrays = {**self.partition.saved(*away), "witnesses": witnesses}
+        self._checkpoint.save(_STAGE, self._fingerprint, arrays)
 
     def run(
         self,
@@ -118,7 +139,7 @@ class Refinement:
         size, jobs = (1, 2 * workers.count + 1)
         if max_boxes is not None:
             size, jobs = _COUNTED_JOB_BOXES, _COUNTED_JOBS_AWAY
-        shown = -np.inf
+        shown, begun = -np.inf, budget.elapsed
         try:
             while not budget.spent and not (until_witness and self._witnesses):
                 while queue and len(away) < jobs:
@@ -137,7 +158,10 @@ class Refinement:
                 parents, _ = away.popleft()
                 self._look_for_witness(partition.add(bounded, parents["region"]))
                 if max_boxes is None:
-                    size = 1 + int(len(parents) * min(_JOB_SECONDS / max(seconds, 1e-6), 4))
+                    wanted = _job_seconds(budget.elapsed - begun, budget.remaining)
+                    size = 1 + int(len(parents) * min(wanted / max(seconds, 1e-6), 4))
+                if self._checkpoint.due:
+                    self._save(*(records for records, _ in away))
                 if budget.elapsed > shown + _PROGRESS_SECONDS:
                     shown = budget.elapsed
                     lower, upper = partition.rate(*(records for records, _ in away))
@@ -146,6 +170,8 @@ class Refinement:
             for records, job in away:
                 job.cancel()
                 queue.push(records)
+        if self._checkpoint.wants_last(budget):
+            self._save()
         return self.bounds
 
     @property
@@ -172,6 +198,11 @@ class Refinement:
         outcomes = decide_variants(self._model.decide, variants, rows)
         for found in np.flatnonzero(flipped(outcomes, rule.gap))[:1]:
             self._witnesses = (simplest_pair(variants, rows[found], outcomes[found], rule.gap),)
+
+
+def _job_seconds(elapsed: float, remaining: float) -> float:
+    """Long jobs cost less to send, and short ones end on time."""
+    return max(_SHORTEST_JOB, min(elapsed / 30, remaining / 10, _LONGEST_JOB))
 
 
 def _refine(bounder: Bounder, states: States) -> tuple[Bounded, float]:

@@ -18,6 +18,7 @@ from butfor._core.space.schema import Schema, Value
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
 from butfor._core.tasks import comparison
+from butfor._core.tasks.attesting.notary import Notary
 from butfor._core.tasks.caveats import assumptions, doubts
 from butfor._core.tasks.comparison import Comparison
 from butfor._core.tasks.effort import Effort, open_effort
@@ -31,7 +32,7 @@ from butfor._core.tasks.noise import confirm
 from butfor._core.tasks.people import WITNESSES_SHOWN, People, check_people
 from butfor._core.tasks.provenance import record
 from butfor._core.tasks.rates import Certified, Moment, Proof, certify_rate, combine, sample_rate
-from butfor._core.tasks.result import Result
+from butfor._core.tasks.result import Result, Source
 from butfor._core.tasks.stored import read_report
 from butfor._core.tasks.subject import load
 from butfor._core.tasks.vetting import Vetted, vet
@@ -60,6 +61,7 @@ class AuditResult(Result):
     proof: Proof | None = None
     obstacle: str | None = None  # why nothing is certified
     history: tuple[Moment, ...] = ()
+    certificate: Source | None = None
     noisy: bool = False
     model: str
     table: str | None
@@ -91,6 +93,7 @@ def audit(
     min_ratio: float | None = None,
     baseline: "StrPath | AuditResult | None" = None,
     max_worse: float | None = None,
+    certificate: StrPath | None = None,
     seconds: float | None = None,
     boxes: int | None = None,
     seed: int = 0,
@@ -107,9 +110,11 @@ def audit(
     Give `data` (a path or a DataFrame), a `schema`, or both. The work ends after `seconds`, or at
     Ctrl-C, with what is known by then. The default is 10, after one pass over a table that is
     large enough to be streamed. With `boxes` and no `seconds`, only counts limit the work, and
-    the result depends on the seed alone. Bad input raises `InputError`.
+    the result depends on the seed alone. `certificate` names a file for a proof of the bounds,
+    which `verify` checks; they are then wider. Bad input raises `InputError`.
     """
     provenance = record(locals())
+    notary = Notary.of(certificate, (model, data, schema, baseline))
     earlier = None if baseline is None else read_report(baseline, AuditResult)
     if earlier is None and max_worse is not None:
         raise InputError("--max-worse needs an earlier report to compare with. Give --baseline.")
@@ -145,7 +150,7 @@ def audit(
         people = _people(vetted, effort, progress, patient=seconds is None)
         if people and people.sample is not None:
             vetted = replace(vetted, data=people.sample or None, stream=None)
-        result = _conclude(vetted, people, limits, effort, seed, progress)
+        result = _conclude(vetted, people, limits, notary, effort, seed, progress)
     result = result.model_copy(update={"provenance": provenance})
     return result if earlier is None else _beside(earlier, result, max_worse)
 
@@ -169,6 +174,7 @@ def _conclude(
     subject: Vetted,
     people: People | None,
     limits: Limits,
+    notary: Notary,
     effort: Effort,
     seed: int,
     progress: OnProgress,
@@ -190,10 +196,15 @@ def _conclude(
     gap = _gap(subject, people, groupings, budget, seed, progress) if people else None
     explanation = _explain(subject, effort, seed, progress) if witnesses and not noisy else None
 
-    certified = certify_rate(subject, budget, pool, progress, max_boxes=effort.boxes)
+    notary.prepare(subject, budget, progress)
+    notary.grow(effort)
+    certified = certify_rate(
+        subject, budget, pool, progress, max_boxes=effort.boxes, checkpoint=effort.checkpoint
+    )
     witnesses = witnesses or replay(model, certified.pairs[:WITNESSES_SHOWN])
     if witnesses and certified.proof:  # what the model itself answers has the last word
         certified = Certified(obstacle="a witness replayed although the proof went through")
+    certified = notary.sign(certified)
     rate = combine(certified, Estimate() if noisy else estimate)
     checked = people.summary(noisy) if people else None
     return AuditResult(
@@ -210,6 +221,7 @@ def _conclude(
         proof=certified.proof,
         obstacle=certified.obstacle,
         history=certified.history,
+        certificate=notary.saved,
         noisy=noisy,
         model=model.name,
         table=None if subject.data is None else subject.data.origin,
@@ -219,7 +231,12 @@ def _conclude(
         where=subject.where,
         domain=model.schema,
         doubts=doubted,
-        notes=(*subject.notes, *assumptions(subject, people), *effort.checkpoint.notes),
+        notes=(
+            *subject.notes,
+            *assumptions(subject, people),
+            *effort.checkpoint.notes,
+            *notary.notes,
+        ),
         seconds=round(budget.elapsed, 3),
         interrupted=budget.cancelled,
     )

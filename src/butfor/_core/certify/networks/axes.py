@@ -77,6 +77,10 @@ class Axis:
         return cls(feature, lines, code, end, count, mass, line)
 
     @property
+    def positions(self) -> int:
+        return int(self.count.sum())
+
+    @property
     def first(self) -> Integers:
         """The first position of each piece."""
         return np.cumsum(self.count) - self.count
@@ -103,7 +107,7 @@ class Axis:
 
     def codes(self, low: Integers, high: Integers) -> tuple[Floats, Floats, Mask]:
         """Return the least and greatest code of each range of a number, and if it has missing."""
-        known = int(self.count.sum()) - self.feature.missing
+        known = self.positions - self.feature.missing
         least = self._start(np.minimum(low, known - 1), 0)
         most = _before(self.feature, self._start(np.minimum(high, known - 1), 1))
         return np.where(low < known, least, after(self.feature, most)), most, high >= known

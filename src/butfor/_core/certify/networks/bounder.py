@@ -1,86 +1,100 @@
 """Bounds boxes for a dense network or a linear model."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from butfor._core.certify.bounder import Bounded, Bounder, States, Status
-from butfor._core.certify.counting import ROOM_ROWS, room_needed
+from butfor._core.certify.bounder import Bounded, Bounder, States
 from butfor._core.certify.kernels import is_cached
-from butfor._core.certify.lanes import WIDTH, aligned, padded
 from butfor._core.certify.networks.axes import Axis, Integers
-from butfor._core.certify.networks.backward import *
-from butfor._core.certify.networks.box import *
-from butfor._core.certify.networks.refining import *
+from butfor._core.certify.networks.batch import Batch, Job, empty_batch, empty_room, refine_batch
+from butfor._core.certify.networks.domain import (
+    BASE,
+    HIGH,
+    LEVEL,
+    LOW,
+    Domain,
+    line_effects,
+    pack_domain,
+    variant_positions,
+)
 from butfor._core.certify.networks.lowering import lower
+from butfor._core.certify.networks.network import Network, pack_network
+from butfor._core.certify.networks.question import Question, pack_question, without_squash
 from butfor._core.certify.regions import Regions
-from butfor._core.errors import UnsupportedError
 from butfor._core.graph.model import GraphModel
 from butfor._core.space.boxes import Boxes, after
 from butfor._core.space.measure import Measure
-from butfor._core.space.schema import Schema, Mask
+from butfor._core.space.schema import Floats, Schema
 from butfor._core.space.variants import Variants
-
-MAX_ROOM_NUMBERS = 2**26
 
 
 def network_bounder(
     model: GraphModel, variants: Variants, regions: Regions, measure: Measure
 ) -> Bounder:
-    schema = variants.schema
-    lowered = lower(without_squash(model.graph, model.rule)[0], schema)
-    network, weights, sizes = pack_network(lowered, variants)
-    whole = Boxes.domain(schema)
-    carved = (regions.boxes.low != whole.low) | (regions.boxes.high != whole.high)
+    graph, squash = without_squash(model.graph, model.rule)
+    lowered = lower(graph, variants.schema)
+    network, weights, sizes = pack_network(lowered, variants.changed)
     axes, effects = [], []
-    for index, feature in enumerate(schema.features):
+    for index, marginal in enumerate(measure.marginals):
         own = [place for place, column in enumerate(lowered.columns) if column.feature == index]
-        cuts = np.empty(0)
-        if index in variants.links:
-            cuts = np.arange(float(len(feature.values)))
-        elif not feature.discrete:
-            cuts = np.append(regions.boxes.low[:, index], after(feature, regions.boxes.high[:, index]))
-            cuts = cuts[cuts <= feature.high]
         columns = [lowered.columns[place] for place in own]
-        axis = Axis.of(measure.marginals[index], columns, cuts, lowered.precision)
+        axis = Axis.of(marginal, columns, _cuts(variants, regions, index), lowered.precision)
         effects.append(line_effects(axis, weights[own], sizes[own]))
-        one_line_each = feature.values and len(effects[-1]) == axis.count.sum()
-        if one_line_each and index not in variants.changed and not carved[:, index].any():
+        unordered = axis.feature.values and len(effects[-1]) == axis.positions
+        if unordered and index not in variants.changed and not _is_carved(regions, index):
             axis = axis.arranged(effects[-1][:, BASE])
         axes.append(axis)
     domain = pack_domain(axes, effects, variants, regions.variants)
-    question = pack_question(model.graph, model.rule, network)
-    roots = _roots(axes, domain, variants, regions, carved)
-    return NetworkBounder(variants.schema, network, domain, question, tuple(axes), roots, measure.mass(regions.boxes))
+    question = pack_question(model.rule, squash, network)
+    empty_room(network, domain, question)  # refuses what is too large before anything is compiled
+    roots, masses = _roots(axes, domain, variants, regions), measure.mass(regions.boxes)
+    return NetworkBounder(variants.schema, network, domain, question, tuple(axes), roots, masses)
 
 
-def _roots(axes: list[Axis], domain: Domain, variants: Variants, regions: Regions, carved: Mask) -> Integers:
-    """Return each region as positions. Protected features span just the admitted variants."""
+def _is_carved(regions: Regions, index: int) -> bool:
+    boxes, feature = regions.boxes, regions.boxes.schema.features[index]
+    return bool(
+        ((boxes.low[:, index] != feature.low) | (boxes.high[:, index] != feature.high)).any()
+    )
+
+
+def _cuts(variants: Variants, regions: Regions, index: int) -> Floats:
+    """Return where a piece must start: at each linked value, and at the ends of real regions."""
+    feature, boxes = variants.schema.features[index], regions.boxes
+    if index in variants.links:
+        return np.arange(float(len(feature.values)))
+    ends = np.append(boxes.low[:, index], after(feature, boxes.high[:, index]))
+    return ends[(ends <= feature.high) & (not feature.discrete)]
+
+
+def _roots(axes: list[Axis], domain: Domain, variants: Variants, regions: Regions) -> Integers:
+    """Return each region as a box. Its protected features span just the admitted variants."""
     boxes, roots = regions.boxes, np.zeros((len(regions), 3, len(axes)), np.int64)
     for index, axis in enumerate(axes):
-        last = axis.count.sum() - 1
         low, high, missing = boxes.low[:, index], boxes.high[:, index], boxes.missing[:, index]
-        roots[:, 1, index] = last - (axis.feature.missing & ~missing)
-        if carved[:, index].any():
-            roots[:, 0, index] = np.where(low <= high, axis.position(low), last)
-            roots[:, 1, index] = np.where(missing, last, axis.position(high))
+        last = axis.positions - 1
+        roots[:, HIGH, index] = last - (axis.feature.missing & ~missing)
+        if _is_carved(regions, index):
+            roots[:, LOW, index] = np.where(low <= high, axis.position(low), last)
+            roots[:, HIGH, index] = np.where(missing, last, axis.position(high))
     spanned = np.ones(len(regions))
-    for index, codes in zip(variants.protected, variants.combinations.T, strict=True):
-        positions = np.unique(codes, return_inverse=True)[1]
-        roots[:, 1, index] = np.where(regions.variants, positions, 0).max(axis=1)
-        roots[:, 0, index] = np.where(regions.variants, positions, roots[:, 1, [index]]).min(axis=1)
-        spanned *= roots[:, 1, index] - roots[:, 0, index] + 1
-    holed = spanned > regions.variants.sum(axis=1)
+    for index, positions in zip(variants.protected, variant_positions(variants), strict=True):
+        high = np.where(regions.variants, positions, 0).max(axis=1)
+        low = np.where(regions.variants, positions, high[:, None]).min(axis=1)
+        roots[:, LOW, index], roots[:, HIGH, index] = low, high
+        spanned *= high - low + 1
+    # A copy must have one value of a leader, and be admitted or left out as a whole.
+    has_holes = spanned > regions.variants.sum(axis=1)
     for index in variants.protected:
-        full = math.ceil(math.log2(axes[index].count.sum()))
-        roots[:, 2, index] = full * (holed | (index in domain.features[:, LEADER]))
+        full_level = (axes[index].positions - 1).bit_length()
+        roots[:, LEVEL, index] = full_level * (has_holes | (index in domain.leader))
     return roots
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkBounder:
-    """A state is each feature's least and greatest position, the levels, REGION and SPLIT."""
+    """A state is the least and the greatest positions, the levels, the region and split + 1."""
 
     schema: Schema
     network: Network
@@ -88,86 +102,58 @@ class NetworkBounder:
     question: Question
     axes: tuple[Axis, ...]
     roots: Integers
-    root_masses: Floats
+    masses: Floats  # of the roots
 
     @property
     def compiled(self) -> bool:
-        return is_cached(refine_boxes)
+        return is_cached(refine_batch)
 
     def compile(self) -> None:
-        self._bound(self.roots[:0], np.zeros((0, 4), np.int64))
+        self._bound(empty_batch(0, len(self.axes)))
 
     def start(self) -> Bounded:
-        labels = np.full((len(self.roots), 4), -1)
-        labels[:, REGION] = np.arange(len(self.roots))
-        return self._bound(self.roots, labels)
+        """Leave the bounding to `refine`, which runs on the workers and within the budget."""
+        batch = empty_batch(len(self.roots), len(self.axes))
+        batch.boxes[:], batch.upper[:], batch.split[:] = self.roots, self.masses, -1
+        batch.region[:] = batch.parent[:] = np.arange(len(self.roots))
+        return self._bounded(batch)
 
     def refine(self, states: States) -> Bounded:
         count = len(self.axes)
-        boxes, labels = np.zeros((len(states), 3, count), np.int64), np.zeros((len(states), 4), np.int64)
-        boxes[:, :2] = states[:, : 2 * count].reshape(-1, 2, count)
-        boxes[:, 2, self.domain.protected] = states[:, 2 * count : -2]
-        labels[:, [REGION, SPLIT]] = states[:, -2:]
-        return self._bound(boxes, labels)
+        batch = empty_batch(len(states), count)
+        batch.boxes[:, :LEVEL] = states[:, : 2 * count].reshape(-1, 2, count)
+        batch.boxes[:, LEVEL, self.domain.protected] = states[:, 2 * count : -2]
+        batch.region[:], batch.split[:] = states[:, -2:].T
+        batch.split[:] -= 1
+        return self._bound(batch)
 
     def boxes(self, states: States) -> Boxes:
-        count = len(self.axes)
         boxes = Boxes.domain(self.schema)[np.zeros(len(states), np.intp)]
-        for index, axis in enumerate(self.axes):
-            if index in self.domain.protected:
-                continue
-            low, high = states[:, index].astype(np.int64), states[:, count + index].astype(np.int64)
-            boxes.low[:, index], boxes.high[:, index], boxes.missing[:, index] = axis.codes(low, high)
+        for index in np.flatnonzero(~self.domain.is_protected).tolist():
+            axis = self.axes[index]
+            low, high = states[:, [index, len(self.axes) + index]].astype(np.int64).T
+            least, most, boxes.missing[:, index] = axis.codes(low, high)
             if index in boxes.members:
-                members = boxes.members[index]
-                members[:] = axis.members(low, high)
-                boxes.low[:, index] = np.where(members.any(axis=1), members.argmax(axis=1), members.shape[1])
-                boxes.high[:, index] = members.shape[1] - 1 - members[:, ::-1].argmax(axis=1)
+                boxes.members[index][:] = members = axis.members(low, high)
+                codes = np.arange(members.shape[1])
+                least = np.where(members, codes, len(codes)).min(axis=1)
+                most = np.where(members, codes, -1).max(axis=1)
+            boxes.low[:, index], boxes.high[:, index] = least, most
         return boxes
 
-    def _bound(self, parents: Integers, parent_labels: Integers) -> Bounded:
-        room, count = 2 * len(parents), len(self.axes)
-        boxes, labels = np.empty((room, 3, count), np.int64), np.empty((room, 4), np.int64)
-        masses = np.empty((room, 2))
-        made = refine_boxes(
-            self.network, self.domain, self.question, self._room(), parents, parent_labels, boxes, labels, masses
+    def _bound(self, parents: Batch) -> Bounded:
+        room = empty_room(self.network, self.domain, self.question)
+        children = empty_batch(2 * len(parents.boxes), len(self.axes))
+        made = refine_batch(Job(self.network, self.domain, self.question, room, parents, children))
+        return self._bounded(Batch._make(part[:made] for part in children))
+
+    def _bounded(self, batch: Batch) -> Bounded:
+        boxes, region, split, parent, status, lower, upper = batch
+        levels, labels = (
+            boxes[:, LEVEL, self.domain.protected],
+            np.column_stack([region, split + 1]),
         )
-        largest = max(self.domain.pieces[:, LAST].max(), len(self.roots), count)
-        dtype = np.min_scalar_type(largest)
-        boxes, labels = boxes[:made], labels[:made]
-        parts = boxes[:, 0], boxes[:, 1], boxes[:, 2, self.domain.protected], labels[:, [REGION, SPLIT]]
+        dtype = np.min_scalar_type(max(self.domain.pieces.last.max(), *self.roots.shape))
+        parts = boxes[:, LOW], boxes[:, HIGH], levels, labels
         states = np.concatenate(parts, axis=1, dtype=dtype, casting="unsafe")
-        return Bounded(states, labels[:, ORIGIN], masses[:made, 0], masses[:made, 1], labels[:, STATUS].astype(np.int8))
-
-    def _room(self) -> Room:
-        count, layers = self.network.units.shape[1], len(self.network.layers)
-        features, knots = len(self.axes), int(self.domain.features[:, MOST_KNOTS].max())
-        bent = [len(axis.lines.base) > 1 for axis in self.axes]
-        axes, inputs = padded(features), padded(features + 1 + int(self.domain.features[bent, MOST_KNOTS].sum()))
-        rows, slots = inputs + count, FIRST_OUTCOME_SLOT + 2 * self.question.outcomes + count
-        if max(slots * knots * axes, rows * count) > MAX_ROOM_NUMBERS:
-            raise UnsupportedError("the features have too many values for a network of this size")
-        values = axes * knots + 2 * MOST_BINS
-
-        def integers(*shape: int) -> Integers:
-            return np.zeros(shape, np.int64)
-
-        results = aligned(4, WIDTH)
-        results[3, WIDTH // 2 :] = 1
-        return Room(
-            Grid(integers(4, axes), aligned(6, knots, axes), aligned(2, axes)),
-            Units(aligned(FACTS, count), integers(3, count), integers(2, layers + 1), aligned(count, 2, inputs)),
-            Symbols(
-                aligned(rows, count), integers(count), integers(layers + 1),
-                aligned(count + MOST_BRANCHINGS, 7, WIDTH), aligned(rows, WIDTH), aligned(count, WIDTH),
-            ),
-            Tables(aligned(slots, knots, axes), aligned(slots, 4), aligned(2, axes)),
-            Tree(
-                aligned(rows), aligned(NODES, rows), integers(NODES, 3), aligned(NODES, 2), results,
-                aligned(count, axes), aligned(axes),
-            ),
-            Steps(aligned(values), aligned(values), integers(axes + 1), aligned(ROOM_ROWS, room_needed.py_func(values, MOST_BINS))),
-            integers(2, features),
-            aligned(count),
-            aligned(2, count),
-        )
+        return Bounded(states, parent, lower, upper, status.astype(np.int8))

@@ -1,196 +1,193 @@
 """Lays a box out as *knots*: the few positions of each feature at which functions are stored.
 
-A feature that varies in the box is an *axis*. A *form* is an affine function of these symbols,
-stored as one row for each: t in [-1, 1] for each axis, then the number 1, then an indicator for
-each knot of a *bent* axis (one that spans several lines, and so has no use for its t). Between
-two knots of a piece, every form is linear. Each column of an array of forms is one form.
+A feature that varies in the box is an *axis*. A *form* is an affine function on the box, stored
+as one row for each of: t in [-1, 1] for each axis; the number 1; and an indicator for each knot
+of a *bent* axis, which spans several lines and so has no use for its t. Between two knots of a
+piece, every form is linear. In an array of forms, each column is one form.
 """
 
 from typing import NamedTuple
 
+import numpy as np
+
 from butfor._core.certify.kernels import inline, inner
-from butfor._core.certify.lanes import WIDTH, Lanes, at, filled, larger, root, smaller
+from butfor._core.certify.lanes import WIDTH, Lanes, aligned, at, filled, larger, smaller
 from butfor._core.certify.networks.axes import Integers
-from butfor._core.certify.networks.problem import (
-    CODE,
-    DENSITY,
-    END_PIECE,
-    FIRST,
-    FIRST_PIECE,
-    FREE,
+from butfor._core.certify.networks.domain import (
+    HIGH,
     KNOTS,
-    LAST,
-    LINE,
-    MOST_KNOTS,
-    PROTECTED,
-    ROLE,
-    SPACING,
+    LEVEL,
+    LOW,
     Domain,
+    code_at,
+    overlap,
+    piece_of,
 )
 from butfor._core.space.schema import Floats
 
-# The rows of Grid.axes. FIRST_ROW is that of the first indicator, or 0 if the axis is straight.
-# AXIS_OF goes by feature, and is -1 for one that does not vary.
-FEATURE, KNOT_COUNT, FIRST_ROW, AXIS_OF = range(4)
-# The planes of Grid.knots. A knot *owns* the positions from its own up to the next knot's.
-T, CHANCE, OWNED, OWNED_SHARE, KNOT_CODE, PIECE = range(6)
-# The rows of Grid.moments.
-T_MEAN, T_VARIANCE = range(2)
-
-
-class Grid(NamedTuple):
-    axes: Integers  # (4, axes)
-    knots: Floats  # (6, knots, axes); an axis with few knots repeats its last, with no chance
-    moments: Floats  # (2, axes)
-
 
 class Shape(NamedTuple):
-    free: int  # the axes before the protected ones
+    """How much of each array a box uses."""
+
+    free: int  # the axes that come before the protected ones
     axes: int  # also the row of the number 1
-    width: int  # axes, padded to whole lanes
-    knots: int
+    knots: int  # the most on any axis
     rows: int
 
 
-@inline
-def piece_of(domain: Domain, feature: int, position: int) -> int:
-    low, high = domain.features[feature, FIRST_PIECE], domain.features[feature, END_PIECE] - 1
-    while low < high:
-        middle = (low + high) // 2
-        if domain.pieces[middle, LAST] < position:
-            low = middle + 1
-        else:
-            high = middle
-    return int(low)
+class Grid(NamedTuple):
+    axis_of: Integers  # (features,): -1 for one that does not vary
+    feature: Integers  # (axes,)
+    count: Integers  # of knots
+    first_row: Integers  # of the indicators; 0 if the axis is straight
+    mean: Floats  # of t
+    variance: Floats
+    # These are (knots, axes). An axis with few knots repeats its last, with no chance.
+    t: Floats
+    chance: Floats  # its weight in a mean
+    code: Floats
+    piece: Integers
+    owned: Integers  # the positions from this knot up to the next
+    share: Floats  # of the axis's mass, in those positions
 
 
-@inline
-def code_at(domain: Domain, piece: int, position: int) -> float:
-    steps = position - domain.pieces[piece, FIRST]
-    return float(domain.scales[piece, CODE] + steps * domain.scales[piece, SPACING])
-
-
-@inline
-def _overlap(domain: Domain, piece: int, low: int, high: int) -> tuple[int, int]:
-    """Return the first position of a piece within a range, and how many it has there."""
-    first = max(low, domain.pieces[piece, FIRST])
-    return first, min(high, domain.pieces[piece, LAST]) - first + 1
-
-
-@inner
-def mass_of(domain: Domain, box: Integers) -> float:
-    """`box` has shape (3, features): the least and greatest position, and the level."""
-    mass = 1.0
-    for feature in range(box.shape[1]):
-        if domain.features[feature, ROLE] != PROTECTED:
-            low, high, share = box[0, feature], box[1, feature], 0.0
-            for piece in range(piece_of(domain, feature, low), piece_of(domain, feature, high) + 1):
-                share += _overlap(domain, piece, low, high)[1] * domain.scales[piece, DENSITY]
-            mass *= share
-    return mass
+def empty_grid(axes: int, knots: int) -> Grid:
+    return Grid(
+        *np.zeros((4, axes), np.int64),
+        *aligned(2, axes),
+        *aligned(3, knots, axes),
+        *np.zeros((2, knots, axes), np.int64),
+        aligned(knots, axes),
+    )
 
 
 @inner
 def choose_axes(domain: Domain, box: Integers, grid: Grid) -> Shape:
     """Give a protected feature room for any of its parts, so that all copies have one shape."""
-    count, free, most = 0, 0, 1
-    for place in range(box.shape[1] + len(domain.protected)):
-        protected = place >= box.shape[1]
-        feature = domain.protected[place - box.shape[1]] if protected else place
-        low, high = box[0, feature], box[1, feature]
+    features, axes, free, most = len(domain.free), 0, 0, 1
+    for place in range(features + len(domain.protected)):
+        protected = place >= features
+        feature = domain.protected[place - features] if protected else place
+        low, high = box[LOW, feature], box[HIGH, feature]
         first, last = piece_of(domain, feature, low), piece_of(domain, feature, high)
-        if protected:
-            knots = min(((high - low) >> box[2, feature]) + 1, domain.features[feature, MOST_KNOTS])
-        else:
-            knots, each = 0, max(2, KNOTS // (last - first + 1))
+        knots = min(((high - low) >> box[LEVEL, feature]) + 1, domain.most_knots[feature])
+        if first < last and not protected:
+            knots = 0
             for piece in range(first, last + 1):
-                knots += min(each, _overlap(domain, piece, low, high)[1])
-        grid.axes[AXIS_OF, feature] = -1
-        if knots > 1 and (protected or domain.features[feature, ROLE] == FREE):
-            grid.axes[FEATURE, count], grid.axes[KNOT_COUNT, count] = feature, knots
-            grid.axes[FIRST_ROW, count] = domain.pieces[first, LINE] != domain.pieces[last, LINE]
-            grid.axes[AXIS_OF, feature] = count
-            count, free, most = count + 1, free + (not protected), max(most, knots)
-    rows, width = count + 1, (count + WIDTH - 1) // WIDTH * WIDTH
-    for axis in range(count):
-        if grid.axes[FIRST_ROW, axis]:
-            grid.axes[FIRST_ROW, axis] = rows
-            rows += grid.axes[KNOT_COUNT, axis]
+                knots += min(_knots_each(first, last), overlap(domain.pieces, piece, low, high))
+        elif first == last:
+            knots = min(knots, KNOTS)
+        grid.axis_of[feature] = -1
+        if knots > 1 and (protected or domain.free[feature]):
+            grid.axis_of[feature], grid.feature[axes], grid.count[axes] = axes, feature, knots
+            grid.first_row[axes] = domain.pieces.line[first] != domain.pieces.line[last]
+            axes, free, most = axes + 1, free + (not protected), max(most, knots)
+    rows = axes + 1
+    for axis in range(axes):
+        if grid.first_row[axis]:
+            grid.first_row[axis] = rows
+            rows += grid.count[axis]
     for knot in range(most):
-        for start in range(0, width, WIDTH):
-            grid.knots[T, knot, at(start)] = grid.knots[CHANCE, knot, at(start)] = filled(0.0)
-    return Shape(free, count, width, most, rows)
+        for start in range(0, axes, WIDTH):
+            grid.t[knot, at(start)] = grid.chance[knot, at(start)] = filled(0.0)
+    return Shape(free, axes, most, rows)
+
+
+@inline
+def _knots_each(first_piece: int, last_piece: int) -> int:
+    return KNOTS if first_piece == last_piece else max(2, KNOTS // (last_piece - first_piece + 1))
 
 
 @inner
 def place_knots(domain: Domain, grid: Grid, shape: Shape, axis: int, low: int, high: int) -> None:
     """Fill in one axis. Both ends of each piece are knots, so no form bends between knots."""
-    feature, knots = grid.axes[FEATURE, axis], grid.knots
+    feature, pieces, count, mass = grid.feature[axis], domain.pieces, 0, 0.0
     first, last = piece_of(domain, feature, low), piece_of(domain, feature, high)
-    each, count, whole = max(2, KNOTS // (last - first + 1)), 0, 0.0
     for piece in range(first, last + 1):
-        start, positions = _overlap(domain, piece, low, high)
-        own, place = min(each, positions), 0
+        positions = overlap(pieces, piece, low, high)
+        own, start, place = (
+            min(_knots_each(first, last), positions),
+            max(low, pieces.first[piece]),
+            0,
+        )
         stride = (positions - 1) / max(own - 1, 1)
-        # A box of no mass still needs shares that add up to 1.
-        density = max(domain.scales[piece, DENSITY], 1e-290)
-        for knot in range(own):
-            following = positions + knot + 1 - own if knot + 2 >= own else int((knot + 1) * stride)
-            knots[KNOT_CODE, count, axis] = code_at(domain, piece, start + place)
-            knots[PIECE, count, axis], knots[OWNED, count, axis] = piece, following - place
-            knots[OWNED_SHARE, count, axis] = (following - place) * density
+        density = max(pieces.density[piece], 1e-290)  # even with no mass, shares must add up to 1
+        for knot in range(1, own + 1):
+            following = int(knot * stride) if knot < own - 1 else positions - own + knot
+            grid.code[count, axis] = code_at(pieces, piece, start + place)
+            grid.piece[count, axis], grid.owned[count, axis] = piece, following - place
+            grid.share[count, axis] = (following - place) * density
             place, count = following, count + 1
-        whole += positions * density
-    least, most = knots[KNOT_CODE, 0, axis], knots[KNOT_CODE, count - 1, axis]
-    straight = grid.axes[FIRST_ROW, axis] == 0 and most > least
-    scale, carried, mean, square = 2 / (most - least) if straight else 0.0, 0.0, 0.0, 0.0
+        mass += positions * density
+    least, most = grid.code[0, axis], grid.code[count - 1, axis]
+    radius = (most - least) / 2 if grid.first_row[axis] == 0 else 0.0
+    carried, mean, square = 0.0, 0.0, 0.0
     for knot in range(count):
-        t = (knots[KNOT_CODE, knot, axis] - least) * scale - straight
-        share = knots[OWNED_SHARE, knot, axis] / whole
-        onward = share * (0.5 - 0.5 / knots[OWNED, knot, axis])
+        t = (grid.code[knot, axis] - least) / radius - 1 if radius > 0 else 0.0
+        share = grid.share[knot, axis] / mass
+        onward = share * (0.5 - 0.5 / grid.owned[knot, axis])
         chance, carried = carried + share - onward, onward
-        knots[T, knot, axis], knots[CHANCE, knot, axis] = t, chance
-        knots[OWNED_SHARE, knot, axis] = share
+        grid.t[knot, axis], grid.chance[knot, axis], grid.share[knot, axis] = t, chance, share
         mean, square = mean + chance * t, square + chance * t * t
     for knot in range(count, shape.knots):
-        knots[T, knot, axis], knots[CHANCE, knot, axis] = knots[T, count - 1, axis], 0.0
-        knots[KNOT_CODE, knot, axis], knots[PIECE, knot, axis] = most, last
-    grid.moments[T_MEAN, axis] = mean
-    grid.moments[T_VARIANCE, axis] = square - mean * mean
+        grid.t[knot, axis], grid.chance[knot, axis] = grid.t[count - 1, axis], 0.0
+        grid.code[knot, axis], grid.piece[knot, axis] = most, last
+    grid.mean[axis], grid.variance[axis] = mean, abs(square - mean * mean)
 
 
 @inline
+def bent_axes(shape: Shape) -> int:
+    """Return how many axes to search for bent ones: none, in the usual box."""
+    return shape.axes if shape.rows > shape.axes + 1 else 0
+
+
+@inner
 def extent(grid: Grid, shape: Shape, forms: Floats, start: int) -> tuple[Lanes, Lanes]:
     """Return the least and the greatest value in the box of eight forms."""
     radius = filled(0.0)
     for axis in range(shape.axes):
         radius += abs(forms[axis, at(start)])
     low, high = forms[shape.axes, at(start)] - radius, forms[shape.axes, at(start)] + radius
-    for axis in range(shape.axes if shape.rows > shape.axes + 1 else 0):
-        first = grid.axes[FIRST_ROW, axis]
+    for axis in range(bent_axes(shape)):
+        first = grid.first_row[axis]
         if first:
             least = most = forms[first, at(start)]
-            for row in range(first + 1, first + grid.axes[KNOT_COUNT, axis]):
+            for row in range(first + 1, first + grid.count[axis]):
                 least = smaller(least, forms[row, at(start)])
                 most = larger(most, forms[row, at(start)])
             low, high = low + least, high + most
     return low, high
 
 
-@inline
-def spread(grid: Grid, shape: Shape, forms: Floats, start: int) -> tuple[Lanes, Lanes]:
-    """Return about the mean and standard deviation of eight forms. They only guide choices."""
+@inner
+def moments(grid: Grid, shape: Shape, forms: Floats, start: int) -> tuple[Lanes, Lanes]:
+    """Return about the mean and the variance of eight forms. They only guide choices."""
     mean, variance = forms[shape.axes, at(start)] + 0.0, filled(1e-200)
     for axis in range(shape.axes):
         slope = forms[axis, at(start)]
-        mean += slope * grid.moments[T_MEAN, axis]
-        variance += slope * slope * grid.moments[T_VARIANCE, axis]
-        first = grid.axes[FIRST_ROW, axis]
-        if first:
-            own, square = filled(0.0), filled(0.0)
-            for knot in range(grid.axes[KNOT_COUNT, axis]):
-                value = forms[first + knot, at(start)]
-                own += value * grid.knots[CHANCE, knot, axis]
-                square += value * value * grid.knots[CHANCE, knot, axis]
-            mean, variance = mean + own, variance + abs(square - own * own)
-    return mean, root(variance)
+        mean += slope * grid.mean[axis]
+        variance += slope * slope * grid.variance[axis]
+    for axis in range(bent_axes(shape)):
+        own, square = filled(0.0), filled(0.0)
+        for knot in range(grid.count[axis] if grid.first_row[axis] else 0):
+            value = forms[grid.first_row[axis] + knot, at(start)]
+            own += value * grid.chance[knot, axis]
+            square += value * value * grid.chance[knot, axis]
+        mean, variance = mean + own, variance + abs(square - own * own)
+    return mean, variance
+
+
+@inner
+def tilt(grid: Grid, shape: Shape, forms: Floats, start: int, pull: Lanes, points: Floats) -> None:
+    """Write about the likeliest point at which each form is `pull` variances below its mean."""
+    for axis in range(shape.axes):
+        t = grid.mean[axis] - pull * forms[axis, at(start)] * grid.variance[axis]
+        points[axis, at(0)] = larger(smaller(t, 1.0), -1.0)
+    points[shape.axes, at(0)] = filled(1.0)
+    for axis in range(bent_axes(shape)):
+        first, mean = grid.first_row[axis], filled(0.0)
+        for knot in range(grid.count[axis] if first else 0):
+            mean += forms[first + knot, at(start)] * grid.chance[knot, axis]
+        for knot in range(grid.count[axis] if first else 0):
+            excess = forms[first + knot, at(start)] - mean
+            points[first + knot, at(0)] = (1.0 - pull * excess) * grid.chance[knot, axis]

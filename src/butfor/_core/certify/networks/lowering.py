@@ -131,7 +131,9 @@ def _step(lowered: Lowered, node: Node, given: list[Affine]) -> Affine:
             return _units(lowered, Layer(given[0]))
         case Activation("leaky_relu", slope) if 0 <= slope <= 1:
             # Rounding the slope, and the product, is like two more roundings of the input.
-            return _units(lowered, Layer(replace(given[0], roundings=given[0].roundings + 2), slope))
+            return _units(
+                lowered, Layer(replace(given[0], roundings=given[0].roundings + 2), slope)
+            )
         case Activation("tanh"):
             return _units(lowered, Layer(given[0], smooth=True))
         case Activation("sigmoid"):

@@ -1,56 +1,122 @@
-"""Counts the points of a box at which a table is positive."""
+"""Counts the shares of a box that its tables prove fair and unfair."""
 
-from typing import NamedTuple
+import math
 
-from butfor._core.certify.counting import count_positive
-from butfor._core.certify.kernels import inner
-from butfor._core.certify.networks.axes import Integers
-from butfor._core.certify.networks.grid import *
-from butfor._core.certify.networks.tables import *
-from butfor._core.space.schema import Floats
+import numpy as np
 
-MOST_BINS = 8192
+from butfor._core.certify.counting import ROOM_ROWS, Steps, count_steps, room_needed
+from butfor._core.certify.kernels import inline, inner
+from butfor._core.certify.lanes import aligned
+from butfor._core.certify.networks.grid import Grid, Shape
+from butfor._core.certify.networks.heads import FIRST_FREE_SLOT
+from butfor._core.certify.networks.question import Question
+from butfor._core.certify.networks.tables import Tables, add_table, summarize, z_score
+
+_FEWEST_BINS, _FINENESS, _MOST_BINS = 48, 1000, 8192
+_LEAST_Z_SCORE, _LEAST_OVERLAP = -2.7, -0.02  # below these, a count is not worth its time
 
 
-class Steps(NamedTuple):
-    """Room for a table as step functions, and for counting them."""
+def empty_steps(knots: int, axes: int) -> Steps:
+    values = axes * knots + 2 * _MOST_BINS
+    room = aligned(ROOM_ROWS, room_needed(values, _MOST_BINS))
+    return Steps(*aligned(2, values), np.zeros(axes + 1, np.int64), room)
 
-    values: Floats
-    weights: Floats
-    starts: Integers
-    room: Floats
+
+@inline
+def every_slot(outcome: int) -> int:
+    """The table that is positive only where every variant has this outcome."""
+    return FIRST_FREE_SLOT + 2 + 2 * outcome
+
+
+@inline
+def some_slot(outcome: int) -> int:
+    """The table that is positive only where some variant has this outcome."""
+    return every_slot(outcome) + 1
 
 
 @inner
-def share_of(grid: Grid, shape: Shape, tables: Tables, slot: int, steps: Steps, bins: int) -> float:
-    """Return a lower bound on the share of the box where a table, with no protected axis, is > 0.
+def count_shares(
+    question: Question, grid: Grid, shape: Shape, tables: Tables, steps: Steps
+) -> tuple[float, float]:
+    """Return the shares proved fair and unfair. Either is 1 only if it holds of every point."""
+    outcomes, first, second = question.outcomes, some_slot(0), -1
+    if question.tolerance >= 0:
+        # The heads are minus the score and the score, so their sum compares two variants.
+        for slot, sign in ((every_slot(0), 1.0), (some_slot(0), -1.0)):
+            add_table(shape, tables, slot, slot + every_slot(1) - every_slot(0), 1.0)
+            tables.constant[slot] += sign * question.tolerance
+            summarize(grid, shape, tables, slot)
+        outcomes = 1
+    for outcome in range(1, outcomes):
+        slot = some_slot(outcome)
+        if z_score(tables, slot) > z_score(tables, first):
+            first, second = slot, first
+        elif second < 0 or z_score(tables, slot) > z_score(tables, second):
+            second = slot
+    # Where the sets of the two likeliest outcomes must overlap, two variants differ.
+    overlap = _guess(tables, first) + (_guess(tables, second) - 1 if second >= 0 else 0.0)
+    undecided, steepness = 1 - max(overlap, 0.0), 0.0
+    for outcome in range(outcomes):
+        share = _guess(tables, every_slot(outcome))
+        undecided, steepness = undecided - share, steepness + share * (1 - share)
+    # Bins are as fine as makes their loss small beside what the tables leave undecided anyway.
+    wanted = _FINENESS * steepness / max(undecided, 1e-9)
+    bins = int(max(min(wanted, _rough_points(grid, shape)), _FEWEST_BINS))
+    fair, unfair = 0.0, 0.0
+    for outcome in range(outcomes):
+        if z_score(tables, every_slot(outcome)) > _LEAST_Z_SCORE:
+            fair += _share(grid, shape, tables, every_slot(outcome), steps, bins)
+    if fair < 1 and overlap > _LEAST_OVERLAP and (second >= 0 or question.tolerance >= 0):
+        unfair = _share(grid, shape, tables, first, steps, bins)
+        if second >= 0:
+            unfair += _share(grid, shape, tables, second, steps, bins) - 1
+    return fair, max(unfair, 0.0)
 
-    The positions between two knots are taken in runs that rise by about one bin, each at its
-    least value.
+
+@inner
+def _guess(tables: Tables, slot: int) -> float:
+    """Return about the share of the box where a table is positive, as if it were normal."""
+    return 1 / (1 + math.exp(-1.7 * min(max(z_score(tables, slot), -20.0), 20.0)))
+
+
+@inline
+def _rough_points(grid: Grid, shape: Shape) -> float:
+    points = 4.0
+    for axis in range(shape.free):
+        points = min(points * grid.count[axis] * grid.owned[0, axis], _MOST_BINS)
+    return points
+
+
+@inner
+def _share(grid: Grid, shape: Shape, tables: Tables, slot: int, steps: Steps, bins: int) -> float:
+    """Return a lower bound on the share of the box where a table is positive.
+
+    The positions between two knots are taken in runs that rise by about one bin, each run at its
+    least value. The protected axes must be pinned.
     """
-    if tables.totals[slot, FLOOR] > 0:
+    if tables.floor[slot] > 0:
         return 1.0
-    values, count = tables.values[slot], 0
-    per_bin = bins / (8 * tables.totals[slot, DEVIATION])
-    room = len(steps.values) - shape.free * shape.knots
+    count, per_bin = 0, bins / (8 * tables.deviation[slot])
+    spare = len(steps.values) - shape.free * shape.knots
     for axis in range(shape.free):
         steps.starts[axis] = count
-        for knot in range(grid.axes[KNOT_COUNT, axis]):
-            value, owned = values[knot, axis], grid.knots[OWNED, knot, axis]
-            share = grid.knots[OWNED_SHARE, knot, axis]
+        for knot in range(grid.count[axis]):
+            value, share = tables.values[slot, knot, axis], grid.share[knot, axis]
+            owned = grid.owned[knot, axis]
             if owned == 1:
                 steps.values[count], steps.weights[count] = value, share
                 count += 1
                 continue
-            rise = (values[knot + 1, axis] - value) / owned
+            rise = (tables.values[slot, knot + 1, axis] - value) / owned
             value, rise = min(value, value + rise * (owned - 1)), abs(rise)
-            runs = int(min(owned, 1 + min(rise * owned * per_bin, room)))
-            room -= runs - 1
-            length, share, done = owned / runs, share / owned, 0.0
-            for run in range(runs):
-                upto = owned if run + 1 == runs else float(int((run + 1) * length))
-                steps.values[count], steps.weights[count] = value + rise * done, share * (upto - done)
+            runs = min(owned, 1 + int(min(rise * owned * per_bin, spare)))
+            length, each, done, spare = owned / runs, share / owned, 0, spare - (runs - 1)
+            for run in range(1, runs + 1):
+                upto = int(run * length) if run < runs else owned
+                steps.values[count], steps.weights[count] = (
+                    value + rise * done,
+                    each * (upto - done),
+                )
                 count, done = count + 1, upto
     steps.starts[shape.free] = count
-    starts, constant = steps.starts[: shape.free + 1], tables.totals[slot, CONSTANT]
-    return count_positive(constant, steps.values, steps.weights, starts, bins, steps.room)
+    return count_steps(tables.constant[slot], steps, shape.free, bins)

@@ -1,0 +1,139 @@
+"""The axes of all features and what they add to each unit, packed for the kernels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from butfor._core.certify.kernels import inline, inner
+from butfor._core.certify.lanes import aligned
+from butfor._core.certify.networks.axes import Axis, Integers
+from butfor._core.space.schema import Floats, Mask
+from butfor._core.space.variants import Variants
+
+KNOTS = 8  # for a feature that lies in one piece
+# What a line adds to a unit is BASE + SLOPE * code, and its size is in the same form.
+BASE, SLOPE, BASE_SIZE, SLOPE_SIZE = range(4)
+# A box has shape (3, features): the least and the greatest position, and a protected one's level.
+LOW, HIGH, LEVEL = range(3)
+
+
+class Pieces(NamedTuple):
+    """The pieces of all features, one feature after another."""
+
+    first: Integers  # positions
+    last: Integers
+    code: Floats  # at the first position
+    spacing: Floats  # between the codes of neighboring positions
+    density: Floats  # the mass of each position
+    line: Integers
+    linked_line: Integers  # (positions of the leader, pieces): where a linked value moves
+
+
+class Domain(NamedTuple):
+    pieces: Pieces
+    first_piece: Integers  # (features + 1,)
+    most_knots: Integers  # (features,)
+    free: Mask  # (features,): read by the model, and not protected
+    is_protected: Mask
+    leader: Integers  # (features,): the protected feature that a linked one follows, or -1
+    effects: Floats  # (lines, 4, units)
+    protected: Integers  # features, in the order of Variants
+    admitted: Mask  # (regions, variants)
+
+
+def line_effects(axis: Axis, weights: Floats, sizes: Floats) -> Floats:
+    """Return a feature's part of Domain.effects, given the rows of its columns."""
+    lines = axis.lines
+    values = lines.base @ weights, lines.slope @ weights
+    return np.stack([*values, lines.base_size @ sizes, lines.slope_size @ sizes], axis=1)
+
+
+def pack_domain(
+    axes: list[Axis], effects: list[Floats], variants: Variants, admitted: Mask
+) -> Domain:
+    first_piece = np.cumsum([0, *(len(axis.count) for axis in axes)])
+    first_line = np.cumsum([0, *map(len, effects)])
+    own_line = np.concatenate([axis.line + first_line[j] for j, axis in enumerate(axes)])
+    is_protected = np.isin(np.arange(len(axes)), variants.protected)
+    free = np.array([own[:, BASE_SIZE:].any() for own in effects]) & ~is_protected
+    leader = np.full(len(axes), -1)
+    for link in variants.schema.links:
+        linked = variants.schema.index(link.feature)
+        if linked in variants.links and free[linked]:
+            leader[linked] = variants.schema.index(link.follows)
+    line = np.tile(own_line, (max([1, *(axes[j].positions for j in leader if j >= 0)]), 1))
+    for linked in np.flatnonzero(leader >= 0).tolist():
+        leading = variant_positions(variants)[variants.protected.index(leader[linked])]
+        moved = first_piece[linked] + variants.links[linked].astype(np.intp)
+        line[leading[:, None], first_piece[linked] + np.arange(moved.shape[1])] = own_line[moved]
+    pieces = Pieces(
+        np.concatenate([axis.first for axis in axes]),
+        np.concatenate([axis.first + axis.count - 1 for axis in axes]),
+        np.concatenate([np.nan_to_num(axis.code) for axis in axes]),
+        np.concatenate([axis.spacing for axis in axes]),
+        np.concatenate([axis.mass / axis.count for axis in axes]),
+        own_line,
+        line,
+    )
+    return Domain(
+        pieces,
+        first_piece,
+        np.array([np.minimum(axis.count, KNOTS).sum() for axis in axes]),
+        free,
+        is_protected,
+        leader,
+        np.concatenate(effects, out=aligned(first_line[-1], *effects[0].shape[1:])),
+        np.array(variants.protected),
+        np.ascontiguousarray(admitted),
+    )
+
+
+def variant_positions(variants: Variants) -> list[Integers]:
+    """Return, for each protected feature, its position in each variant."""
+    return [np.unique(codes, return_inverse=True)[1] for codes in variants.combinations.T]
+
+
+@inline
+def piece_of(domain: Domain, feature: int, position: int) -> int:
+    low, high = domain.first_piece[feature], domain.first_piece[feature + 1] - 1
+    while low < high:
+        middle = (low + high) >> 1
+        if domain.pieces.last[middle] < position:
+            low = middle + 1
+        else:
+            high = middle
+    return int(low)
+
+
+@inline
+def code_at(pieces: Pieces, piece: int, position: int) -> float:
+    return float(pieces.code[piece] + (position - pieces.first[piece]) * pieces.spacing[piece])
+
+
+@inline
+def overlap(pieces: Pieces, piece: int, low: int, high: int) -> int:
+    """Count the positions of a piece within a range."""
+    return int(min(high, pieces.last[piece]) - max(low, pieces.first[piece]) + 1)
+
+
+@inner
+def mass_of(domain: Domain, box: Integers) -> float:
+    mass = 1.0
+    for feature in range(len(domain.free)):
+        if not domain.is_protected[feature]:
+            low, high, share = box[LOW, feature], box[HIGH, feature], 0.0
+            for piece in range(piece_of(domain, feature, low), piece_of(domain, feature, high) + 1):
+                share += overlap(domain.pieces, piece, low, high) * domain.pieces.density[piece]
+            mass *= share
+    return mass
+
+
+@inner
+def end_of_first_half(domain: Domain, feature: int, low: int, high: int) -> int:
+    """Halve a range; or, if it spans several lines, cut where one ends nearest the middle."""
+    middle, best, pieces = (low + high) >> 1, -1, domain.pieces
+    for piece in range(piece_of(domain, feature, low), piece_of(domain, feature, high)):
+        nearer = best < 0 or abs(pieces.last[piece] - middle) < abs(best - middle)
+        if nearer and pieces.line[piece] != pieces.line[piece + 1]:
+            best = pieces.last[piece]
+    return middle if best < 0 else best
