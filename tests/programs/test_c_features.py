@@ -310,3 +310,15 @@ def test_what_cannot_be_followed_gives_unknown_unless_it_is_out_of_reach(faulty,
     )
     assert safe.answer == "yes"
     assert (unknown.answer, unknown.reason) == (logged.answer, logged.reason) == ("unknown", reason)
+
+
+def test_each_trap_of_a_check_that_has_several_is_undefined_behavior(tmp_path):
+    source = "typedef struct { int a, b; } P;\nstatic P T[2];\nint f(int x) {\nP *p = x ? T : 0;\nreturn p[x].b; }"
+    (found,) = answers(
+        write(tmp_path, "p.c", source), {}, question("would", "result == 0", "x", "0 <= x <= 1")
+    )
+    assert found.answer == "unknown"
+    assert [(each.kind, each.place, each.scenario) for each in found.findings] == [
+        ("undefined behavior", "p.c:5", {"x": 0})
+    ]
+    assert "null" in found.findings[0].reason

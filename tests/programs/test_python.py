@@ -150,3 +150,19 @@ def test_what_python_cannot_decide_is_unknown_with_its_line(tmp_path):
 def test_a_parameter_with_no_type_and_no_fact_is_refused():
     with pytest.raises(butfor.InputError, match="x has no annotation"):
         butfor.ask(lambda x: x, question("might", "result", "x"))
+
+
+def by_state(state: str, loose: bool):
+    return (
+        state in ("CA", "NY")
+        or {"TX": False}.get(state)
+        or (loose and state.startswith("W") and len(state) > 9)
+    )
+
+
+def test_a_varied_text_is_proved_about_only_where_it_is_just_compared():
+    asked = [
+        question("would", "not result", "state", "state not in ['CA', 'NY']", facts={"loose": each})
+        for each in (False, True)
+    ]
+    assert verdicts(by_state, {"state": "OR"}, *asked) == ["yes", "unknown"]

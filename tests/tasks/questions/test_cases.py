@@ -24,6 +24,7 @@ def examples():
 def test_the_microwave_gives_the_published_answers(examples):
     microwave, _ = examples
     assert [each.answer for each in microwave.answers] == ["no", "yes", "yes", "yes", "yes", "no"]
+    assert microwave.cases[0].results == (0, 1, 2, 3, 4)
     example = microwave["always cancels"]
     assert example.changed == {"oven.closed": True, "oven.heat": False}
     assert (example.outputs, example.replayed, example.nearest) == (
@@ -145,6 +146,7 @@ def test_questions_are_ordered_and_skipped_and_the_transcript_asks_the_same_agai
         ("question 3", "no"),
         ('late "one"', "yes"),
     ]
+    assert first.answers[0].question.startswith("Suppose that income is nan. Varying member away")
     again = butfor.ask(write(tmp_path, "again.toml", first.cases[0].toml))
     kept = {"name", "answer", "question", "scenario"}
     assert [a.model_dump_json(include=kept) for a in again.answers] == [

@@ -27,6 +27,8 @@ from butfor._core.logic.terms import (
 MAX_CHOICES = 32
 
 _PREDICATES = frozenset(("=", "<", "<=", "bvult", "bvslt", "fp.lt", "fp.leq", "fp.eq", "fp.isNaN"))
+# These are done on each constant of any pick: a question about a tree then keeps only its leaves.
+_NEVER_GROWING = _PREDICATES | {"zero_extend", "sign_extend"}
 
 
 def negate(term: Term) -> Term:
@@ -138,8 +140,26 @@ def apply(operator: str, *operands: Term, sort: Sort | None = None, detail: Any 
             for side in (True, False)
         )
         return ite(test, then, otherwise)
+    elif choices and operator in _NEVER_GROWING and any(o.choices == choices for o in operands):
+        return _on_each_choice(operator, operands, sort)
     simplify = _SIMPLIFIERS.get(operator)
     return (simplify and simplify(operands, sort, detail)) or node(operator, sort, operands, detail)
+
+
+def _on_each_choice(operator: str, operands: tuple[Term, ...], sort: Sort) -> Term:
+    """Apply an operator to one large pick and constants, visiting each of the pick's terms once."""
+    picked = max(operands, key=lambda each: each.choices)
+    done: dict[Term, Term] = {}
+    stack = [picked]
+    while stack:
+        term = stack.pop()
+        if term.is_constant:
+            done[term] = apply(operator, *(term if o is picked else o for o in operands), sort=sort)
+        elif waiting := [arm for arm in term.operands[1:] if arm not in done]:
+            stack += [term, *waiting]
+        else:
+            done[term] = ite(term.operands[0], done[term.operands[1]], done[term.operands[2]])
+    return done[picked]
 
 
 def substitute(terms: Sequence[Term], replacements: Mapping[Term, Term]) -> list[Term]:

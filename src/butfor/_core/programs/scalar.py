@@ -40,6 +40,7 @@ class Scalar:
     labels: Mapping[int, Plain] = field(default_factory=dict)
     aliases: Mapping[Plain, int] = field(default_factory=dict)  # other ways to write a code
     closed: bool = False
+    sampled: bool = False  # one of its labels stands for every value that is not listed
     missing: bool = False  # NaN for a float with limits; for an integer, the code after `high`
 
     @classmethod

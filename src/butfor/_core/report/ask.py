@@ -60,7 +60,7 @@ class Transcript:
         return ", ".join(parts[:_MOST_LISTED] + more) or "as logged"
 
     def logged(self, answer: Answer) -> dict[str, Plain]:
-        return {**self.case.facts, **answer.changed}
+        return {**self.case.facts, **answer.facts, **answer.changed}
 
     def verdict(self, answer: Answer) -> str:
         if answer.answer in ("unknown", "vacuous") or answer.reason:

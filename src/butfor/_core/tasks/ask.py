@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Literal
 
 from butfor._core.errors import InputError
 from butfor._core.logic.smtlib_writer import to_smtlib
-from butfor._core.programs.subject import Subject
+from butfor._core.programs.scalar import Plain, Scalar
+from butfor._core.programs.subject import RESULT, Subject
 from butfor._core.runtime.budget import Budget, interruptible
 from butfor._core.runtime.files import StrPath, read_toml, validate, write_atomically
 from butfor._core.runtime.progress import OnProgress, Progress, silent
@@ -42,6 +43,7 @@ class CaseSummary(Frozen):
     title: str
     subject: str
     inputs: tuple[InputSummary, ...]
+    results: tuple[Shown, ...]  # all that `result` can be, where that is known
     facts: Values
     names: dict[str, str]  # display names
     labels: dict[str, dict[str, str]]  # for each input or output, a label for a value as text
@@ -177,14 +179,13 @@ def _summary(file: str | None, case: Case, hearing: Hearing) -> CaseSummary:
                 type=each.type.name,
                 min=None if each.type.closed else each.type.low,
                 max=None if each.type.closed else each.type.high,
-                values=tuple(
-                    each.type.plain(each.type.at(c)) for c in each.type.labels if each.type.closed
-                ),
+                values=_values(each.type),
                 required=each.initial is None,
                 initial=None if each.initial is None else each.type.plain(each.initial),
             )
             for name, each in inputs.items()
         ),
+        results=_values((hearing.subject.outputs or {}).get(RESULT), with_truths=True),
         facts={name: inputs[name].type.plain(code) for name, code in hearing.facts.items()},
         names=case.names,
         labels={name: dict(table) for name, table in hearing.vocabulary.labels.items()},
@@ -192,6 +193,12 @@ def _summary(file: str | None, case: Case, hearing: Hearing) -> CaseSummary:
         notes=hearing.subject.notes,
         toml=case.to_toml(),
     )
+
+
+def _values(scalar: Scalar | None, *, with_truths: bool = False) -> tuple[Plain, ...]:
+    if scalar and scalar.closed:
+        return tuple(scalar.plain(scalar.at(code)) for code in scalar.labels)
+    return (False, True) if scalar and scalar.kind == "bool" and with_truths else ()
 
 
 def _save_formulas(folder: Path, posed: Sequence[Posed], answers: Sequence[Answer]) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -52,6 +53,7 @@ class Parameter:
 class Debug:
     def __init__(self, module: Module, units: Sequence[Path]) -> None:
         self._code_start = module.code_start
+        self._ranges = memoryview(module.custom.get(".debug_ranges", b""))
         self._dwarf = _open(module)
         self._units = list(_own_units(self._dwarf, module, units))
         self._entries = [entry for unit in self._units for entry in unit.iter_DIEs() if entry.tag]
@@ -140,11 +142,22 @@ class Debug:
     @cached_property
     def _traps(self) -> dict[int, Entry]:
         return {
-            self._start(entry): entry
+            start: entry
             for entry in self._tagged("inlined_subroutine")
-            if "DW_AT_low_pc" in entry.attributes
-            and attribute(entry, "name", "").startswith(_TRAP_PREFIX)
+            if attribute(entry, "name", "").startswith(_TRAP_PREFIX)
+            for start in self._starts(entry)
         }
+
+    def _starts(self, entry: Entry) -> Iterator[int]:
+        """Yield where each piece of some code starts: one check can have several traps."""
+        if "DW_AT_low_pc" in entry.attributes:
+            yield self._start(entry)
+        elif ranges := entry.attributes.get("DW_AT_ranges"):
+            base = self._start(entry.cu.get_top_DIE())
+            for start, end in struct.iter_unpack("<II", self._ranges[ranges.value :]):
+                if start == end == 0:
+                    return
+                yield base + start
 
     @cached_property
     def _lines(self) -> tuple[list[int], list[str | None]]:

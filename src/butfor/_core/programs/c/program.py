@@ -43,8 +43,7 @@ class Program:
 
     def stop(self, cause: Cause | None, reason: str, trace: Trace, condition: Term = TRUE) -> Stop:
         if cause is None:
-            found = self.debug.trap_reason(trace[0])
-            cause, reason = (Cause.UNDEFINED, found) if found else (Cause.CRASH, "it traps")
+            cause, reason = Cause.UNDEFINED, self.debug.trap_reason(trace[0]) or "it traps"
         return Stop(cause, reason[:1].lower() + reason[1:], self.debug.place(trace), condition)
 
     def stop_of(self, trap: TrapError) -> Stop:

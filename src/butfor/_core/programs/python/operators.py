@@ -18,6 +18,7 @@ from butfor._core.programs.python.values import (
     Formatted,
     Guarded,
     Items,
+    OtherText,
     Value,
     as_number,
     concrete,
@@ -50,6 +51,8 @@ def truth(flow: Flow, value: Value) -> Term:
     def of(each: Value) -> Value:
         if isinstance(each, Number):
             return Number(numbers.truth(each))
+        if isinstance(each, OtherText):
+            return True  # the empty text is always listed
         if isinstance(each, Items) or (isinstance(each, Fields) and each.kind is dict):
             return flag(f.any_of(guard for guard, _ in iterate(flow, each)))
         if isinstance(each, Fields) and not any(
@@ -125,6 +128,14 @@ def compare(flow: Flow, name: str, left: Value, right: Value) -> Term:
             return a is b
         if is_number(a) and is_number(b):
             return flag(numbers.compare("==" if name == "is" else name, as_number(a), as_number(b)))
+        for one, other in ((a, b), (b, a)):
+            if (
+                name == "=="
+                and isinstance(one, OtherText)
+                and type(other) is str
+                and other in one.listed
+            ):
+                return False
         if is_concrete(a) and is_concrete(b):
             return flag(truth(flow, flow.natively(NATIVE[name], _real(a), _real(b))))
         if any(each is None or type(each) is str for each in (a, b)) and any(

@@ -186,7 +186,7 @@ class Shapes:
             labels = [each.name if isinstance(each, Enum) else each for each in values]
             return Leaf(
                 name,
-                Scalar.one_of(labels, f"{scalar.name} | None"),
+                replace(Scalar.one_of(labels, f"{scalar.name} | None"), sampled=scalar.sampled),
                 dict(enumerate(values)),
                 default,
             )
@@ -202,7 +202,12 @@ class Shapes:
         texts: list[Any] = list(
             fact if isinstance(fact, tuple) else dict.fromkeys([*known, *self._texts()])
         )
-        leaf = Leaf(name, Scalar.one_of(texts, "str"), dict(enumerate(texts)), default)
+        leaf = Leaf(
+            name,
+            replace(Scalar.one_of(texts, "str"), sampled=not isinstance(fact, tuple)),
+            dict(enumerate(texts)),
+            default,
+        )
         self.guessed += [] if isinstance(fact, tuple) else [leaf]
         return leaf
 

@@ -19,6 +19,7 @@ from butfor._core.logic import formulas as f
 from butfor._core.logic.terms import TRUE, Term, constant
 from butfor._core.programs import numbers
 from butfor._core.programs.exploration import LONG_LOOP, Exploration
+from butfor._core.programs.features import is_code
 from butfor._core.programs.python import operators as op
 from butfor._core.programs.python.flow import Flow
 from butfor._core.programs.python.interpreter import Interpreter
@@ -28,6 +29,7 @@ from butfor._core.programs.python.signature import NOT_GIVEN, Leaf, Shape, Shape
 from butfor._core.programs.python.values import (
     Fields,
     Items,
+    OtherText,
     Value,
     is_users,
     kind_of,
@@ -99,7 +101,7 @@ class PythonSubject(Subject):
         self.notes = tuple(
             f"{leaf.name} has no annotation, and is taken as a whole number, as it was logged."
             if leaf.type.kind == "int"
-            else f"Where {leaf.name} varies, it is a text from the code or the facts, or one other."
+            else f"{leaf.name} is a text: in a scenario, {OTHER_TEXT} is one that the code does not name."
             for leaf in shapes.guessed[:5]
         )
 
@@ -120,12 +122,16 @@ class PythonSubject(Subject):
         try:
             tree = ast.parse("".join(linecache.getlines(self._file)))
         except SyntaxError:
-            return [OTHER_TEXT]
+            return ["", OTHER_TEXT]
         prose = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
         constants = (
             n for n in ast.walk(tree) if isinstance(n, ast.Constant) and id(n) not in prose
         )
-        return [*dict.fromkeys(n.value for n in constants if isinstance(n.value, str)), OTHER_TEXT]
+        return [
+            *dict.fromkeys(n.value for n in constants if isinstance(n.value, str)),
+            "",
+            OTHER_TEXT,
+        ]
 
     def _constants(self) -> Iterator[tuple[str, Typed]]:
         for name, value in self._module.items():
@@ -275,8 +281,9 @@ class _Symbolic(_Native):
         if term.is_constant:
             return super().value(leaf, term)
         if leaf.meanings:
+            other = OtherText(frozenset(leaf.meanings.values()) - {OTHER_TEXT})
             return merge_all(
-                (f.equal(term, constant(code, term.sort)), each)
+                (is_code(term, code), other if each is OTHER_TEXT else each)
                 for code, each in leaf.meanings.items()
             )
         number = numbers.Number(term)

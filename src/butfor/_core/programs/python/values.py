@@ -53,6 +53,13 @@ class Formatted:
     """Text that was made from a varied value. It can be printed or raised, and nothing more."""
 
 
+@dataclass(frozen=True)
+class OtherText(Formatted):
+    """Any text but those listed. All that is known is that it equals none of them."""
+
+    listed: frozenset[str]
+
+
 def options(value: Value) -> tuple[Guarded, ...]:
     return value.options if isinstance(value, Choice) else ((TRUE, value),)
 
@@ -63,7 +70,9 @@ def kind_of(value: Value) -> type:
         return float if value.is_float else bool if value.term.sort == BOOL else int
     if isinstance(value, Fields):
         return value.kind
-    return {Items: list, Formatted: str}.get(type(value), type(value))
+    return (
+        list if isinstance(value, Items) else str if isinstance(value, Formatted) else type(value)
+    )
 
 
 def is_number(value: Value) -> bool:

@@ -5,6 +5,7 @@ A branch back to a loop's start is turned into one forward to its end, its *latc
 then goes forward, and running the earliest waiting state first brings states together at each join.
 """
 
+from collections import Counter
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,26 +22,27 @@ class Op(IntEnum):
     CONSTANT = 1
     SET = 2
     NUMERIC = 3
-    LOAD = 4
-    STORE = 5
-    TEE = 6
-    DROP = 7
-    SELECT = 8
-    GET_GLOBAL = 9
-    SET_GLOBAL = 10
-    MEMORY_SIZE = 11
-    MEMORY_GROW = 12
-    CALL = 13
-    CALL_INDIRECT = 14
-    MEMORY_COPY = 15
-    MEMORY_FILL = 16
-    BRANCH = 17
-    BRANCH_IF = 18
-    BRANCH_TABLE = 19
-    LOOP = 20
-    LATCH = 21
-    TRAP = 22
-    UNKNOWN = 23
+    BINARY = 4  # a NUMERIC of two operands that has a shortcut for integers
+    LOAD = 5
+    STORE = 6
+    TEE = 7
+    DROP = 8
+    SELECT = 9
+    GET_GLOBAL = 10
+    SET_GLOBAL = 11
+    MEMORY_SIZE = 12
+    MEMORY_GROW = 13
+    CALL = 14
+    CALL_INDIRECT = 15
+    MEMORY_COPY = 16
+    MEMORY_FILL = 17
+    BRANCH = 18
+    BRANCH_IF = 19
+    BRANCH_TABLE = 20
+    LOOP = 21
+    LATCH = 22
+    TRAP = 23
+    UNKNOWN = 24
 
 
 class Label:
@@ -97,7 +99,9 @@ class Code:
             self._offset = reader.at
             opcode = reader.byte()
             self._read(0xFC00 + reader.number() if opcode == 0xFC else opcode)
-        self.joins = {label.position for each in self.instructions for label in _labels(*each)}
+        self._targets = Counter(x.position for each in self.instructions for x in _labels(*each))
+        # Where paths can meet. One branch over a trap leads to no such place.
+        self.joins = {at for at, n in self._targets.items() if n > 1 or not self.traps_at(at - 1)}
         self.joins.add(len(self.instructions))
         del self._module
 
@@ -117,6 +121,7 @@ class Code:
             width = operand = self._stack[-2] if len(self._stack) > 1 else 32
         elif op is Op.NUMERIC:
             taken, width = len(operand.widths), result_width(operand)
+            op = Op.BINARY if taken == 2 and operand.on_integers else op
         elif op is Op.CALL or op is Op.CALL_INDIRECT:
             module, direct = self._module, op is Op.CALL
             called = module.functions[operand].signature if direct else module.signatures[operand]
@@ -190,7 +195,9 @@ class Code:
     def live(self) -> dict[int, frozenset[int]]:
         """For each position that a branch leads to, the locals that may still be read."""
         found: dict[int, frozenset[int]] = {}
-        targets = self.joins | {i for i, (op, _) in enumerate(self.instructions) if op is Op.LOOP}
+        targets = self._targets.keys() | {
+            i for i, (op, _) in enumerate(self.instructions) if op is Op.LOOP
+        }
         nothing: frozenset[int] = frozenset()
         while True:
             before, live = dict(found), set[int]()

@@ -8,7 +8,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any
@@ -31,6 +31,8 @@ from butfor._core.programs.wasm.operators import Word, lifted
 from butfor._core.programs.wasm.parting import Steering, by_heap, picking_test, split
 from butfor._core.programs.wasm.state import State, merge
 
+# Looking up a member of an enum takes as long as running the instruction.
+_GET, _CONSTANT, _SET, _BINARY, _CALL = Op.GET, Op.CONSTANT, Op.SET, Op.BINARY, Op.CALL
 _MAX_SPLIT = 256  # values of a function pointer or a length
 _FRAMES_FOR_A_CALL = 16  # of Python's own
 
@@ -46,6 +48,8 @@ class _Frame:
     code: Code
     arguments: Sequence[Word]
     position: int = 0
+    # States that have just left a walk. What comes next usually reads where the walk ended.
+    unmerged: set[State] = field(default_factory=set)
 
 
 class Executor:
@@ -152,11 +156,15 @@ class Executor:
         return waiting
 
     def _merged(self, states: list[State], position: int) -> list[State]:
-        code = self._frames[-1].code
-        if len(states) == 1 or position not in code.joins:
-            return states
-        groups = by_heap(states, self._is_allocated)
-        return [merge(each, code.live[position], code.widths) for each in groups]
+        code, unmerged = self._frames[-1].code, self._frames[-1].unmerged
+        apart = [each for each in states if each in unmerged] if unmerged else []
+        if apart:
+            states = [each for each in states if each not in unmerged]
+            unmerged.difference_update(apart)
+        if len(states) > 1 and position in code.joins:
+            groups = by_heap(states, self._is_allocated)
+            states = [merge(each, code.live[position], code.widths) for each in groups]
+        return states + apart
 
     def _steps(self, state: State, position: int, send: Send) -> None:
         """Run a state to the end of its basic block."""
@@ -167,13 +175,16 @@ class Executor:
             op, operand = instructions[position]
             frame.position = position
             position += 1
-            if op is Op.GET:  # the commonest three are done in place
+            if op is _GET:  # the commonest are done in place
                 stack.append(variables[operand])
-            elif op is Op.CONSTANT:
+            elif op is _CONSTANT:
                 stack.append(operand)
-            elif op is Op.SET:
+            elif op is _SET:
                 variables[operand] = stack.pop()
-            elif op < Op.CALL:
+            elif op is _BINARY and type(stack[-1]) is type(stack[-2]) is int:
+                right = stack.pop()
+                stack[-1] = operand.on_integers(stack[-1], right)
+            elif op < _CALL:
                 machine.step(state, op, operand)
             elif op < Op.BRANCH:
                 after = self._forking(state, op, operand)
@@ -285,6 +296,7 @@ class Executor:
                     for each in gone:
                         left = True
                         send(each, position)
+                    frame.unmerged.update(gone if loop.cells else ())
             groups = loop.groups(arrived, self.machine.steering)
             states = [each for group in groups for each in self._merged(group, latch)]
             loop.watch(states)

@@ -83,7 +83,7 @@ class Machine:
 
     def step(self, state: State, op: Op, operand: Any) -> None:
         stack = state.stack
-        if op is Op.NUMERIC:
+        if op <= Op.BINARY:
             self._compute(state, operand)
         elif op is Op.LOAD:
             word = self.load(state, stack.pop(), operand.offset, operand.size)

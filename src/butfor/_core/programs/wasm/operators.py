@@ -5,6 +5,7 @@ it; `formulas` cancels the conversions between one float operation and the next.
 """
 
 import math
+import operator
 from collections.abc import Callable
 from functools import cache, partial, reduce
 from typing import NamedTuple
@@ -28,8 +29,8 @@ class Operator(NamedTuple):
 
 
 @cache
-def result_width(operator: Operator) -> int:
-    return operator.on_terms(*(lifted(0, width) for width in operator.widths)).sort.width
+def result_width(of: Operator) -> int:
+    return of.on_terms(*(lifted(0, width) for width in of.widths)).sort.width
 
 
 def lifted(word: Word, width: int) -> Term:
@@ -69,7 +70,7 @@ def _integer_operators(width: int) -> tuple[list[Operator], list[Operator]]:
         return constant(value, sort)
 
     def compare(name: str, *, swapped: bool = False, negated: bool = False) -> Operator:
-        exact = rule(name, BOOL, sort)
+        exact = operator.eq if name == "=" else rule(name, BOOL, sort)
 
         def on_terms(a: Term, b: Term) -> Term:
             holds = f.apply(name, b, a) if swapped else f.apply(name, a, b)

@@ -43,6 +43,7 @@ class Answer(Frozen):
     question: str = ""  # read back in plain words
     description: str = ""
     expect: Verdict | None = None
+    facts: Values = Field(default_factory=dict)  # its own, in the place of the case's
     case: str | None = None  # the file that asked it
     reason: str | None = None  # for unknown and vacuous
     conflict: tuple[str, ...] = ()  # the assumptions and facts that cannot all hold

@@ -108,7 +108,9 @@ class Posed:
 
     def __init__(self, hearing: Hearing, question: Question, place: str) -> None:
         subject, self.question = hearing.subject, question
-        facts = hearing.facts | coded(question.facts, subject, f"{place}, facts")
+        own = coded(question.facts, subject, f"{place}, facts")
+        self._own = {name: subject.inputs[name].type.plain(code) for name, code in own.items()}
+        facts = hearing.facts | own
         assume, outcome = _expressions(question, place)
         self.inquiry = Inquiry(
             subject, hearing.vocabulary, place, facts, assume, outcome, question.exclude_logged
@@ -136,7 +138,10 @@ class Posed:
         )
         fields: Mapping[str, Any] = {
             **question.model_dump(include={"name", "kind", "description", "expect"}),
-            "question": inquiry.vocabulary.sentence(question, self._varied, assumed, outcome),
+            "question": inquiry.vocabulary.sentence(
+                question, self._own, self._varied, assumed, outcome
+            ),
+            "facts": self._own,
             "paths": inquiry.record.paths,
             "seconds": round(budget.elapsed, 3),
             "executing_seconds": round(inquiry.record.executing_seconds, 3),

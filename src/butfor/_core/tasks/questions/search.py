@@ -1,5 +1,6 @@
 """Answers did, would and might: a search for a scenario, or a proof that there is none."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -120,7 +121,8 @@ class Search:
             behavior, f.both(decides(behavior), outcome if self.wanted else f.negate(outcome))
         )
         if self.polish or not self._example:
-            self._find_faults(behavior)
+            for cause in FAULTS:
+                self._find_faults(behavior, cause)
         if not self._example and self._doubt:
             self._try_runs({stop.cause for stop in behavior.stops})
         faults = tuple(self._findings.values())
@@ -146,7 +148,7 @@ class Search:
             self._doubt = self._doubt or solution.reason
         if solution.status != "sat":
             return
-        point, sure = self._nearest(goal, solution.values)
+        point, sure = self._nearest(goal, solution.values, self.budget)
         # At the very edge of a decision, a model's own library may round the other way.
         nudged = [further(self.setting.axes, point, share) for share in (1e-6, 1e-4, 1e-2)]
         allowed = Plan(self.setting.assumed).at
@@ -160,10 +162,10 @@ class Search:
             else f"a scenario did not repeat on {self.setting.subject.replayer}"
         )
 
-    def _nearest(self, goal: Term, point: Point) -> tuple[Point, bool]:
+    def _nearest(self, goal: Term, point: Point, budget: Budget) -> tuple[Point, bool]:
         if not self.polish:
             return point, False
-        budget = self.budget.portion(0.5, at_most=max(_POLISH_SECONDS, self.budget.remaining / 10))
+        budget = budget.portion(0.5, at_most=max(_POLISH_SECONDS, budget.remaining / 10))
         search = Nearest(f.both(self.setting.assumed, goal), self.setting.axes, budget)
         return search.find(point), search.sure
 
@@ -182,37 +184,27 @@ class Search:
             self._example = {**evidence(self.setting, point, run), "nearest": False}
         return found
 
-    def _find_faults(self, behavior: Behavior) -> None:
-        seen: set[tuple[str | None, str]] = set()
-        # Where no proof can come of it, findings are an extra, and get little time.
-        budget = self.budget.portion(
-            0.6, at_most=_POLISH_SECONDS if self._example or self._doubt else float("inf")
-        )
-        for cause in FAULTS:
-            for _ in range(MAX_FINDINGS):
-                goal = stops_at(
-                    behavior, lambda s: s.cause is cause and (s.place, s.reason) not in seen
-                )
-                if goal is FALSE:
-                    break
-                solution = self.setting.satisfy(f"a run ends in {cause.value}", goal, budget)
-                if solution.status == "unknown" and not self._has(cause):
-                    self._doubt = (
-                        self._doubt
-                        or f"whether a run can end in {cause.value} is not known: {solution.reason}"
-                    )
-                if solution.status != "sat":
-                    break
-                point, _ = self._nearest(goal, solution.values)
-                stop, run = stop_at(behavior, point), self.setting.run(point, self._to_replay())
-                assert stop
-                seen.add((stop.place, stop.reason))
-                self._judge(point, run)
-                if cause is Cause.UNDEFINED or not run.stops or run.stops[0].cause is not cause:
-                    self._doubt = self._doubt or str(stop)
-
-    def _has(self, cause: Cause) -> bool:
-        return any(each.kind == cause.value for each in self._findings.values())
+    def _find_faults(self, behavior: Behavior, cause: Cause) -> None:
+        # Where they cannot change the answer, findings are an extra, and get little time.
+        decisive = not (self._example or self._doubt or (cause is Cause.CRASH and self.wanted))
+        budget = self.budget.portion(0.6, at_most=math.inf if decisive else _POLISH_SECONDS)
+        seen: set[str] = set()
+        while len(seen) < MAX_FINDINGS:
+            goal = stops_at(behavior, lambda each: each.cause is cause and str(each) not in seen)
+            if goal is FALSE:
+                return
+            solution = self.setting.satisfy(f"a run ends in {cause.value}", goal, budget)
+            if solution.status != "sat":
+                if solution.status == "unknown" and decisive and not seen:
+                    self._doubt = f"{cause.value} was not ruled out: {solution.reason}"
+                return
+            budget = budget.portion(at_most=_POLISH_SECONDS)
+            point, _ = self._nearest(goal, solution.values, budget)
+            stop, run = stop_at(behavior, point), self.setting.run(point, self._to_replay())
+            seen.add(str(stop))
+            self._judge(point, run)
+            if decisive and not self._example:
+                self._doubt = self._doubt or str(stop)
 
     def _find_gap(self, behavior: Behavior) -> None:
         gaps = [stop for stop in behavior.stops if stop.cause not in FAULTS]

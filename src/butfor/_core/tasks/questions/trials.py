@@ -41,7 +41,9 @@ def trial_points(setting: Setting) -> tuple[list[Point], bool]:
         gaps = sorted((distance(axis, point) for axis in setting.axes), reverse=True)
         return len(setting.changed(point)), gaps
 
-    return sorted(filter(Plan(setting.assumed).at, points), key=farness), complete
+    return sorted(filter(Plan(setting.assumed).at, points), key=farness), complete and not any(
+        axis.type.sampled for axis in setting.axes
+    )
 
 
 def _span(axis: Axis, stated: Span | None) -> Span:

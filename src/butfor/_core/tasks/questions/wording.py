@@ -1,6 +1,7 @@
 """Questions read back: as expressions, for naming a conflict, and in plain words."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -63,6 +64,28 @@ class Vocabulary:
         return next((known[key] for key in keys if key in known), None)
 
     def sentence(
+        self,
+        question: Question,
+        facts: Mapping[str, Plain],
+        varied: Sequence[str],
+        assumed: Sequence[syntax.Term],
+        outcome: syntax.Term | None,
+    ) -> str:
+        """Read a question back. `facts` are its own, which differ from the case's."""
+        asked = self._asked(question, varied, assumed, outcome)
+        supposed = [
+            f"{self.name(name)} is {self.label(name, value) or ('missing' if value is None else value)}"
+            for name, value in facts.items()
+        ]
+        if len(supposed) > _MOST_NAMED:
+            supposed[_MOST_NAMED:] = [f"{len(supposed) - _MOST_NAMED:,} more facts are as given"]
+        return (
+            asked
+            if not facts
+            else f"Suppose that {listed(supposed)}. {re.sub('^As', 'Otherwise as', asked)}"
+        )
+
+    def _asked(
         self,
         question: Question,
         varied: Sequence[str],
