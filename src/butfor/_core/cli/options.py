@@ -39,6 +39,9 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this D
 Checkpoint = Annotated[
     Path | None, Option(metavar="FOLDER", help="Keep checkpoints here, the last one too.")
 ]
+Certificate = Annotated[
+    Path | None, Option(metavar="FILE", help="Save a proof of the bounds, for `verify` to check.")
+]
 Resume = Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")]
 Trust = Annotated[bool, Option("--trust", help="Allow a pickle, which can run code.")]
 Json = Annotated[

@@ -47,6 +47,8 @@ def _facts(result: AuditResult) -> Iterator[tuple[str, str | None]]:
         yield "Proxies", groups.proxies(result.gap, result.tolerance is not None)
     if result.proof != "structure":
         yield "In the domain", evidence.rate(result.rate)
+    if result.certificate:
+        yield "Certificate", words.value(result.certificate.path)
 
 
 def answer(result: AuditResult) -> str:

@@ -27,6 +27,8 @@ def _facts(result: ProveResult) -> Iterator[tuple[str, str]]:
         yield "In your data", evidence.flipped(result.data)
     if not result.proof:
         yield "In the domain", evidence.rate(result.rate)
+    if result.certificate:
+        yield "Certificate", words.value(result.certificate.path)
     if result.exported:
         yield "Exported", words.series(result.exported)
 

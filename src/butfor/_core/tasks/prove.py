@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
+from butfor._core.errors import InputError
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import GraphModel
 from butfor._core.runtime.files import StrPath
@@ -13,6 +14,7 @@ from butfor._core.space.relation import Epsilon, Relation
 from butfor._core.space.schema import Schema, Value
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
+from butfor._core.tasks.attesting.notary import Notary
 from butfor._core.tasks.deciding import (
     WITHIN_ROUNDING,
     Decided,
@@ -30,7 +32,7 @@ from butfor._core.tasks.provenance import record
 from butfor._core.tasks.questions.rule import RuleModel
 from butfor._core.tasks.rates import Certified, Moment, Proof, combine
 from butfor._core.tasks.related import Found, check_related, relation_of, sample_related
-from butfor._core.tasks.result import Result
+from butfor._core.tasks.result import Result, Source
 from butfor._core.tasks.subject import load
 from butfor._core.tasks.vetting import Vetted, vet
 
@@ -63,6 +65,7 @@ class ProveResult(Result):
     epsilon: dict[str, float]
     one_way: str | None
     exported: tuple[str, ...] = ()
+    certificate: Source | None = None
     domain: Schema
     notes: tuple[str, ...]
     seconds: float
@@ -83,6 +86,7 @@ def prove(
     epsilon: Epsilon | None = None,
     one_way: str | None = None,
     export: StrPath | None = None,
+    certificate: StrPath | None = None,
     seconds: float | None = None,
     boxes: int | None = None,
     seed: int = 0,
@@ -98,12 +102,14 @@ def prove(
     `where` narrows the domain. `epsilon`, such as {"month": 2}, lets the two also differ by that
     much. With `one_way`, such as "age >= 62", only a loss on joining that group counts. `export`
     names an .onnx file for the dual network, which gets a .vnnlib property beside it.
+    `certificate` names a file for a proof of the bounds, or of "fair", which `verify` checks.
 
     A proof ends the work. After a witness, the rest of `seconds` (30 by default) goes to
     certifying the rate. With `boxes` and no `seconds`, the result depends on the seed alone.
     """
     provenance = record(locals())
     paths = None if export is None else export_paths(export, (model, data, schema))
+    notary = Notary.of(certificate, (model, data, schema, *(paths or ())))
     progress(Progress("Reading the model"))
     subject = load(
         model,
@@ -129,16 +135,23 @@ def prove(
     ) as effort:
         vetted = vet(subject, effort.budget, seed, progress)
         relation = relation_of(vetted, epsilon, one_way)
+        if certificate is not None and not relation.plain:
+            raise InputError("A certificate cannot be made with --epsilon or --one-way.")
         refuse_empty(relation, effort.budget)
         if paths:
             export_dual(vetted, relation, paths)
-        result = _conclude(vetted, relation, effort, seed, progress)
+        result = _conclude(vetted, relation, notary, effort, seed, progress)
     exported = tuple(map(str, paths or ()))
     return result.model_copy(update={"provenance": provenance, "exported": exported})
 
 
 def _conclude(
-    subject: Vetted, relation: Relation, effort: Effort, seed: int, progress: OnProgress
+    subject: Vetted,
+    relation: Relation,
+    notary: Notary,
+    effort: Effort,
+    seed: int,
+    progress: OnProgress,
 ) -> ProveResult:
     model, budget = subject.model, effort.budget
     checked, found = _check_table(subject, relation, effort, progress)
@@ -146,7 +159,9 @@ def _conclude(
     found += [(pair, None) for pair in estimate.pairs[: WITNESSES_SHOWN - len(found)]]
     witnesses, noisy = confirm(subject, found, bool(checked and checked.flipped), budget, seed)
 
-    decided = Decided() if witnesses else decide(subject, relation, effort, seed, progress)
+    attesting = notary.prepare(subject, budget, progress)
+    deciding = replace(effort, budget=budget.portion(0.5)) if attesting else effort
+    decided = Decided() if witnesses else decide(subject, relation, deciding, seed, progress)
     if decided.pairs:
         found = [(pair, None) for pair in decided.pairs[:WITNESSES_SHOWN]]
         witnesses, now_noisy = confirm(subject, found, False, budget, seed)
@@ -156,6 +171,7 @@ def _conclude(
 
     if relation.plain and not noisy and (witnesses or fair):
         explanation = _explain(subject, effort, fair, seed, progress)
+    notary.grow(effort, last=certified is not None)
     if certified is None:
         share = budget.portion(1 if relation.plain else 0.25)
         certified = bound_related(subject, relation, share, effort, progress)
@@ -164,6 +180,7 @@ def _conclude(
         certified = certified if witnesses else replace(certified, obstacle=WITHIN_ROUNDING)
     if witnesses and certified.proof:  # the library has the last word
         certified = Certified(obstacle="the model's own library disagrees with butfor's reading")
+    certified = notary.sign(certified)
     return ProveResult(
         verdict="unfair" if witnesses else "fair" if certified.proof else "unknown",
         protected=subject.variants.names,
@@ -175,6 +192,7 @@ def _conclude(
         programs=decided.programs,
         explanation=explanation,
         history=certified.history,
+        certificate=notary.saved,
         noisy=noisy,
         model=model.name,
         table=None if subject.data is None else subject.data.origin,
@@ -185,7 +203,12 @@ def _conclude(
         epsilon={model.schema.names[index]: reach for index, reach in relation.epsilon.items()},
         one_way=relation.one_way.condition.text if relation.one_way else None,
         domain=model.schema,
-        notes=(*subject.notes, *_assumptions(subject, relation, fair), *effort.checkpoint.notes),
+        notes=(
+            *subject.notes,
+            *_assumptions(subject, relation, fair),
+            *effort.checkpoint.notes,
+            *notary.notes,
+        ),
         seconds=round(budget.elapsed, 3),
         interrupted=budget.cancelled,
     )

@@ -23,7 +23,9 @@ _MOST_HASHED_BYTES = 2**30
 _LIBRARIES = ("numpy", "numba", "pandas", "scikit-learn")
 _INPUTS = ("model", "data", "schema", "case", "inputs", "targets")
 # Arguments that say where and how work runs, or where it goes, and not what is asked.
-_UNRECORDED = ("progress", "scheduler", "trust", "resume", "checkpoint", "baseline", "seed")
+_UNRECORDED = (
+    "progress", "scheduler", "trust", "resume", "checkpoint", "baseline", "seed", "certificate",
+)  # fmt: skip
 _EFFORT = ("seconds", "boxes", "workers", "max_flipped", "max_rate", "min_ratio", "max_worse")
 
 

@@ -12,7 +12,7 @@ from butfor._core.runtime.files import StrPath, validate
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
-from butfor._core.tasks.result import Provenance, Result, checksums
+from butfor._core.tasks.result import Provenance, Result, Source, checksums
 from butfor._core.tasks.stored import read_document
 from butfor._core.tasks.verification.answers import check_answers
 from butfor._core.tasks.verification.check import Check, judged, unchecked
@@ -63,14 +63,25 @@ def verify(
     if document.get("provenance") is None:
         raise InputError(f"{origin}: does not record its inputs, so it cannot be verified.")
     provenance = validate(Provenance, document["provenance"], f"{origin}: provenance")
+    if document.get("certificate") is not None:  # the report's output, and an input here
+        saved = validate(Source, document["certificate"], f"{origin}: certificate")
+        provenance = provenance.model_copy(
+            update={"inputs": {**provenance.inputs, "certificate": saved}}
+        )
     progress(Progress("Hashing the inputs"))
-    named = {"model": model, "data": data, "schema": schema, "case": case}
+    named = {
+        "model": model,
+        "data": data,
+        "schema": schema,
+        "case": case,
+        "certificate": certificate,
+    }
     given = {role: source for role, source in named.items() if source is not None}
     inputs = find_inputs(provenance, folder, given, trust)
     checks = [_check_edits(document), *inputs.checks]
     budget = Budget(seconds)
     with interruptible(budget), open_workers(workers) as pool:
-        request = Request(origin, document, inputs, certificate, trust, budget, pool, progress)
+        request = Request(origin, document, inputs, trust, budget, pool, progress)
         try:
             checks.extend(_CHECKERS.get(document["command"], _hashes_only)(request))
         except InputError as error:

@@ -49,6 +49,7 @@ def audit(
     min_ratio: MinRatio = None,
     baseline: Baseline = None,
     max_worse: MaxWorse = None,
+    certificate: options.Certificate = None,
     seconds: Seconds = None,
     boxes: options.Boxes = None,
     seed: options.Seed = 0,
@@ -67,7 +68,7 @@ def audit(
     from butfor._core.cli.output import Output
     from butfor._core.tasks.gates import exit_status
 
-    output = Output(json, html, (model, data, schema))
+    output = Output(json, html, (model, data, schema, certificate))
     with output.progress() as progress:
         result = butfor.audit(
             model,
@@ -85,6 +86,7 @@ def audit(
             min_ratio=min_ratio,
             baseline=baseline,
             max_worse=max_worse,
+            certificate=certificate,
             seconds=seconds,
             boxes=boxes,
             seed=seed,

@@ -38,6 +38,7 @@ def prove(
     epsilon: Epsilon = None,
     one_way: OneWay = None,
     export: Export = None,
+    certificate: options.Certificate = None,
     seconds: Seconds = None,
     boxes: options.Boxes = None,
     seed: options.Seed = 0,
@@ -56,7 +57,7 @@ def prove(
     from butfor._core.cli.output import Output
 
     exported = (export, export.with_suffix(".vnnlib")) if export and export.name else ()
-    output = Output(json, html, (model, data, schema, *exported))
+    output = Output(json, html, (model, data, schema, certificate, *exported))
     with output.progress() as progress:
         result = butfor.prove(
             model,
@@ -71,6 +72,7 @@ def prove(
             epsilon=",".join(epsilon) if epsilon else None,
             one_way=one_way,
             export=export,
+            certificate=certificate,
             seconds=seconds,
             boxes=boxes,
             seed=seed,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from butfor._core.graph.decision import Tolerance
 from butfor._core.runtime.checkpoint import Checkpoint
 from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Schema, Value
@@ -17,6 +18,7 @@ from butfor._core.tasks.related import relation_of
 from butfor._core.tasks.result import Frozen
 from butfor._core.tasks.subject import load
 from butfor._core.tasks.verification import figures
+from butfor._core.tasks.verification.bounds import BOUNDS, check_bounds
 from butfor._core.tasks.verification.check import Check, judged, unchecked
 from butfor._core.tasks.verification.request import Request
 from butfor._core.tasks.verification.texts import check_texts
@@ -39,6 +41,8 @@ class _Claims(Frozen):
     proof: str | None = None
     epsilon: dict[str, float] | None = None
     one_way: str | None = None
+    where: str | None = None
+    tolerance: float | None = None
     text: str | None = None  # of a search: the feature that holds a text
 
 
@@ -63,6 +67,7 @@ def check_fairness(request: Request) -> Iterator[Check]:
         same = model.schema.model_dump_json() == claims.domain.model_dump_json()
         origin = "the table" if subject.inferred else "the schema"
         yield judged("domain", [] if same else [f"is not that of {origin}"], f"is that of {origin}")
+    yield from _check_question(subject, claims)
     if claims.witnesses:
         yield check_witnesses("witnesses", model, claims.witnesses, as_related(model, relation))
         yield from figures.check_rows_named(subject, claims.witnesses)
@@ -82,9 +87,26 @@ def check_fairness(request: Request) -> Iterator[Check]:
         yield figures.check_against_sample(
             subject, relation, claims.rate, sampling, workers, request.progress
         )
-    if (claims.rate.lower, claims.rate.upper) != (0, 1) and claims.verdict != "fair":
-        yield unchecked("rate bounds", "were only tested on a sample; a certificate proves them")
-    yield _check_verdict(request, subject, relation, claims)
+    proved = False
+    if "certificate" in request.inputs.found and relation.plain:
+        *checks, bounds = check_bounds(request, subject, claims.rate)
+        yield from (*checks, bounds)
+        proved = bounds.outcome == "confirmed" and claims.rate.upper == 0
+    elif (claims.rate.lower, claims.rate.upper) != (0, 1) and claims.verdict != "fair":
+        yield unchecked(BOUNDS, "were only tested on a sample; a certificate proves them")
+    if proved and claims.verdict == "fair" and not claims.witnesses:
+        yield judged("verdict", [], "fair follows from the certificate")
+    else:
+        yield _check_verdict(request, subject, relation, claims)
+
+
+def _check_question(subject: Vetted, claims: _Claims) -> Iterator[Check]:
+    """The checks go by the recorded options, so the report must show those, and no wider ones."""
+    rule = subject.model.rule
+    asked = {"where": subject.where, "tolerance": rule.gap if isinstance(rule, Tolerance) else None}
+    for name, value in asked.items():
+        if name in claims.model_fields_set and getattr(claims, name) != value:
+            yield judged(name, [f"is {getattr(claims, name)!r}, but {value!r} was asked"], "")
 
 
 def _load(request: Request, claims: _Claims) -> Vetted:

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
-from butfor._core.runtime.files import StrPath, validate
+from butfor._core.runtime.files import validate
 from butfor._core.runtime.progress import OnProgress
 from butfor._core.tasks.verification.inputs import Inputs
 
@@ -19,7 +19,6 @@ class Request:
     origin: str
     document: dict[str, Any]
     inputs: Inputs
-    certificate: StrPath | None
     trust: bool
     budget: Budget
     workers: Workers

@@ -1,0 +1,100 @@
+"""The certificate and its file: a ZIP of plain NumPy arrays. docs/verify.md gives the format."""
+
+import io
+import zipfile
+import zlib
+from dataclasses import dataclass
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from butfor._core.errors import InputError, UnsupportedError
+from butfor._core.runtime.files import StrPath, read_bytes, write_atomically
+from butfor._core.space.schema import Floats
+
+Cells = npt.NDArray[np.uint16]
+Shares = npt.NDArray[np.float32]
+
+FORMAT = 1
+MAX_BYTES = 256 * 2**20  # of the file, and of what it unpacks to
+
+# Each array's type and number of axes.
+_ARRAYS = {
+    "counts": ("<u2", 1),
+    "starts": ("<f8", 1),
+    "first": ("<u2", 2),
+    "stop": ("<u2", 2),
+    "depth": ("<u2", 1),
+    "lower": ("<f4", 1),
+    "upper": ("<f4", 1),
+}
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, TokenError, EOFError, KeyError, OSError, OverflowError,
+    RuntimeError, SyntaxError, TypeError, ValueError,
+)  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """Boxes on a grid, each with a claim on the share of its people who have a witness."""
+
+    counts: Cells  # (features,): how many of `starts` belong to each
+    starts: Floats  # the first code of each cell of the grid
+    first: Cells  # (boxes, features): a box holds the cells from `first`, up to but not `stop`
+    stop: Cells
+    depth: Cells  # (boxes,): how many cuts made the box. Boxes come in depth-first order.
+    lower: Shares  # (boxes,)
+    upper: Shares
+
+    def __len__(self) -> int:
+        return len(self.depth)
+
+
+def most_boxes(features: int) -> int:
+    """Return how many boxes fit the limit on size, beside any grid that butfor makes."""
+    return MAX_BYTES // 2 // (4 * features + 10)
+
+
+def write_certificate(path: StrPath, certificate: Certificate) -> None:
+    arrays = {name: getattr(certificate, name).astype(kind) for name, (kind, _) in _ARRAYS.items()}
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in {"format": np.array(FORMAT, "<u2"), **arrays}.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, np.asarray(array, order="C"), allow_pickle=False)
+    write_atomically(path, packed.getvalue())
+
+
+def read_certificate(path: StrPath) -> Certificate:
+    """Read the arrays, and check their types and shapes. A later format is UnsupportedError."""
+    content = read_bytes(path, MAX_BYTES)
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise ValueError(f"it unpacks to more than {MAX_BYTES // 2**20} MB")
+            if (stated := _array(archive, "format", "<u2", 0)) != FORMAT:
+                raise UnsupportedError(f"{path} is in format {stated}, which needs a newer butfor")
+            read = Certificate(**{name: _array(archive, name, *_ARRAYS[name]) for name in _ARRAYS})
+    except _DAMAGE as error:
+        raise InputError(f"{path}: is not a certificate: {error!s:.200}.") from error
+    boxes = (len(read), len(read.counts))
+    fit = read.first.shape == read.stop.shape == boxes and read.counts.sum() == len(read.starts)
+    if not (fit and len(read.lower) == len(read.upper) == len(read)):
+        raise InputError(f"{path}: is not a certificate: its arrays differ in length.")
+    return read
+
+
+def _array(archive: zipfile.ZipFile, name: str, kind: str, axes: int) -> npt.NDArray[Any]:
+    """Read one array, taking no more memory than it holds, whatever its header says."""
+    entry = archive.getinfo(f"{name}.npy")
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is packed in an unknown way")
+    with archive.open(entry) as member:
+        np.lib.format.read_magic(member)
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
+        if dtype != np.dtype(kind) or len(shape) != axes:
+            raise ValueError(f"{name} must have {axes} axes of {np.dtype(kind).name}")
+        numbers = np.frombuffer(member.read(entry.file_size), dtype)
+    return np.array(numbers.reshape(shape, order="F" if by_column else "C"), order="C")

@@ -1,0 +1,106 @@
+"""What the checker can show about boxes, and the bounds on the rate that follow from claims."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from butfor._core.checker.admission import admit
+from butfor._core.checker.certificate import Cells, Shares
+from butfor._core.checker.circuit import Circuit, build_circuit
+from butfor._core.checker.compiled import is_stored
+from butfor._core.checker.forest import Forest, build_forest
+from butfor._core.checker.grid import Grid
+from butfor._core.checker.shares import Domain, bound_boxes, make_room, most_slices
+from butfor._core.graph.model import GraphModel
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.progress import OnProgress, Progress
+from butfor._core.space.schema import Floats, Indices, Mask
+from butfor._core.space.variants import Variants
+
+_SUM_ERROR = 1e-9  # relative: far above the rounding of masses, which are sums and products
+_LOST_MASS = 1e-250  # far above what underflow can lose
+_LEAST_MASS = 1e-200  # beside which that is nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """For each box. Having a witness does not depend on one's own protected values."""
+
+    lower: Shares  # bounds on the share that has a witness, constraints on oneself aside
+    upper: Shares
+    least: Floats  # bounds on the share of those, and of the box, that meets the constraints
+    most: Floats
+    cuts: Indices  # (boxes, 2): advice on a feature to cut, or -1, and on the cell to cut before
+    unsure: Mask  # (boxes, features): read by a constraint that the box leaves open
+
+
+@dataclass(frozen=True, eq=False)
+class Checker:
+    """One model and one question, on one grid."""
+
+    variants: Variants
+    grid: Grid
+    domain: Domain
+    circuit: Circuit
+    forest: Forest
+
+    @classmethod
+    def of(cls, model: GraphModel, variants: Variants, grid: Grid) -> "Checker":
+        """Raise UnsupportedError for a model that the checker cannot bound."""
+        circuit = build_circuit(model.graph, model.rule, grid)
+        return cls(
+            variants, grid, _domain(variants, grid), circuit, build_forest(model.graph, grid)
+        )
+
+    def compile(self, budget: Budget, progress: OnProgress) -> None:
+        """Load or build the kernel, so that later calls are quick."""
+        if not is_stored(bound_boxes):
+            progress(Progress("Compiling the checker, once for this installation"))
+        with budget.paused():
+            self.show(*np.zeros((2, 0, len(self.grid)), np.uint16))
+
+    def show(self, first: Cells, stop: Cells) -> Shown:
+        """Bound boxes, which must lie in the grid and span the protected features."""
+        admitted = admit(self.variants, self.grid, first, stop)
+        maybe = admitted.maybe & (admitted.most > 0)[:, None]
+        masks = (np.ascontiguousarray(each) for each in (first, stop, admitted.surely, maybe))
+        shares, cuts = np.empty((len(first), 2)), np.empty((len(first), 2), np.intp)
+        model = self.domain, self.circuit, self.forest
+        bound_boxes(*model, make_room(*model), *masks, shares, cuts)
+        lower, upper = shares.T.astype(np.float32)
+        lower = np.where(lower > shares[:, 0], np.nextafter(lower, np.float32(0)), lower)
+        upper = np.where(upper < shares[:, 1], np.nextafter(upper, np.float32(1)), upper)
+        return Shown(lower, upper, admitted.least, admitted.most, cuts, admitted.unsure)
+
+
+def _domain(variants: Variants, grid: Grid) -> Domain:
+    slices = np.array([most_slices(len(a), category=bool(a.feature.values)) for a in grid])
+    slices[list(variants.protected)] = 1
+    codes = dict(zip(variants.protected, variants.combinations.T[:, :, None], strict=True))
+    for index, table in variants.links.items():  # a missing value stays so
+        gap = (0, int(grid[index].feature.missing))
+        codes[index] = np.pad(table, ((0, 0), gap), constant_values=np.nan)
+    offsets = np.full(len(grid), -1)
+    offsets[list(codes)] = np.cumsum([0, *(own.shape[1] for own in codes.values())])[:-1]
+    moves = np.hstack([grid[index].cell_of(own) for index, own in codes.items()])
+    places, weights = np.cumsum([0, *map(len, grid)]), np.concatenate([a.weights for a in grid])
+    return Domain(places, weights, slices, offsets >= 0, offsets, np.ascontiguousarray(moves))
+
+
+def implied_rate(
+    mass: Floats, least: Floats, most: Floats, lower: Shares, upper: Shares
+) -> tuple[float, float]:
+    """Return the bounds on the rate that follow from the claims of a partition's boxes.
+
+    The rate is the mass that is admitted and has a witness, over the mass that is admitted. The
+    upper bound is 0 only if every box claims that nobody has a witness.
+    """
+    if not upper.any():
+        return 0.0, 0.0
+    surely, maybe = math.fsum(mass * least), math.fsum(mass * most)
+    if surely < _LEAST_MASS:
+        return 0.0, 1.0
+    fewest = math.fsum(mass * least * lower) * (1 - _SUM_ERROR)
+    greatest = math.fsum(mass * most * upper) * (1 + _SUM_ERROR) + _LOST_MASS
+    return fewest / maybe, min(1.0, greatest / surely)

@@ -1,0 +1,149 @@
+"""Bounds a circuit on one variant of a box, by putting each unit between two lines."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from butfor._core.checker.circuit import TANH, Circuit
+from butfor._core.checker.compiled import step
+from butfor._core.checker.forest import Forest, Walk, add_trees
+from butfor._core.checker.tables import Slices, lowest, shift
+from butfor._core.space.schema import Floats
+
+BELOW, ABOVE, FLAT = range(3)  # FLAT is another line below, with the least slope that will do
+
+
+class Units(NamedTuple):
+    """What holds for each unit throughout the box, as the model computes it in floats."""
+
+    low: Floats  # (units,): bounds on its value
+    high: Floats
+    error: Floats  # how far rounding can move its weighted sum
+    slopes: Floats  # (units, 3): lines in that sum, by BELOW, ABOVE and FLAT
+    shifts: Floats
+    columns: Floats  # (columns, 2, slices of a feature): the least and greatest on each slice
+    multipliers: Floats  # (units,): of the last `table_below`
+    center: Floats  # (units,): its value in the middle of the box, which only chooses a line
+    spread: Floats  # (units, features): how far each feature moves a bent unit; only advice
+
+
+@step
+def bound_sources(circuit: Circuit, slices: Slices, units: Units) -> None:
+    for column in range(len(circuit.features)):
+        feature, place = circuit.features[column], circuit.places[column]
+        low, high, center, first = math.inf, -math.inf, 0.0, slices.starts[feature]
+        for each in range(first, slices.starts[feature + 1]):
+            least, most = math.inf, -math.inf
+            for cell in range(place + slices.seen[0, each], place + slices.seen[1, each]):
+                least = min(least, circuit.extremes[0, cell])
+                most = max(most, circuit.extremes[1, cell])
+            units.columns[column, 0, each - first] = least
+            units.columns[column, 1, each - first] = most
+            low, high = min(low, least), max(high, most)
+            center += slices.shares[each] * (least + most) / 2
+        units.low[column], units.high[column], units.center[column] = low, high, center
+    for output in range(len(circuit.reach)):
+        unit = len(circuit.features) + output
+        units.low[unit], units.high[unit] = -circuit.reach[output], circuit.reach[output]
+
+
+@step
+def bound_units(
+    circuit: Circuit, forest: Forest, slices: Slices, walk: Walk, units: Units, table: Floats
+) -> bool:
+    """Fill in `units`, each from those before it. Return False if the model may overflow."""
+    tiny = circuit.tiny
+    for unit in range(len(circuit.features) + len(circuit.reach), len(circuit.bias)):
+        low = high = center = circuit.bias[unit]
+        size = abs(low) + tiny
+        for given in range(circuit.first[unit], circuit.stop[unit]):
+            weight = circuit.weights[circuit.offsets[unit] + given - circuit.first[unit]]
+            a, b = weight * units.low[given], weight * units.high[given]
+            low, high = low + min(a, b), high + max(a, b)
+            center += weight * units.center[given]
+            size += (abs(weight) + tiny) * (max(-units.low[given], units.high[given]) + tiny)
+        if not size < circuit.huge:
+            return False
+        error = units.error[unit] = circuit.rounding[unit] * size
+        low, high, leak = low - error, high + error, circuit.leak[unit]
+        if leak == TANH or (leak < 1 and low < 0 < high):
+            for sign in (1.0, -1.0):
+                table_below(circuit, forest, slices, walk, units, unit, sign, np.intp(BELOW), table)
+                bound = sign * lowest(table, slices)  # a NaN passes neither comparison
+                low = bound if sign > 0 and bound > low else low
+                high = bound if sign < 0 and bound < high else high
+                for feature in range(len(slices.low)):
+                    moved = slices.high[feature] - slices.low[feature]
+                    units.spread[unit, feature] = moved + (sign < 0) * units.spread[unit, feature]
+        if leak == TANH:
+            _enclose_tanh(units, unit, low, high, center, circuit.curve_error)
+        else:
+            _enclose_relu(units, unit, low, high, center, leak)
+    return True
+
+
+@step
+def _enclose_relu(
+    units: Units, unit: int, low: float, high: float, center: float, leak: float
+) -> None:
+    """max(z, leak * z) is above both its arms, and below its chord."""
+    units.low[unit], units.high[unit] = max(low, leak * low), max(high, leak * high)
+    units.center[unit] = max(center, leak * center)
+    for line in range(3):
+        units.slopes[unit, line], units.shifts[unit, line] = 1.0 if low >= 0 else leak, 0.0
+    if low < 0 < high and leak < 1:
+        slope = units.slopes[unit, ABOVE] = (high - leak * low) / (high - low)
+        units.shifts[unit, ABOVE] = (leak - slope) * low
+        units.slopes[unit, BELOW] = 1.0 if center > 0 else leak
+
+
+@step
+def _enclose_tanh(
+    units: Units, unit: int, low: float, high: float, center: float, error: float
+) -> None:
+    """tanh(z) - slope * z is extreme at an end, or where the slope of tanh is `slope`."""
+    units.low[unit], units.high[unit] = math.tanh(low) - error, math.tanh(high) + error
+    units.center[unit] = math.tanh(center)
+    slope = min(max((math.tanh(high) - math.tanh(low)) / (high - low + 1e-300), 1e-200), 1.0)
+    turn, least, most = math.acosh(1 / math.sqrt(slope)), math.inf, -math.inf
+    for z in (low, high, min(max(turn, low), high), min(max(-turn, low), high)):
+        least, most = min(least, math.tanh(z) - slope * z), max(most, math.tanh(z) - slope * z)
+    for line in range(3):
+        units.slopes[unit, line] = slope
+        units.shifts[unit, line] = most + error if line == ABOVE else least - error
+
+
+@step
+def table_below(
+    circuit: Circuit, forest: Forest, slices: Slices, walk: Walk, units: Units,
+    target: int, sign: float, below: int, table: Floats,
+) -> None:  # fmt: skip
+    """Write a table that is nowhere above `sign` times the weighted sum of the unit `target`.
+
+    Going backward, `constant` + multipliers . (the units not yet replaced) stays below it: a unit
+    is replaced by a line below it if its multiplier is positive, and else by the line above.
+    """
+    multipliers, columns, constant = units.multipliers, len(circuit.features), 0.0
+    for unit in range(target):
+        multipliers[unit] = 0.0
+    for unit in range(target, columns + len(circuit.reach) - 1, -1):
+        factor = sign
+        if unit < target:
+            line = below if multipliers[unit] > 0 else ABOVE
+            constant += multipliers[unit] * units.shifts[unit, line]
+            factor = multipliers[unit] * units.slopes[unit, line]
+        if factor != 0:
+            constant += factor * circuit.bias[unit] - abs(factor) * units.error[unit]
+            first, offset = circuit.first[unit], circuit.offsets[unit]
+            for at in range(circuit.stop[unit] - first):
+                multipliers[first + at] += factor * circuit.weights[offset + at]
+    for each in range(slices.starts[-1]):
+        table[each] = 0.0
+    for column in range(columns):
+        factor, feature = multipliers[column], circuit.features[column]
+        first, end = slices.starts[feature], int(factor < 0)
+        for each in range(slices.starts[feature + 1] - first):
+            table[first + each] += factor * units.columns[column, end, each]
+    constant += add_trees(forest, multipliers[columns:], slices, walk, table)
+    shift(table, slices, constant)

@@ -1,0 +1,212 @@
+"""Whatever the checker shows about a box is true of the people in it, counted one by one."""
+
+import numpy as np
+import pytest
+
+from butfor._core.checker.admission import admit
+from butfor._core.checker.claims import Checker
+from butfor._core.checker.examination import examine
+from butfor._core.checker.grid import grid_of
+from butfor._core.errors import UnsupportedError
+from butfor._core.graph.activations import Activation
+from butfor._core.graph.columnwise import Arithmetic, Cast, Concatenate, Impute, Lookup, Select
+from butfor._core.graph.decision import Argmax, Threshold, Tolerance
+from butfor._core.graph.dense import Add, Dense
+from butfor._core.graph.graph import Builder
+from butfor._core.graph.witness import has_witness
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.executor import open_workers
+from butfor._core.space.schema import Feature, Schema
+from butfor._core.space.variants import Variants
+from butfor._core.tasks.attesting.growth import Growth
+from tests.certify import ensembles, small_models
+from tests.certify.small_models import centered, everybody, integers, model_of, random_layers
+
+SMALL = integers(sex=(0, 1), a=(-3, 4), b=(0, 39), c=(0, 4))
+NETWORK_HEADS = {
+    "sigmoid": (1, "sigmoid", Threshold()),
+    "margin": (1, "linear", Threshold(0.0, inclusive=True)),
+    "two probabilities": (2, "softmax", Threshold(0.3)),
+    "three classes": (3, "softmax", Argmax()),
+    "one against all": (3, "sigmoid", Argmax()),
+    "regression": (1, "linear", Tolerance(0.5)),
+    "probability": (2, "softmax", Tolerance(0.1)),
+}
+CONDITIONS = [
+    "age + hours <= 7",
+    "not (job == 'b' and age > 2) or sex == 'f'",
+    "role != 'wife' or hours * age < 9",
+    "missing(age) or abs(age - 2) / (hours - 3) >= -1",
+    "race != 'y' and (hours // 2 if age != 1 else age % 3) ** 2 < 5",
+    "max(age, hours - 4) == 2 or -age > min(hours, 1)",
+]
+
+
+def grown(model, variants, boxes):
+    growth = Growth(model, variants, Budget())
+    with open_workers(1) as workers:
+        growth.run(Budget(), workers, boxes)
+        found = examine(growth.certificate, model, variants, Budget(), workers)
+    assert (found.cover, found.claim, found.rate) == (None, None, growth.rate)
+    return growth
+
+
+def members(grid, first, stop, rows):
+    cells = np.column_stack([axis.cell_of(codes) for axis, codes in zip(grid, rows.T, strict=True)])
+    return ((first[:, None] <= cells) & (cells < stop[:, None])).all(axis=2)
+
+
+def random_boxes(random, grid, variants, count):
+    sizes = np.array([len(axis) for axis in grid])
+    ends = np.sort(random.integers(0, sizes, (2, count, len(grid))), axis=0)
+    whole = random.random((count, len(grid))) < random.random((count, 1)) / 2
+    whole[:, variants.protected] = True
+    first, stop = np.where(whole, 0, ends[0]), np.where(whole, sizes, ends[1] + 1)
+    return first.astype(np.uint16), stop.astype(np.uint16)
+
+
+def random_grid(random, variants, kept):
+    """Cells of several values, which a forger may choose and the grower does not."""
+    starts = []
+    for index, feature in enumerate(variants.schema.features):
+        codes = np.arange(feature.low, feature.high + 1)
+        fixed = bool(feature.values) or index in variants.protected
+        starts.append(codes[fixed | (codes == feature.low) | (random.random(len(codes)) < kept)])
+    return grid_of(variants, starts)
+
+
+def assert_sound(model, variants, seed, kept=1.0):
+    """Return how many of some random boxes got a bound that says something."""
+    random, rows = np.random.default_rng(seed), everybody(model.schema)
+    grid = random_grid(random, variants, kept)
+    first, stop = random_boxes(random, grid, variants, 150)
+    shown, inside = (
+        Checker.of(model, variants, grid).show(first, stop),
+        members(grid, first, stop, rows),
+    )
+    admitted = variants.admits(rows)
+    unfair = inside @ (1.0 * (admitted & has_witness(model, variants, rows))) / inside.sum(axis=1)
+    assert (shown.lower * shown.least <= unfair + 1e-12).all()
+    assert (unfair <= shown.upper * shown.most + 1e-12).all()
+    return np.count_nonzero(shown.upper - shown.lower < 1)
+
+
+@pytest.mark.parametrize("head", NETWORK_HEADS)
+@pytest.mark.parametrize("style", ["plain", "ties", "huge", "tiny", "mixed"])
+def test_bounds_hold_on_networks(head, style):
+    outputs, last, rule = NETWORK_HEADS[head]
+    telling = 0
+    for seed, hidden in enumerate(["relu", "relu", "leaky_relu", "tanh", "sigmoid"]):
+        layers = random_layers(np.random.default_rng(seed), [4, 6, 4, outputs], style=style)
+        dtype = np.float64 if seed == 1 else np.float32
+        model = centered(SMALL, layers, hidden=hidden, last=last, rule=rule, dtype=dtype)
+        protected = "c" if seed == 2 else "sex"
+        telling += assert_sound(model, Variants.of(SMALL, protected), seed, 1 - seed % 2 / 2)
+    assert telling > 100
+
+
+@pytest.mark.parametrize("head", sorted(ensembles.HEADS.keys() - {"count"}))
+def test_bounds_hold_on_trees(head):
+    for seed in range(6):
+        options = {"links": (ensembles.LINK,), "step": 0.25 if seed % 2 else None}
+        model = ensembles.random_model(seed, head, dtype=[np.float32, float][seed % 2], **options)
+        where = CONDITIONS[seed] if seed % 3 else None
+        variants = Variants.of(model.schema, ["sex", "race,sex", "job"][seed // 2], where)
+        assert assert_sound(model, variants, seed, 0.6 if seed % 4 else 1.0) > 0
+
+
+def encoded_network(seed):
+    """One-hot, imputed and scaled columns, some read twice, and a residual connection."""
+    random, schema = (
+        np.random.default_rng(seed),
+        Schema(features=ensembles.FEATURES, links=(ensembles.LINK,)),
+    )
+    builder = Builder((len(schema.features),))
+
+    def add(operation, *given):
+        return builder.add(operation, given, "step")
+
+    def dense(given, units):
+        weights = random.normal(size=(builder.nodes[given].shape[0], units))
+        return add(Dense(weights.astype("f4"), random.normal(size=units).astype("f4")), given)
+
+    age = add(Arithmetic("divide", np.array([-3.0])), add(Impute(np.ones(1)), add(Select((0,)), 0)))
+    job = add(Lookup(np.eye(5)), add(Select((2,)), 0))
+    x = add(Cast(np.dtype("f4")), add(Concatenate(), age, job, add(Select((1, 3, 4, 5)), 0)))
+    first = dense(x, 5)
+    scaled = add(Arithmetic("multiply", random.normal(size=5).astype("f4")), first)
+    hidden = add(Add(), add(Activation("relu"), first), add(Activation("relu"), scaled))
+    logit = dense(add(Concatenate(), hidden, x, hidden), 1)
+    middle = np.median(builder.finish(logit).evaluate(everybody(schema)))
+    logit = add(Arithmetic("subtract", middle + 0.01), logit)
+    return model_of(schema, builder, add(Activation("sigmoid"), logit))
+
+
+@pytest.mark.parametrize("seed", range(len(CONDITIONS)))
+def test_a_grown_certificate_closes_in_on_the_true_rate(seed):
+    trees = ensembles.random_model(seed, "sigmoid", links=(ensembles.LINK,))
+    for model in (encoded_network(seed), trees):
+        variants = Variants.of(model.schema, "sex", CONDITIONS[seed])
+        assert_sound(model, variants, seed)
+        truth = ensembles.true_rate(model, variants)
+        early, late = (grown(model, variants, boxes).rate for boxes in (40, 10_000))
+        assert early[0] <= truth <= early[1]
+        slack = 0.1 if " / " in CONDITIONS[seed] else 1e-3  # a division by zero stays open
+        assert truth - slack < late[0] <= truth <= late[1] < truth + slack
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_who_is_admitted_is_bounded_in_any_box_and_known_at_a_point(condition):
+    schema = Schema(features=ensembles.FEATURES, links=(ensembles.LINK,))
+    variants, random = Variants.of(schema, "sex", condition), np.random.default_rng(0)
+    grid, rows = random_grid(random, variants, 1.0), everybody(schema)
+    first, stop = random_boxes(random, grid, variants, 400)
+    free = [index not in variants.protected for index in range(len(grid))]
+    stop[:100, free] = first[:100, free] + 1
+    found, inside = admit(variants, grid, first, stop), 1.0 * members(grid, first, stop, rows)
+    people = inside.sum(axis=1)
+    own, each = (
+        inside @ variants.admits(rows) / people,
+        inside @ variants.admits(variants.expand(rows)),
+    )
+    assert (found.least - 1e-12 <= own).all() and (own <= found.most + 1e-12).all()
+    assert (found.surely <= (each == people[:, None])).all() and ((each > 0) <= found.maybe).all()
+    assert (found.least == found.most)[:100].mean() > 0.85  # all but a division by zero
+
+
+def test_a_single_witness_is_never_called_fair():
+    schema = integers(sex=(0, 1), a=(0, 99), b=(0, 99))
+    model = small_models.network(schema, small_models.needle([70, 13]))
+    lower, upper = grown(model, Variants.of(schema, "sex"), 20_000).rate
+    assert 0.99e-4 < lower <= 1e-4 <= upper < 1.01e-4
+
+
+@pytest.mark.parametrize(("dtype", "fair"), [(np.float32, False), (np.float64, True)])
+def test_a_witness_that_only_rounding_makes_is_not_proved_away(dtype, fair):
+    # Exactly, the score is 0.5 for both. In float32, adding 2**24 to it loses the half.
+    layers = [([[2.0**24, 2.0**24], [0.5, 0.0]], [0, 0]), ([[1.0], [-1.0]], [0])]
+    schema = integers(sex=(0, 1), one=(1, 1))
+    model = small_models.network(schema, layers, last="linear", rule=Threshold(0.25), dtype=dtype)
+    variants = Variants.of(schema, "sex")
+    assert has_witness(model, variants, everybody(schema)).all() != fair
+    assert (grown(model, variants, 10).rate[1] == 0) == fair
+
+
+def test_real_features_are_weighed_by_length_with_missing_apart():
+    income = Feature(name="income", type="real", min=-1, max=3, missing=True)
+    schema = Schema(features=(SMALL.features[0], income))
+    builder = Builder((2,))
+    x = builder.add(Impute(np.zeros(2)), 0, "impute")
+    score = builder.add(Dense(np.ones((2, 1)), np.zeros(1)), x, "score")
+    model = model_of(schema, builder, score, Threshold(0.7))  # a witness from -0.3 to 0.7
+    for where, truth in ((None, 0.99 / 4 + 0.01), ("income > 0.1", 0.6 / 2.9)):
+        lower, upper = grown(model, Variants.of(schema, "sex", where), 500).rate
+        assert truth - 0.003 < lower <= truth <= upper < truth + 0.003
+
+
+def test_overflow_proves_nothing_and_an_unknown_step_is_named():
+    layers = [(np.full((4, 1), 1e38), [0]), ([[1.0]], [0])]
+    variants = Variants.of(SMALL, "sex")
+    assert grown(small_models.network(SMALL, layers), variants, 20).rate == (0, 1)
+    with pytest.raises(UnsupportedError, match="no rule for gelu in 'd1'"):
+        Growth(small_models.network(SMALL, layers, hidden="gelu"), variants, Budget())
