@@ -1,0 +1,71 @@
+"""The stored formats, their published JSON Schemas, and how a sample of each is made.
+
+`python -m tests.compatibility.formats` writes the schemas again, and any sample that is missing.
+A sample that exists stands for what users have stored, and is never changed.
+"""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import butfor
+from butfor._core.space.schema import Schema
+from butfor._core.tasks import lending
+from butfor._core.tasks.questions.case import Case
+from butfor._core.tasks.result import checksums
+
+ROOT = Path(__file__).resolve().parents[2]
+PUBLISHED = ROOT / "docs" / "json-schemas"
+SAMPLES = Path(__file__).resolve().with_name("format-1")
+
+WRITTEN_BY_USERS = {"schema": Schema, "case": Case}
+COMMANDS = ("audit", "prove", "search", "ask", "locate", "repair", "verify")
+REPORTS = {command: getattr(butfor, f"{command.title()}Result") for command in COMMANDS}
+
+
+def json_schemas():
+    described = {name: kind.model_json_schema() for name, kind in WRITTEN_BY_USERS.items()}
+    described |= {name: kind.model_json_schema(mode="serialization") for name, kind in REPORTS.items()}
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {name: dialect | schema for name, schema in described.items()}
+
+
+def make_samples():
+    """Make inputs and reports in the current folder, which must be empty."""
+    lending.write_lender(Path(), seed=0)
+    lines = Path(lending.TABLE).read_text().splitlines(keepends=True)
+    Path(lending.TABLE).write_text("".join(lines[:201]))
+    shutil.copytree(ROOT / "examples" / "clamp", ".", dirs_exist_ok=True)
+    asked = {"data": lending.TABLE, "schema": lending.SCHEMA, "protected": "sex"}
+    audit = butfor.audit(lending.MODEL, **asked, boxes=200, min_ratio=0.5)
+    results = [
+        audit,
+        butfor.prove(lending.MODEL, **asked, boxes=200, epsilon={"age": 1}),
+        butfor.search(lending.MODEL, **asked, calls=100),
+        butfor.ask("case.toml"),
+        butfor.locate(lending.MODEL, **asked),
+        butfor.repair(lending.MODEL, **asked, out="repaired.h5", max_loss=0.1, seconds=3),
+        butfor.verify(audit, seconds=1),
+    ]
+    Path("repaired.h5").unlink()
+    for result in results:
+        document = json.loads(result.to_json())
+        for source in document["provenance"]["inputs"].values() if result.provenance else ():
+            source["absolute"] = None
+        document["checksums"] = checksums(document)
+        Path(f"{result.task}.json").write_text(json.dumps(document) + "\n")
+
+
+if __name__ == "__main__":
+    PUBLISHED.mkdir(exist_ok=True)
+    for name, schema in json_schemas().items():
+        (PUBLISHED / f"{name}.json").write_text(json.dumps(schema, indent=1) + "\n")
+    SAMPLES.mkdir(exist_ok=True)
+    with TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        make_samples()
+        for path in Path().iterdir():
+            if not (SAMPLES / path.name).exists():
+                shutil.copy(path, SAMPLES)
