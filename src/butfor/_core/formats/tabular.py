@@ -17,6 +17,7 @@ from butfor._core.graph.graph import Tensor
 from butfor._core.graph.model import GraphModel, Library, Model
 from butfor._core.graph.opaque import OpaqueModel
 from butfor._core.space.schema import Floats, Rows, Schema, Value
+from butfor._core.space.tables.table import plain
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ def describe(
         bind,
         columns=tuple(own.name for own in columns) if inputs.named else None,
         width=None if inputs.named else len(columns) or None,
-        categories={own.name: own.known for own in columns if own.known},
+        categories={own.name: tuple(map(plain, own.known)) for own in columns if own.known},
         classes=classes,
         takes_missing=frozenset(own.name for own in columns if own.takes_missing)
         if columns

@@ -9,7 +9,7 @@ import numpy as np
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.space.dataset import numbers_in
-from butfor._core.space.schema import MAX_INTEGER, Feature, Floats, Mask, Value
+from butfor._core.space.schema import MAX_INTEGER, Feature, Floats, Value
 from butfor._core.space.tables import Table
 from butfor._core.space.tables.spelling import (
     NO_NUMBER,
@@ -35,6 +35,7 @@ class Hints:
     categories: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
     takes_missing: Collection[str] | bool = True
     bare: bool = False  # a category would reach the model as its index, so numbers stay numbers
+    by_name: bool = False  # the order of the columns does not matter to the model
 
 
 def infer_features(table: Table, columns: Sequence[str], hints: Hints) -> list[Feature]:
@@ -73,6 +74,8 @@ def _are_truths(cells: Sequence[Any]) -> bool:
 
 
 def _feature(table: Table, name: str, hints: Hints) -> Feature:
+    if table.locate(name) in table.nested:
+        raise InputError(f"{table.origin}: column {name!r} holds a list or the like. Remove it.")
     cells, known = table[name], hints.categories.get(name)
     takes_missing = hints.takes_missing is True or name in (hints.takes_missing or ())
     numbers = None if known else _numbers(table, name)
@@ -96,7 +99,10 @@ def _feature(table: Table, name: str, hints: Hints) -> Feature:
         given = [value for value in values if not is_gap(value, tokens)]
         values = (*known, *_unmet(table, name, given, known)) if name in hints.protected else known
     if not values:
-        raise InputError(f"{table.origin}: column {name!r} has no values.")
+        raise InputError(
+            f"{table.origin}: column {name!r} has no values. Remove it or, if the model reads it, "
+            "give a schema in which it has `missing = true`."
+        )
     if len(values) > MAX_VALUES:
         raise InputError(
             f"{table.origin}: column {name!r} has {len(values):,} different texts, and the limit "
@@ -141,40 +147,54 @@ def _numbers(table: Table, name: str) -> Floats | None:
 
 
 def _join_one_hot(table: Table, features: list[Feature], hints: Hints) -> Iterator[Feature]:
-    start = 0
-    while start < len(features):
-        joined = _one_hot_at(table, features, start, hints)
-        yield joined or features[start]
-        start += sum(map(bool, joined.columns)) if joined else 1
+    waiting = dict(enumerate(features))
+    for place, feature in enumerate(features):
+        if place in waiting:
+            joined, places = _one_hot_at(table, waiting, place, hints) or (feature, [place])
+            yield joined
+            for taken in places:
+                del waiting[taken]
 
 
-def _one_hot_at(table: Table, features: list[Feature], start: int, hints: Hints) -> Feature | None:
-    """Find adjacent flags, such as sex_F and sex_M, that share a prefix and exclude each other."""
+def _one_hot_at(
+    table: Table, features: Mapping[int, Feature], start: int, hints: Hints
+) -> tuple[Feature, list[int]] | None:
+    """Find flags, such as sex_F and sex_M, that share a prefix and exclude each other."""
     first = features[start].name
     asked = {name_key(name) for name in hints.protected}
-    for cut in _LEVEL_SEPARATOR.finditer(first):
+    for cut in _LEVEL_SEPARATOR.finditer(first) if _is_flag(features[start]) else ():
         name, prefix = first[: cut.start()], first[: cut.end()]
         if not name or name.casefold() in _NOT_A_FEATURE or table.find(name) is not None:
             continue
-        columns, hot = [], np.zeros(len(table), dtype=int)
-        for feature in features[start:]:
-            flags = _flags(table, feature) if feature.name.startswith(prefix) else None
-            if flags is None:
-                break
-            columns.append(feature.name)
-            hot += flags
-        if hot.max() == 1 and (len(columns) > 1 or name_key(name) in asked):
-            values = [column.removeprefix(prefix) for column in columns]
-            if hot.min() == 0:
-                dropped = f"not {values[0]}" if len(values) == 1 else "(none of these)"
-                values, columns = [dropped, *values], ["", *columns]
-            return Feature(name=name, type="category", values=tuple(values), columns=tuple(columns))
+        kin = [at for at, f in features.items() if f.name.startswith(prefix) and _is_flag(f)]
+        adjacent = [at for step, at in enumerate(kin) if at == start + step]
+        for places in (kin, adjacent):
+            columns = [features[at].name for at in places]
+            hot = np.zeros(len(table), dtype=int)
+            for column in columns:
+                hot += numbers_in(table, column)[table[column].positions] == 1
+            if hot.max() != 1 or (len(columns) == 1 and name_key(name) not in asked):
+                continue
+            if places == adjacent or hints.by_name:
+                return _category(name, prefix, columns, dropped=hot.min() == 0), places
+            # Changed one by one, they would give a person two values at once, or none.
+            if asked.intersection(map(name_key, (name, *columns))):
+                raise InputError(
+                    f"{table.origin}: the one-hot columns {abridge(columns, 6)} must change "
+                    "together, so they must stand side by side for a model that does not name its "
+                    "columns. Give a function that takes them so, and reorders them for the model."
+                )
     return None
 
 
-def _flags(table: Table, feature: Feature) -> Mask | None:
+def _category(name: str, prefix: str, columns: list[str], dropped: bool) -> Feature:
+    values = [column.removeprefix(prefix) for column in columns]
+    if dropped:
+        rest = f"not {values[0]}" if len(values) == 1 else "(none of these)"
+        values, columns = [rest, *values], ["", *columns]
+    return Feature(name=name, type="category", values=tuple(values), columns=tuple(columns))
+
+
+def _is_flag(feature: Feature) -> bool:
     values = feature.values or (feature.min, feature.max)
-    if feature.missing or feature.type == "real" or not set(values) <= {0, 1}:
-        return None
-    flags: Mask = numbers_in(table, feature.name)[table[feature.name].positions] == 1
-    return flags
+    return not feature.missing and feature.type != "real" and set(values) <= {0, 1}

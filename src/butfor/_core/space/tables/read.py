@@ -22,6 +22,7 @@ TableSource = StrPath | pd.DataFrame
 MAX_TABLE_BYTES = 2 * 2**30  # of the file, and of what a workbook unpacks to
 MAX_CELLS = 100_000_000
 
+FRAME = "the DataFrame"  # the origin of a table that is no file
 PARQUET, _WORKBOOK = b"PAR1", b"PK\x03\x04"
 # What pyarrow lets through from a damaged file's metadata.
 DAMAGE = (OSError, ValueError, LookupError, TypeError, AssertionError)
@@ -35,7 +36,7 @@ _UNREADABLE = {
 def read_table(source: TableSource, expected: Sequence[str] = ()) -> Table:
     """Read a table. `expected` names columns that help to find its header, or its sheet."""
     if isinstance(source, pd.DataFrame):
-        return from_frame(source, "the DataFrame")
+        return from_frame(source, FRAME)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"data must be a path or a pandas DataFrame, not {type(source).__name__}.")
     origin, content = os.fspath(source), read_bytes(source, MAX_TABLE_BYTES)
@@ -59,12 +60,15 @@ def from_frame(frame: pd.DataFrame, origin: str) -> Table:
         raise InputError(f"{origin}: is empty.")
     names = [str(name) for name in frame.columns]
     check_distinct(names, origin)
-    try:
-        columns = {name: Cells.of(frame.iloc[:, i]) for i, name in enumerate(names)}
-    except TypeError as error:
-        raise InputError(f"{origin}: a cell holds a list or the like ({error}).") from error
+    columns, nested = {}, []
+    for position, name in enumerate(names):
+        try:
+            columns[name] = Cells.of(frame.iloc[:, position])
+        except (TypeError, NotImplementedError):  # the second is pyarrow's
+            columns[name] = Cells.of(pd.Series("a list or the like", index=frame.index))
+            nested.append(name)
     headed = not frame.columns.equals(pd.RangeIndex(len(names)))
-    return Table(origin, columns, headed, typed=True)
+    return Table(origin, columns, headed, typed=True, nested=tuple(nested))
 
 
 def _from_parquet(content: bytes, origin: str) -> Table:

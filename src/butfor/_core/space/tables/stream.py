@@ -12,7 +12,7 @@ from butfor._core.errors import InputError
 from butfor._core.runtime.files import open_text
 from butfor._core.space.tables.delimited import read_delimited, read_lines
 from butfor._core.space.tables.layout import continue_table, find_table
-from butfor._core.space.tables.read import DAMAGE, PARQUET, TableSource, from_frame, is_text
+from butfor._core.space.tables.read import DAMAGE, FRAME, PARQUET, TableSource, from_frame, is_text
 from butfor._core.space.tables.table import Table
 
 PART_CELLS = 2_000_000
@@ -46,7 +46,7 @@ def read_parts(source: TableSource, expected: Sequence[str] = ()) -> Iterator[Ta
     if isinstance(source, pd.DataFrame):
         size = max(1, PART_CELLS // source.shape[1])
         slices = (source.iloc[start : start + size] for start in range(0, len(source), size))
-        parts: Iterator[Table] = (from_frame(frame, "the DataFrame") for frame in slices)
+        parts: Iterator[Table] = (from_frame(frame, FRAME) for frame in slices)
     elif _head(source).startswith(PARQUET):
         parts = _parquet_parts(os.fspath(source))
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy.typing as npt
 import pandas as pd
 
 from butfor._core.errors import InputError, suggest
-from butfor._core.space.schema import Indices
+from butfor._core.space.schema import Indices, Value
 from butfor._core.space.tables.numbers import DecimalMark, decimal_mark
 from butfor._core.space.tables.spelling import name_key
 
@@ -27,8 +28,8 @@ class Cells:
         positions, found = pd.factorize(column, use_na_sentinel=False)
         distinct = np.asarray(found)
         if distinct.dtype.kind not in "fiu":
-            cells = distinct.tolist()
-            distinct = np.array([c if type(c) is str else _plain(c) for c in cells], dtype=object)
+            cells = (found if distinct.dtype.kind in "mM" else distinct).tolist()
+            distinct = np.array([c if type(c) is str else plain(c) for c in cells], dtype=object)
         return cls(distinct, positions)
 
     @property
@@ -44,6 +45,7 @@ class Table:
     typed: bool = False  # values are exact, as in a DataFrame, and not text that someone typed
     separator: str | None = None
     notes: tuple[str, ...] = ()
+    nested: tuple[str, ...] = ()  # columns of lists or the like, which no model can be given
     # For a table that is read in parts:
     rows_before: int = 0
     places: tuple[int, ...] = ()  # where each column stands in the file
@@ -86,9 +88,12 @@ class Table:
         return replace(self, columns=renamed, headed=True, notes=(*self.notes, note))
 
 
-def _plain(cell: object) -> object:
+def plain(cell: object) -> Value:
+    """Return a cell as a schema can list it: a date, an interval and the like become text."""
     if isinstance(cell, np.generic):
         cell = cell.item()
+    if isinstance(cell, Decimal):
+        return float(cell)
     if cell is None or cell is pd.NA or cell is pd.NaT:
         return np.nan
     return cell if isinstance(cell, bool | int | float | str) else str(cell)
