@@ -39,6 +39,13 @@ def find_favorable(model: Model, stated: Value | None) -> int | None:
     )
 
 
+def names_an_outcome(column: str) -> bool:
+    """Tell whether a column is named as a label is: approved, defaulted, class."""
+    name = fold(column)
+    plain = name in ("class", "decision", "result")
+    return plain or any(words.match(name) for words in (_WANTED, _UNWANTED, _HARM))
+
+
 def favorable_by_name(classes: Sequence[Value], label: str | None) -> int | None:
     """Return the class that its name shows to be wanted, or None where that is unclear."""
     names = [fold(str(name)) for name in classes]

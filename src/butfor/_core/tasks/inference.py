@@ -1,18 +1,25 @@
 """Decides which columns of a table a model reads, and infers their schema."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.formats.opened import Opened
 from butfor._core.runtime.files import validate
+from butfor._core.space.dataset import numbers_in
 from butfor._core.space.infer import Hints, distinct_values, infer_features
 from butfor._core.space.schema import Decision, Feature, Schema, Value
 from butfor._core.space.tables import Table
-from butfor._core.space.tables.spelling import NO_NUMBER, NO_TEXT, Matcher, is_gap, name_key
+from butfor._core.space.tables.read import FRAME
+from butfor._core.space.tables.spelling import NO_NUMBER, NO_TEXT, Matcher, fold, is_gap, name_key
 from butfor._core.tasks.dummies import Parent, find_parents
+from butfor._core.tasks.favorable import names_an_outcome
 
 _LABEL_NAMES = ("label", "target", "y", "outcome")
+_ROW_NUMBER = re.compile(r"(.*[ _])?id|index|unnamed:? 0")
 _RARE_SHARE = 0.1
 
 
@@ -96,6 +103,7 @@ def _hints(
         known,
         gaps if isinstance(gaps, bool) else {name for name, own in read.items() if own in gaps},
         opened.bare,
+        by_name=bool(opened.columns),
     )
 
 
@@ -135,8 +143,40 @@ def _guess_label(table: Table, opened: Opened, protected: Sequence[str]) -> str 
         return None
     last = list(table.columns)[-1]
     if opened.width == len(table.columns) - 1 and not by_name:
-        return last if last in spare else None
+        if last not in spare:
+            return None
+        _check_last_is_the_extra(table, opened, spare)
+        return last
     return by_name[0] if len(by_name) == 1 else None
+
+
+def _check_last_is_the_extra(table: Table, opened: Opened, spare: Sequence[str]) -> None:
+    """Refuse a table whose column too many may be its first: a label, or a row's number.
+
+    Each input would then be read from the column beside it, and an unfair model be proved fair.
+    """
+    first, *_, last = table.columns
+
+    def is_class(name: str) -> bool:
+        return 2 <= len(distinct_values(table, name)) <= max(2, len(opened.classes))
+
+    many = opened.classes and len(distinct_values(table, last)) > len(opened.classes)
+    rival = first in spare and (
+        _numbers_the_rows(table, first) or (is_class(first) and not names_an_outcome(last))
+    )
+    if many or rival:
+        raise InputError(
+            f"{opened.name}: takes {opened.width} inputs by position, but {table.origin} has one "
+            f"column more, and it is unclear which: {first!r}, {last!r} or another. Name the true "
+            "outcome with --label, remove the column, or give a schema that lists the inputs."
+        )
+
+
+def _numbers_the_rows(table: Table, name: str) -> bool:
+    if len(table[name].distinct) < len(table):
+        return False
+    steps = np.diff(numbers_in(table, name)[table[name].positions])
+    return bool(_ROW_NUMBER.fullmatch(fold(name)) or (len(steps) > 2 and (steps == 1).all()))
 
 
 def _without_protected(
@@ -164,10 +204,13 @@ def _without_protected(
 def _refuse_text(table: Table, opened: Opened, features: Sequence[Feature]) -> None:
     worded = [f.name for f in features if not f.columns and str in map(type, f.values)]
     if worded:
+        writer = f"butfor schema {table.origin} --out schema.toml"
+        if table.origin == FRAME:
+            writer = 'butfor.schema(frame, out="schema.toml")'
         raise InputError(
             f"{opened.name}: takes numbers, and does not say which number stands for each text in "
             f"{abridge(worded, 5)}. Give a schema that lists the values in the order of their "
-            f"codes: butfor schema {table.origin} --out schema.toml writes one to edit."
+            f"codes: {writer} writes one to edit."
         )
 
 
@@ -179,5 +222,5 @@ def _table_only(table: Table, read: Sequence[Feature], protected: Sequence[str])
         if name_key(name) not in known:
             levels = [column for column in table.columns if column.startswith(f"{name}_")]
             columns = levels if levels and table.find(name) is None else [table.locate(name)]
-            features += infer_features(table, columns, Hints(protected))
+            features += infer_features(table, columns, Hints(protected, by_name=True))
     return [feature.model_copy(update={"input": False}) for feature in features]
