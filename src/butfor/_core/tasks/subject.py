@@ -4,6 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+import pandas as pd
+
 from butfor._core.errors import InputError, abridge, suggest
 from butfor._core.formats.registry import open_model
 from butfor._core.graph.decision import Threshold, Tolerance
@@ -16,6 +19,7 @@ from butfor._core.space.tables import TableSource
 from butfor._core.space.tables.spelling import name_key
 from butfor._core.space.tables.stream import is_large
 from butfor._core.space.variants import Variants, protected_names
+from butfor._core.tasks.dtypes import with_dtypes_of
 from butfor._core.tasks.favorable import find_favorable
 from butfor._core.tasks.inference import infer_schema
 from butfor._core.tasks.questions.rule import open_rule
@@ -125,6 +129,8 @@ def load_model(
 ) -> Loaded:
     """Load a model with its schema and table. `protected` only guides an inferred schema."""
     opened = open_rule(model) or open_model(model, trust=trust)
+    if np.ndim(label):  # type: ignore[arg-type]
+        raise InputError("label is the name of the table's column for the true outcome.")
     label = None if label is None else str(label)  # a DataFrame's columns may be numbers
     table, notes, expected = None, list[str](), list(opened.columns or ())
     streamed = stream and data is not None and is_large(data)
@@ -142,6 +148,8 @@ def load_model(
         raise InputError("Give a table (--data), a schema (--schema), or both.")
     described = _with_bands(described, bands or {})
     bound = _with_class_names(_with_rule(opened.bind(described), threshold, tolerance))
+    if isinstance(data, pd.DataFrame) and schema is None:
+        bound = with_dtypes_of(data, bound)
     stated = described.decision.favorable if favorable is None else favorable
     if bound.classes:
         find_favorable(bound, stated)  # a misspelling is refused before any work is done
@@ -169,9 +177,11 @@ def _with_label(schema: Schema, label: str | None) -> Schema:
 
 
 def _with_bands(schema: Schema, bands: Mapping[str, Sequence[float]]) -> Schema:
+    if not isinstance(bands, Mapping) or any(np.ndim(cuts) != 1 for cuts in bands.values()):
+        raise InputError('bands must list where each group starts, as in {"age": [40, 62]}.')
     features = list(schema.features)
     for name, cuts in bands.items():
-        index = schema.index(_feature_name(schema, name))
+        index = schema.index(_feature_name(schema, str(name)))
         banded = {**features[index].model_dump(), "bands": sorted(cuts)}
         features[index] = validate(Feature, banded, "bands")
     return schema.model_copy(update={"features": tuple(features)}) if bands else schema
