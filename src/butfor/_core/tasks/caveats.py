@@ -12,6 +12,9 @@ from butfor._core.tasks.vetting import Vetted
 # A model that agrees with its labels less than this is likelier misread than that bad.
 _LEAST_AGREEMENT = 0.4
 _LEAST_LABELS = 30
+_LEAST_KAPPA, _LABELS_FOR_KAPPA = 0.15, 100  # agreement beyond chance, of a model with its label
+_ROWS_TO_COMPARE = 5_000
+_LEAST_EVIDENCE = 10
 
 
 def doubts(
@@ -25,18 +28,67 @@ def doubts(
             f"The model agrees with only {agreeing / labeled:.0%} of the table's labels. If the "
             f"classes, {abridge(classes)}, are in the wrong order, then so is every group figure."
         )
+    elif labeled >= _LABELS_FOR_KAPPA and subject.inferred and people:
+        found += _unrelated_label(subject, people)
+    found += _derived_features(subject)
     if not (witnessed or budget.spent or subject.ignores(subject.variants)):
         found += filter(None, [doubt_spelling(subject, seed)])
     return tuple(found)
 
 
+def _unrelated_label(subject: Vetted, people: People) -> list[str]:
+    kappa = people.tally.kappa()
+    if kappa is None or abs(kappa) >= _LEAST_KAPPA:
+        return []
+    return [
+        f"The decisions have little to do with column {subject.model.schema.decision.label!r}. If "
+        "that is not the true outcome, the error rates mean nothing, and a model that goes by "
+        "position may have been given the wrong columns."
+    ]
+
+
+def _derived_features(subject: Vetted) -> list[str]:
+    """Name the inputs that a protected feature settles, as sex does sex_code, and age over_40.
+
+    They stay as they are while it changes, so a model that reads only them is proved fair.
+    """
+    if subject.data is None:
+        return []
+    schema, rows, found = subject.model.schema, subject.data.rows[:_ROWS_TO_COMPARE], []
+    read = [i for i, f in enumerate(schema.features) if f.input]
+    others = np.array([i for i in read if i not in subject.variants.changed], np.intp)
+    rows = np.nan_to_num(rows, nan=np.finfo(float).min)
+    for index in subject.variants.protected:
+        _, firsts, group = np.unique(rows[:, index], return_index=True, return_inverse=True)
+        settled = others[(rows[:, others] == rows[firsts][group][:, others]).all(axis=0)]
+        # Only a row that repeats a protected value is evidence, and only off the usual value.
+        repeats = np.delete(rows, firsts, axis=0)
+        derived = [
+            schema.names[other]
+            for other in settled
+            if len(repeats) - np.unique(repeats[:, other], return_counts=True)[1].max(initial=0)
+            >= _LEAST_EVIDENCE
+        ]
+        if derived:
+            name = schema.names[index]
+            found.append(
+                f"In this table {name} settles {abridge(derived, 5)}, which the model reads, and "
+                f"which did not change with it. If that is made from {name}, these figures miss "
+                "its effect: protect it instead, or audit a function that makes it."
+            )
+    return found
+
+
 def assumptions(subject: Vetted, people: People | None) -> list[str]:
     model, notes = subject.model, []
     if people and subject.favorable is None and not isinstance(model.rule, Tolerance):
-        notes.append(
-            f"Which of {abridge(model.classes)} is the decision that people want? Name it with "
-            "--favorable, to see who loses, the approval rates and the proxies."
-        )
+        if len(model.classes) > 1:
+            notes.append(
+                f"Which of {abridge(model.classes)} is the decision that people want? Name it "
+                "with --favorable, to see who loses, the approval rates and the proxies."
+            )
+        elif model.classes:
+            notes.append(f"The model answered {model.classes[0]!r} for everyone.")
     if people and people.sample:
         notes.append(
             f"The table was streamed. Links, proxies and the population come from a random "

@@ -84,6 +84,17 @@ class Tally:
         agreeing, labeled = counts["own"] == counts["label"], counts["label"] != _NONE
         return int(counts["rows"][agreeing].sum()), int(counts["rows"][labeled].sum())
 
+    def kappa(self) -> float | None:
+        """Return Cohen's kappa of decisions and labels; None if either is always the same."""
+        counts = pd.concat(self._parts)
+        counts = counts[counts["label"] != _NONE]
+        agreeing, labeled = self.agreement()
+        own, label = (counts.groupby(key)["rows"].sum() / labeled for key in ("own", "label"))
+        if min(len(own), len(label)) < 2:
+            return None
+        chance = float((own * label).sum())
+        return (agreeing / labeled - chance) / (1 - chance)
+
     def groupings(self, favorable: int | None, noisy: bool) -> tuple[Grouping, ...]:
         """Return a grouping for each protected feature, then their intersections."""
         if not any(len(part) for part in self._parts):
