@@ -13,7 +13,7 @@ from butfor._core.logic.ranges import exactly
 from butfor._core.logic.refinement import Refinement
 from butfor._core.logic.satisfy import satisfy
 from butfor._core.logic.terms import BOOL, FLOAT64, constant, variable
-from butfor._core.programs.numbers import from_math
+from butfor._core.programs.floats import from_math
 from butfor._core.runtime.budget import Budget
 from tests.logic.random_terms import BYTE, VARIABLES, point, term, value
 
@@ -51,7 +51,7 @@ def test_a_range_holds_every_value_of_a_function_of_math(name):
 
 
 def test_bisection_agrees_with_brute_force():
-    (x, other), flags, statuses = VARIABLES[BYTE], VARIABLES[BOOL], set()
+    (x, _), flags, statuses = VARIABLES[BYTE], VARIABLES[BOOL], set()
     for seed in range(150):
         random = Random(seed)
         fixed = {v: constant(c, v.sort) for v, c in point(random).items() if v not in (x, *flags)}

@@ -24,6 +24,7 @@ EDGES = {
 }
 _WHOLE = ("a", "b", "u", "w", "c", "s.count", "s.small", "s.bits", "state")
 _REAL = ("x", "y", "s.level")
+_EXACT = ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "round", "sqrtf", "roundf")
 _PRELUDE = """
 #include <math.h>
 #include <string.h>
@@ -32,8 +33,12 @@ typedef struct { unsigned short count; float level; signed char small; int bits 
 static const int TABLE[8] = {3, -1, 4, 1, -5, 9, 2, 6};
 static const float RATES[2][4] = {{0.1f, -2.5f, 1e-40f, 7}, {1e30f, 0, -0.0f, 3}};
 static int state;
-static unsigned gcd(unsigned p, unsigned q, int fuel) { return q && fuel ? gcd(q, p % q, fuel - 1) : p; }
-static Box swapped(Box box, int *flag) { *flag = !*flag; box.count ^= (unsigned char)box.small; return box; }
+static unsigned gcd(unsigned p, unsigned q, int fuel) {
+  return q && fuel ? gcd(q, p % q, fuel - 1) : p;
+}
+static Box swapped(Box box, int *flag) {
+  *flag = !*flag; box.count ^= (unsigned char)box.small; return box;
+}
 """
 
 
@@ -77,8 +82,9 @@ class _Writer:
                 f"(-({p}))",
                 f"((float){p})",
                 f"(({self.pick(['float', 'double'])}){self.whole(depth - 1)})",
-                f"{self.pick(['sqrt', 'fabs', 'floor', 'ceil', 'trunc', 'rint', 'round', 'sqrtf', 'roundf'])}({p})",
-                f"({self.pick(['fmin', 'fmax', 'fminf'])}({p}, {q}) + 0.0)",  # which zero is not defined
+                f"{self.pick(_EXACT)}({p})",
+                # C leaves open which of two zeros these give.
+                f"({self.pick(['fmin', 'fmax', 'fminf'])}({p}, {q}) + 0.0)",
                 f"copysign({p}, {q} == {q} ? {q} : 1)",
                 f"RATES[{self.whole(0)} & 1][{self.whole(0)} & 3]",
                 f"({self.test(depth - 1)} ? {p} : {q})",
@@ -95,15 +101,14 @@ class _Writer:
         return self.pick([simple, f"({simple} {self.pick(['&&', '||'])} !{self.test(depth - 1)})"])
 
     def statement(self, depth, in_loop=False):
+        exits = ["break", "continue"] if in_loop else ["goto done"]
         forms = [
             lambda: f"{self.pick(_WHOLE)} = {self.whole()};",
             lambda: f"{self.pick(_REAL)} = {self.real()};",
             lambda: f"local[{self.whole(1)} & 3] = {self.whole(1)};",
             lambda: f"*({self.test(0)} ? &a : &b) = {self.whole(1)};",
             lambda: "s = swapped(s, &state);",
-            lambda: (
-                f"if ({self.test()}) {self.pick(['break', 'continue']) if in_loop else 'goto done'};"
-            ),
+            lambda: f"if ({self.test()}) {self.pick(exits)};",
             lambda: f"memcpy((char *)local + {self.pick([1, 4, 6])}, &w, {self.pick([2, 5, 8])});",
         ]
         i = f"i{depth}"
@@ -112,7 +117,8 @@ class _Writer:
                 f"if ({self.test()}) {self.block(depth, in_loop)} else {self.block(depth, in_loop)}"
             ),
             lambda: (
-                f"for (int {i} = 0; {i} < ({self.whole(0)} & 3) && {i} < 3; {i}++) {self.block(depth, True)}"
+                f"for (int {i} = 0; {i} < ({self.whole(0)} & 3) && {i} < 3; {i}++) "
+                + self.block(depth, True)
             ),
             lambda: (
                 f"switch ({self.whole(1)} & 7) {{ case 0: case 5: {self.block(depth)} case 1: "
@@ -134,7 +140,7 @@ def source(seeds):
         body = "\n".join(writer.statement(2) for _ in range(5))
         functions.append(
             f"static Out p{seed}({declared}) {{\nint local[4] = {{1, a, 2, b}}; state = 0;\n"
-            f"Box s = {{u, x, c, 3}};\n{body}\ndone: return (Out){{(unsigned long long)a + 3ull * b "
+            f"Box s = {{u, x, c, 3}};\n{body}\ndone: return (Out){{1ull * a + 3ull * b "
             "+ 5ull * u + w + 7ull * c + s.count + s.small + s.bits + state + local[0] + 11ull * "
             f"local[1] + local[2] + local[3], {writer.pick([*_REAL, 'x + y'])}}};\n}}"
         )

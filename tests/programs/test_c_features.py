@@ -107,7 +107,8 @@ def test_classes_templates_containers_and_streams(tmp_path):
         class Scorer {
           std::vector<int> cuts{10, 20};
           int calls = 0;
-          virtual std::pair<int, bool> score(const std::vector<short> &debts, std::array<int, 2> band, bool steep) {
+          virtual std::pair<int, bool> score(const std::vector<short> &debts,
+                                             std::array<int, 2> band, bool steep) {
             if (band[0] < 0) throw std::invalid_argument("band");
             std::unique_ptr<Rule> rule;
             if (steep) rule = std::make_unique<Steep>(); else rule = std::make_unique<Flat>();
@@ -133,7 +134,7 @@ def test_classes_templates_containers_and_streams(tmp_path):
     )  # fmt: skip
     assert (logged.answer, most.answer, nearest.answer) == ("yes", "yes", "yes")
     assert len(nearest.changed) == 2
-    assert (thrown.answer, thrown.reason) == ("unknown", "loan.cpp:17: it throws a C++ exception")
+    assert (thrown.answer, thrown.reason) == ("unknown", "loan.cpp:18: it throws a C++ exception")
 
 
 def test_a_table_is_read_at_an_index_made_of_varied_flags(tmp_path):
@@ -189,7 +190,9 @@ def test_math_functions_are_bounded_for_proofs_and_exact_for_witnesses(tmp_path)
         "m.c",
         """
         #include <math.h>
-        int f(double x, float h) { return (sin(x) > 0.6) + 2 * (80 / powf(h, 2) > 25) + 4 * (exp(x) < 0); }
+        int f(double x, float h) {
+          return (sin(x) > 0.6) + 2 * (80 / powf(h, 2) > 25) + 4 * (exp(x) < 0);
+        }
     """,
     )
     never, turn, edge, tall = answers(
@@ -313,7 +316,14 @@ def test_what_cannot_be_followed_gives_unknown_unless_it_is_out_of_reach(faulty,
 
 
 def test_each_trap_of_a_check_that_has_several_is_undefined_behavior(tmp_path):
-    source = "typedef struct { int a, b; } P;\nstatic P T[2];\nint f(int x) {\nP *p = x ? T : 0;\nreturn p[x].b; }"
+    source = """
+        typedef struct { int a, b; } P;
+        static P T[2];
+        int f(int x) {
+          P *p = x ? T : 0;
+          return p[x].b;
+        }
+    """
     (found,) = answers(
         write(tmp_path, "p.c", source), {}, question("would", "result == 0", "x", "0 <= x <= 1")
     )

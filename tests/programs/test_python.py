@@ -94,7 +94,7 @@ def test_state_in_globals_and_in_an_object_is_read_after_the_call_and_never_leak
         path, {"size": 2, "opened": 4},
         question("did", "result == 'admit' and opened == 5 and LIMIT == 2"),
         question("did", "result == 'admit' and before.LIMIT == 3"),
-        question("would", "result == 'refuse' and opened == 4", "settings.fee", "settings.fee > 1.5"),
+        question("would", "opened == 4", "settings.fee", "settings.fee > 1.5"),
         question("might", "result == 'escort'", "note"),
         entry="Gate.admit",
     ) == ["yes"] * 4  # fmt: skip

@@ -9,8 +9,8 @@ from tests.formats.tabular_cases import CASES
 from tests.programs.subjects import answers, question, write
 
 KINDS = [
-    "logistic", "every transformer", "MLP", "MLP, 3 classes", "tree", "forest", "boosting, 3 classes",
-    "histogram", "XGBoost", "Poisson",
+    "logistic", "every transformer", "MLP", "MLP, 3 classes", "tree", "forest",
+    "boosting, 3 classes", "histogram", "XGBoost", "Poisson",
 ]  # fmt: skip
 
 
@@ -105,7 +105,7 @@ def test_might_this_applicant_have_been_approved_with_any_income_up_to_60000(len
     capped, other_job, edge, gap, barred = answers(
         model, FACTS,
         question("might", "result == 'approve'", ["income", "age"], "income <= 60000"),
-        question("might", "result == 'approve' and score > 0", ["income", "job"], "income <= 60000"),
+        question("might", "result == 'approve' and score > 0", ["income", "job"], "income <= 6e4"),
         question("boundary", vary="income"),
         question("might", "missing(age) and result == 'deny'", "age"),
         question("might", "1", "income", "income < 50"),

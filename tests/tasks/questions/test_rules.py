@@ -25,7 +25,9 @@ RULES = """
     typedef enum { MALE, FEMALE } Sex;
     typedef enum { DENY, APPROVE } Decision;
     typedef struct { Sex sex; int age; float income; } Person;
-    Decision needle(const Person *p) { return p->income > 5e5 || (p->sex == MALE && p->age == 41 && p->income == 77777); }
+    Decision needle(const Person *p) {
+      return p->income > 5e5 || (p->sex == MALE && p->age == 41 && p->income == 77777);
+    }
     int harmless(int sex, int age, int income) { return 2 * (income + age) + sex > 90001; }
     int risky(int sex, int age, int income) { return 9 / (income - 123456) > sex + 100; }
 """
@@ -63,7 +65,7 @@ def test_a_rule_that_reads_sex_to_no_effect_is_proved_fair_and_verified(files):
 def test_a_rule_that_can_crash_is_not_called_fair(files):
     result = prove(f"{files[0]}:risky", files[1])
     assert result.verdict == "unknown"
-    assert "'income': 123456" in result.obstacle and "rules.c:6" in result.obstacle
+    assert "'income': 123456" in result.obstacle and "rules.c:8" in result.obstacle
 
 
 @dataclass

@@ -75,11 +75,19 @@ class Ranges:
         return known[root]
 
 
+def _negated(a: Range) -> Range:
+    return Range(1 - a.high, 1 - a.low)
+
+
+def _picked(test: Range, a: Range, b: Range) -> Range:
+    return a if test.low else hull(a, b) if test.high else b
+
+
 _LOGIC: dict[str, RangeRule] = {
-    "not": lambda a: Range(1 - a.high, 1 - a.low),
+    "not": _negated,
     "and": lambda *parts: NO if NO in parts else MAYBE if MAYBE in parts else YES,
     "or": lambda *parts: YES if YES in parts else MAYBE if MAYBE in parts else NO,
-    "ite": lambda test, a, b: a if test.low else hull(a, b) if test.high else b,
+    "ite": _picked,
 }
 
 

@@ -267,6 +267,10 @@ def _quotient(a: Term, b: Term) -> Term:
     return f.apply("*", constant(1 / Fraction(b.detail), REAL), real)
 
 
+def _subtracted_from(value: int) -> _Build:
+    return lambda a: f.apply("bvsub", constant(value, a.sort), a)
+
+
 def _is(value: float) -> _Build:
     return lambda a: f.apply("fp.eq", f.apply("fp.abs", a), constant(value, a.sort))
 
@@ -317,8 +321,8 @@ _BY_KIND: dict[str, dict[str, _Build]] = {
             for sign in "su"
             for name in ("lt", "le", "gt", "ge")
         },
-        "bvnot": lambda a: f.apply("bvxor", a, constant(-1, a.sort)),
-        "bvneg": lambda a: f.apply("bvsub", constant(0, a.sort), a),
+        "bvnot": _subtracted_from(-1),
+        "bvneg": _subtracted_from(0),
         "concat": lambda *terms: reduce(f.concat, terms),
     },
     "float": {

@@ -51,7 +51,7 @@ def with_z3(script: str, milliseconds: int) -> Reply:
     def text(value: Any) -> str:
         if z3.is_fp(value):
             if value.isNaN():
-                return "0" + "1" * (value.ebits() + 1) + "0" * (value.sbits() - 2)
+                return "0" + "1" * int(value.ebits() + 1) + "0" * int(value.sbits() - 2)
             value = z3.simplify(z3.fpToIEEEBV(value, value.ctx))
         if z3.is_bv(value):
             return str(value.as_binary_string())

@@ -123,7 +123,7 @@ def is_unexpected(answer: Answer) -> bool:
 
 
 def headline(result: AskResult) -> str:
-    counts = Counter(each.answer for each in result.answers)
+    counts = Counter[str](each.answer for each in result.answers)
     asked = words.count(len(result.answers), "question")
     text = f"{asked}: {', '.join(f'{counts[each]} {each}' for each in _STYLES if counts[each])}."
     if faults := {(f.place, f.reason) for each in result.answers for f in each.findings}:

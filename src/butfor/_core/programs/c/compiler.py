@@ -165,8 +165,8 @@ def _explain(errors: str, build: Build) -> str:
         return "\n".join([f"{build.home}: does not compile.", *own[:_MAX_ERROR_LINES]])
     if "no matching function" in first or "overloaded" in first:
         return (
-            f"{build.home}: {build.entry!r} is overloaded, or a template. Give its arguments, as in "
-            f"{build.entry}<float>, or name a function that calls it."
+            f"{build.home}: {build.entry!r} is overloaded, or a template. Give its arguments, as "
+            f"in {build.entry}<float>, or name a function that calls it."
         )
     known = {name for text in build.texts.values() for name in _FUNCTION.findall(text)}
     known -= {"if", "for", "while", "switch"}

@@ -213,7 +213,7 @@ def _open(module: Module) -> Any:
 
 
 def _own_units(dwarf: Any, module: Module, paths: Sequence[Path]) -> Iterator[Any]:
-    """Yield the units of these files. Parsing the hundreds from the libraries would take seconds."""
+    """Yield the units of these files. Parsing all of the libraries' would take seconds."""
     strings, info = module.custom[".debug_str"], module.custom[".debug_info"]
     names = {path.name for path in paths}
     for unit in dwarf.iter_CUs():

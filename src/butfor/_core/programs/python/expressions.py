@@ -225,7 +225,7 @@ class Evaluator(ABC):
         return self.flow.among(cases, lambda action: action())
 
     def _spread(self, nodes: Sequence[ast.expr]) -> list[Value]:
-        values = []
+        values: list[Value] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
                 parts = self.objects.call(tuple, self.evaluate(node.value))
@@ -237,7 +237,8 @@ class Evaluator(ABC):
         return values
 
     def _call(self, node: ast.Call) -> Value:
-        target, given, named = self.evaluate(node.func), self._spread(node.args), {}
+        target, given = self.evaluate(node.func), self._spread(node.args)
+        named: dict[str, Value] = {}
         if target is super:
             raise UnsupportedError("super() cannot be followed")
         for keyword in node.keywords:
@@ -263,11 +264,12 @@ class Evaluator(ABC):
             elif (test := self.test(step)) is not FALSE:
                 flow.under(test, partial(fill, steps[1:], f.both(there, test)))
 
+        steps: list[Any] = [step for loop in loops for step in (loop, *loop.ifs)]
         self.frame = Frame(outer.file, outer.module, {}, outer)
         # A generator may be left unfinished, so what it would raise is not sure to happen.
         flow.handlers += lazy
         try:
-            fill([step for loop in loops for step in (loop, *loop.ifs)], TRUE)
+            fill(steps, TRUE)
         finally:
             self.frame, flow.handlers = outer, flow.handlers - lazy
         return made

@@ -74,8 +74,8 @@ class Interpreter(Evaluator):
         return Known(partial(self._invoke, definition, self.frame, defaults, keywords))
 
     def _invoke(
-        self, definition: Definition, around: Frame, defaults: list[Value], keywords: dict[str, Value],
-        /, *given: Value, **named: Value,
+        self, definition: Definition, around: Frame, defaults: list[Value],
+        keywords: dict[str, Value], /, *given: Value, **named: Value,
     ) -> Value:  # fmt: skip
         flow = self.flow
         if len(self._running) >= MAX_DEPTH:
@@ -138,7 +138,7 @@ class Interpreter(Evaluator):
         return _Point(self.flow.guard, self.frame.variables, self.paths)
 
     def _side(self, test: Term, action: Callable[[], None]) -> list[_Point]:
-        """Run statements where a test holds, on a copy of the variables. Return who gets through."""
+        """Run statements where a test holds, on a copy of the variables. Return who gets out."""
         before = self._here()
 
         def run() -> _Point:

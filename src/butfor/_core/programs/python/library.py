@@ -16,6 +16,7 @@ from butfor._core.logic import formulas as f
 from butfor._core.logic.elementary import BOUNDS
 from butfor._core.logic.terms import FALSE, TRUE, Term
 from butfor._core.programs import numbers
+from butfor._core.programs.floats import from_math
 from butfor._core.programs.numbers import Number, number
 from butfor._core.programs.python import operators as op
 from butfor._core.programs.python.flow import Flow
@@ -85,14 +86,12 @@ def _round(flow: Flow, value: Value, ndigits: Value = None) -> Value:
     return settled(numbers.rounded_to(as_number(value), concrete(ndigits)))
 
 
-def _from_math(name: str, flow: Flow, *values: Value) -> Value:
+def _math(name: str, flow: Flow, *values: Value) -> Value:
     given = [Number(numbers.double(_number(flow, each))) for each in values]
     if len(given) != (2 if name in ("pow", "hypot", "atan2", "fmod") else 1):
         raise UnsupportedError(f"this use of math.{name} cannot be followed")
     terms = [each.term for each in given]
-    result = Number(
-        f.apply("fp.sqrt", *terms) if name == "sqrt" else numbers.from_math(name, *terms)
-    )
+    result = Number(f.apply("fp.sqrt", *terms) if name == "sqrt" else from_math(name, *terms))
     # Python raises where C makes a NaN or an infinity out of arguments that were none.
     flow.throw(ValueError, f.both(op.is_nan(result), *(f.negate(op.is_nan(x)) for x in given)))
     if name != "hypot":
@@ -253,7 +252,7 @@ RULES: dict[Any, Rule] = {
     math.isinf: lambda flow, x: flag(
         f.negate(f.either(op.is_finite(x := _number(flow, x)), op.is_nan(x)))
     ),
-    **{getattr(math, name): partial(_from_math, name) for name in (*BOUNDS, "sqrt")},
+    **{getattr(math, name): partial(_math, name) for name in (*BOUNDS, "sqrt")},
 }
 
 

@@ -167,7 +167,7 @@ class Objects:
         def assign(each: Value) -> None:
             kind = kind_of(each)
             member = inspect.getattr_static(kind, name, None)
-            hooked = kind.__setattr__ is not object.__setattr__ and kind is not Record
+            hooked = any("__setattr__" in vars(base) for base in kind.__mro__[:-1])
             if (
                 not isinstance(each, Fields)
                 or hooked

@@ -9,7 +9,7 @@ from typing import Any
 from butfor._core.logic import formulas as f
 from butfor._core.logic.terms import BOOL, TRUE, Term, constant
 from butfor._core.programs import numbers
-from butfor._core.programs.python.signature import MAX_NESTING, Step, enum_type
+from butfor._core.programs.python.signature import MAX_NESTING, enum_type
 from butfor._core.programs.python.values import (
     Fields,
     Guarded,
@@ -58,7 +58,7 @@ def _is_huge(whole: numbers.Number) -> Term:
     return numbers.compare(">", numbers.unary("abs", whole), numbers.number(2**53))
 
 
-def _parts(value: Any) -> dict[Step, Value]:
+def _parts(value: Any) -> dict[Any, Value]:
     if isinstance(value, Items):
         fixed = all(there is TRUE for there, _ in value.entries)
         return {index: each for index, (_, each) in enumerate(value.entries) if fixed}

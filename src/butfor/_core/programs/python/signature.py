@@ -38,7 +38,7 @@ class Whole:
     """What is built from parts: by calling `maker` with them, or as a list, a tuple or a dict."""
 
     maker: Any
-    parts: Mapping[Step, "Shape"]
+    parts: Mapping[Any, "Shape"]  # by step
     assigned: bool = False  # the maker takes no arguments, and the parts are set afterwards
 
 
@@ -61,13 +61,15 @@ def enum_type(kind: type[Enum]) -> tuple[Scalar, dict[int, Any]]:
         return replace(
             scalar, low=min(labels), high=max(max(labels), 0), labels=labels, closed=True
         ), {e.value: e for e in kind}
-    values = {e.value: i for i, e in enumerate(kind) if isinstance(e.value, str | int | float)}
+    values: dict[Plain, int] = {
+        e.value: i for i, e in enumerate(kind) if isinstance(e.value, str | int | float)
+    }
     scalar = Scalar.one_of([each.name for each in kind], kind.__name__)
     return replace(scalar, aliases=values), dict(enumerate(kind))
 
 
 class Shapes:
-    """`named` has each name in the case, with its fact or None. A tuple lists its possible texts."""
+    """`named` has each name in the case, with its fact or None. A tuple lists its texts."""
 
     def __init__(self, named: Mapping[str, object], texts: Callable[[], list[str]]) -> None:
         self._named, self._texts = named, texts

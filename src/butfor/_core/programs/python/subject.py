@@ -1,53 +1,35 @@
 """A Python function, or a method, as a subject."""
 
 import ast
-import copy
 import inspect
 import linecache
-import sys
 import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
 from enum import Enum
-from itertools import count
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
 from butfor._core.errors import InputError, suggest
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import TRUE, Term, constant
-from butfor._core.programs import numbers
+from butfor._core.logic.terms import TRUE, Term
 from butfor._core.programs.exploration import LONG_LOOP, Exploration
-from butfor._core.programs.features import is_code
-from butfor._core.programs.python import operators as op
 from butfor._core.programs.python.flow import Flow
 from butfor._core.programs.python.interpreter import Interpreter
-from butfor._core.programs.python.objects import Record
 from butfor._core.programs.python.results import outputs
 from butfor._core.programs.python.signature import NOT_GIVEN, Leaf, Shape, Shapes, Step, leaves
 from butfor._core.programs.python.values import (
-    Fields,
-    Items,
-    OtherText,
     Value,
-    is_users,
-    kind_of,
-    merge,
-    merge_all,
-    settled,
+)
+from butfor._core.programs.python.worlds import (
+    OTHER_TEXT,
+    Native,
+    OutOfTime,
+    Symbolic,
+    limited,
+    own_globals,
 )
 from butfor._core.programs.scalar import Typed
 from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Stop, Subject
 from butfor._core.runtime.budget import Budget
-
-OTHER_TEXT = "(any other text)"
-
-_LINES_BETWEEN_CHECKS = 1000
-
-
-class _OutOfTime(BaseException):
-    """Not an Exception, so that the subject's own handlers let it through."""
 
 
 def find_function(path: Path, entry: str) -> tuple[Callable[..., Any], type | None]:
@@ -101,7 +83,7 @@ class PythonSubject(Subject):
         self.notes = tuple(
             f"{leaf.name} has no annotation, and is taken as a whole number, as it was logged."
             if leaf.type.kind == "int"
-            else f"{leaf.name} is a text: in a scenario, {OTHER_TEXT} is one that the code does not name."
+            else f"For {leaf.name}, {OTHER_TEXT} stands for those that the code does not name."
             for leaf in shapes.guessed[:5]
         )
 
@@ -147,17 +129,17 @@ class PythonSubject(Subject):
         flow = Flow(Exploration(assumed, budget))
         interpreter = Interpreter(flow)
         done = flow.under(
-            TRUE, lambda: self._call(_Symbolic(interpreter, self._module), inputs, reads)
+            TRUE, lambda: self._call(Symbolic(interpreter, self._module), inputs, reads)
         )
         return Behavior(done[0][1] if done else {}, tuple(flow.stops), interpreter.paths)
 
     def run(self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget) -> Behavior:
         try:
-            with _own_globals(self._module), _limited(budget):
-                return Behavior(self._call(_Native(self._module), inputs, reads))
-        except (_OutOfTime, RecursionError, MemoryError) as error:
+            with own_globals(self._module), limited(budget):
+                return Behavior(self._call(Native(self._module), inputs, reads))
+        except (OutOfTime, RecursionError, MemoryError) as error:
             reason = (
-                LONG_LOOP if isinstance(error, _OutOfTime) else f"it raises {type(error).__name__}"
+                LONG_LOOP if isinstance(error, OutOfTime) else f"it raises {type(error).__name__}"
             )
             return Behavior({}, (Stop(Cause.LIMIT, reason, self._place(error)),))
         except (Exception, SystemExit) as error:
@@ -176,7 +158,7 @@ class PythonSubject(Subject):
         return f"{Path(own[-1].filename).name}:{own[-1].lineno}" if own else None
 
     def _call(
-        self, world: "_Native", inputs: Mapping[str, Term], reads: Collection[str]
+        self, world: Native, inputs: Mapping[str, Term], reads: Collection[str]
     ) -> dict[str, Typed]:
         def build(shape: Shape) -> Value:
             if isinstance(shape, Leaf):
@@ -200,7 +182,7 @@ class PythonSubject(Subject):
             return value
 
         given = {name: build(shape) for name, shape in self._parameters.items()}
-        roots = {
+        roots: dict[Step, Value] = {
             "argument": world.make(dict, dict(given)),
             "self": self._self and build(self._self),
             "global": self._module,
@@ -223,103 +205,6 @@ class PythonSubject(Subject):
         return found
 
 
-class _Native:
-    """Builds, reads and calls for real."""
-
-    def __init__(self, module: dict[str, Any]) -> None:
-        self._module = module
-
-    def call(self, function: Any, /, *given: Value, **named: Value) -> Value:
-        return function(*given, **named)
-
-    def result(self, value: Value) -> dict[str, Typed]:
-        return outputs(RESULT, value)
-
-    def value(self, leaf: Leaf, term: Term) -> Value:
-        if leaf.meanings:
-            return leaf.meanings[leaf.type.position(term.detail)]
-        return leaf.type.plain(term.detail)
-
-    def make(self, maker: Any, parts: dict[Any, Value]) -> Value:
-        return maker(parts.values()) if maker in (list, tuple) else self.call(maker, **parts)
-
-    def read(self, owner: Value, step: Step) -> Value:
-        return (
-            owner[step]
-            if isinstance(owner, dict) or isinstance(step, int)
-            else getattr(owner, step)
-        )
-
-    def write(self, owner: Value, step: Step, value: Value) -> None:
-        if isinstance(owner, dict | list):
-            owner[step] = value  # type: ignore[index]
-        else:
-            object.__setattr__(owner, str(step), value)
-
-
-class _Symbolic(_Native):
-    """Builds, reads and calls in an interpreter."""
-
-    def __init__(self, interpreter: Interpreter, module: dict[str, Any]) -> None:
-        super().__init__(module)
-        self._interpreter, self._flow = interpreter, interpreter.flow
-
-    def call(self, function: Any, /, *given: Value, **named: Value) -> Value:
-        return self._interpreter.objects.call(function, *given, **named)
-
-    def result(self, value: Value) -> dict[str, Typed]:
-        inexact: list[Term] = []
-        found = outputs(RESULT, value, inexact)
-        self._flow.stop(Cause.LIMIT, "its result is a float or a huge integer", f.any_of(inexact))
-        if not found:
-            self._flow.give_up(
-                Cause.LIMIT, "its result mixes types, or has one that cannot be followed"
-            )
-        return found
-
-    def value(self, leaf: Leaf, term: Term) -> Value:
-        if term.is_constant:
-            return super().value(leaf, term)
-        if leaf.meanings:
-            other = OtherText(frozenset(leaf.meanings.values()) - {OTHER_TEXT})
-            return merge_all(
-                (is_code(term, code), other if each is OTHER_TEXT else each)
-                for code, each in leaf.meanings.items()
-            )
-        number = numbers.Number(term)
-        if leaf.type.kind == "int":
-            whole = numbers.Number(term, leaf.type.low, leaf.type.high + leaf.type.missing)
-            number = numbers.bounded(whole, *self._flow.exploration.ranges[term][:2])
-        if not leaf.type.missing:
-            return settled(number)
-        gap = (
-            op.is_nan(number)
-            if number.is_float
-            else f.equal(term, constant(leaf.type.high + 1, term.sort))
-        )
-        return merge(self._flow.exploration.settled(gap), None, number)
-
-    def make(self, maker: Any, parts: dict[Any, Value]) -> Value:
-        if maker is list:
-            return Items([(TRUE, each) for each in parts.values()])
-        return super().make(maker, parts)
-
-    def read(self, owner: Value, step: Step) -> Value:
-        if owner is self._module:
-            return self._interpreter.read_global(owner, str(step))
-        if isinstance(step, int) or kind_of(owner) in (dict, Record):
-            return op.item(self._flow, owner, step)
-        return self._interpreter.objects.attribute(owner, step)
-
-    def write(self, owner: Value, step: Step, value: Value) -> None:
-        if owner is self._module:
-            self._interpreter.write_global(owner, str(step), value)
-        elif isinstance(owner, Fields):
-            owner.entries[step] = value
-        else:
-            op.set_item(self._flow, owner, step, value)
-
-
 def _code(leaf: Leaf) -> Any:
     if leaf.default is NOT_GIVEN or (
         leaf.default is None and not (leaf.type.missing or None in leaf.meanings.values())
@@ -327,41 +212,3 @@ def _code(leaf: Leaf) -> Any:
         return None
     codes = (code for code, each in leaf.meanings.items() if each == leaf.default)
     return leaf.type.at(next(codes)) if leaf.meanings else leaf.type.code(leaf.default)
-
-
-@contextmanager
-def _own_globals(module: dict[str, Any]) -> Iterator[None]:
-    """Give a run copies of a module's variables, so that each run starts from the same state."""
-    saved = dict(module)
-    mutable = {
-        name: value
-        for name, value in saved.items()
-        if not name.startswith("__")
-        and (type(value) in (list, dict, set) or (is_users(type(value)) and not callable(value)))
-    }
-    with suppress(TypeError, copy.Error):  # an open file, say: the run then shares it
-        module.update(copy.deepcopy(mutable))
-    try:
-        yield
-    finally:
-        for name in module.keys() - saved.keys():
-            del module[name]
-        module.update(saved)
-
-
-@contextmanager
-def _limited(budget: Budget) -> Iterator[None]:
-    """Raise in the running code when the budget ends. This works in any thread, unlike a signal."""
-    lines = count(1)
-
-    def trace(frame: FrameType, event: str, argument: object) -> Any:
-        if next(lines) % _LINES_BETWEEN_CHECKS == 0 and budget.spent:
-            raise _OutOfTime
-        return trace
-
-    before = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        yield
-    finally:
-        sys.settrace(before)

@@ -42,7 +42,7 @@ class Items:
 
 @dataclass(eq=False)
 class Fields:
-    """A dict, or the attributes of an instance of `kind`. An entry is `UNSET` where it is absent."""
+    """A dict, or the attributes of an instance of `kind`. An absent entry is `UNSET`."""
 
     kind: type
     entries: dict[Any, Value]

@@ -47,7 +47,7 @@ class DeadEndError(Exception):
 
 
 class Machine:
-    """Arithmetic and memory, for an executor. `forbidden` says why an address must not be used, if so."""
+    """Arithmetic and memory. `forbidden` says why an address must not be used, if so."""
 
     def __init__(
         self,
@@ -175,7 +175,7 @@ class Machine:
             byte = part(value, 0, 1)
             if isinstance(byte, Term):
                 return [(1, byte)] * length
-            return [(4, byte * 0x01010101)] * (length // 4) + [(1, byte)] * (length % 4)
+            return [*[(4, byte * 0x01010101)] * (length // 4), *[(1, byte)] * (length % 4)]
 
         self._write(state, target, count, pieces)
 

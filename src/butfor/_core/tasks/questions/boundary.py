@@ -12,10 +12,10 @@ from butfor._core.logic.terms import Term, constant, variables_in
 from butfor._core.programs.scalar import Scalar, Typed
 from butfor._core.programs.subject import RESULT, Behavior, Stop
 from butfor._core.runtime.budget import Budget
-from butfor._core.tasks.questions.answer import Answer, Region
+from butfor._core.tasks.questions.answer import Answer, Finding, Region
 from butfor._core.tasks.questions.nearest import distance
 from butfor._core.tasks.questions.scan import Scan
-from butfor._core.tasks.questions.search import FAULTS, evidence, finding
+from butfor._core.tasks.questions.search import FAULTS, GARBAGE, evidence, finding
 from butfor._core.tasks.questions.setting import Setting, decides, stop_at, stops_at
 
 MAX_REGIONS = 50
@@ -43,7 +43,7 @@ class Boundary:
             return Answer(
                 answer="unknown",
                 input=name,
-                reason="the decision can depend on a variable that was never set",
+                reason=GARBAGE,
             )
         inexact = axis.type.kind == "float" and any(Plan(term).calls for term in terms)
         for slack in _SLACKS if inexact else (0.0,):
@@ -116,7 +116,7 @@ class Boundary:
         if start is not None:
             return (
                 stretches,
-                f"the decision changes more than {MAX_REGIONS} times; narrow the range, or give an outcome",
+                f"it changes over {MAX_REGIONS} times; narrow the range, or give an outcome",
             )
         if apart and allowed.holds(high):
             decision, stop, _ = self._at(high)
@@ -142,7 +142,9 @@ class Boundary:
 
     def _replay(self, stretches: list[_Stretch], slack: float) -> tuple[dict[str, Any], str | None]:
         """Run both ends of each stretch. The scenario is the nearest with another decision."""
-        setting, axis, findings, shown = self._setting, self._axis, {}, []
+        setting, axis = self._setting, self._axis
+        findings: dict[str, Finding] = {}
+        shown: list[tuple[bool, float, int, dict[str, Any]]] = []
         logged = None if axis.fact is None else self._at(axis.type.position(axis.fact))[0]
         for stretch in stretches:
             if stretch.stop and stretch.stop.cause not in FAULTS:

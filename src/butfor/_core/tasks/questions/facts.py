@@ -45,7 +45,7 @@ class Logged:
     def facts(self, subject: Subject) -> dict[str, Plain]:
         """Return the cells that are inputs. A log holds other things too: times, ids, results."""
         by_key = {name_key(name): name for name in subject.inputs}
-        found = {}
+        found: dict[str, Plain] = {}
         for column, cell in self.cells.items():
             name = column if column in subject.inputs else by_key.get(name_key(column))
             if name is None and isinstance(cell, str) and f"{column}[0]" in subject.inputs:
@@ -73,8 +73,8 @@ def _records(path: Path) -> list[dict[str, Any]]:
     text, decoder, at = read_text(path).rstrip("\x1a"), json.JSONDecoder(), 0
     found: list[Any] = []
     try:
-        while at := (match := re.compile(r"\S").search(text, at)) and match.start() + 1:
-            value, at = decoder.raw_decode(text, at - 1)
+        while start := re.compile(r"\S").search(text, at):
+            value, at = decoder.raw_decode(text, start.start())
             found += value if isinstance(value, list) else [value]
         return [flattened(record) for record in found]
     except json.JSONDecodeError as error:
@@ -84,6 +84,8 @@ def _records(path: Path) -> list[dict[str, Any]]:
 
 
 def _find(path: Path, row: Row, count: int, names: Mapping[str, object], column: Any) -> int:
+    if not count:
+        raise InputError(f"{path}: is empty.")
     if row is None and count != 1:
         raise InputError(
             f'{path}: has {count:,} rows. Choose one: row = 1, or row = {{ id = "A7" }}.'

@@ -132,10 +132,8 @@ class Posed:
     def answer(self, budget: Budget) -> Answer:
         question, inquiry = self.question, self.inquiry
         found = vacuity(self._setting, budget) or self._answer(budget)
-        assumed, outcome = (
-            [each.term for each in inquiry.assume],
-            inquiry.outcome and inquiry.outcome.term,
-        )
+        assumed = [each.term for each in inquiry.assume]
+        outcome = inquiry.outcome.term if inquiry.outcome else None
         fields: Mapping[str, Any] = {
             **question.model_dump(include={"name", "kind", "description", "expect"}),
             "question": inquiry.vocabulary.sentence(

@@ -31,7 +31,7 @@ _ANY_CLASS = Range(0, 2**31 - 1)
 
 
 class ModelSubject(Subject):
-    """Its outputs are `result`, the class or a regression's value, and `score` if it has a graph."""
+    """Its outputs are `result`, the class or a regression's value, and a graph's `score`."""
 
     def __init__(self, source: object, schema: Any, threshold: float | None, trust: bool) -> None:
         loaded = loading.load_model(source, schema=schema, threshold=threshold, trust=trust)
@@ -184,7 +184,7 @@ class _Call:
         else:  # a class can win unless another is surely above it, or is earlier and not below
             earlier = np.tri(scores.low.shape[1], k=-1, dtype=bool)
             mine, theirs = scores.high[:, :, None], scores.low[:, None, :]
-            can_win = ~np.where(earlier, theirs >= mine, theirs > mine).any(axis=2)
+            can_win: Any = ~np.where(earlier, theirs >= mine, theirs > mine).any(axis=2)
             ends = can_win.argmax(axis=1), can_win.shape[1] - 1 - can_win[:, ::-1].argmax(axis=1)
         anything = _ANY_CLASS if self._is_class else ANY_FLOAT
         return [

@@ -1,7 +1,7 @@
 """Of the scenarios in which a formula holds, the nearest to the facts.
 
-In order: finite if any is; then with the fewest inputs changed; then with the least greatest change,
-each change taken as a share of the logged value, or of 1 if that is more; then with each input as
+In order: finite if any is; then with the fewest inputs changed; then with the greatest change
+least, each taken as a share of the logged value, or of 1 if that is more; then with each input as
 close as the others allow. An input that was not logged is drawn toward zero.
 """
 

@@ -198,7 +198,7 @@ def _check(feature: Feature, name: str, target: Scalar, subject: Subject) -> Non
 
 
 def _category_codes(feature: Feature, target: Scalar) -> list[Any]:
-    """Return what the rule gets for each value: itself, its namesake in an enum, or its position."""
+    """Return what the rule gets for each value: itself, an enumerator, or its position."""
     values: list[Plain] = [
         *feature.values,
         *[math.nan if target.kind == "float" else None] * feature.missing,

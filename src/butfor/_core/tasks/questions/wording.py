@@ -12,9 +12,15 @@ from butfor._core.space.expression import Apply, Constant, Name
 from butfor._core.tasks.questions.case import Question
 
 _MOST_NAMED = 6
-_LEVELS = ("if", "or", "and", "not", "== != < <= > >=", "|", "^", "&", "<< >>", "+ -", "* / // %", "neg ~", "**")  # fmt: skip
+_LEVELS = (
+    "if", "or", "and", "not", "== != < <= > >=", "|", "^", "&", "<< >>", "+ -", "* / // %",
+    "neg ~", "**",
+)  # fmt: skip
 _BINDING = {name: level for level, names in enumerate(_LEVELS) for name in names.split()}
-_PLAIN = {"==": "is", "!=": "is not", "<": "is below", "<=": "is at most", ">": "is above", ">=": "is at least"}  # fmt: skip
+_PLAIN = {
+    "==": "is", "!=": "is not", "<": "is below", "<=": "is at most", ">": "is above",
+    ">=": "is at least",
+}  # fmt: skip
 _TURNED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -73,10 +79,8 @@ class Vocabulary:
     ) -> str:
         """Read a question back. `facts` are its own, which differ from the case's."""
         asked = self._asked(question, varied, assumed, outcome)
-        supposed = [
-            f"{self.name(name)} is {self.label(name, value) or ('missing' if value is None else value)}"
-            for name, value in facts.items()
-        ]
+        shown = {name: "missing" if value is None else value for name, value in facts.items()}
+        supposed = [f"{self.name(n)} is {self.label(n, v) or v}" for n, v in shown.items()]
         if len(supposed) > _MOST_NAMED:
             supposed[_MOST_NAMED:] = [f"{len(supposed) - _MOST_NAMED:,} more facts are as given"]
         return (

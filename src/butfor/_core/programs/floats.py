@@ -1,0 +1,102 @@
+"""Python's operations on floats as terms, with calls for those that solvers lack."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from butfor._core.errors import UnsupportedError
+from butfor._core.logic import formulas as f
+from butfor._core.logic.elementary import Elementary
+from butfor._core.logic.ranges import ANY_FLOAT
+from butfor._core.logic.terms import FLOAT64, Range, Term, constant
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """The quotient of two integers of some width, rounded once."""
+
+    width: int
+    name: str = "ratio"
+
+    def evaluate(self, rows: Sequence[Sequence[Any]]) -> list[float]:
+        signed = ([each - (each >> self.width - 1 << self.width) for each in row] for row in rows)
+        return [_ratio(*row) for row in signed]
+
+    def bound(self, rows: Sequence[Sequence[Range]]) -> list[Range]:
+        def of(a: Range, b: Range) -> Range:
+            ends = [_ratio(x, y) for x in a[:2] for y in b[:2]]
+            return ANY_FLOAT if b.low <= 0 <= b.high else Range(min(ends), max(ends))
+
+        return [of(*row) for row in rows]
+
+
+def _ratio(a: int, b: int) -> float:
+    return a / b if b else math.copysign(math.inf, a) if a else math.nan
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """`round` to some decimal places. It is monotone, as it rounds the exact value."""
+
+    digits: int
+    name: str = "round"
+
+    def evaluate(self, rows: Sequence[Sequence[Any]]) -> list[float]:
+        return [round(x, self.digits) for (x,) in rows]
+
+    def bound(self, rows: Sequence[Sequence[Range]]) -> list[Range]:
+        return [
+            Range(round(x.low, self.digits), round(x.high, self.digits), x.nan) for (x,) in rows
+        ]
+
+
+def from_math(name: str, *arguments: Term) -> Term:
+    """Call a function of `elementary.BOUNDS` as Python computes it, with C's NaN for errors."""
+    if name not in _FROM_MATH:
+        function, loose = getattr(math, name), getattr(np, _IN_NUMPY.get(name, name), None)
+
+        def compute(*values: float) -> float:
+            try:
+                return float(function(*values))
+            except (ValueError, OverflowError):
+                assert loose
+                with np.errstate(all="ignore"):
+                    return float(loose(*values))
+
+        _FROM_MATH[name] = Elementary(name, FLOAT64, compute)
+    return f.call(_FROM_MATH[name], FLOAT64, *arguments)
+
+
+_FROM_MATH: dict[str, Elementary] = {}
+_IN_NUMPY = {
+    "pow": "power",
+    **{name: f"arc{name[1:]}" for name in ("asin", "acos", "acosh", "atanh")},
+}
+
+
+def on_floats(name: str, x: Term, y: Term) -> Term:
+    if name in ("+", "-", "*", "/"):
+        return f.apply({"+": "fp.add", "-": "fp.sub", "*": "fp.mul", "/": "fp.div"}[name], x, y)
+    if name == "**":
+        return from_math("pow", x, y)
+    if name not in ("//", "%"):
+        raise UnsupportedError(f"{name} needs whole numbers")
+    # As CPython does it: C's remainder, moved to the divisor's side of zero.
+    zero, one, half = (constant(each, FLOAT64) for each in (0.0, 1.0, 0.5))
+    rest, below = from_math("fmod", x, y), f.apply("fp.lt", y, zero)
+    exact = f.apply("fp.eq", rest, zero)
+    adjusts = f.both(f.negate(exact), f.negate(f.equal(below, f.apply("fp.lt", rest, zero))))
+    if name == "%":
+        signed_zero = f.ite(below, constant(-0.0, FLOAT64), zero)
+        return f.ite(exact, signed_zero, f.ite(adjusts, f.apply("fp.add", rest, y), rest))
+    times = f.apply("fp.div", f.apply("fp.sub", x, rest), y)
+    times = f.ite(adjusts, f.apply("fp.sub", times, one), times)
+    floor = f.apply("fp.roundToIntegral", times, detail="RTN")
+    nearer = f.apply("fp.lt", half, f.apply("fp.sub", times, floor))
+    snapped = f.ite(nearer, f.apply("fp.add", floor, one), floor)
+    return f.ite(
+        f.apply("fp.eq", times, zero), f.apply("fp.mul", zero, f.apply("fp.div", x, y)), snapped
+    )
