@@ -3,6 +3,7 @@
 python -m benchmarks.locate [NAME ...] runs only the named lines.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -47,11 +48,11 @@ def _against_keras(names: Sequence[str], folder: Path) -> Iterator[list[object]]
         file = folder / (f"{name}.h5" if "-" in name else f"{name}.keras")
         inputs, targets = (_published if "-" in name else _trained)(name, file)
         butfor.locate(file, inputs=inputs[:8], targets=targets[:8])  # so that imports are not timed
-        start = time.perf_counter()
+        start = time.process_time()  # of all threads, so other work on the machine counts less
         result = butfor.locate(file, inputs=inputs, targets=targets, formula="muse")
-        ours = time.perf_counter() - start
+        ours = time.process_time() - start
         expected = plain.scores(plain.keras.saving.load_model(file, compile=False), inputs, targets)
-        theirs = time.perf_counter() - start - ours
+        theirs = time.process_time() - start - ours
         assert result.mutants == sum(expected[each.name, None]["mutants"] for each in result.layers)
         gaps = [
             abs(layer.scores[formula] - expected[layer.name, None][formula])
@@ -107,6 +108,10 @@ main(sys.argv[1:])
 """
 
 
+def _children_cpu() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def _whole_command(names: Sequence[str], folder: Path) -> Iterator[list[object]]:
     for name in names:
         files = case("BM-4", "age").files
@@ -117,7 +122,7 @@ def _whole_command(names: Sequence[str], folder: Path) -> Iterator[list[object]]
             "--json",
             folder / "r.json",
         ]
-        start = time.perf_counter()
+        start, used = time.perf_counter(), _children_cpu()
         output = subprocess.check_output([sys.executable, "-c", _MEASURED, *map(str, arguments)])
         seconds = time.perf_counter() - start
         result = butfor.LocateResult.model_validate_json((folder / "r.json").read_text())
@@ -129,7 +134,7 @@ def _whole_command(names: Sequence[str], folder: Path) -> Iterator[list[object]]
             name,
             f"{rows:,}",
             f"{result.mutants:,}",
-            f"{result.seconds:.1f} s",
+            f"{_children_cpu() - used:.1f} s",
             f"{seconds:.1f} s",
             f"{megabytes:.0f} MB",
         ]
@@ -143,12 +148,12 @@ def main(names: Sequence[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         header = ["Network", "Tests", "Mutants"]
         print_table(
-            [*header, "Keras", "butfor", "Times as fast", "Largest gap in a score"],
+            [*header, "Keras, CPU", "butfor, CPU", "Times as fast", "Largest gap in a score"],
             _against_keras(small, Path(folder)),
         )
         print()
         print_table(
-            [*header, "Mutants alone", "Whole command", "Peak memory"],
+            [*header, "CPU", "Wall clock", "Peak memory"],
             _whole_command(large, Path(folder)),
         )
 

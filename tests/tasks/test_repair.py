@@ -9,6 +9,7 @@ from butfor._core.formats.keras.create import dense_network_file
 from butfor._core.formats.networks import read_network
 from butfor._core.graph.decision import Argmax, Threshold
 from butfor._core.graph.dense import Dense
+from butfor._core.mutate import guided
 from butfor._core.mutate.problem import Examples, dense_layers, with_layers
 from butfor._core.mutate.tuning import Tuner
 from butfor._core.tasks import repair as repair_task
@@ -88,6 +89,23 @@ def test_repaired_files_load_in_keras_and_predict_the_same(repaired):
     for standing in (repaired[1].after, repaired[1].blind):
         theirs = np.asarray(keras.saving.load_model(standing.file, compile=False)(rows))
         assert theirs == pytest.approx(read_network(standing.file).graph.evaluate(rows), abs=1e-4)
+
+
+def test_labels_that_are_unfair_themselves_limit_the_repair_and_the_report_says_so(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(repair_task, "_SECONDS_TO_MEASURE", 0.2)
+    monkeypatch.setattr(guided, "_ATTEMPTS", 1)
+    files, _ = faulty.lender(tmp_path, bias=40)
+    table = pd.read_csv(files["data"])
+    scores = read_network(files["model"]).graph.evaluate(
+        np.c_[table.income, table.debt, table.sex == "male"]
+    )
+    files["data"] = table.assign(loan=np.where(scores[:, 0] > 0.5, "approved", "refused"))
+    result = butfor.repair(**files, protected="sex", out=tmp_path / "new.h5")
+    assert result.after.accuracy >= 0.98 > result.blind.accuracy
+    assert not str(result).startswith("Repaired")
+    assert "labels themselves may depend on it" in result.to_html()
 
 
 def test_a_fair_network_is_left_as_it_is(tmp_path):

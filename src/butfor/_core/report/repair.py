@@ -53,7 +53,9 @@ def answer(result: RepairResult) -> str:
             return "Not repaired: no tuning made it fairer at that accuracy. The file is a copy."
         cause = "no held-out test fails" if before.accuracy == 1 else "no change was confirmed"
         return f"Not repaired: {cause}. The file is a copy."
-    verdict = "Repaired" if is_better(result) else "Changed, but not clearly better"
+    verdict = "Partly repaired" if _much_is_left(result) else "Repaired"
+    if not is_better(result):
+        verdict = "Changed, but not clearly better"
     accuracy = f"from {_share(before.accuracy)} to {_share(after.accuracy)}"
     if not before.data or not after.data:
         return f"{verdict}: the share of held-out tests that pass goes {accuracy}."
@@ -105,8 +107,8 @@ def warnings(result: RepairResult) -> Iterator[str]:
         yield "Time ran out first. With more, the repair may go further."
     if _over_the_limit(result):
         yield (
-            f"The held-out rows lose {_loss(result):.2%} of accuracy, over the limit of "
-            f"{result.max_loss:.2%} that the other rows kept to."
+            f"The held-out rows lose {100 * _loss(result):.2f} points of accuracy, over the limit "
+            "that the other rows kept to."
         )
     if result.blind is None or result.before.proof:
         return
@@ -114,6 +116,12 @@ def warnings(result: RepairResult) -> Iterator[str]:
     if result.blind.proof:
         how = "" if result.blind.file else " To save it, give --blind-out FILE."
         yield f"Only the blind network provably ignores {protected}.{how}"
+    if (cost := result.before.accuracy - result.blind.accuracy) > (result.max_loss or 0):
+        yield (
+            f"Ignoring {protected} costs {100 * cost:.2f} points of accuracy, more than "
+            "--max-loss. The labels themselves may depend on it. A higher limit lets the guided "
+            "repair go further."
+        )
     ratios = [
         g.ratio for g in result.after.groupings[: len(result.protected)] if g.ratio is not None
     ]
@@ -129,6 +137,14 @@ def limits(result: RepairResult) -> Iterator[str]:
     if result.before.obstacle:
         yield f"Nothing is certified, because {words.value(result.before.obstacle)}."
     yield from map(words.value, result.notes)
+
+
+def _much_is_left(result: RepairResult) -> bool:
+    """Tell whether over a quarter of the flipped rows, or half of the failures, remain."""
+    before, after = result.before, result.after
+    if before.data and after.data:
+        return 4 * (after.data.flipped or 0) > (before.data.flipped or 0)
+    return 2 * (1 - after.accuracy) > 1 - before.accuracy
 
 
 def _loss(result: RepairResult) -> float:

@@ -241,6 +241,8 @@ def _of_table(sources: Sources) -> Trial:
         reading = Argmax()
     inputs: Tensor = data.rows
     if (network := sources.network) is not None:
+        if network.graph.output.shape != graph.output.shape:
+            raise InputError(f"{model.name}: its output is not flat. Give --inputs and --targets.")
         inputs, graph = _fed_to(network, graph, data.rows), network.graph
     return Trial(
         name=model.name,
