@@ -78,7 +78,7 @@ def _subject(name: str, protected: str) -> Subject:
 
 
 def _strategy(run: Strategy, subject: Subject, tests: int | None = None) -> tuple[str, Tester]:
-    answers = Answers(subject.model, Budget(_STRATEGY_SECONDS))
+    answers = Answers(subject.model, Budget(None if tests else _STRATEGY_SECONDS))
     tester, start = Tester(answers, subject.variants, witnesses=1, tests=tests), time.process_time()
     ending, seconds = run_to_end(run, tester), time.process_time() - start
     said = {"witnesses": "", "proved": "fair in ", "tests": "none after "}

@@ -42,7 +42,7 @@ _PATIENCE = 1.5
 class _Queued:
     """The branches of one path that wait to be taken the other way. The least goes first."""
 
-    distance: float  # of the path's input from a disagreement; it grows each time one is taken
+    distance: float  # of its input from a disagreement; more if it is deep, or much visited
     taken: Mask = field(compare=False)
     branches: Indices = field(compare=False)
 
@@ -50,8 +50,10 @@ class _Queued:
 class Explorer:
     """Explores boxes of pair rows, and keeps PyFair's statistics in `counts`."""
 
-    def __init__(self, dual: Dual, budget: Budget, counts: Counter[str]) -> None:
-        self.dual, self._budget, self._counts = dual, budget, counts
+    def __init__(
+        self, dual: Dual, budget: Budget, counts: Counter[str], random: np.random.Generator
+    ) -> None:
+        self.dual, self._budget, self._counts, self._random = dual, budget, counts, random
         self._questioner = Questioner(dual)
         self.exhausted = False  # whether the last exploration left nothing untried or unsettled
         self._queue: list[_Queued] = []
@@ -102,7 +104,8 @@ class Explorer:
             self.exhausted = False
         elif not refuted.all():
             heapq.heappush(
-                self._queue, _Queued(_distance(question), path.taken, branches[~refuted])
+                self._queue,
+                _Queued(_distance(question) * (1 + len(forced)), path.taken, branches[~refuted]),
             )
         if found := found or self._disagreement(question, Inequalities.of(taken)):
             self.exhausted = False
@@ -133,10 +136,18 @@ class Explorer:
         return path, question
 
     def _toward(self, question: Question) -> Aim:
-        """Prefer the inputs that would come nearest to disagreeing, were the path to go on."""
+        """Prefer the inputs that would come nearest to disagreeing, were the path to go on.
+
+        That says nothing on a plateau, so half the time prefer a random direction.
+        """
+        inputs, random = question.inputs, self._random
         if self._one:
             return Aim(Forms.constant([]), 0, 0)
-        aim = question.goals[self._counts["tests"] % len(question.goals)].aim
+        aim = question.goals[random.integers(len(question.goals))].aim
+        if random.random() < 0.5:
+            widths = np.where(inputs.high > inputs.low, inputs.high - inputs.low, np.inf)
+            direction = random.choice([-1.0, 1.0], len(widths)) / widths
+            aim = Aim((inputs.codes - inputs.low) @ direction[:, None], 0, len(widths))
         # Every point has this lead at least, so the preference rules nothing out.
         return replace(aim, least=min(0.0, -2 * float(question.program.size(aim.forms).max())))
 
@@ -192,7 +203,7 @@ def explorer_for(tester: Tester, strategy: str) -> Explorer:
         ) from error
     for name in ("queue after the first run", "tests", "sat", "unsat"):
         tester.counts[name] += 0  # so that each is reported, and in this order
-    return Explorer(dual, tester.budget, tester.counts)
+    return Explorer(dual, tester.budget, tester.counts, tester.random)
 
 
 def hand_in(tester: Tester, pair: Pair, source: str) -> None:
