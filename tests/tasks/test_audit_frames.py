@@ -168,3 +168,15 @@ def test_a_model_with_one_answer_is_not_asked_which_is_favorable(people):
 def test_an_argument_of_the_wrong_shape_is_refused(people, options, message):
     with pytest.raises(InputError, match=message):
         audit(lender, people, "age", **options)
+
+
+def test_a_proof_over_a_few_rows_says_where_it_ends(people):
+    result = audit(encoding(people, "sex"), people[people.income > 70])
+    assert result.verdict == "fair"
+    assert "only people within the ranges of the table" in result.doubts[-1]
+
+
+def test_without_any_time_no_count_of_rows_is_shown(people):
+    result = audit(lender, people, seconds=0)
+    assert (result.verdict, result.data.unchecked) == ("unknown", 300)
+    assert "no row was checked" in str(result)

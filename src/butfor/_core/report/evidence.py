@@ -27,6 +27,8 @@ def answer(verdict: Verdict, protected: Sequence[str], what: str = "the decision
 
 def flipped(data: DataCheck) -> str:
     people = words.count(data.rows, "person", "people")
+    if not data.rows:
+        return "no row was checked"
     if data.flipped is None:
         return f"{people}; flips are not counted, since the model is noisy"
     share = f" ({words.percent(data.flipped / data.rows)})" if data.flipped else ""

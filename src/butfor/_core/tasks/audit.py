@@ -19,7 +19,7 @@ from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
 from butfor._core.tasks import comparison
 from butfor._core.tasks.attesting.notary import Notary
-from butfor._core.tasks.caveats import assumptions, doubts
+from butfor._core.tasks.caveats import assumptions, doubts, narrow_proof
 from butfor._core.tasks.comparison import Comparison
 from butfor._core.tasks.effort import Effort, open_effort
 from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness, replay
@@ -230,7 +230,7 @@ def _conclude(
         tolerance=model.rule.gap if isinstance(model.rule, Tolerance) else None,
         where=subject.where,
         domain=model.schema,
-        doubts=doubted,
+        doubts=(*doubted, *narrow_proof(subject, certified.proof)),
         notes=(
             *subject.notes,
             *assumptions(subject, people),

@@ -7,6 +7,7 @@ from butfor._core.graph.decision import Tolerance
 from butfor._core.runtime.budget import Budget
 from butfor._core.tasks.checks import doubt_spelling
 from butfor._core.tasks.people import People
+from butfor._core.tasks.rates import Proof
 from butfor._core.tasks.vetting import Vetted
 
 # A model that agrees with its labels less than this is likelier misread than that bad.
@@ -34,6 +35,16 @@ def doubts(
     if not (witnessed or budget.spent or subject.ignores(subject.variants)):
         found += filter(None, [doubt_spelling(subject, seed)])
     return tuple(found)
+
+
+def narrow_proof(subject: Vetted, proof: Proof | None) -> list[str]:
+    """Warn that a proof ends where the table's values do, which for a few rows is soon."""
+    if not subject.inferred or proof in (None, "structure"):
+        return []
+    return [
+        "The proof covers only people within the ranges of the table's own values. To cover "
+        "everyone who may apply, give a schema with wider ones."
+    ]
 
 
 def _unrelated_label(subject: Vetted, people: People) -> list[str]:
