@@ -1,5 +1,6 @@
 import csv
 import json
+import signal
 
 import numpy as np
 import pandas as pd
@@ -170,6 +171,28 @@ def test_a_share_of_the_mutants_and_a_spent_budget_are_accounted_for(regression)
     none = butfor.locate(model, inputs=inputs, targets=targets, seconds=0)
     assert (none.mutants, none.unfinished, none.layers) == (0, 156, ())
     assert "No mutant was run" in str(none) and "No mutant was run" in none.to_html()
+
+
+@pytest.mark.parametrize("protected", [None, "sex"])
+def test_a_run_that_is_interrupted_and_resumed_gives_the_scores_of_a_whole_one(tmp_path, protected):
+    files, _ = faulty.lender(tmp_path)
+    asked, updates = (
+        files | {"protected": protected, "checkpoint": tmp_path / "kept", "workers": 1},
+        [],
+    )
+
+    def interrupt(progress):
+        if progress.done and progress.done > 10 and not updates:
+            updates.append(progress)
+            signal.raise_signal(signal.SIGINT)
+
+    part = butfor.locate(**asked, progress=interrupt)
+    resumed = butfor.locate(**asked, resume=True, progress=updates.append)
+    whole = butfor.locate(**files, protected=protected)
+    assert 0 < part.unfinished == updates[-1].total < whole.mutants
+    findings = {"layers", "neurons", "changes", "mutants"}
+    assert resumed.model_dump(include=findings) == whole.model_dump(include=findings)
+    assert "started afresh" in butfor.locate(**asked, resume=True, seed=1).notes[-1]
 
 
 def test_a_table_gives_the_scores_of_the_same_rows_as_arrays(tmp_path):

@@ -1,11 +1,13 @@
 """The execution matrix reduced to counts, which is all that the formulas need."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from butfor._core.graph.graph import Tensor
 from butfor._core.mutate.edits import Mutant
 from butfor._core.mutate.matrix import Band, Bits
 from butfor._core.space.schema import Mask
@@ -60,20 +62,59 @@ class Tally:
         for line, (mutant, numbers) in enumerate(
             zip(band.mutants, np.transpose(columns).tolist(), strict=True)
         ):
-            counts = Counts(mutant, band.viable[line], *numbers)
-            for place in dict.fromkeys([(mutant.layer, None), (mutant.layer, mutant.part)]):
-                self._counts[place].append(counts)
+            for place in self._keep(Counts(mutant, band.viable[line], *numbers)):
                 lines[place].append(line)
         for (layer, part), own in lines.items():
-            swapped = np.bitwise_or.reduce(band.swapped[own])
-            if part is None:
-                swapped = self._swapped[layer] = swapped | self._swapped.get(layer, 0)
-            self._turned[layer, part] = int(_ones(swapped & bad)), int(_ones(swapped & good))
+            self._turn(layer, part, np.bitwise_or.reduce(band.swapped[own]))
 
     def take(self, bands: Iterable[Band]) -> "Tally":
         for band in bands:
             self.add(band)
         return self
+
+    def state(self, mutants: Sequence[Mutant]) -> dict[str, Tensor]:
+        """Return plain arrays for a checkpoint, in which a mutant is its place in `mutants`."""
+        places = {mutant: place for place, mutant in enumerate(mutants)}
+        lines = [
+            (
+                places[c.mutant],
+                *self._turned[c.mutant.layer, c.mutant.part],
+                *list(vars(c).values())[1:],
+            )
+            for c in self.counts
+        ]
+        return {
+            "lines": np.array(lines),
+            "swapped": np.array(
+                [self._swapped[layer] for layer, part in self._counts if part is None]
+            ),
+        }
+
+    def restore(self, state: Mapping[str, Tensor], mutants: Sequence[Mutant]) -> None:
+        for place, ever_fixed, ever_broken, viable, *numbers in state["lines"].tolist():
+            mutant = mutants[place]
+            self._keep(Counts(mutant, bool(viable), *numbers))
+            self._turned[mutant.layer, mutant.part] = ever_fixed, ever_broken
+        layers = [layer for layer, part in self._counts if part is None]
+        for layer, swapped in zip(layers, state["swapped"], strict=True):
+            self._turn(layer, None, swapped)
+
+    def _keep(self, counts: Counts) -> list[Place]:
+        layer = counts.mutant.layer
+        places = list(dict.fromkeys([(layer, None), (layer, counts.mutant.part)]))
+        for place in places:
+            self._counts[place].append(counts)
+        return places
+
+    def _turn(self, layer: str, part: str | None, swapped: Bits) -> None:
+        if part is None:
+            swapped = self._swapped[layer] = swapped | self._swapped.get(layer, 0)
+        good = int(_ones(swapped & self._good))
+        self._turned[layer, part] = int(_ones(swapped)) - good, good
+
+    @cached_property
+    def _good(self) -> Bits:
+        return np.packbits(self.passing)
 
     @property
     def counts(self) -> list[Counts]:

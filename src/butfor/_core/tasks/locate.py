@@ -1,6 +1,6 @@
 """Which part of a network is at fault? Change each part, and see which tests it moves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import ClassVar
 
@@ -8,23 +8,24 @@ import numpy as np
 
 from butfor._core.errors import InputError, suggest
 from butfor._core.mutate import mutators
-from butfor._core.mutate.edits import Blind
+from butfor._core.mutate.edits import Blind, Mutant
 from butfor._core.mutate.formulas import CARRIED, COMBINED, FORMULAS, carried, combined
 from butfor._core.mutate.matrix import execute
 from butfor._core.mutate.probes import lost_shares
 from butfor._core.mutate.tally import Tally
-from butfor._core.runtime.budget import Budget, interruptible
-from butfor._core.runtime.executor import open_workers
 from butfor._core.runtime.files import StrPath, check_output
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
 from butfor._core.tasks.arrays import ArraySource
 from butfor._core.tasks.changes import HELD_OUT, Change, best_changes, hold_out, reported
+from butfor._core.tasks.effort import Effort, open_effort
 from butfor._core.tasks.matrix_file import recorded
+from butfor._core.tasks.provenance import record
 from butfor._core.tasks.result import Frozen, Result
+from butfor._core.tasks.sources import Sources
 from butfor._core.tasks.suspects import Layer, Neuron, rank_layers, rank_neurons
-from butfor._core.tasks.trial import Kind, Sources, Trial, open_trial
+from butfor._core.tasks.trial import Kind, Trial, open_trial
 
 
 class Tests(Frozen):
@@ -77,6 +78,9 @@ def locate(
     seconds: float | None = None,
     seed: int = 0,
     workers: int | None = None,
+    scheduler: str | None = None,
+    checkpoint: StrPath | None = None,
+    resume: bool = False,
     trust: bool = False,
     progress: OnProgress = silent,
 ) -> LocateResult:
@@ -86,6 +90,7 @@ def locate(
     `protected`, the failing tests are witnesses. `select` is the share of mutants to run, and
     `matrix` a CSV file for the execution matrix. Bad input raises `InputError`.
     """
+    provenance = record(locals())
     sources = Sources(
         model=model,
         data=data,
@@ -104,10 +109,11 @@ def locate(
         raise InputError(f"select must be a share, above 0 and at most 1, not {select}.")
     if matrix is not None:
         check_output(matrix, sources.files)
+        if resume:
+            raise InputError("--matrix does not go with --resume: a checkpoint holds only counts.")
     progress(Progress("Reading the model and the tests"))
     random = np.random.default_rng(seed)
     trial = open_trial(sources, random)
-    budget = Budget(seconds)
 
     graph, suite = trial.graph, trial.suite
     held_out = hold_out(len(suite), HELD_OUT, random)
@@ -117,14 +123,18 @@ def locate(
     chosen = mutators.select(every, select, random)
     blinding = mutators.blinding_mutants(graph) if formula == CARRIED else []
     plain, blinded = Tally(suite.passing, held_out), Tally(suite.passing, held_out)
-    with interruptible(budget), open_workers(workers) as pool:
-        lost = (
-            {} if trial.protected else lost_shares(graph, suite, {m.layer for m in every}, random)
-        )
-        runs = (execute(graph, suite, some, budget, pool, random) for some in (blinding, chosen))
-        bands = reported(chain.from_iterable(runs), len(blinding) + len(chosen), progress)
-        for band in bands if matrix is None else recorded(bands, trial, matrix):
-            (blinded if isinstance(band.mutants[0].edit, Blind) else plain).add(band)
+    with open_effort(
+        provenance,
+        seconds=seconds,
+        workers=workers,
+        scheduler=scheduler,
+        checkpoint=checkpoint,
+        resume=resume,
+    ) as effort:
+        layers = {mutant.layer for mutant in every}
+        lost = {} if trial.protected else lost_shares(graph, suite, layers, random)
+        stages = {"blinding": (blinded, blinding), "mutants": (plain, chosen)}
+        _run(trial, stages, effort, seed, matrix, progress)
 
     evidence, counts = plain.evidence(), [*blinded.counts, *plain.counts]
     scores = {
@@ -143,16 +153,55 @@ def locate(
         unfinished=len(blinding) + len(chosen) - len(counts),
         formula=formula,
         changes=tuple(change for _, change in best_changes(graph, plain.counts, suite[held_out])),
-        tests=describe_tests(trial, int(held_out.sum())),
+        tests=_describe_tests(trial, int(held_out.sum())),
         neurons=tuple(rank_neurons(every, scores[formula])),
         protected=trial.protected,
         model=trial.name,
-        notes=trial.notes,
-        seconds=round(budget.elapsed, 3),
+        notes=(*trial.notes, *effort.checkpoint.notes),
+        provenance=provenance,
+        seconds=round(effort.budget.elapsed, 3),
     )
 
 
-def describe_tests(trial: Trial, held_out: int) -> Tests:
+def _run(
+    trial: Trial,
+    stages: Mapping[str, tuple[Tally, list[Mutant]]],
+    effort: Effort,
+    seed: int,
+    matrix: StrPath | None,
+    progress: OnProgress,
+) -> None:
+    """Run each stage's mutants into its tally, except those that a checkpoint already holds."""
+    checkpoint, left = effort.checkpoint, []
+    # The seed chooses the mutants and the held-out tests. Inputs with no hash are never resumed.
+    fingerprint = checkpoint.question and f"{checkpoint.question} {seed}"
+    for stage, (tally, mutants) in stages.items():
+        if fingerprint and (state := checkpoint.load(stage, fingerprint)):
+            tally.restore(state, mutants)
+        done = {counts.mutant for counts in tally.counts}
+        left.append([mutant for mutant in mutants if mutant not in done])
+
+    def save() -> None:
+        for stage, (tally, mutants) in stages.items():
+            if fingerprint and tally.counts:
+                checkpoint.save(stage, fingerprint, tally.state(mutants))
+
+    random = np.random.default_rng(seed)
+    runs = (
+        execute(trial.graph, trial.suite, some, effort.budget, effort.workers, random)
+        for some in left
+    )
+    bands = reported(chain.from_iterable(runs), sum(map(len, left)), progress)
+    for band in bands if matrix is None else recorded(bands, trial, matrix):
+        tally, _ = stages["blinding" if isinstance(band.mutants[0].edit, Blind) else "mutants"]
+        tally.add(band)
+        if checkpoint.due:
+            save()
+    if checkpoint.wants_last(effort.budget):
+        save()
+
+
+def _describe_tests(trial: Trial, held_out: int) -> Tests:
     suite, passing = trial.suite, int(trial.suite.passing.sum())
     tests = Tests(
         kind=trial.kind,

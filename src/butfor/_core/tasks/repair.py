@@ -23,9 +23,11 @@ from butfor._core.space.tables import TableSource
 from butfor._core.tasks.arrays import ArraySource
 from butfor._core.tasks.changes import Change, hold_out
 from butfor._core.tasks.corrections import correct
+from butfor._core.tasks.provenance import record
 from butfor._core.tasks.result import Result
 from butfor._core.tasks.retuning import Retuning, Standing, as_in_file
-from butfor._core.tasks.trial import Kind, Sources, left_out, open_trial
+from butfor._core.tasks.sources import Sources
+from butfor._core.tasks.trial import Kind, left_out, open_trial
 from butfor._core.tasks.vetting import vet
 
 _HELD_OUT = 0.25
@@ -60,6 +62,7 @@ class _Run:
     seconds: float | None
     seed: int
     workers: int | None
+    scheduler: str | None
     progress: OnProgress
 
 
@@ -82,6 +85,7 @@ def repair(
     seconds: float | None = None,
     seed: int = 0,
     workers: int | None = None,
+    scheduler: str | None = None,
     trust: bool = False,
     progress: OnProgress = silent,
 ) -> RepairResult:
@@ -91,6 +95,7 @@ def repair(
     network on its witnesses, for at most `max_loss` of accuracy (0.01 is one point), and compares
     that with the network that ignores `protected`, which goes to `blind_out` if that is given.
     """
+    provenance = record(locals())
     sources = Sources(
         model=model,
         data=data,
@@ -114,12 +119,13 @@ def repair(
     if blind_out is not None:
         check_output(blind_out, (*sources.files, os.fspath(out)))
     progress(Progress("Reading the model and the tests"))
-    run = _Run(os.fspath(out), seconds, seed, workers, progress)
+    run = _Run(os.fspath(out), seconds, seed, workers, scheduler, progress)
     if protected is None:
-        return _repair_wrong(sources, run)
-    return _repair_unfair(
-        sources, run, favorable, max_loss, None if blind_out is None else os.fspath(blind_out)
-    )
+        result = _repair_wrong(sources, run)
+    else:
+        blind_file = None if blind_out is None else os.fspath(blind_out)
+        result = _repair_unfair(sources, run, favorable, max_loss, blind_file)
+    return result.model_copy(update={"provenance": provenance})
 
 
 def _repair_wrong(sources: Sources, run: _Run) -> RepairResult:
@@ -130,7 +136,7 @@ def _repair_wrong(sources: Sources, run: _Run) -> RepairResult:
     if not held_out.any():
         raise InputError(f"{trial.origin}: has too few rows to hold any out.")
     budget, unseen = Budget(run.seconds), trial.suite[held_out]
-    with interruptible(budget), open_workers(run.workers) as pool:
+    with interruptible(budget), open_workers(run.workers, run.scheduler) as pool:
         found = correct(network, trial.suite[~held_out], budget, pool, random, run.progress)
     cut_short = budget.spent
     _write(network, found.graph, run.out)
@@ -155,7 +161,7 @@ def _repair_unfair(
     model, random = loaded.model, np.random.default_rng(run.seed)
     network = _writable(model.name, sources.network, run.out, blind_out)
     budget = Budget(run.seconds)
-    with interruptible(budget), open_workers(run.workers) as pool:
+    with interruptible(budget), open_workers(run.workers, run.scheduler) as pool:
         retuning = Retuning.of(vet(loaded, budget, run.seed, run.progress), max_loss, random)
         subject, problem, tuning = retuning.subject, retuning.problem, budget.portion(0.6)
         guided = blind = problem.graph

@@ -35,6 +35,7 @@ def repair(
     seconds: trial_options.Seconds = None,
     seed: options.Seed = 0,
     workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
     trust: options.Trust = False,
     json: options.Json = None,
     html: options.Html = None,
@@ -62,6 +63,7 @@ def repair(
             seconds=seconds,
             seed=seed,
             workers=workers,
+            scheduler=scheduler,
             trust=trust,
             progress=progress,
         )
