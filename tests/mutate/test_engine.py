@@ -81,7 +81,7 @@ def test_pairs_and_blinded_neurons_agree_with_a_full_run(layout):
     assert {mutant.layer for mutant in mutants if isinstance(mutant.edit, Blind)} <= {"a", "b"}
     for mutant, _, impacts in lines(run(graph, suite, mutants), len(suite)):
         scores = resume(graph, graph.trace(suite.rows), splices=mutant.splices(graph))
-        passes, changed = suite.judge(scores, slice(None))
+        passes, changed = suite.judge(scores, np.arange(len(suite)))
         assert (impacts == [passes != suite.passing, changed]).all(), mutant
 
 
@@ -174,5 +174,5 @@ def test_the_formulas_on_a_worked_example():
 @pytest.mark.parametrize(("reading", "width"), [(Argmax(), 2), (Rounding(), 1), (Tolerance(1), 1)])
 def test_an_output_of_nan_fails_and_counts_as_changed(reading, width):
     suite = Suite(np.zeros((1, 1, 1)), np.zeros((1, 1)), reading, np.zeros((1, 1, 1)))
-    passes, changed = suite.judge(np.full((1, width), np.nan), slice(None))
+    passes, changed = suite.judge(np.full((1, width), np.nan), np.arange(1))
     assert (passes.tolist(), changed.tolist()) == ([False], [True])

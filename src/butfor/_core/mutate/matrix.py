@@ -85,7 +85,7 @@ def run_job(graph: Graph, suite: Suite, mutants: Sequence[Mutant], seconds: floa
                 by_layer[mutant.positions].append(index)
                 continue
             scores = resume(graph, trace, splices=mutant.splices(graph))
-            passes, changed = suite.judge(scores, slice(None))
+            passes, changed = suite.judge(scores, np.arange(len(suite)))
             impacts[:, index] = passes != passing, changed
             if budget.spent:
                 return None
@@ -94,8 +94,8 @@ def run_job(graph: Graph, suite: Suite, mutants: Sequence[Mutant], seconds: floa
             for block in run_neurons(graph, trace, suite.copies, [mutants[i] for i in indices]):
                 passes, changed = suite.judge(block.scores, block.tests)
                 cells = lines[block.mutants] * len(suite) + block.tests
-                impacts[0].put(cells, passes != passing[block.tests])
-                impacts[1].put(cells, changed)
+                impacts[0].ravel()[cells] = passes != passing[block.tests]
+                impacts[1].ravel()[cells] = changed
                 if budget.spent:
                     return None
     return np.packbits(impacts, axis=-1)

@@ -15,8 +15,9 @@ from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import Arithmetic
 from butfor._core.graph.dense import Dense
 from butfor._core.graph.graph import Graph, Operation, Tensor
-from butfor._core.mutate.edits import Adjust, Blind, Mutant
+from butfor._core.mutate.edits import Adjust, Blind, Edit, Mutant
 from butfor._core.mutate.resume import resume
+from butfor._core.mutate.suite import every
 from butfor._core.space.schema import Indices
 
 # Work goes in blocks of about this many numbers in the widest tensor, which stay in cache.
@@ -51,46 +52,43 @@ def run_neurons(
     widest = copies * max(math.prod(node.shape) for node in graph.nodes[start:])
     block = max(16, _BLOCK_NUMBERS // widest)
     at_once = max(8, _BLOCK_NUMBERS // trace[position][..., 0].size)
-    sums = trace[graph.nodes[position].inputs[0]].sum(axis=-1, keepdims=True)
+    sums = np.einsum("...k->...", trace[graph.nodes[position].inputs[0]])
+    # Neurons go first, so that NumPy's inner loops run over rows, however narrow the layer is.
+    summed, activated = (np.moveaxis(trace[p], -1, 0).copy() for p in (position, path[-1]))
     for first in range(0, len(mutants), at_once):
         edits = [mutant.edit for mutant in mutants[first : first + at_once]]
-        neurons, columns = _mutated_columns(graph, trace, position, copies, sums, edits)
+        neurons, columns = _mutated_columns(_dense(graph, position).bias, summed, sums, edits)
         for step in path[1:]:
-            columns = _on_columns(graph.nodes[step].operation, neurons).apply(columns)
-        moves = columns - trace[path[-1]][..., neurons]
-        # (mutants, tests, copies, *steps)
-        shape = (len(edits), *base.shape[:-1])
-        amounts = np.moveaxis(columns if reader is None else moves, -1, 0).reshape(shape)
-        live = np.moveaxis(moves, -1, 0).reshape(*shape[:2], -1).any(axis=-1)
-        live_mutants, live_tests = np.nonzero(live)
-        for begin in range(0, len(live_tests), block):
-            which, tests = live_mutants[begin : begin + block], live_tests[begin : begin + block]
-            state = base.take(tests, axis=0)
+            columns = _on_columns(graph.nodes[step].operation, neurons, columns)
+        moves = columns - activated[neurons]
+        # One line for each pair of a mutant and a test: (pairs, copies, *steps).
+        amounts = (columns if reader is None else moves).reshape(-1, *base.shape[1:-1])
+        live = np.flatnonzero(~every(moves.reshape(len(amounts), -1) == 0))
+        for begin in range(0, len(live), block):
+            pairs = live[begin : begin + block]
+            which = pairs // len(base)
+            tests = pairs - which * len(base)
+            state, amount = base.take(tests, axis=0), amounts.take(pairs, axis=0)
             if reader is None:
-                state[np.arange(len(tests)), ..., neurons[which]] = amounts[which, tests]
+                state[np.arange(len(tests)), ..., neurons[which]] = amount
             else:
                 outgoing = _dense(graph, reader).weights.take(neurons[which], axis=0)
-                state += np.einsum("n...,nk->n...k", amounts[which, tests], outgoing)
-            rows = (tests[:, None] * copies + np.arange(copies)).ravel()
+                state += np.einsum("n...,nk->n...k", amount, outgoing)
+            rows = tests if copies == 1 else (tests[:, None] * copies + np.arange(copies)).ravel()
             changed = {start: state.reshape(-1, *state.shape[2:])}
             yield Block(first + which, tests, resume(graph, trace, changed=changed, rows=rows))
 
 
 def _mutated_columns(
-    graph: Graph,
-    trace: Sequence[Tensor],
-    position: int,
-    copies: int,
-    sums: Tensor,
-    edits: Sequence[object],
+    bias: Tensor, summed: Tensor, sums: Tensor, edits: Sequence[Edit]
 ) -> tuple[Indices, Tensor]:
-    """Return each edit's neuron, and that neuron's new value before its activation: (..., edits).
+    """Return each edit's neuron, and its new value before the activation: (edits, rows, *steps).
 
-    For z = x·w + b, weights s·w + t give s·(z − b) + t·Σx + b, where `sums` holds Σx.
+    `summed` holds z = x·w + b for each neuron, and `sums` holds Σx. Weights s·w + t then give
+    s·(z − b) + t·Σx + b.
     """
-    bias = _dense(graph, position).bias
     neurons = np.zeros(len(edits), np.intp)
-    own, of_sum, constant, of_mean = np.zeros((4, len(edits)), trace[position].dtype)
+    own, of_sum, constant, of_mean = np.zeros((4, len(edits), *(1,) * sums.ndim), summed.dtype)
     for index, edit in enumerate(edits):
         match edit:
             case Blind(neuron):
@@ -101,11 +99,11 @@ def _mutated_columns(
             case Adjust("bias", step, int(neuron)):
                 neurons[index], own[index] = neuron, 1
                 constant[index] = (step.scale - 1) * bias[neuron] + step.shift
-    before = trace[position][..., neurons]
+    before = summed[neurons]
     columns = before * own + sums * of_sum + constant
     if of_mean.any():
-        means = before.reshape(-1, copies, *before.shape[1:]).mean(axis=1)
-        columns += np.repeat(means, copies, axis=0) * of_mean
+        means = before.reshape(len(edits), -1, 2, *before.shape[2:]).mean(axis=2)
+        columns += np.repeat(means, 2, axis=1) * of_mean
     return neurons, columns
 
 
@@ -132,10 +130,11 @@ def _column_path(graph: Graph, position: int) -> tuple[list[int], int | None]:
                 return path, None
 
 
-def _on_columns(operation: Operation, neurons: Indices) -> Operation:
+def _on_columns(operation: Operation, neurons: Indices, columns: Tensor) -> Tensor:
     if isinstance(operation, Arithmetic):
-        return replace(operation, constants=operation.constants[neurons])
-    return operation
+        own = operation.constants[neurons].reshape(-1, *(1,) * (columns.ndim - 1))
+        operation = replace(operation, constants=own)
+    return operation.apply(columns)
 
 
 def _dense(graph: Graph, position: int) -> Dense:

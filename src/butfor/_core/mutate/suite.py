@@ -1,5 +1,6 @@
 """The tests of a network, and what it takes to pass one."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -18,6 +19,12 @@ class Rounding:
 
 
 Reading = Rule | Rounding
+
+
+def every(flags: Mask) -> Mask:
+    """Tell which rows are true throughout. NumPy is slow to reduce an axis of length one."""
+    flat = flags.reshape(len(flags), math.prod(flags.shape[1:]))
+    return flat[:, 0] if flat.shape[1] == 1 else np.asarray(flat.all(axis=1))
 
 
 def read_outcomes(reading: Reading, scores: Tensor) -> Floats:
@@ -85,19 +92,19 @@ class Suite:
     def passing(self) -> Mask:
         return self._pass(self.outcomes, self.expected)
 
-    def judge(self, scores: Tensor, tests: Indices | slice) -> tuple[Mask, Mask]:
+    def judge(self, scores: Tensor, tests: Indices) -> tuple[Mask, Mask]:
         """Tell which of `tests` pass with a mutant's scores, and which have a changed outcome."""
-        before = self.outcomes[tests]
+        before, expected = self.outcomes.take(tests, axis=0), self.expected.take(tests, axis=0)
         after = read_outcomes(self.reading, scores).reshape(before.shape)
         same = self._agree(after, before) | (np.isnan(after) & np.isnan(before))
-        return self._pass(after, self.expected[tests]), ~np.all(same, axis=(1, 2))
+        return self._pass(after, expected), ~every(same)
 
     def _pass(self, outcomes: Floats, expected: Floats) -> Mask:
         right = self._agree(outcomes[:, 0], expected)
         if self.copies > 1:
             right |= np.isnan(expected)
             right &= self._agree(outcomes[:, 0], outcomes[:, 1])
-        return np.asarray(right.all(axis=1))
+        return every(right)
 
     def _agree(self, a: Floats, b: Floats) -> Mask:
         if not self.reading.gap:
