@@ -200,6 +200,12 @@ def test_classes_that_seem_swapped_and_values_that_seem_misspelled_are_doubted(p
     assert audit(lender, data=people, schema=schema, protected="sex").doubts == ()
 
 
+def test_a_gate_does_not_pass_on_a_grid_of_a_real_feature(people):
+    table = people.assign(age=people.age + 0.5).head(100)
+    result = audit(lender, data=table, protected="age", max_flipped=0.5, seconds=1)
+    assert (result.data.flipped, result.gates[0].outcome) == (0, "undecided")
+
+
 def test_a_rare_witness_is_found_without_a_table():
     schema = {
         "features": [

@@ -7,7 +7,6 @@ from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.formats.network import Network
 from butfor._core.formats.opened import Opened
 from butfor._core.graph.graph import Graph
-from butfor._core.runtime.extras import require
 
 __all__ = [
     "Network",
@@ -32,7 +31,6 @@ def is_live_network(subject: object) -> bool:
 
 def open_network_file(path: Path) -> Opened:
     if _SUFFIXES[path.suffix.lower()] == "onnx":
-        require("onnx", extra="onnx", purpose=f"Reading {path}")
         from butfor._core.formats.onnx.read import open_onnx_file
 
         return open_onnx_file(path)
@@ -71,7 +69,6 @@ def _read_network(source: object, name: str) -> Network:
 
         return read_keras_network(source, name)
     if library == "onnx":
-        require("onnx", extra="onnx", purpose=f"Reading {name}")
         from butfor._core.formats.onnx.read import read_onnx_network
 
         return read_onnx_network(Path(name))
@@ -83,7 +80,6 @@ def _read_network(source: object, name: str) -> Network:
 
 
 def _as_onnx(graph: Graph) -> bytes:
-    require("onnx", extra="onnx", purpose="Writing a PyTorch module")
     from butfor._core.formats.onnx.write import serialize
 
     return serialize(graph)

@@ -16,7 +16,6 @@ from butfor._core.formats.lightgbm.integrity import check_as_stored
 from butfor._core.formats.xgboost import ubjson
 from butfor._core.formats.xgboost.integrity import check_document
 from butfor._core.graph.graph import Tensor
-from butfor._core.runtime.extras import require
 from butfor._core.runtime.files import read_bytes
 
 MAX_SKOPS_BYTES = 2 * 2**30  # of the file, and of what it unpacks to
@@ -47,7 +46,8 @@ _HARMLESS = re.compile(
 
 def load_skops(path: Path, trust: bool) -> Any:
     content = read_bytes(path, MAX_SKOPS_BYTES)
-    skops = require("skops.io", extra="skops", purpose=f"Reading {path}")
+    import skops.io as skops  # slow to import
+
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_SKOPS_BYTES:

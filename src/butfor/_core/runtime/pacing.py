@@ -10,17 +10,17 @@ from butfor._core.runtime.executor import Workers
 
 Done = TypeVar("Done")
 
-_FIRST_BATCH = 16
+_FIRST_CALLS = 15
 _LONGEST_BATCH_SECONDS = 2.0  # which is how long Ctrl-C may have to wait
 
 
-def paced(total: int, largest: int, budget: Budget) -> Iterator[slice]:
+def paced(total: int, largest: int, budget: Budget, calls_each: int = 1) -> Iterator[slice]:
     """Yield slices that cover `total` items, until the budget is spent.
 
     They grow up to `largest`, unless at the speed so far one would use much of the time left.
     Without a time limit they do not depend on the clock, and so neither does the result.
     """
-    begun, start, size = budget.elapsed, 0, min(_FIRST_BATCH, largest)
+    begun, start, size = budget.elapsed, 0, min(1 + _FIRST_CALLS // calls_each, largest)
     while start < total and not budget.spent:
         stop = min(start + size, total)
         yield slice(start, stop)

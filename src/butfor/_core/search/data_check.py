@@ -45,7 +45,8 @@ def check_rows(
     the one farthest from the row's own.
     """
     largest = 2**16 if variants is None else batch_size(variants)
-    jobs = ((model, variants, rows[part], favorable) for part in paced(len(rows), largest, budget))
+    parts = paced(len(rows), largest, budget, 1 if variants is None else len(variants))
+    jobs = ((model, variants, rows[part], favorable) for part in parts)
     own, other, done = np.empty(len(rows)), np.empty(len(rows)), 0
     # A user's function may not be safe in threads, and a service has its own rate limit.
     for part in in_order(_check, jobs, workers if isinstance(model, GraphModel) else None):

@@ -60,7 +60,7 @@ def estimate_rate(
     draw = draw or partial(sampling.uniform, model.schema)
     jobs = (
         (model, variants, draw, batch.stop - batch.start, (seed, batch.start))
-        for batch in paced(most, batch_size(variants), budget)
+        for batch in paced(most, batch_size(variants), budget, len(variants))
     )
     total = Estimate()
     for part in in_order(_sample, jobs, workers if isinstance(model, GraphModel) else None):

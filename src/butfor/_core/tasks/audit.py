@@ -207,6 +207,7 @@ def _conclude(
     certified = notary.sign(certified)
     rate = combine(certified, Estimate() if noisy else estimate)
     checked = people.summary(noisy) if people else None
+    on_a_grid = not (subject.variants.complete or certified.proof)
     return AuditResult(
         verdict="unfair" if witnesses else "fair" if certified.proof else "unknown",
         protected=subject.variants.names,
@@ -217,7 +218,7 @@ def _conclude(
         gap=gap,
         linked=linked,
         explanation=explanation,
-        gates=limits.judge(checked, rate, groupings),
+        gates=limits.judge(checked, rate, groupings, on_a_grid),
         proof=certified.proof,
         obstacle=certified.obstacle,
         history=certified.history,

@@ -133,7 +133,7 @@ def _proxies(
     largest = max(1, _NUMBERS_IN_A_BATCH // ((len(read) + 1) * low.shape[1]))
     steps = np.arange(len(read) + 1)[:, None]
     credits = []
-    for batch in paced(most, largest, budget):
+    for batch in paced(most, largest, budget, len(steps)):
         walks = np.arange(batch.start, batch.stop)
         turn = np.zeros((len(walks), low.shape[1]), np.intp)  # the step that changes each feature
         turn[:, read] = random.random((len(walks), len(read))).argsort(axis=1)

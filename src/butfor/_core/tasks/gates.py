@@ -59,11 +59,13 @@ class Limits:
             )
 
     def judge(
-        self, data: DataCheck | None, rate: Rate, groupings: Sequence[Grouping]
+        self, data: DataCheck | None, rate: Rate, groupings: Sequence[Grouping], on_a_grid: bool
     ) -> tuple[Gate, ...]:
         gates = []
         if self.max_flipped is not None and data is not None:
-            gates.append(at_most("max-flipped", self.max_flipped, *share_flipped(data)))
+            least, most = share_flipped(data)
+            most = 1.0 if on_a_grid else most  # anyone may flip at a value that was not tried
+            gates.append(at_most("max-flipped", self.max_flipped, least, most))
         if self.max_rate is not None:
             gates.append(at_most("max-rate", self.max_rate, rate.lower, rate.upper))
         if self.min_ratio is not None and data is not None:

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from butfor import __version__
+from butfor._core.errors import InputError
 from butfor._core.formats.services.service import is_address
 from butfor._core.space.tables.stream import is_large
 from butfor._core.tasks.result import Provenance, Source
@@ -32,6 +33,8 @@ _EFFORT = ("seconds", "boxes", "workers", "max_flipped", "max_rate", "min_ratio"
 def record(arguments: Mapping[str, Any]) -> Provenance:
     """Describe a public function's arguments, which it passes as `locals()` on its first line."""
     given = {name: value for name, value in arguments.items() if value is not None}
+    if not isinstance(seed := given.get("seed", 0), int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number, zero or more, not {seed!r}.")
     options = {name: v for name, v in given.items() if name not in (*_INPUTS, *_UNRECORDED)}
     return Provenance(
         versions={"butfor": __version__, "python": platform.python_version()}
