@@ -68,7 +68,7 @@ def make_room(forest: Forest, axes: Axes, scores: Scores) -> tuple[Room, Sheet]:
         shares=np.empty(size),
         spare=np.empty((SPARE_SUMS, size)),
         leads=np.empty((variants * (count - 1), size)),
-        counts=aligned(ROOM_ROWS, room_needed.py_func(size, MOST_BINS)),  # type: ignore[attr-defined]
+        counts=aligned(ROOM_ROWS, room_needed(size, MOST_BINS)),
     )
 
 
