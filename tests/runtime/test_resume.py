@@ -65,6 +65,7 @@ def test_rows_that_were_checked_are_not_sent_again(tmp_path, monkeypatch):
     def audit(**options):
         (tmp_path / "sent").write_text("")
         model = f"{tmp_path / 'rule.py'}:decide"
+        options["boxes"] = 1  # so that the number of calls does not depend on the clock
         result = butfor.audit(model, data=people, protected="sex", checkpoint=tmp_path, **options)
         return result, len((tmp_path / "sent").read_text())
 
