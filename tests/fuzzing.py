@@ -18,12 +18,16 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 import butfor
+from butfor._core.checker.certificate import read_certificate
+from butfor._core.checker.examination import examine
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.executor import open_workers
 from butfor._core.space.condition import Condition
 from butfor._core.space.dataset import match
 from butfor._core.space.schema_file import read_schema
 from butfor._core.space.tables import read_table
 from butfor._core.tasks import lending
-from butfor._core.tasks.subject import load_model
+from butfor._core.tasks.subject import load, load_model
 
 MEMORY_BYTES = 4 * 2**30
 SECONDS_FOR_A_FILE = 60
@@ -108,6 +112,15 @@ def targets(folder):
         result = butfor.audit(folder / lending.MODEL, protected="sex", boxes=10, **files)
         path.write_text(result.to_json(), "utf-8")
 
+    def certificate(path):
+        options = {"schema": schema, "where": "age < 70", "boxes": 20, "certificate": path}
+        butfor.audit(folder / lending.MODEL, protected="sex", **options)
+
+    def certified(path):
+        subject = load(folder / lending.MODEL, protected="sex", schema=schema, where="age < 70")
+        with open_workers(1) as workers:
+            examine(read_certificate(path), subject.model, subject.variants, Budget(), workers)
+
     def keras_file(path):
         import keras
 
@@ -151,6 +164,7 @@ def targets(folder):
         "schema": (lambda: folder / lending.SCHEMA, read_schema),
         "condition": (saved("c.txt", lambda path: path.write_text(text)), condition),
         "report": (saved("r.json", report), lambda path: str(butfor.verify(path, seconds=0.01))),
+        "certificate": (saved("c.npz", certificate), certified),
         "h5": (lambda: folder / lending.MODEL, network),
         "keras": (saved("m.keras", keras_file), network),
         "xgboost": (saved("m.json", xgboost_file), model),

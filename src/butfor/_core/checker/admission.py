@@ -18,16 +18,17 @@ from butfor._core.space.schema import Floats, Mask
 from butfor._core.space.variants import Variants
 
 Span = tuple[Any, Any]
+_Functions = dict[str, Callable[..., Any]]
 
 # On finite numbers each is monotone in each operand, also as rounded, so its corners enclose it.
-_MONOTONE: dict[str, Callable[..., Any]] = {
+_MONOTONE: _Functions = {
     "+": np.add, "-": np.subtract, "*": np.multiply, "min": np.minimum, "max": np.maximum,
     "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
     "neg": np.negative, "missing": np.isnan, "isnan": np.isnan, "isinf": np.isinf,
     "isfinite": np.isfinite,
 }  # fmt: skip
-_DIVISIONS = {"/": np.divide, "//": np.floor_divide}  # likewise, where the divisor is not 0
-_AT_POINTS = {"%": np.mod, "**": np.power}
+_DIVISIONS: _Functions = {"/": np.divide, "//": np.floor_divide}  # likewise, away from a zero
+_AT_POINTS: _Functions = {"%": np.mod, "**": np.power}
 
 
 @dataclass(frozen=True, eq=False)

@@ -223,8 +223,8 @@ def _step(units: _Units, node: Node, given: list[list[int]], private: bool) -> l
             return [units.sigmoid([unit], [1.0]) for unit in x]
         case Activation("softmax") if node.shape == (2,):
             return [units.sigmoid(x, [1.0, -1.0]), units.sigmoid(x, [-1.0, 1.0])]
-    name = operation.function if isinstance(operation, Activation) else type(operation).__name__
-    raise UnsupportedError(f"the checker has no rule for {name} in {node.source!r}")
+    what = operation.function if isinstance(operation, Activation) else type(operation).__name__
+    raise UnsupportedError(f"the checker has no rule for {what} in {node.source!r}")
 
 
 def _reach(trees: TreeEnsemble) -> Floats:

@@ -11,7 +11,9 @@ from butfor._core.checker.forest import Forest, Walk, add_trees
 from butfor._core.checker.tables import Slices, lowest, shift
 from butfor._core.space.schema import Floats
 
-BELOW, ABOVE, FLAT = range(3)  # FLAT is another line below, with the least slope that will do
+# FLAT is another line below, with the least slope that will do. They are NumPy's integers, since
+# Numba would compile a function again for each of Python's that it is called with.
+BELOW, ABOVE, FLAT = np.arange(3)
 
 
 class Units(NamedTuple):
@@ -69,7 +71,7 @@ def bound_units(
         low, high, leak = low - error, high + error, circuit.leak[unit]
         if leak == TANH or (leak < 1 and low < 0 < high):
             for sign in (1.0, -1.0):
-                table_below(circuit, forest, slices, walk, units, unit, sign, np.intp(BELOW), table)
+                table_below(circuit, forest, slices, walk, units, unit, sign, BELOW, table)
                 bound = sign * lowest(table, slices)  # a NaN passes neither comparison
                 low = bound if sign > 0 and bound > low else low
                 high = bound if sign < 0 and bound < high else high

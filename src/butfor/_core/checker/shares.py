@@ -58,17 +58,33 @@ def make_room(domain: Domain, circuit: Circuit, forest: Forest) -> Room:
     widest = domain.slices[circuit.features].max(initial=0)
     return Room(
         Slices(
-            zeros(features + 1, np.intp), zeros(slices), *zeros((2, 2, slices), np.intp),
-            *zeros((2, features)), zeros((2, _FINE_BINS + 1)),
+            starts=zeros(features + 1, np.intp),
+            shares=zeros(slices),
+            own=zeros((2, slices), np.intp),
+            seen=zeros((2, slices), np.intp),
+            low=zeros(features),
+            high=zeros(features),
+            bins=zeros((2, _FINE_BINS + 1)),
         ),
         Walk(zeros(nodes, np.intp), 0 * forest.roots, zeros(nodes, np.intp), zeros(nodes)),
         Units(
-            *zeros((3, units)), *zeros((2, units, 3)), zeros((len(circuit.features), 2, widest)),
-            *zeros((2, units)), zeros((units, features)),
+            low=zeros(units),
+            high=zeros(units),
+            error=zeros(units),
+            slopes=zeros((units, 3)),
+            shifts=zeros((units, 3)),
+            columns=zeros((len(circuit.features), 2, widest)),
+            multipliers=zeros(units),
+            center=zeros(units),
+            spread=zeros((units, features)),
         ),
         Blame(zeros(features), zeros(len(forest.features)), zeros(nodes)),
-        zeros((4, slices)), *zeros((2, outcomes, slices)), zeros(outcomes), zeros(units, bool),
-    )  # fmt: skip
+        scratch=zeros((4, slices)),
+        every=zeros((outcomes, slices)),
+        some=zeros((outcomes, slices)),
+        merits=zeros(outcomes),
+        heard=zeros(units, bool),
+    )
 
 
 def most_slices(cells: int, *, category: bool) -> int:
@@ -180,10 +196,10 @@ def _best_table(
 ) -> bool:
     """Write the more promising of two tables below a lead. Return False if it is not finite."""
     slices, walk, units, classes = room.slices, room.walk, room.units, math.isnan(circuit.gap)
-    table_below(circuit, forest, slices, walk, units, lead, 1.0, np.intp(BELOW), table)
+    table_below(circuit, forest, slices, walk, units, lead, 1.0, BELOW, table)
     blame_table(circuit, forest, slices, walk, units, lead, table, room.blame)
     if not len(forest.outputs):
-        table_below(circuit, forest, slices, walk, units, lead, 1.0, np.intp(FLAT), other)
+        table_below(circuit, forest, slices, walk, units, lead, 1.0, FLAT, other)
         if _merit(other, slices, classes) > _merit(table, slices, classes):
             combine(table, 0.0, other, 1.0, slices)
     return not math.isnan(lowest(table, slices))
@@ -207,7 +223,7 @@ def _is_heard(circuit: Circuit, heard: Mask) -> bool:
                 differs = True
                 break
         heard[unit] &= differs
-    # Each score is in a lead, unless the threshold is out of reach and the lead is a constant.
+    # Every score that can change the decision is in a lead.
     found = False
     for outcome in range(len(circuit.leads)):
         for place in range(circuit.leads.shape[1]):

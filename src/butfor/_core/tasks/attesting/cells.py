@@ -45,7 +45,7 @@ def choose_starts(graph: Graph, variants: Variants, edges: list[Floats]) -> list
     for index, feature in enumerate(variants.schema.features):
         columns = {**read[index], **tested[index]}
         looked_up = {column: own for column, own in columns.items() if not column.monotone}
-        even = _even(feature) if read[index] or index in variants.protected else []
+        even = _even(feature) if read[index] or index in variants.protected else np.empty(0)
         parts = stretches(feature, looked_up), _thinned(stretches(feature, tested[index]))
         starts.append(np.unique(np.concatenate([*parts, even, edges[index]])))
     return starts

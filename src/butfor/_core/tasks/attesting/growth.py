@@ -12,6 +12,7 @@ from butfor._core.checker.grid import grid_of, masses
 from butfor._core.graph.model import GraphModel
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
+from butfor._core.runtime.pacing import in_order
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.space.schema import Floats, Indices
 from butfor._core.space.variants import Variants
@@ -53,7 +54,7 @@ class Growth:
         affordable = _ROUND_BOXES
         while not budget.spent and affordable:
             begun, worth = budget.elapsed, self._boxes["worth"]
-            undecided = np.count_nonzero(worth)
+            undecided = int(np.count_nonzero(worth))
             count = min(1 + undecided // _ROUND_SHARE, undecided, affordable, most - len(worth))
             if count <= 0:
                 return
@@ -84,9 +85,9 @@ class Growth:
         first, stop = boxes["first"][twice], boxes["stop"][twice]
         feature, cell = boxes["cuts"][chosen].T
         stop[sides, feature] = first[sides + 1, feature] = cell
-        jobs = min(len(chosen), 1 + len(chosen) // 4, 2 * workers.count)
-        parts = [self._checker] * jobs, np.array_split(first, jobs), np.array_split(stop, jobs)
-        shown = list(workers.executor.map(Checker.show, *parts))
+        jobs = min(1 + len(chosen) // 4, workers.count)
+        parts = zip(np.array_split(first, jobs), np.array_split(stop, jobs), strict=True)
+        shown = list(in_order(Checker.show, ((self._checker, *part) for part in parts), workers))
         children = self._described(first, stop, boxes["depth"][twice] + 1, shown)
         origins = np.insert(np.arange(len(boxes["worth"])), chosen, chosen)
         places = twice + (np.arange(len(twice)) + 1) // 2

@@ -1,0 +1,72 @@
+"""What a certificate costs: the bounds with and without one, its size, and the time to check it.
+
+python -m benchmarks.certificate [--seconds N] [MODEL ...]
+"""
+
+import argparse
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.nets import print_table, usual_cases
+from benchmarks.trees import on_codes
+from butfor._core.checker.certificate import read_certificate
+from butfor._core.checker.examination import examine
+from butfor._core.graph.model import GraphModel
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.checkpoint import Checkpoint
+from butfor._core.runtime.executor import Workers, open_workers
+from butfor._core.runtime.progress import silent
+from butfor._core.tasks.attesting.notary import Notary
+from butfor._core.tasks.effort import Effort
+from butfor._core.tasks.rates import Certified, certify_rate
+from butfor._core.tasks.subject import Subject
+from butfor._core.tasks.vetting import vet
+
+_MODELS = ("AC-1", "AC-4", "AC-8", "BM-3", "BM-7", "GC-1", "GC-4", "LightGBM-3", "LightGBM-6")
+_HEADER = ("Model", "Without, %", "With, %", "Boxes", "File, MB", "Check, s")
+
+
+def subject_of(name: str) -> Subject:
+    if name.startswith("LightGBM-"):
+        return on_codes(int(name.removeprefix("LightGBM-")), "sex")
+    return next(each for each in usual_cases() if each.model == name).load(data=False)
+
+
+def measure(name: str, seconds: float, workers: Workers, path: Path) -> tuple[str, ...]:
+    """Give the last stage of an audit the same time with a certificate and without."""
+    subject = vet(subject_of(name), Budget(), seed=0)
+    assert isinstance(subject.model, GraphModel)
+    without = certify_rate(subject, Budget(seconds), workers)
+
+    notary, budget = Notary(path), Budget(seconds)
+    notary.prepare(subject, budget, silent)
+    notary.grow(Effort(budget, workers, Checkpoint(), None))
+    signed = notary.sign(certify_rate(subject, budget, workers))
+
+    start = time.perf_counter()
+    certificate = read_certificate(path)
+    found = examine(certificate, subject.model, subject.variants, Budget(), workers)
+    checking = time.perf_counter() - start
+    if not (found.rate and signed.lower <= found.rate[0] and found.rate[1] <= signed.upper):
+        raise SystemExit(f"The certificate of {name} did not pass: {found}")
+    size = f"{path.stat().st_size / 1e6:.1f}"
+    return name, _span(without), _span(signed), f"{len(certificate):,}", size, f"{checking:.1f}"
+
+
+def _span(bounds: Certified) -> str:
+    return f"{100 * bounds.lower:.3f} to {100 * bounds.upper:.3f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=_MODELS)
+    parser.add_argument("--seconds", type=float, default=5.0)
+    given = parser.parse_args()
+    with TemporaryDirectory() as folder, open_workers(1) as workers:
+        path = Path(folder) / "certificate.npz"
+        print_table(_HEADER, (measure(name, given.seconds, workers, path) for name in given.models))
+
+
+if __name__ == "__main__":
+    main()
