@@ -6,10 +6,12 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 import butfor
 from benchmarks.nets import DATA, NETS, print_table
@@ -19,53 +21,59 @@ from tests.programs import differential, large
 from tests.programs.subjects import answers, question, write
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-PROGRAMS, INPUTS = 300, 40
+PROGRAMS, INPUTS = 200, 25
 
-Row = tuple[str, str, str, str, str]
+Row = tuple[str, ...]
 
 
-def row(subject: str, answer) -> Row:
-    nearest = {None: "", True: ", nearest", False: ", not proved nearest"}[answer.nearest]
-    edge = f", from {answer.boundaries[0]:,.7g}" if answer.boundaries else ""
-    return (
-        subject,
-        answer.name,
-        answer.answer + nearest + edge,
-        f"{answer.paths:,}",
-        f"{answer.seconds:.2f}",
-    )
+def cpu_seconds() -> float:
+    """Of this process and its solvers, whether they have ended or not."""
+    own = psutil.Process()
+    return sum(sum(each.cpu_times()[:4]) for each in (own, *own.children()))
+
+
+def asked(name: str, *arguments, **options) -> Iterator[Row]:
+    marks = []
+
+    def mark(progress) -> None:
+        if progress.stage.startswith("Asking"):
+            marks.append(cpu_seconds())
+
+    result = butfor.ask(*arguments, progress=mark, **options)
+    for each, (start, end) in zip(result.answers, pairwise([*marks, cpu_seconds()]), strict=True):
+        nearest = {None: "", True: ", nearest", False: ", not proved nearest"}[each.nearest]
+        edge = f", from {each.boundaries[0]:,.7g}" if each.boundaries else ""
+        said = each.answer + nearest + edge
+        yield name, each.name, said, f"{each.paths:,}", f"{end - start:.2f}", f"{each.seconds:.2f}"
 
 
 def worked_cases(folder: Path) -> Iterator[Row]:
     diabetes = shutil.copytree(EXAMPLES / "diabetes", folder / "diabetes")
     header = runpy.run_path(str(diabetes / "train.py"))["header"]
     (diabetes / "tree.h").write_text(header(pd.read_csv(DATA / "raw" / "pima.csv")))
-    cases = {"Diabetes": diabetes, "Clamp": EXAMPLES / "clamp", "Microwave": EXAMPLES / "microwave"}
-    for name, case in cases.items():
-        yield from (row(name, each) for each in butfor.ask(case).answers)
+    yield from asked("Diabetes", diabetes)
     ranges = "50 <= weight <= 1000 and 40 <= height <= 90"
-    both = question(
-        "would", "result == 0", ["weight", "height"], ranges, name="any weight and height"
-    )
-    yield row("Diabetes", butfor.ask(diabetes, both).answers[0])
+    both = question("would", "result == 0", ["weight", "height"], ranges, name="any build")
+    yield from asked("Diabetes", diabetes, both)
+    yield from asked("Clamp", EXAMPLES / "clamp")
+    yield from asked("Microwave", EXAMPLES / "microwave")
 
 
 def many_paths(folder: Path) -> Iterator[Row]:
-    asked = [
+    questions = [
         question("would", "result <= 60", "x", name="never above 60"),
         question("might", "result == 41", "x", name="exactly 41"),
     ]
-    for each in answers(write(folder, "ifs.c", large.thirty_ifs()), {"x": [0] * 30}, *asked):
-        yield row("30 ifs", each)
+    path = write(folder, "ifs.c", large.thirty_ifs())
+    yield from asked("30 ifs", path, questions, entry="f", facts={"x": [0] * 30})
     nodes = large.tree(5001)
-    asked = [
+    questions = [
         question("might", "result > 2", "x", name="a class that no leaf has"),
         question("might", "result == 2", "x", name="the class of one leaf"),
     ]
     for style in large.STYLES:
         path = write(folder, "tree.c", large.tree_source(nodes, style))
-        for each in answers(path, {"x": [50] * 8}, *asked):
-            yield row(f"Tree of 5,001 nodes, {style}", each)
+        yield from asked(f"Tree, {style}", path, questions, entry="f", facts={"x": [50] * 8})
 
 
 def network() -> Iterator[Row]:
@@ -73,9 +81,11 @@ def network() -> Iterator[Row]:
     facts = schema.individual(sampling.uniform(schema, 1, np.random.default_rng(1))[0])
     (logged,) = answers(NETS / "GC-1.h5", facts, question("did", "1"), schema=schema)
     other = f"result != {logged.outputs['result']!r}"
-    for vary in (["credit_amount"], ["credit_amount", "month"], list(schema.names)):
-        asked = question("might", other, vary, name=f"another class, {len(vary)} varied")
-        yield row("Network GC-1", answers(NETS / "GC-1.h5", facts, asked, schema=schema)[0])
+    questions = [
+        question("might", other, vary, name=f"another class, {len(vary)} varied")
+        for vary in (["credit_amount"], ["credit_amount", "month"], list(schema.names))
+    ]
+    yield from asked("Network GC-1", NETS / "GC-1.h5", questions, facts=facts, schema=schema)
 
 
 def random_programs(folder: Path) -> None:
@@ -93,4 +103,4 @@ if __name__ == "__main__":
             random_programs(Path(scratch))
         else:
             rows = [*worked_cases(Path(scratch)), *many_paths(Path(scratch)), *network()]
-            print_table(("Subject", "Question", "Answer", "Paths", "Seconds"), rows)
+            print_table(("Subject", "Question", "Answer", "Paths", "CPU seconds", "Seconds"), rows)

@@ -303,14 +303,12 @@ def test_a_crash_is_a_finding_and_gives_no_outcome(faulty):
     ],
 )
 def test_what_cannot_be_followed_gives_unknown_unless_it_is_out_of_reach(faulty, mode, reason):
-    asked = [question("would", "result < 2", "x", limit) for limit in ("x <= 3", "x > 0")]
-    safe, unknown, logged = answers(
-        faulty,
-        {"mode": mode, "x": 20},
-        *asked,
-        question("did", "result == 1"),
-        seconds=2 if mode == 7 else None,
+    facts, seconds = {"mode": mode, "x": 20}, 1 if mode == 7 else None
+    (safe,) = answers(faulty, facts, question("would", "result < 2", "x", "x <= 3"))
+    (unknown,) = answers(
+        faulty, facts, question("would", "result < 2", "x", "x > 0"), seconds=seconds
     )
+    (logged,) = answers(faulty, facts, question("did", "result == 1"), seconds=seconds)
     assert safe.answer == "yes"
     assert (unknown.answer, unknown.reason) == (logged.answer, logged.reason) == ("unknown", reason)
 
@@ -332,3 +330,12 @@ def test_each_trap_of_a_check_that_has_several_is_undefined_behavior(tmp_path):
         ("undefined behavior", "p.c:5", {"x": 0})
     ]
     assert "null" in found.findings[0].reason
+
+
+def test_a_nan_of_any_sign_is_read_as_nan(tmp_path):
+    path = write(
+        tmp_path, "n.c", "#include <math.h>\nfloat last = -NAN;\nfloat f(float x) { return -x; }"
+    )
+    (found,) = answers(path, {"x": math.nan}, question("did", "isnan(result) and isnan(last)"))
+    assert found.answer == "yes"
+    assert math.isnan(found.outputs["result"])

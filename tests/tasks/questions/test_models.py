@@ -130,13 +130,14 @@ def test_a_black_box_is_proved_only_by_trying_every_scenario(lender):
     def decide(table):
         return np.where((table.age == 77) | (table.income > 90_000), "approve", "deny")
 
-    needle, jobs, incomes = answers(
+    needle, jobs = answers(
         decide, FACTS,
         question("might", "result == 'approve'", "age"),
         question("would", "result == 'deny'", "job"),
-        question("would", "result == 'deny'", "income", "income < 50000"),
-        schema=lender[1], seconds=1.5,
+        schema=lender[1],
     )  # fmt: skip
+    continuum = question("would", "result == 'deny'", "income", "income < 50000")
+    (incomes,) = answers(decide, FACTS, continuum, schema=lender[1], seconds=0.3)
     assert (needle.scenario["age"], jobs.answer, incomes.answer) == (77, "yes", "unknown")
 
 

@@ -11,6 +11,7 @@ from butfor._core.logic.terms import Term
 from butfor._core.runtime.budget import Budget
 
 _FIRST_LOOK_STEPS = 20_000  # terms times boxes: about a twentieth of a second
+_GLANCE_STEPS = 1_000  # less than it takes to ask a solver
 _FIRST_TURN_SECONDS = 0.5
 _HARD_FOR_SOLVERS = frozenset(("call", "fp.add", "fp.sub", "fp.mul", "fp.div", "fp.sqrt"))
 
@@ -18,12 +19,14 @@ _HARD_FOR_SOLVERS = frozenset(("call", "fp.add", "fp.sub", "fp.mul", "fp.div", "
 def satisfy(formula: Term, budget: Budget) -> Solution:
     """Decide a formula. With "sat" comes a value for each of its variables."""
     plan = Plan(formula)
-    if not any(term.operator in _HARD_FOR_SOLVERS for term in plan.terms) and plan.variables:
-        return solve(formula, budget)
+    is_hard = any(term.operator in _HARD_FOR_SOLVERS for term in plan.terms)
     bisection = Bisection(formula, plan)
-    solution = bisection.run(budget, max(1, _FIRST_LOOK_STEPS // len(plan.terms)))
+    steps = _FIRST_LOOK_STEPS if is_hard else _GLANCE_STEPS
+    solution = bisection.run(budget, max(not plan.variables or is_hard, steps // len(plan.terms)))
     if solution.status != "unknown":
         return solution
+    if not is_hard:
+        return solve(formula, budget)
     refinement, reason = Refinement(formula, plan), OUT_OF_TIME
     # A solver starts afresh at each turn, so its turns grow fast. Of calls it knows little.
     bisection_share = 2.0 if plan.calls else 0.25

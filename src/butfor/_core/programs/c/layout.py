@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from butfor._core.errors import InputError
 from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import BOOL, Term, bits
+from butfor._core.logic.semantics import float_of_bits
+from butfor._core.logic.terms import BOOL, Term, bits, constant
 from butfor._core.programs.c.datatypes import Array, CType, Leaf, Opaque, Pointer, Record, Vector
 from butfor._core.programs.c.program import Program
 from butfor._core.programs.scalar import Scalar
@@ -44,7 +45,11 @@ class Slot:
         word = f.extract(word, self.first_bit, self.type.sort.width or 1)
         if self.type.sort == BOOL:
             return f.negate(is_zero(word))
-        return as_float(word) if self.type.kind == "float" else word
+        if self.type.kind != "float":
+            return word
+        if word.is_constant:  # here one NaN is as good as another
+            return constant(float_of_bits(word.detail, word.sort.width), self.type.sort)
+        return as_float(word)
 
     def write(self, memory: Memory, term: Term) -> None:
         word = flag(term, 1) if term.sort == BOOL else term
