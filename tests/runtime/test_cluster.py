@@ -31,6 +31,7 @@ def test_results_equal_local_ones_even_if_a_worker_is_killed(files, tmp_path, mo
 
     local = audit(workers=1)
     assert 0 < local["rate"]["lower"] < local["rate"]["upper"] < 1
+    monkeypatch.setattr("butfor._core.runtime.checkpoint.INTERVAL_SECONDS", 0.01)
     assert audit(workers=2) == local
     with start_cluster(tmp_path) as cluster:
         assert locate(scheduler=cluster.address) == locate()

@@ -115,7 +115,11 @@ class Partition:
         least, most = self.admitted
         if self.fair and not away:
             return 0.0, 0.0
-        return (
-            min(1.0, float(lower / most * (1 - _SLACK))) if most > 0 else 0.0,
-            min(1.0, math.nextafter(upper / least * (1 + _SLACK), 1)) if least > 0 else 1.0,
-        )
+        lower = _settled(lower / most * (1 - _SLACK)) if most > 0 else 0.0
+        upper = _settled(upper / least * (1 + _SLACK)) if least > 0 else 1.0
+        return lower, max(upper, math.ulp(0))
+
+
+def _settled(share: float) -> float:
+    """Drop the digits that depend on the order of summation. They are far inside the slack."""
+    return min(1.0, float(f"{share:.10e}"))

@@ -38,7 +38,8 @@ class Queue:
     def levels(self) -> list[Records]:
         """Return all the boxes, in a few arrays, and keep them."""
         for chunks in self._levels.values():
-            chunks[:] = [_joined(chunks)] if len(chunks) > 1 else chunks
+            # The last chunk is popped first. A checkpoint must not change that order.
+            chunks[:] = [_joined(chunks[::-1])] if len(chunks) > 1 else chunks
         return [chunks[0] for chunks in self._levels.values()]
 
     def push(self, records: Records) -> None:

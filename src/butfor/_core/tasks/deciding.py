@@ -90,7 +90,9 @@ def bound_related(
         progress(update if relation.plain else replace(update, lower=None, upper=None))
 
     options = {"max_boxes": effort.boxes, "until_witness": until_witness}
-    plain = certify_rate(subject, budget, effort.workers, own, **options)
+    plain = certify_rate(
+        subject, budget, effort.workers, own, checkpoint=effort.checkpoint, **options
+    )
     if relation.one_way:
         return Certified(upper=plain.upper, proof=plain.proof, obstacle=plain.obstacle)
     if relation.epsilon:
