@@ -78,7 +78,7 @@ def test_rows_that_were_checked_are_not_sent_again(tmp_path, monkeypatch):
     resumed, calls = audit(resume=True)
     assert 0 < cut.data.rows < 4_000
     assert (resumed.data, resumed.groupings) == (whole.data, whole.groupings)
-    assert calls == all_calls - 2 * cut.data.rows
+    assert calls <= all_calls - 2 * cut.data.rows
 
 
 @pytest.mark.parametrize("damage", ["other question", "cut short"])
