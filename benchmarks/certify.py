@@ -28,16 +28,28 @@ FAIRQUANT = {
 }  # fmt: skip
 
 
+class ProcessorBudget(Budget):
+    """Counts CPU seconds, which other work on the machine distorts less than it does the clock."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(seconds)
+        self._used = time.process_time()
+
+    @property
+    def elapsed(self) -> float:
+        return time.process_time() - self._used
+
+
 def usual(name: str) -> Case:
     return next(each for each in usual_cases() if each.model == name)
 
 
-def certify(each: Case, seconds: float, cores: int = 1) -> Bounds:
-    """Run for so many seconds, lowering included. Loading the kernels is outside the budget."""
+def certify(each: Case, seconds: float, cores: int = 1, *, wall: bool = False) -> Bounds:
+    """Run for so many CPU seconds, lowering included. Loading the kernels is outside the budget."""
     subject = each.load(data=False)
     with open_workers(cores) as workers:
         Refinement(subject.model, subject.variants, Budget())
-        budget = Budget(seconds)
+        budget = Budget(seconds) if wall else ProcessorBudget(seconds)
         return Refinement(subject.model, subject.variants, budget).run(budget, workers)
 
 
@@ -114,7 +126,9 @@ def fairquant(_: argparse.Namespace) -> None:
 def cores(options: argparse.Namespace) -> None:
     def row(name: str) -> list[object]:
         seconds = options.seconds or 5
-        one, two = (certify(usual(name), seconds, count).boxes / seconds for count in (1, 2))
+        one, two = (
+            certify(usual(name), seconds, count, wall=True).boxes / seconds for count in (1, 2)
+        )
         return [name, f"{one:,.0f}", f"{two:,.0f}", f"{two / one:.2f}"]
 
     names = options.models or ["AC-8", "BM-4", "GC-1"]
@@ -125,9 +139,10 @@ def memory(options: argparse.Namespace) -> None:
     def row(name: str) -> list[object]:
         bounds = certify(usual(name), options.seconds or 600, options.cores)
         found = f"{100 * bounds.lower:.3f} to {100 * bounds.upper:.3f}"
-        return [name, f"{bounds.boxes:,}", found, peak_megabytes()]
+        return [name, f"{time.process_time():.0f}", f"{bounds.boxes:,}", found, peak_megabytes()]
 
-    print_table(["Model", "Boxes", "Certified, %", "Peak MB"], map(row, options.models or ["BM-6"]))
+    header = ["Model", "CPU seconds", "Boxes", "Certified, %", "Peak MB"]
+    print_table(header, map(row, options.models or ["BM-6"]))
 
 
 def main() -> None:

@@ -42,7 +42,7 @@ class Span:
 
     @property
     def is_point(self) -> Mask:
-        return ~self.known | ((self.low == self.high) & ~self.missing)
+        return np.asarray(~self.known | ((self.low == self.high) & ~self.missing))
 
     @property
     def point(self) -> Floats:
@@ -50,7 +50,7 @@ class Span:
 
     @property
     def can_hold(self) -> Mask:
-        return self.missing | (self.known & ((self.low != 0) | (self.high != 0)))
+        return np.asarray(self.missing | (self.known & ((self.low != 0) | (self.high != 0))))
 
     @property
     def can_fail(self) -> Mask:
