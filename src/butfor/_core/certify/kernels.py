@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import compiler, types
+from numba.core import compiler
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
+types: Any = numba.types  # its stubs lack most of it
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SHARED = ("counting", "kernels", "lanes", "references")

@@ -10,7 +10,7 @@ import operator
 from typing import Any, TypeVar
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     infer_getattr,
@@ -21,6 +21,7 @@ from numba.extending import (
     type_callable,
 )
 
+from butfor._core.certify.kernels import types
 from butfor._core.certify.lanes import BLOCK, LANES, VECTOR
 
 Thing = TypeVar("Thing")
@@ -146,7 +147,7 @@ infer_getattr(_Fields)
 lower_getattr_generic(_Reference)(_field)
 type_callable(len)(lambda _: lambda array: types.intp if isinstance(array, _Reference) else None)
 lower_builtin(len, _Reference)(
-    lambda context, builder, signature, values: _size(context, builder, *signature.args, *values, 0)
+    lambda context, builder, given, values: _size(context, builder, given.args[0], values[0], 0)
 )
 type_callable(operator.getitem)(lambda _: _item_type)
 lower_builtin(operator.getitem, _Reference, types.Any)(_get)

@@ -40,8 +40,8 @@ class Regions:
         boxes = _carve(variants, measure, boxes)
         surely, maybe, _ = _admitted(variants, boxes, linked=True)
         own_surely, own_maybe, _ = _admitted(variants, boxes, linked=False)
-        kept, chances = own_maybe.any(axis=1), _chances(variants, measure)
-        if not kept.any():
+        kept, chances = np.flatnonzero(own_maybe.any(axis=1)), _chances(variants, measure)
+        if not len(kept):
             texts = abridge(constraint.text for constraint in variants.constraints)
             raise InputError(f"Nobody in the domain meets {texts}.")
         return cls(
@@ -149,7 +149,7 @@ def _admitted(variants: Variants, boxes: Boxes, *, linked: bool) -> tuple[Mask, 
         maybe &= can_hold
     blamed = np.zeros(boxes.low.shape, bool)
     for constraint, (_, can_fail) in zip(variants.constraints, answers, strict=True):
-        blamed[np.ix_((maybe & can_fail).any(axis=1), sorted(constraint.features))] = True
+        blamed[:, sorted(constraint.features)] |= (maybe & can_fail).any(axis=1, keepdims=True)
     return surely, maybe, blamed
 
 

@@ -22,6 +22,10 @@ Integers = npt.NDArray[np.int64]
 _REAL_CELLS = 2**30
 
 
+def integers(*shape: int) -> Integers:
+    return np.zeros(shape, np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class Lines:
     """Columns as base + slope * code, and the size that bounds their rounding in the same form."""
@@ -93,8 +97,8 @@ class Axis:
         """Reorder a category so that each half, and so on, holds values of like `effects`."""
         order = _similar_first(effects[self.line], np.arange(len(self.line) - self.feature.missing))
         order = np.append(order, np.arange(len(order), len(self.line)))
-        pieces = (self.code, self.end, self.count, self.mass, self.line)
-        return Axis(self.feature, self.lines, *(each[order] for each in pieces))
+        code, end, count = self.code[order], self.end[order], self.count[order]
+        return Axis(self.feature, self.lines, code, end, count, self.mass[order], self.line[order])
 
     def position(self, codes: Floats) -> Integers:
         """Return the position of each code, on an axis that is in its natural order."""
@@ -102,8 +106,7 @@ class Axis:
         with np.errstate(invalid="ignore", divide="ignore"):
             within = np.nan_to_num((codes - self.code[piece]) / self.spacing[piece])
         within = np.where(after(self.feature, codes) == self.end[piece], np.inf, within)
-        within = np.minimum(within, self.count[piece] - 1).astype(np.int64)
-        return self.first[piece] + within
+        return self.first[piece] + np.minimum(within, self.count[piece] - 1).astype(np.int64)
 
     def codes(self, low: Integers, high: Integers) -> tuple[Floats, Floats, Mask]:
         """Return the least and greatest code of each range of a number, and if it has missing."""

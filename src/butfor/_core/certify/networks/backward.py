@@ -8,11 +8,9 @@ One *pass* works on eight columns, each with its own form and its own lines.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from butfor._core.certify.kernels import inner
 from butfor._core.certify.lanes import WIDTH, Lanes, aligned, at, filled, if_positive, smaller
-from butfor._core.certify.networks.axes import Integers
+from butfor._core.certify.networks.axes import Integers, integers
 from butfor._core.certify.networks.grid import Shape
 from butfor._core.space.schema import Floats
 
@@ -36,13 +34,17 @@ class Symbols(NamedTuple):
 
 def empty_symbols(layers: int, units: int, rows: int, columns: int) -> Symbols:
     return Symbols(
-        aligned(rows, units),
-        np.zeros(layers + 1, np.int64),
-        np.zeros(units, np.int64),
-        *aligned(3, units),
-        aligned(rows, columns),
-        *aligned(3, units, columns),
-        aligned(units, WIDTH),
+        forms=aligned(rows, units),
+        before=integers(layers + 1),
+        unit=integers(units),
+        top=aligned(units),
+        gap=aligned(units),
+        step=aligned(units),
+        targets=aligned(rows, columns),
+        lower=aligned(units, columns),
+        upper=aligned(units, columns),
+        relaxed=aligned(units, columns),
+        factors=aligned(units, WIDTH),
     )
 
 

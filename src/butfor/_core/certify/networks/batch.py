@@ -6,7 +6,7 @@ import numpy as np
 
 from butfor._core.certify.kernels import entry, inner
 from butfor._core.certify.lanes import aligned, padded
-from butfor._core.certify.networks.axes import Integers
+from butfor._core.certify.networks.axes import Integers, integers
 from butfor._core.certify.networks.backward import empty_symbols
 from butfor._core.certify.networks.box import OPEN, STUCK, Room, bound_box
 from butfor._core.certify.networks.domain import (
@@ -52,8 +52,8 @@ class Job(NamedTuple):
 
 
 def empty_batch(count: int, features: int) -> Batch:
-    boxes = np.zeros((count, 3, features), np.int64)
-    return Batch(boxes, *np.zeros((4, count), np.int64), *np.zeros((2, count)))
+    boxes = integers(count, 3, features)
+    return Batch(boxes, *integers(4, count), *np.zeros((2, count)))
 
 
 def empty_room(network: Network, domain: Domain, question: Question) -> Room:
@@ -66,7 +66,8 @@ def empty_room(network: Network, domain: Domain, question: Question) -> Room:
     if max(slots * knots * axes, rows * units) > MAX_ROOM_NUMBERS:
         raise UnsupportedError("the features have too many values for a network of this size")
     return Room(
-        *np.zeros((2, 3, features), np.int64),
+        integers(3, features),
+        integers(3, features),
         empty_grid(axes, knots),
         empty_units(layers, units, inputs),
         empty_symbols(layers, units, rows, COLUMNS),

@@ -202,7 +202,7 @@ def _choose_split(question: Question, room: Room, shape: Shape) -> int:
         feature, blame = room.grid.feature[axis], room.tree.blame[axis]
         for outcome in range(question.outcomes):
             least, greatest = math.inf, -math.inf
-            for knot in range(room.grid.count[axis]):
+            for knot in range(room.grid.knots[axis]):
                 value = room.tables.values[every_slot(outcome), knot, axis]
                 least, greatest = min(least, value), max(greatest, value)
             blame += _SPAN_BLAME * (greatest - least)

@@ -84,7 +84,7 @@ def _add_feature(
     if axis >= 0 and grid.first_row[axis]:
         for start in range(first, stop, WIDTH):
             own, size = at(start), filled(0.0)
-            for knot in range(grid.count[axis]):
+            for knot in range(grid.knots[axis]):
                 line = _line(domain, copy, feature, grid.piece[knot, axis])
                 code, row = grid.code[knot, axis], grid.first_row[axis] + knot
                 forms[row, own] = effects[line, BASE, own] + effects[line, SLOPE, own] * code

@@ -8,11 +8,9 @@ piece, every form is linear. In an array of forms, each column is one form.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from butfor._core.certify.kernels import inline, inner
 from butfor._core.certify.lanes import WIDTH, Lanes, aligned, at, filled, larger, smaller
-from butfor._core.certify.networks.axes import Integers
+from butfor._core.certify.networks.axes import Integers, integers
 from butfor._core.certify.networks.domain import (
     HIGH,
     KNOTS,
@@ -38,7 +36,7 @@ class Shape(NamedTuple):
 class Grid(NamedTuple):
     axis_of: Integers  # (features,): -1 for one that does not vary
     feature: Integers  # (axes,)
-    count: Integers  # of knots
+    knots: Integers  # how many
     first_row: Integers  # of the indicators; 0 if the axis is straight
     mean: Floats  # of t
     variance: Floats
@@ -53,11 +51,18 @@ class Grid(NamedTuple):
 
 def empty_grid(axes: int, knots: int) -> Grid:
     return Grid(
-        *np.zeros((4, axes), np.int64),
-        *aligned(2, axes),
-        *aligned(3, knots, axes),
-        *np.zeros((2, knots, axes), np.int64),
-        aligned(knots, axes),
+        axis_of=integers(axes),
+        feature=integers(axes),
+        knots=integers(axes),
+        first_row=integers(axes),
+        mean=aligned(axes),
+        variance=aligned(axes),
+        t=aligned(knots, axes),
+        chance=aligned(knots, axes),
+        code=aligned(knots, axes),
+        piece=integers(knots, axes),
+        owned=integers(knots, axes),
+        share=aligned(knots, axes),
     )
 
 
@@ -79,14 +84,14 @@ def choose_axes(domain: Domain, box: Integers, grid: Grid) -> Shape:
             knots = min(knots, KNOTS)
         grid.axis_of[feature] = -1
         if knots > 1 and (protected or domain.free[feature]):
-            grid.axis_of[feature], grid.feature[axes], grid.count[axes] = axes, feature, knots
+            grid.axis_of[feature], grid.feature[axes], grid.knots[axes] = axes, feature, knots
             grid.first_row[axes] = domain.pieces.line[first] != domain.pieces.line[last]
             axes, free, most = axes + 1, free + (not protected), max(most, knots)
     rows = axes + 1
     for axis in range(axes):
         if grid.first_row[axis]:
             grid.first_row[axis] = rows
-            rows += grid.count[axis]
+            rows += grid.knots[axis]
     for knot in range(most):
         for start in range(0, axes, WIDTH):
             grid.t[knot, at(start)] = grid.chance[knot, at(start)] = filled(0.0)
@@ -152,7 +157,7 @@ def extent(grid: Grid, shape: Shape, forms: Floats, start: int) -> tuple[Lanes, 
         first = grid.first_row[axis]
         if first:
             least = most = forms[first, at(start)]
-            for row in range(first + 1, first + grid.count[axis]):
+            for row in range(first + 1, first + grid.knots[axis]):
                 least = smaller(least, forms[row, at(start)])
                 most = larger(most, forms[row, at(start)])
             low, high = low + least, high + most
@@ -169,7 +174,7 @@ def moments(grid: Grid, shape: Shape, forms: Floats, start: int) -> tuple[Lanes,
         variance += slope * slope * grid.variance[axis]
     for axis in range(bent_axes(shape)):
         own, square = filled(0.0), filled(0.0)
-        for knot in range(grid.count[axis] if grid.first_row[axis] else 0):
+        for knot in range(grid.knots[axis] if grid.first_row[axis] else 0):
             value = forms[grid.first_row[axis] + knot, at(start)]
             own += value * grid.chance[knot, axis]
             square += value * value * grid.chance[knot, axis]
@@ -186,8 +191,8 @@ def tilt(grid: Grid, shape: Shape, forms: Floats, start: int, pull: Lanes, point
     points[shape.axes, at(0)] = filled(1.0)
     for axis in range(bent_axes(shape)):
         first, mean = grid.first_row[axis], filled(0.0)
-        for knot in range(grid.count[axis] if first else 0):
+        for knot in range(grid.knots[axis] if first else 0):
             mean += forms[first + knot, at(start)] * grid.chance[knot, axis]
-        for knot in range(grid.count[axis] if first else 0):
+        for knot in range(grid.knots[axis] if first else 0):
             excess = forms[first + knot, at(start)] - mean
             points[first + knot, at(0)] = (1.0 - pull * excess) * grid.chance[knot, axis]

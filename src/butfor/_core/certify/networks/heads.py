@@ -12,7 +12,7 @@ import numpy as np
 
 from butfor._core.certify.kernels import inline, inner
 from butfor._core.certify.lanes import WIDTH, aligned, at, filled, if_positive, total
-from butfor._core.certify.networks.axes import Integers
+from butfor._core.certify.networks.axes import Integers, integers
 from butfor._core.certify.networks.backward import BY_RULES, Symbols
 from butfor._core.certify.networks.grid import Grid, Shape
 from butfor._core.certify.networks.slopes import Passes, search_slopes
@@ -32,7 +32,7 @@ from butfor._core.certify.networks.units import Units
 from butfor._core.space.schema import Floats
 
 _BRANCHINGS = 8
-_LEAST_COST = 0.02  # in deviations: a unit that costs less is not worth a branch
+_LEAST_COST = 0.005  # in deviations: a unit that costs less is not worth a branch
 _HOPELESS = 9.0  # z-scores below minus this all count as equally weak
 _NODES, _HALF = 2 * _BRANCHINGS + 1, WIDTH // 2
 COLUMNS = (BY_RULES + 2 * WIDTH * (1 + _BRANCHINGS)) | WIDTH
@@ -53,12 +53,14 @@ class Tree(NamedTuple):
 
 def empty_tree(units: int, rows: int, axes: int) -> Tree:
     return Tree(
-        *np.zeros((3, _NODES), np.int64),
-        np.repeat([0.0, 1.0], _HALF),
-        np.tile([0.0, 1.0, 0.0, 0.0], 2),
-        aligned(1, rows),
-        aligned(units, axes),
-        aligned(axes),
+        column=integers(_NODES),
+        guide=integers(_NODES),
+        child=integers(_NODES),
+        is_on=np.repeat([0.0, 1.0], _HALF),
+        inherits=np.tile([0.0, 1.0, 0.0, 0.0], 2),
+        form=aligned(1, rows),
+        causes=aligned(units, axes),
+        blame=aligned(axes),
     )
 
 

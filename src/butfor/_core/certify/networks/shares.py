@@ -2,11 +2,10 @@
 
 import math
 
-import numpy as np
-
 from butfor._core.certify.counting import ROOM_ROWS, Steps, count_steps, room_needed
 from butfor._core.certify.kernels import inline, inner
 from butfor._core.certify.lanes import aligned
+from butfor._core.certify.networks.axes import integers
 from butfor._core.certify.networks.grid import Grid, Shape
 from butfor._core.certify.networks.heads import FIRST_FREE_SLOT
 from butfor._core.certify.networks.question import Question
@@ -19,7 +18,7 @@ _LEAST_Z_SCORE, _LEAST_OVERLAP = -2.7, -0.02  # below these, a count is not wort
 def empty_steps(knots: int, axes: int) -> Steps:
     values = axes * knots + 2 * _MOST_BINS
     room = aligned(ROOM_ROWS, room_needed(values, _MOST_BINS))
-    return Steps(*aligned(2, values), np.zeros(axes + 1, np.int64), room)
+    return Steps(aligned(values), aligned(values), integers(axes + 1), room)
 
 
 @inline
@@ -83,7 +82,7 @@ def _guess(tables: Tables, slot: int) -> float:
 def _rough_points(grid: Grid, shape: Shape) -> float:
     points = 4.0
     for axis in range(shape.free):
-        points = min(points * grid.count[axis] * grid.owned[0, axis], _MOST_BINS)
+        points = min(points * grid.knots[axis] * grid.owned[0, axis], _MOST_BINS)
     return points
 
 
@@ -100,7 +99,7 @@ def _share(grid: Grid, shape: Shape, tables: Tables, slot: int, steps: Steps, bi
     spare = len(steps.values) - shape.free * shape.knots
     for axis in range(shape.free):
         steps.starts[axis] = count
-        for knot in range(grid.count[axis]):
+        for knot in range(grid.knots[axis]):
             value, share = tables.values[slot, knot, axis], grid.share[knot, axis]
             owned = grid.owned[knot, axis]
             if owned == 1:

@@ -39,7 +39,17 @@ class Passes(NamedTuple):
 
 
 def empty_passes(units: int, rows: int, columns: int) -> Passes:
-    return Passes(aligned(rows), aligned(units), *aligned(6, columns), aligned(rows, WIDTH))
+    return Passes(
+        head=aligned(rows),
+        typical_gap=aligned(units),
+        floor=aligned(columns),
+        z_score=aligned(columns),
+        hope=aligned(columns),
+        deviation=aligned(columns),
+        costliest=aligned(columns),
+        cost=aligned(columns),
+        points=aligned(rows, WIDTH),
+    )
 
 
 @inner

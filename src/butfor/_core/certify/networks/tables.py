@@ -66,7 +66,7 @@ def tabulate(
             tables.values[slot, knot, at(start)] = slopes * grid.t[knot, at(start)]
     for axis in range(bent_axes(shape)):
         for knot in range(shape.knots if grid.first_row[axis] else 0):
-            row = grid.first_row[axis] + min(knot, grid.count[axis] - 1)
+            row = grid.first_row[axis] + min(knot, grid.knots[axis] - 1)
             tables.values[slot, knot, axis] = forms[form, row] * scale
     tables.constant[slot] = forms[form, shape.axes] * scale
 

@@ -3,11 +3,9 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from butfor._core.certify.kernels import inline, inner
 from butfor._core.certify.lanes import WIDTH, aligned, at, filled, if_positive, larger
-from butfor._core.certify.networks.axes import Integers
+from butfor._core.certify.networks.axes import Integers, integers
 from butfor._core.certify.networks.backward import ALL_ZERO, BY_RANGE, BY_RULES, Symbols
 from butfor._core.certify.networks.grid import Shape
 from butfor._core.certify.networks.network import SQUASH_ROUNDINGS, Network
@@ -55,11 +53,14 @@ class Units(NamedTuple):
 
 def empty_units(layers: int, units: int, rows: int) -> Units:
     return Units(
-        Inputs(*aligned(len(Inputs._fields), units)),
-        Outputs(*aligned(len(Outputs._fields), units)),
-        *np.zeros((3, units), np.int64),
-        *np.zeros((2, layers + 1), np.int64),
-        aligned(2 * units, rows),
+        inputs=Inputs(*aligned(len(Inputs._fields), units)),
+        outputs=Outputs(*aligned(len(Outputs._fields), units)),
+        live=integers(units),
+        passing=integers(units),
+        unsure=integers(units),
+        live_before=integers(layers + 1),
+        passing_before=integers(layers + 1),
+        envelopes=aligned(2 * units, rows),
     )
 
 
