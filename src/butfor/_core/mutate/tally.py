@@ -108,7 +108,7 @@ class Tally:
 
     def _turn(self, layer: str, part: str | None, swapped: Bits) -> None:
         if part is None:
-            swapped = self._swapped[layer] = swapped | self._swapped.get(layer, 0)
+            swapped = self._swapped[layer] = swapped | self._swapped.get(layer, swapped)
         good = int(_ones(swapped & self._good))
         self._turned[layer, part] = int(_ones(swapped)) - good, good
 
