@@ -143,9 +143,8 @@ class _Generation:
             outcomes = np.append(
                 answers.decide(tested.row[None]), answers.survey(self._sampler.rows(places))
             )
-            if isinstance(self._tester.model.rule, Tolerance):
-                outcomes = 1.0 * (outcomes > np.median(outcomes))  # a tree of classes needs some
-            labels = outcomes.astype(np.intp)
+            by_score = isinstance(self._tester.model.rule, Tolerance)  # a tree needs classes
+            labels = (outcomes > np.median(outcomes) if by_score else outcomes).astype(np.intp)
             tested.path = self._sampler.path(tested.row, labels[0], places, labels[1:])
             self._tester.counts["local trees"] += 1
         return tested.path
