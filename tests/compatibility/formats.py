@@ -27,7 +27,9 @@ REPORTS = {command: getattr(butfor, f"{command.title()}Result") for command in C
 
 def json_schemas():
     described = {name: kind.model_json_schema() for name, kind in WRITTEN_BY_USERS.items()}
-    described |= {name: kind.model_json_schema(mode="serialization") for name, kind in REPORTS.items()}
+    described |= {
+        name: kind.model_json_schema(mode="serialization") for name, kind in REPORTS.items()
+    }
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {name: dialect | schema for name, schema in described.items()}
 

@@ -60,6 +60,8 @@ def test_no_released_name_argument_or_flag_is_gone():
     for name, arguments in released["python"].items():
         assert name in butfor.__all__
         if arguments:
-            assert set(arguments.split()) <= set(inspect.signature(getattr(butfor, name)).parameters)
+            assert set(arguments.split()) <= set(
+                inspect.signature(getattr(butfor, name)).parameters
+            )
     for name, flags in released["command"].items():
         assert set(flags.split()) <= {flag for each in commands[name].params for flag in each.opts}
