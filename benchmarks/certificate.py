@@ -7,6 +7,7 @@ import argparse
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from benchmarks.nets import print_table, usual_cases
 from benchmarks.trees import on_codes
@@ -23,8 +24,8 @@ from butfor._core.tasks.rates import Certified, certify_rate
 from butfor._core.tasks.subject import Subject
 from butfor._core.tasks.vetting import vet
 
-_MODELS = ("AC-1", "AC-4", "AC-8", "BM-3", "BM-7", "GC-1", "GC-4", "LightGBM-3", "LightGBM-6")
-_HEADER = ("Model", "Without, %", "With, %", "Boxes", "File, MB", "Check, s")
+_MODELS = ("AC-1", "AC-4", "AC-8", "BM-3", "GC-1", "LightGBM-3")
+_HEADER = ("Model", "Without, %", "With, %", "Boxes", "File, MB", "Check, CPU s")
 
 
 def subject_of(name: str) -> Subject:
@@ -44,10 +45,10 @@ def measure(name: str, seconds: float, workers: Workers, path: Path) -> tuple[st
     notary.grow(Effort(budget, workers, Checkpoint(), None))
     signed = notary.sign(certify_rate(subject, budget, workers))
 
-    start = time.perf_counter()
+    start = time.process_time()
     certificate = read_certificate(path)
     found = examine(certificate, subject.model, subject.variants, Budget(), workers)
-    checking = time.perf_counter() - start
+    checking = time.process_time() - start
     if not (found.rate and signed.lower <= found.rate[0] and found.rate[1] <= signed.upper):
         raise SystemExit(f"The certificate of {name} did not pass: {found}")
     size = f"{path.stat().st_size / 1e6:.1f}"
@@ -61,9 +62,10 @@ def _span(bounds: Certified) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=_MODELS)
-    parser.add_argument("--seconds", type=float, default=5.0)
+    parser.add_argument("--seconds", type=float, default=3.0)
     given = parser.parse_args()
-    with TemporaryDirectory() as folder, open_workers(1) as workers:
+    in_cpu_time = patch("time.monotonic", time.process_time)  # so that other work does not count
+    with in_cpu_time, TemporaryDirectory() as folder, open_workers(1) as workers:
         path = Path(folder) / "certificate.npz"
         print_table(_HEADER, (measure(name, given.seconds, workers, path) for name in given.models))
 

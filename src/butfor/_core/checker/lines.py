@@ -119,7 +119,7 @@ def _enclose_tanh(
 @step
 def table_below(
     circuit: Circuit, forest: Forest, slices: Slices, walk: Walk, units: Units,
-    target: int, sign: float, below: int, table: Floats,
+    target: int, sign: float, below: np.intp, table: Floats,
 ) -> None:  # fmt: skip
     """Write a table that is nowhere above `sign` times the weighted sum of the unit `target`.
 
