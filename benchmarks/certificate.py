@@ -20,9 +20,9 @@ from butfor._core.runtime.executor import Workers, open_workers
 from butfor._core.runtime.progress import silent
 from butfor._core.tasks.attesting.notary import Notary
 from butfor._core.tasks.effort import Effort
-from butfor._core.tasks.rates import Certified, certify_rate
-from butfor._core.tasks.subject import Subject
-from butfor._core.tasks.vetting import vet
+from butfor._core.tasks.findings.rates import Certified, certify_rate
+from butfor._core.tasks.loading.subject import Subject
+from butfor._core.tasks.loading.vetting import vet
 
 _MODELS = ("AC-1", "AC-4", "AC-8", "BM-3", "GC-1", "LightGBM-3")
 _HEADER = ("Model", "Without, %", "With, %", "Boxes", "File, MB", "Check, CPU s")

@@ -29,7 +29,7 @@ from xgboost import XGBClassifier
 from benchmarks.nets import DATA, print_table
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.data_check import check_rows
-from butfor._core.tasks.subject import load
+from butfor._core.tasks.loading.subject import load
 
 COLUMNS = (
     "age workclass fnlwgt education education-num marital-status occupation relationship race sex "

@@ -36,11 +36,11 @@ from butfor._core.search.tester import Tester
 from butfor._core.space import sampling
 from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Feature, Floats, Schema
-from butfor._core.tasks.deciding import decide
 from butfor._core.tasks.effort import Effort
-from butfor._core.tasks.evidence import Witness, replay
-from butfor._core.tasks.subject import Subject, load
-from butfor._core.tasks.vetting import vet
+from butfor._core.tasks.findings.evidence import Witness, replay
+from butfor._core.tasks.loading.subject import Subject, load
+from butfor._core.tasks.loading.vetting import vet
+from butfor._core.tasks.proving.deciding import decide
 
 Line = tuple[object, ...]
 

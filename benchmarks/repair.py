@@ -20,8 +20,8 @@ from butfor._core.mutate.guided import guided_network
 from butfor._core.mutate.pairs import drawn_pairs, farthest_pairs
 from butfor._core.mutate.problem import dense_layers
 from butfor._core.runtime.budget import Budget
-from butfor._core.tasks.retuning import Retuning, as_in_file
-from butfor._core.tasks.vetting import vet
+from butfor._core.tasks.loading.vetting import vet
+from butfor._core.tasks.locating.retuning import Retuning, as_in_file
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
 

@@ -31,7 +31,7 @@ from butfor._core.space.dataset import match
 from butfor._core.space.schema import Feature
 from butfor._core.space.schema_file import read_schema
 from butfor._core.space.tables import read_table
-from butfor._core.tasks.subject import Subject, load
+from butfor._core.tasks.loading.subject import Subject, load
 
 _SAMPLED_ROWS = 200_000  # variants included
 _RAW_COLUMNS = [

@@ -27,7 +27,7 @@ from butfor._core.space.dataset import match
 from butfor._core.space.schema_file import read_schema
 from butfor._core.space.tables import read_table
 from butfor._core.tasks import lending
-from butfor._core.tasks.subject import load, load_model
+from butfor._core.tasks.loading.subject import load, load_model
 
 MEMORY_BYTES = 4 * 2**30
 SECONDS_FOR_A_FILE = 60

@@ -20,7 +20,7 @@ from butfor._core.graph.model import Model, Prediction
 from butfor._core.space import sampling
 from butfor._core.space.schema_file import read_schema
 from butfor._core.space.variants import Variants
-from butfor._core.tasks.subject import load_model
+from butfor._core.tasks.loading.subject import load_model
 
 TABLES = (
     ("credit", "sex"),

@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from butfor._core.tasks.demo import demo
     from butfor._core.tasks.locate import LocateResult, locate
     from butfor._core.tasks.prove import ProveResult, prove
-    from butfor._core.tasks.recheck import recheck
     from butfor._core.tasks.repair import RepairResult, repair
     from butfor._core.tasks.schema import schema
     from butfor._core.tasks.search import SG, SearchResult, search
+    from butfor._core.tasks.searching.recheck import recheck
     from butfor._core.tasks.verify import VerifyResult, verify
     from butfor._core.web.server import serve
 
@@ -57,7 +57,7 @@ _HOMES = {
     "tasks.demo": ("demo",),
     "tasks.prove": ("prove", "ProveResult"),
     "tasks.search": ("search", "SearchResult", "SG"),
-    "tasks.recheck": ("recheck",),
+    "tasks.searching.recheck": ("recheck",),
     "tasks.ask": ("ask", "AskResult", "Question", "Subject"),
     "tasks.locate": ("locate", "LocateResult"),
     "tasks.repair": ("repair", "RepairResult"),

@@ -22,7 +22,7 @@ from butfor._core.space import sampling
 from butfor._core.space.measure import Marginal, Measure
 from butfor._core.space.schema import Feature, Schema
 from butfor._core.space.variants import Variants
-from butfor._core.tasks.subject import load
+from butfor._core.tasks.loading.subject import load
 from tests.certify.ensembles import (
     FEATURES,
     HEADS,

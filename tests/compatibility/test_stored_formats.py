@@ -10,7 +10,7 @@ from typer.main import get_command
 
 import butfor
 from butfor._core.cli.app import build
-from butfor._core.tasks.stored import read_report
+from butfor._core.tasks.results.stored import read_report
 from tests.compatibility.formats import PUBLISHED, REPORTS, SAMPLES, json_schemas
 
 

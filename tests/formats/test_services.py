@@ -19,7 +19,7 @@ from butfor._core.formats.services import patience
 from butfor._core.formats.services.service import Service, public_name
 from butfor._core.space import sampling
 from butfor._core.space.schema import Schema
-from butfor._core.tasks.subject import load_model
+from butfor._core.tasks.loading.subject import load_model
 
 SCHEMA = Schema(
     features=[

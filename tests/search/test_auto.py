@@ -11,7 +11,7 @@ from butfor._core.search.auto.surrogate import Surrogate
 from butfor._core.search.nearest import RealRows
 from butfor._core.search.strategies import run_to_end
 from butfor._core.space import sampling
-from butfor._core.tasks.subject import load
+from butfor._core.tasks.loading.subject import load
 from tests.search.lenders import SCHEMA, Logged, applicants, lend, merit, start
 
 

@@ -11,7 +11,7 @@ from butfor._core.search.relatives import check_relatives
 from butfor._core.search.tester import identities
 from butfor._core.space.relation import Relation
 from butfor._core.space.variants import Variants
-from butfor._core.tasks.subject import load
+from butfor._core.tasks.loading.subject import load
 from tests.certify import small_models as small
 
 SCHEMA = small.integers(s=(0, 2), x=(-3, 4), y=(0, 5))

@@ -17,7 +17,7 @@ from butfor._core.search.strategies import run_to_end
 from butfor._core.search.tester import Tester, identities
 from butfor._core.space.schema import Feature, Schema
 from butfor._core.space.variants import Variants
-from butfor._core.tasks.subject import load
+from butfor._core.tasks.loading.subject import load
 from tests.certify import small_models as small
 
 SCHEMA = small.integers(s=(0, 2), t=(0, 1), x=(-3, 4), fixed=(7, 7))

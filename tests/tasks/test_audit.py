@@ -13,8 +13,8 @@ from butfor import InputError
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.tasks.rates._CALLS", 40_000)
-    monkeypatch.setattr("butfor._core.tasks.gap._WALKS", 6_000)
+    monkeypatch.setattr("butfor._core.tasks.findings.rates._CALLS", 40_000)
+    monkeypatch.setattr("butfor._core.tasks.auditing.gap._WALKS", 6_000)
     monkeypatch.setattr("butfor._core.tasks.audit._SEARCH_CALLS", 3_000)
 
 

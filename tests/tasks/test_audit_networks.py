@@ -8,7 +8,7 @@ import pytest
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.data_check import check_rows
 from butfor._core.search.estimate import estimate_rate
-from butfor._core.tasks.subject import load
+from butfor._core.tasks.loading.subject import load
 
 
 @pytest.mark.parametrize("schema", ["german", "bank", "adult", "adult-binned"])

@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import butfor
 from butfor._core.checker.certificate import MAX_BYTES, read_certificate, write_certificate
 from butfor._core.tasks import lending
-from butfor._core.tasks.result import checksums
+from butfor._core.tasks.results.result import checksums
 
 NAME = "bounds.npz"
 PROVED = {"certificate", "certificate.boxes", "certificate.claims", "rate bounds"}
@@ -27,7 +27,7 @@ PER_BOX = ("first", "stop", "depth", "lower", "upper")
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.tasks.rates._CALLS", 20_000)
+    monkeypatch.setattr("butfor._core.tasks.findings.rates._CALLS", 20_000)
 
 
 def audit(folder, **options):

@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 
 import butfor
 from butfor._core.formats.sklearn import predictors
-from butfor._core.tasks.checks import compare_with_library, doubt_spelling, is_noisy
-from butfor._core.tasks.subject import load
+from butfor._core.tasks.loading.checks import compare_with_library, doubt_spelling, is_noisy
+from butfor._core.tasks.loading.subject import load
 from tests.formats.applicants import people, target, usual
 
 

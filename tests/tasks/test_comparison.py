@@ -14,8 +14,8 @@ ASKED = {"data": PEOPLE, "protected": "sex"}
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.tasks.rates._CALLS", 40_000)
-    monkeypatch.setattr("butfor._core.tasks.gap._WALKS", 100)
+    monkeypatch.setattr("butfor._core.tasks.findings.rates._CALLS", 40_000)
+    monkeypatch.setattr("butfor._core.tasks.auditing.gap._WALKS", 100)
 
 
 def lender(bonus):

@@ -15,9 +15,9 @@ from butfor._core.space.dataset import Dataset
 from butfor._core.space.population import fit_mixture
 from butfor._core.space.schema import Feature, Schema
 from butfor._core.space.variants import Variants
-from butfor._core.tasks.explain import Explanation, explain
-from butfor._core.tasks.subject import Subject, load
-from butfor._core.tasks.vetting import vet
+from butfor._core.tasks.explaining.explain import Explanation, explain
+from butfor._core.tasks.loading.subject import Subject, load
+from butfor._core.tasks.loading.vetting import vet
 from tests.certify.ensembles import LINK, everybody, random_model, weights_of
 from tests.certify.test_largest_change import random_network
 

@@ -15,8 +15,8 @@ import butfor
 from benchmarks import proving_models as made
 from butfor._core.space import sampling
 from butfor._core.space.schema import Decision, Feature, Schema
-from butfor._core.tasks.result import checksums
-from butfor._core.tasks.subject import load
+from butfor._core.tasks.loading.subject import load
+from butfor._core.tasks.results.result import checksums
 from tests.certify import small_models as small
 
 PEOPLE = Schema(

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from butfor._core.search.estimate import Estimate
-from butfor._core.tasks.shares import p_value, ratio_interval, share_interval
+from butfor._core.tasks.findings.shares import p_value, ratio_interval, share_interval
 
 
 @pytest.mark.parametrize("count", [(0, 7), (3, 7), (7, 7), (26, 1_000)])

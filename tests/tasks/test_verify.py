@@ -6,14 +6,14 @@ import pytest
 
 import butfor
 from butfor._core.tasks import lending
-from butfor._core.tasks.result import checksums
+from butfor._core.tasks.results.result import checksums
 
 FILES = {"data": lending.TABLE, "schema": lending.SCHEMA}
 
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.tasks.rates._CALLS", 200_000)
+    monkeypatch.setattr("butfor._core.tasks.findings.rates._CALLS", 200_000)
 
 
 @pytest.fixture(scope="module")

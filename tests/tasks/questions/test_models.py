@@ -4,7 +4,7 @@ import pytest
 import butfor
 from butfor._core.graph.ranges import Spread, bound_scores
 from butfor._core.space import sampling
-from butfor._core.tasks.subject import load_model
+from butfor._core.tasks.loading.subject import load_model
 from tests.formats.tabular_cases import CASES
 from tests.programs.subjects import answers, question, write
 

@@ -6,9 +6,9 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from rich.console import RenderableType
 
 from butfor._core.report import evidence, layout, words
-from butfor._core.tasks.explain import Explanation
-from butfor._core.tasks.largest_change import LargestChange
-from butfor._core.tasks.who import Covered, Rule
+from butfor._core.tasks.explaining.explain import Explanation
+from butfor._core.tasks.explaining.largest_change import LargestChange
+from butfor._core.tasks.explaining.who import Covered, Rule
 
 
 def blocks(explanation: Explanation | None) -> list[RenderableType | None]:

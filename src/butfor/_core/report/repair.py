@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from butfor._core.report import groups, layout, locate, words
+from butfor._core.tasks.locating.retuning import Standing
 from butfor._core.tasks.repair import RepairResult
-from butfor._core.tasks.retuning import Standing
 
 _GROUPS_SHOWN = 8
 

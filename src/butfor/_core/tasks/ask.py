@@ -13,12 +13,12 @@ from butfor._core.programs.subject import RESULT, Subject
 from butfor._core.runtime.budget import Budget, interruptible
 from butfor._core.runtime.files import StrPath, read_toml, validate, write_atomically
 from butfor._core.runtime.progress import OnProgress, Progress, silent
-from butfor._core.tasks.provenance import record
 from butfor._core.tasks.questions.answer import Answer, Shown, Values
 from butfor._core.tasks.questions.case import Case, Question
 from butfor._core.tasks.questions.hearing import Hearing, Posed
 from butfor._core.tasks.questions.subjects import Source
-from butfor._core.tasks.result import Frozen, Result
+from butfor._core.tasks.results.provenance import record
+from butfor._core.tasks.results.result import Frozen, Result
 
 __all__ = ["AskResult", "Question", "Subject", "ask"]
 

@@ -17,25 +17,32 @@ from butfor._core.search.estimate import Estimate
 from butfor._core.space.schema import Schema, Value
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
-from butfor._core.tasks import comparison
 from butfor._core.tasks.attesting.notary import Notary
-from butfor._core.tasks.caveats import assumptions, doubts, narrow_proof
-from butfor._core.tasks.comparison import Comparison
+from butfor._core.tasks.auditing import comparison
+from butfor._core.tasks.auditing.caveats import assumptions, doubts, narrow_proof
+from butfor._core.tasks.auditing.comparison import Comparison
+from butfor._core.tasks.auditing.gap import Gap, study_gap
+from butfor._core.tasks.auditing.gates import Gate, Limits
+from butfor._core.tasks.auditing.linked import Linked, study_links
 from butfor._core.tasks.effort import Effort, open_effort
-from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness, replay
-from butfor._core.tasks.explain import Explanation, explain
-from butfor._core.tasks.gap import Gap, study_gap
-from butfor._core.tasks.gates import Gate, Limits
-from butfor._core.tasks.groups import Grouping
-from butfor._core.tasks.linked import Linked, study_links
-from butfor._core.tasks.noise import confirm
-from butfor._core.tasks.people import WITNESSES_SHOWN, People, check_people
-from butfor._core.tasks.provenance import record
-from butfor._core.tasks.rates import Certified, Moment, Proof, certify_rate, combine, sample_rate
-from butfor._core.tasks.result import Result, Source
-from butfor._core.tasks.stored import read_report
-from butfor._core.tasks.subject import load
-from butfor._core.tasks.vetting import Vetted, vet
+from butfor._core.tasks.explaining.explain import Explanation, explain
+from butfor._core.tasks.findings.evidence import DataCheck, Rate, Verdict, Witness, replay
+from butfor._core.tasks.findings.groups import Grouping
+from butfor._core.tasks.findings.noise import confirm
+from butfor._core.tasks.findings.people import WITNESSES_SHOWN, People, check_people
+from butfor._core.tasks.findings.rates import (
+    Certified,
+    Moment,
+    Proof,
+    certify_rate,
+    combine,
+    sample_rate,
+)
+from butfor._core.tasks.loading.subject import load
+from butfor._core.tasks.loading.vetting import Vetted, vet
+from butfor._core.tasks.results.provenance import record
+from butfor._core.tasks.results.result import Result, Source
+from butfor._core.tasks.results.stored import read_report
 
 _SECONDS = 10.0
 _SECONDS_TO_EXPLAIN = 0.8  # in less, too little is learned

@@ -9,8 +9,8 @@ from butfor._core.runtime.budget import Budget, interruptible
 from butfor._core.runtime.checkpoint import Checkpoint, open_checkpoint
 from butfor._core.runtime.executor import Workers, open_workers
 from butfor._core.runtime.files import StrPath
-from butfor._core.tasks.provenance import question
-from butfor._core.tasks.result import Provenance
+from butfor._core.tasks.results.provenance import question
+from butfor._core.tasks.results.result import Provenance
 
 
 @dataclass(frozen=True, eq=False)

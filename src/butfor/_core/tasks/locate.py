@@ -17,15 +17,15 @@ from butfor._core.runtime.files import StrPath, check_output
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
-from butfor._core.tasks.arrays import ArraySource
-from butfor._core.tasks.changes import HELD_OUT, Change, best_changes, hold_out, reported
 from butfor._core.tasks.effort import Effort, open_effort
-from butfor._core.tasks.matrix_file import recorded
-from butfor._core.tasks.provenance import record
-from butfor._core.tasks.result import Frozen, Result
-from butfor._core.tasks.sources import Sources
-from butfor._core.tasks.suspects import Layer, Neuron, rank_layers, rank_neurons
-from butfor._core.tasks.trial import Kind, Trial, open_trial
+from butfor._core.tasks.locating.arrays import ArraySource
+from butfor._core.tasks.locating.changes import HELD_OUT, Change, best_changes, hold_out, reported
+from butfor._core.tasks.locating.matrix_file import recorded
+from butfor._core.tasks.locating.sources import Sources
+from butfor._core.tasks.locating.suspects import Layer, Neuron, rank_layers, rank_neurons
+from butfor._core.tasks.locating.trial import Kind, Trial, open_trial
+from butfor._core.tasks.results.provenance import record
+from butfor._core.tasks.results.result import Frozen, Result
 
 
 class Tests(Frozen):

@@ -15,26 +15,26 @@ from butfor._core.space.schema import Schema, Value
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
 from butfor._core.tasks.attesting.notary import Notary
-from butfor._core.tasks.deciding import (
+from butfor._core.tasks.effort import Effort, open_effort
+from butfor._core.tasks.explaining.explain import Explanation, explain
+from butfor._core.tasks.findings.evidence import DataCheck, Rate, Verdict, Witness, replay
+from butfor._core.tasks.findings.noise import confirm
+from butfor._core.tasks.findings.people import WITNESSES_SHOWN, check_people
+from butfor._core.tasks.findings.rates import Certified, Moment, Proof, combine
+from butfor._core.tasks.loading.subject import load
+from butfor._core.tasks.loading.vetting import Vetted, vet
+from butfor._core.tasks.proving.deciding import (
     WITHIN_ROUNDING,
     Decided,
     bound_related,
     decide,
     refuse_empty,
 )
-from butfor._core.tasks.effort import Effort, open_effort
-from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness, replay
-from butfor._core.tasks.explain import Explanation, explain
-from butfor._core.tasks.exporting import export_dual, export_paths
-from butfor._core.tasks.noise import confirm
-from butfor._core.tasks.people import WITNESSES_SHOWN, check_people
-from butfor._core.tasks.provenance import record
+from butfor._core.tasks.proving.exporting import export_dual, export_paths
+from butfor._core.tasks.proving.related import Found, check_related, relation_of, sample_related
 from butfor._core.tasks.questions.rule import RuleModel
-from butfor._core.tasks.rates import Certified, Moment, Proof, combine
-from butfor._core.tasks.related import Found, check_related, relation_of, sample_related
-from butfor._core.tasks.result import Result, Source
-from butfor._core.tasks.subject import load
-from butfor._core.tasks.vetting import Vetted, vet
+from butfor._core.tasks.results.provenance import record
+from butfor._core.tasks.results.result import Result, Source
 
 _SECONDS = 30.0
 _SECONDS_TO_EXPLAIN = 2.0  # with less left, all of it goes to the rate

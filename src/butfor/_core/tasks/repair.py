@@ -20,15 +20,15 @@ from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.space.schema import Value
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
-from butfor._core.tasks.arrays import ArraySource
-from butfor._core.tasks.changes import Change, hold_out
-from butfor._core.tasks.corrections import correct
-from butfor._core.tasks.provenance import record
-from butfor._core.tasks.result import Result
-from butfor._core.tasks.retuning import Retuning, Standing, as_in_file
-from butfor._core.tasks.sources import Sources
-from butfor._core.tasks.trial import Kind, left_out, open_trial
-from butfor._core.tasks.vetting import vet
+from butfor._core.tasks.loading.vetting import vet
+from butfor._core.tasks.locating.arrays import ArraySource
+from butfor._core.tasks.locating.changes import Change, hold_out
+from butfor._core.tasks.locating.corrections import correct
+from butfor._core.tasks.locating.retuning import Retuning, Standing, as_in_file
+from butfor._core.tasks.locating.sources import Sources
+from butfor._core.tasks.locating.trial import Kind, left_out, open_trial
+from butfor._core.tasks.results.provenance import record
+from butfor._core.tasks.results.result import Result
 
 _HELD_OUT = 0.25
 _SECONDS_TO_MEASURE = 3.0  # the rate of one network, where there is no budget

@@ -9,8 +9,8 @@ from butfor._core.space.infer import Hints, distinct_values, infer_features
 from butfor._core.space.schema import Decision, Schema
 from butfor._core.space.tables import TableSource
 from butfor._core.space.tables.stream import is_large
-from butfor._core.tasks.favorable import favorable_by_name
-from butfor._core.tasks.reading import read_to_infer
+from butfor._core.tasks.loading.favorable import favorable_by_name
+from butfor._core.tasks.loading.reading import read_to_infer
 
 _MOST_CLASSES = 50  # a label with more values is a quantity
 

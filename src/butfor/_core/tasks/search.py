@@ -22,15 +22,15 @@ from butfor._core.space.schema import Value
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
 from butfor._core.space.wording import WordsSource
-from butfor._core.tasks.checks import compare_with_library
-from butfor._core.tasks.evidence import Rate
-from butfor._core.tasks.provenance import record
+from butfor._core.tasks.findings.evidence import Rate
+from butfor._core.tasks.loading.checks import compare_with_library
+from butfor._core.tasks.loading.subject import Subject, load
+from butfor._core.tasks.results.provenance import record
 from butfor._core.tasks.searching.describing import Describer
 from butfor._core.tasks.searching.result import Effort, FoundWitness, SearchResult, Yield
 from butfor._core.tasks.searching.resuming import journaling
 from butfor._core.tasks.searching.showing import Reserve, show
 from butfor._core.tasks.searching.texts import is_remote, load_texts
-from butfor._core.tasks.subject import Subject, load
 
 __all__ = ["SG", "SearchResult", "search"]
 

@@ -12,8 +12,8 @@ from butfor._core.runtime.files import StrPath, validate
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
-from butfor._core.tasks.result import Provenance, Result, Source, checksums
-from butfor._core.tasks.stored import read_document
+from butfor._core.tasks.results.result import Provenance, Result, Source, checksums
+from butfor._core.tasks.results.stored import read_document
 from butfor._core.tasks.verification.answers import check_answers
 from butfor._core.tasks.verification.check import Check, judged, unchecked
 from butfor._core.tasks.verification.fairness import check_fairness

@@ -8,7 +8,7 @@ from butfor._core.report.ask import Transcript
 from butfor._core.runtime.files import read_text, read_toml, validate, write_atomically
 from butfor._core.tasks.ask import AskResult
 from butfor._core.tasks.questions.case import Case
-from butfor._core.tasks.stored import read_report
+from butfor._core.tasks.results.stored import read_report
 from butfor._core.web.actions.desk import Arguments, Desk
 from butfor._core.web.actions.transcript import extend_transcript
 from butfor._core.web.workspace import Record

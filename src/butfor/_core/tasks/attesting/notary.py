@@ -11,10 +11,10 @@ from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.files import StrPath, check_output
 from butfor._core.runtime.progress import OnProgress
 from butfor._core.tasks.effort import Effort
-from butfor._core.tasks.provenance import describe
-from butfor._core.tasks.rates import Certified
-from butfor._core.tasks.result import Source
-from butfor._core.tasks.vetting import Vetted
+from butfor._core.tasks.findings.rates import Certified
+from butfor._core.tasks.loading.vetting import Vetted
+from butfor._core.tasks.results.provenance import describe
+from butfor._core.tasks.results.result import Source
 
 if TYPE_CHECKING:
     from butfor._core.tasks.attesting.growth import Growth

@@ -7,7 +7,7 @@ from pydantic import Field, PlainSerializer
 
 from butfor._core.programs.scalar import Plain
 from butfor._core.tasks.questions.case import Kind, Verdict
-from butfor._core.tasks.result import Frozen
+from butfor._core.tasks.results.result import Frozen
 
 
 def _for_json(value: Plain) -> Plain:

@@ -13,7 +13,6 @@ from butfor._core.programs.subject import Behavior, Subject, is_result
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.progress import OnProgress
 from butfor._core.space.expression import Expression, parse
-from butfor._core.tasks.provenance import describe
 from butfor._core.tasks.questions.answer import Answer, Values
 from butfor._core.tasks.questions.boundary import Boundary
 from butfor._core.tasks.questions.case import Case, Question
@@ -23,6 +22,7 @@ from butfor._core.tasks.questions.setting import BEFORE, Inquiry, Setting
 from butfor._core.tasks.questions.subjects import Source, open_subject
 from butfor._core.tasks.questions.why import why
 from butfor._core.tasks.questions.wording import Vocabulary
+from butfor._core.tasks.results.provenance import describe
 
 MAX_SECONDS_TO_REPLAY = 30
 

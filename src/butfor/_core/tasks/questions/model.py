@@ -20,9 +20,9 @@ from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Stop, 
 from butfor._core.runtime.budget import Budget
 from butfor._core.space import sampling
 from butfor._core.space.variants import Variants
-from butfor._core.tasks import subject as loading
-from butfor._core.tasks.checks import is_noisy
-from butfor._core.tasks.vetting import vet
+from butfor._core.tasks.loading import subject as loading
+from butfor._core.tasks.loading.checks import is_noisy
+from butfor._core.tasks.loading.vetting import vet
 
 SCORE = "score"
 

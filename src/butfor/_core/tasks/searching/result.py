@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from butfor._core.search.strategies import Ending
 from butfor._core.space.schema import Schema, Value
-from butfor._core.tasks.evidence import Rate, Verdict, Witness
-from butfor._core.tasks.result import Frozen, Result
+from butfor._core.tasks.findings.evidence import Rate, Verdict, Witness
+from butfor._core.tasks.results.result import Frozen, Result
 from butfor._core.tasks.searching import exports
 
 

@@ -11,7 +11,7 @@ from butfor._core.runtime.checkpoint import open_checkpoint
 from butfor._core.runtime.files import StrPath
 from butfor._core.search.answers import Answers
 from butfor._core.search.journal import Journal
-from butfor._core.tasks.result import Provenance
+from butfor._core.tasks.results.result import Provenance
 from butfor._core.tasks.searching.texts import TextModel, is_remote
 
 

@@ -7,10 +7,10 @@ from butfor._core.graph.model import GraphModel
 from butfor._core.search.answers import Answers
 from butfor._core.search.nearest import RealRows
 from butfor._core.search.tester import Tester
+from butfor._core.tasks.loading.subject import Subject
 from butfor._core.tasks.searching.describing import Describer
 from butfor._core.tasks.searching.exhibits import Exhibits
 from butfor._core.tasks.searching.result import FoundWitness, Kind
-from butfor._core.tasks.subject import Subject
 
 _LEAST_STEADY = 8
 _CALLS_TO_MOVE_ONE = 60

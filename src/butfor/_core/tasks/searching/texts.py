@@ -15,8 +15,8 @@ from butfor._core.space.schema import Feature, Floats, Indices, Rows, Schema
 from butfor._core.space.tables import TableSource, read_table
 from butfor._core.space.variants import Variants, protected_names
 from butfor._core.space.wording import Swapper, Words, WordsSource, check_count, read_words
+from butfor._core.tasks.loading.subject import Subject, load_model
 from butfor._core.tasks.searching.describing import Describer, Individual
-from butfor._core.tasks.subject import Subject, load_model
 
 MAX_CHARACTERS = 2**28  # of all variants of all texts
 

@@ -12,7 +12,7 @@ from butfor._core.tasks.questions.answer import Answer
 from butfor._core.tasks.questions.case import Case
 from butfor._core.tasks.questions.hearing import Hearing, Posed
 from butfor._core.tasks.questions.subjects import Source
-from butfor._core.tasks.result import Frozen
+from butfor._core.tasks.results.result import Frozen
 from butfor._core.tasks.verification.check import Check, judged, unchecked
 from butfor._core.tasks.verification.request import Request
 

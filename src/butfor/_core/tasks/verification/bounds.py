@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from butfor._core.checker.certificate import read_certificate
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.graph.model import GraphModel
-from butfor._core.tasks.evidence import Rate
+from butfor._core.tasks.findings.evidence import Rate
+from butfor._core.tasks.loading.vetting import Vetted
 from butfor._core.tasks.verification.check import Check, judged, unchecked
 from butfor._core.tasks.verification.request import Request
-from butfor._core.tasks.vetting import Vetted
 
 BOUNDS = "rate bounds"
 

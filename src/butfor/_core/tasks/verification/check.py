@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from butfor._core.tasks.result import Frozen
+from butfor._core.tasks.results.result import Frozen
 
 _FAULTS_NAMED = 5
 

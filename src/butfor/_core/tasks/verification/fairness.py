@@ -8,22 +8,22 @@ from butfor._core.graph.decision import Tolerance
 from butfor._core.runtime.checkpoint import Checkpoint
 from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Schema, Value
-from butfor._core.tasks.deciding import decide
+from butfor._core.tasks.auditing.linked import Linked
 from butfor._core.tasks.effort import Effort
-from butfor._core.tasks.evidence import DataCheck, Rate, Verdict, Witness, replay
-from butfor._core.tasks.groups import Grouping
-from butfor._core.tasks.linked import Linked
-from butfor._core.tasks.rates import Certified, certify_rate
-from butfor._core.tasks.related import relation_of
-from butfor._core.tasks.result import Frozen
-from butfor._core.tasks.subject import load
+from butfor._core.tasks.findings.evidence import DataCheck, Rate, Verdict, Witness, replay
+from butfor._core.tasks.findings.groups import Grouping
+from butfor._core.tasks.findings.rates import Certified, certify_rate
+from butfor._core.tasks.loading.subject import load
+from butfor._core.tasks.loading.vetting import Vetted, vet
+from butfor._core.tasks.proving.deciding import decide
+from butfor._core.tasks.proving.related import relation_of
+from butfor._core.tasks.results.result import Frozen
 from butfor._core.tasks.verification import figures
 from butfor._core.tasks.verification.bounds import BOUNDS, check_bounds
 from butfor._core.tasks.verification.check import Check, judged, unchecked
 from butfor._core.tasks.verification.request import Request
 from butfor._core.tasks.verification.texts import check_texts
 from butfor._core.tasks.verification.witnesses import as_related, as_variants, check_witnesses
-from butfor._core.tasks.vetting import Vetted, vet
 
 
 class _Claims(Frozen):

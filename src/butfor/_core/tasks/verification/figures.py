@@ -11,12 +11,12 @@ from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.progress import OnProgress
 from butfor._core.search.estimate import Estimate
 from butfor._core.space.relation import Relation
-from butfor._core.tasks.evidence import DataCheck, Rate, Witness
-from butfor._core.tasks.groups import Group, Grouping
-from butfor._core.tasks.people import check_people
-from butfor._core.tasks.related import check_related, ignores, sample_related
+from butfor._core.tasks.findings.evidence import DataCheck, Rate, Witness
+from butfor._core.tasks.findings.groups import Group, Grouping
+from butfor._core.tasks.findings.people import check_people
+from butfor._core.tasks.loading.vetting import Vetted
+from butfor._core.tasks.proving.related import check_related, ignores, sample_related
 from butfor._core.tasks.verification.check import Check, judged, unchecked
-from butfor._core.tasks.vetting import Vetted
 
 _ROWS_AT_A_TIE = 2  # which another processor's order of summation may decide otherwise
 _BY_CHANCE = 1e-9  # how seldom a sample may fail a true claim

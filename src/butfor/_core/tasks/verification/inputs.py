@@ -6,8 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 from butfor._core.errors import InputError
 from butfor._core.formats.registry import reaches_out
-from butfor._core.tasks.provenance import describe, file_of
-from butfor._core.tasks.result import Provenance, Source
+from butfor._core.tasks.results.provenance import describe, file_of
+from butfor._core.tasks.results.result import Provenance, Source
 from butfor._core.tasks.verification.check import Check, judged, unchecked
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from butfor._core.tasks.evidence import Witness
-from butfor._core.tasks.recheck import recheck
-from butfor._core.tasks.result import Frozen
+from butfor._core.tasks.findings.evidence import Witness
+from butfor._core.tasks.results.result import Frozen
+from butfor._core.tasks.searching.recheck import recheck
 from butfor._core.tasks.verification.check import Check, judged, unchecked
 from butfor._core.tasks.verification.request import Request
 

@@ -12,7 +12,7 @@ from butfor._core.space.pairs import PairSpace
 from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Floats, Schema, Value
 from butfor._core.space.variants import Variants
-from butfor._core.tasks.evidence import Witness
+from butfor._core.tasks.findings.evidence import Witness
 from butfor._core.tasks.verification.check import Check, judged
 
 # Says why two rows may not be compared, or gives None if they may.

@@ -10,8 +10,9 @@ from butfor._core.errors import InputError
 from butfor._core.runtime.files import write_atomically
 from butfor._core.space.schema import Schema, Value
 from butfor._core.space.schema_file import read_schema
-from butfor._core.tasks import lending, person
-from butfor._core.tasks.subject import load, load_model
+from butfor._core.tasks import lending
+from butfor._core.tasks.findings import person
+from butfor._core.tasks.loading.subject import load, load_model
 from butfor._core.web.actions.desk import Arguments, Desk
 from butfor._core.web.workspace import Record
 

@@ -6,7 +6,7 @@ import tomllib
 from butfor._core.runtime.files import write_atomically
 from butfor._core.tasks.ask import AskResult
 from butfor._core.tasks.questions.case import Case
-from butfor._core.tasks.stored import read_report
+from butfor._core.tasks.results.stored import read_report
 from butfor._core.web.actions.desk import Desk
 from butfor._core.web.workspace import Record
 

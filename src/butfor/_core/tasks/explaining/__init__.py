@@ -1,0 +1,1 @@
+"""Beyond the bare rate: who, in which population, and by how much."""

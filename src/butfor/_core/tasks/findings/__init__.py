@@ -1,0 +1,1 @@
+"""What audit, prove and search all find: witnesses, people, groups and rates."""

@@ -1,0 +1,1 @@
+"""What every result shares: its form, its provenance, and reading it back."""
