@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from butfor._core.errors import ButforError, InputError, ReplayError
+from butfor._core.errors import ButforError, InputError
 
 if TYPE_CHECKING:
     from butfor._core.formats.services.service import Service
@@ -31,7 +31,6 @@ __all__ = [
     "ProveResult",
     "Question",
     "RepairResult",
-    "ReplayError",
     "SearchResult",
     "Service",
     "Subject",

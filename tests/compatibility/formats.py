@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PUBLISHED = ROOT / "docs" / "json-schemas"
 SAMPLES = Path(__file__).resolve().with_name("format-1")
 
+JOURNALED = {"strategy": "themis", "calls": 100}
 WRITTEN_BY_USERS = {"schema": Schema, "case": Case}
 COMMANDS = ("audit", "prove", "search", "ask", "locate", "repair", "verify")
 REPORTS = {command: getattr(butfor, f"{command.title()}Result") for command in COMMANDS}
@@ -45,7 +46,7 @@ def make_samples():
     results = [
         audit,
         butfor.prove(lending.MODEL, **asked, boxes=200, epsilon={"age": 1}),
-        butfor.search(lending.MODEL, **asked, calls=100),
+        butfor.search(lending.MODEL, **asked, **JOURNALED, checkpoint="journal"),
         butfor.ask("case.toml"),
         butfor.locate(lending.MODEL, **asked),
         butfor.repair(lending.MODEL, **asked, out="repaired.h5", max_loss=0.1, seconds=3),
@@ -70,4 +71,4 @@ if __name__ == "__main__":
         make_samples()
         for path in Path().iterdir():
             if not (SAMPLES / path.name).exists():
-                shutil.copy(path, SAMPLES)
+                (shutil.copytree if path.is_dir() else shutil.copy)(path, SAMPLES / path.name)

@@ -12,10 +12,6 @@ class InputError(ButforError, ValueError):
     """A file or an argument cannot be used. The message names the place and the cause."""
 
 
-class ReplayError(ButforError):
-    """A find did not repeat when it was run again, so it cannot be shown as evidence."""
-
-
 class UnsupportedError(ButforError):
     """An interpreter met something that it has no rule for. Tasks go on without it."""
 

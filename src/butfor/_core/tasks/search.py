@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from butfor._core.errors import InputError
 from butfor._core.graph.model import GraphModel
 from butfor._core.runtime.budget import Budget, interruptible
@@ -61,6 +63,7 @@ def search(
     checkpoint: StrPath | None = None,
     resume: bool = False,
     seed: int = 0,
+    workers: int | None = None,
     trust: bool = False,
     progress: OnProgress = silent,
 ) -> SearchResult:
@@ -103,7 +106,11 @@ def search(
     answers = Answers(subject.model, Budget(seconds), calls, scores=scores)
     rows = None if subject.data is None else subject.data.rows
     tester = Tester(answers, subject.variants, rows=rows, seed=seed, tests=tests, progress=progress)
-    with interruptible(answers.budget), journaling(answers, provenance, checkpoint, resume):
+    with (
+        interruptible(answers.budget),
+        threadpool_limits(workers),
+        journaling(answers, provenance, checkpoint, resume),
+    ):
         reserve = Reserve(answers, examples, movable=real is not None and words is None)
         tester.on_finds = reserve.for_search
         reserve.for_search(0)

@@ -67,6 +67,7 @@ def search(
     tolerance: options.Tolerance = None,
     where: options.Where = None,
     seed: options.Seed = 0,
+    workers: options.Workers = None,
     trust: options.Trust = False,
     json: options.Json = None,
     html: options.Html = None,
@@ -127,6 +128,7 @@ def search(
             checkpoint=checkpoint,
             resume=resume,
             seed=seed,
+            workers=workers,
             trust=trust,
             progress=progress,
         )

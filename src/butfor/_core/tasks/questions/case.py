@@ -56,7 +56,9 @@ def _label_tables(values: object) -> dict[str, dict[str, str]]:
     return tables
 
 
-_Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+_Texts = Annotated[
+    tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])
+]
 _Facts = Annotated[dict[str, Any], BeforeValidator(flattened)]
 
 
@@ -111,10 +113,13 @@ class Case(_Part):
     log: str | None = None
     row: int | dict[str, bool | int | float | str] | None = None  # its number from 1, or its keys
     facts: _Facts = Field(default_factory=dict)
-    names: Annotated[dict[str, str], BeforeValidator(flattened)] = Field(default_factory=dict)
-    labels: Annotated[dict[str, dict[str, str]], BeforeValidator(_label_tables)] = Field(
-        default_factory=dict
-    )
+    names: Annotated[
+        dict[str, str], BeforeValidator(flattened, json_schema_input_type=dict[str, Any])
+    ] = Field(default_factory=dict)
+    labels: Annotated[
+        dict[str, dict[str, str]],
+        BeforeValidator(_label_tables, json_schema_input_type=dict[str, Any]),
+    ] = Field(default_factory=dict)
     questions: tuple[Question, ...] = ()
 
     def to_toml(self) -> str:
