@@ -21,5 +21,4 @@ def uniform(schema: Schema, count: int, random: np.random.Generator) -> Rows:
 def corners(schema: Schema, count: int, random: np.random.Generator) -> Rows:
     """Draw rows whose every feature is at one end of its range, where rare witnesses gather."""
     low, high = np.array([(feature.low, feature.high) for feature in schema.features]).T
-    rows: Rows = np.where(random.random((count, len(low))) < 0.5, low, high)
-    return rows
+    return np.asarray(np.where(random.random((count, len(low))) < 0.5, low, high))

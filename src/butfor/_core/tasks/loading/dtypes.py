@@ -38,7 +38,9 @@ def _as_type(column: "pd.Series[Any]", dtype: Any) -> Any:
     if column.dtype == dtype or isinstance(column.dtype, pd.CategoricalDtype):
         return None
     if isinstance(dtype, pd.CategoricalDtype):
-        codes = pd.Index([*map(plain, dtype.categories)], dtype=object).get_indexer(column)
+        codes = pd.Index([*map(plain, dtype.categories)], dtype=object).get_indexer(
+            pd.Index(column)
+        )
         lost = (codes < 0) & column.notna().to_numpy()
         return None if lost.any() else pd.Categorical.from_codes(codes, dtype=dtype)
     if dtype == np.dtype(bool):
