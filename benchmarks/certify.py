@@ -62,9 +62,9 @@ def matrix_peak() -> float:
     matrix, times = np.ones((1000, 1000)), []
     with open_workers(1):
         for _ in range(8):
-            start = time.perf_counter()
+            start = time.process_time()
             matrix @ matrix
-            times.append(time.perf_counter() - start)
+            times.append(time.process_time() - start)
     return 2 / min(times)
 
 
