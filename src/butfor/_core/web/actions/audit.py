@@ -7,6 +7,7 @@ from pydantic import Field
 
 import butfor
 from butfor._core.errors import InputError
+from butfor._core.formats.registry import open_model
 from butfor._core.runtime.files import write_atomically
 from butfor._core.space.schema import Schema, Value
 from butfor._core.space.schema_file import read_schema
@@ -83,6 +84,7 @@ def describe(desk: Desk, given: Described) -> Record:
             model, data=data, schema=schema, label=label, trust=desk.trust, stream=True
         )
         return _described(loaded.model.schema, loaded.model.classes, loaded.favorable, loaded.notes)
+    open_model(model, trust=desk.trust)  # no schema mends a model that cannot be opened
     table = butfor.schema(data, label=label)
     try:
         loaded = load_model(model, data=data, label=label, trust=desk.trust, stream=True)

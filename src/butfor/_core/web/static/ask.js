@@ -60,13 +60,18 @@ async function showQuestions(area, investigation) {
   const transcript = h("div");
   let turn = 0;
 
-  const reword = debounced(async () => {
+  const rewordSoon = debounced(async () => {
     const own = ++turn;
     investigation.save();
     const worded = await (async () => investigation.call("read_back", { ...source, question: form.question() }))()
       .then((text) => h("p", null, text), (error) => h("p", { class: "muted" }, error.message));
-    if (own === turn) put(readBack, worded);
-  }, 400);
+    if (own === turn) put(readBack, worded).ariaBusy = "false";
+  }, 250);
+
+  function reword() {
+    readBack.ariaBusy = "true";
+    rewordSoon();
+  }
 
   async function ask(question, control) {
     const result = await run(status, investigation, "ask", { ...source, question }, control);
@@ -76,7 +81,7 @@ async function showQuestions(area, investigation) {
   function submit(event) {
     event.preventDefault();
     try {
-      return ask({ ...form.question(), name: `Question ${transcript.querySelectorAll("article").length + 1}` }, asking);
+      return ask({ ...form.question(), name: `Asked ${new Date().toLocaleString()}` }, asking);
     } catch (error) {
       return put(status, problem(error.message));
     }
