@@ -44,12 +44,12 @@ def usual(name: str) -> Case:
     return next(each for each in usual_cases() if each.model == name)
 
 
-def certify(each: Case, seconds: float, cores: int = 1, *, wall: bool = False) -> Bounds:
+def certify(each: Case, seconds: float, cores: int = 1) -> Bounds:
     """Run for so many CPU seconds, lowering included. Loading the kernels is outside the budget."""
     subject = each.load(data=False)
     with open_workers(cores) as workers:
         Refinement(subject.model, subject.variants, Budget())
-        budget = Budget(seconds) if wall else ProcessorBudget(seconds)
+        budget = ProcessorBudget(seconds)
         return Refinement(subject.model, subject.variants, budget).run(budget, workers)
 
 
@@ -124,11 +124,19 @@ def fairquant(_: argparse.Namespace) -> None:
 
 
 def cores(options: argparse.Namespace) -> None:
+    """Time the same boxes on one core and on two, since a box's cost changes as a run goes on."""
+
+    def speed(name: str, boxes: int, count: int) -> float:
+        subject = usual(name).load(data=False)
+        with open_workers(count) as workers:
+            refinement = Refinement(subject.model, subject.variants, Budget())
+            start = time.perf_counter()
+            done = refinement.run(Budget(), workers, max_boxes=boxes).boxes
+            return done / (time.perf_counter() - start)
+
     def row(name: str) -> list[object]:
-        seconds = options.seconds or 5
-        one, two = (
-            certify(usual(name), seconds, count, wall=True).boxes / seconds for count in (1, 2)
-        )
+        boxes = certify(usual(name), options.seconds or 4).boxes
+        one, two = (speed(name, boxes, count) for count in (1, 2))
         return [name, f"{one:,.0f}", f"{two:,.0f}", f"{two / one:.2f}"]
 
     names = options.models or ["AC-8", "BM-4", "GC-1"]

@@ -33,7 +33,7 @@ QUICK = {"boxes": 500, "workers": 1}
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    for module in ("rates", "related"):
+    for module in ("findings.rates", "proving.related"):
         monkeypatch.setattr(f"butfor._core.tasks.{module}._CALLS", 200_000)
 
 

@@ -363,6 +363,7 @@ def test_the_command_writes_tests_that_fail_on_the_old_model_and_pass_on_the_new
         "    os.environ['BUTFOR_MODEL'] = 'lender.py:new'\n"
     )
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
     out = subprocess.run([sys.executable, "-c", guard], capture_output=True, text=True).stdout
     assert out.index(f"{found} failed") < out.index(f"{found} passed")
 
