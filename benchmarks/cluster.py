@@ -16,6 +16,7 @@ from benchmarks.dask_cluster import Cluster, start_cluster
 from benchmarks.nets import case, print_table
 
 WORKERS = 100
+TIMED = "Audit of AC-4, 30 s"  # whose result depends on the machine
 FINDINGS = {"verdict", "data", "rate", "witnesses", "groupings"}
 
 
@@ -32,6 +33,9 @@ def lines(cluster: Cluster) -> Iterator[tuple[str, ...]]:
         "Audit of AC-4, 40,000 boxes": lambda **where: butfor.audit(
             **audited.files | {"data": None}, protected="sex", boxes=40_000, **where
         ).model_dump(include=FINDINGS),
+        TIMED: lambda **where: butfor.audit(
+            **audited.files | {"data": None}, protected="sex", seconds=30, **where
+        ),
         "All mutants of BM-4": lambda **where: butfor.locate(**located.files, **where).layers,
     }
     butfor.audit(**audited.files, protected="sex", boxes=500, scheduler=cluster.address)  # start-up
@@ -44,7 +48,13 @@ def lines(cluster: Cluster) -> Iterator[tuple[str, ...]]:
         serial = (client + scheduler) / (client + scheduler + workers)
         speedup = 1 / (serial + (1 - serial) / WORKERS)
         figures = (f"{seconds:.1f}" for seconds in (client, scheduler, workers))
-        yield name, *figures, f"{serial:.1%}", f"{speedup:.1f}", "yes" if job() == remote else "NO"
+        yield (
+            name,
+            *figures,
+            f"{serial:.1%}",
+            f"{speedup:.1f}",
+            "" if name == TIMED else "yes" if job() == remote else "NO",
+        )
 
 
 if __name__ == "__main__":
