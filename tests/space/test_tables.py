@@ -47,6 +47,7 @@ SAVED_OTHERWISE = {
     "declared": "sep=|\n" + CLEAN.replace(",", "|"),
     "title": "Loans, 2024\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n,,,\n\n"),
+    "no units": CLEAN.replace("\n", "\n,-,-,-\n", 1),
     "spaces": CLEAN.replace(",", ", "),
     "case": CLEAN.replace("loan amount", "Loan_Amount").replace("female", "FEMALE"),
     "thousands": CLEAN.replace("45000", '"$45,000"'),

@@ -160,6 +160,8 @@ def _is_header(row: Row, below: list[Row]) -> bool:
 
 
 def _is_units(row: Row, below: list[Row]) -> bool:
+    if set(row) <= {"", "-"}:
+        return True  # no column has a unit
     pairs = list(zip(row, zip(*below, strict=True), strict=True))
     over_numbers = [cell for cell, column in pairs if _holds_numbers(column)]
     return (
