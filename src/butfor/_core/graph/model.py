@@ -34,6 +34,7 @@ class Model(ABC):
     rule: Rule
     classes: tuple[Value, ...]  # by outcome; empty for a regression
     own_rule: bool = True  # false once the user's threshold or tolerance replaces the model's
+    remote: bool = False  # each call is slow or paid for
     calls: int = field(default=0, init=False)  # rows sent, for whatever purpose
 
     @abstractmethod

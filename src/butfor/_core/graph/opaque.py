@@ -32,7 +32,6 @@ class OpaqueModel(Model):
     arrange: Callable[[Rows], Any] | None = None  # makes its argument, in place of the schema
     probabilities: Function | None = None  # scores, where `function` gives only classes
     gives_classes: bool = False  # take even floats as classes
-    remote: bool = False  # each call is slow or paid for
 
     def __post_init__(self) -> None:
         self._learns_classes = not self.classes

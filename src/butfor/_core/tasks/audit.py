@@ -165,7 +165,7 @@ def audit(
 def _people(subject: Vetted, effort: Effort, progress: OnProgress, patient: bool) -> People | None:
     if subject.data is None:
         return None
-    untimed = patient and subject.stream and not getattr(subject.model, "remote", False)
+    untimed = patient and subject.stream and not subject.model.remote
     with effort.budget.paused() if untimed else nullcontext():
         budget = effort.budget.limited() if untimed else effort.budget.portion(0.9)
         return check_people(subject, budget, effort.workers, progress, None, effort.checkpoint)
@@ -290,7 +290,7 @@ def _gap(
 ) -> Gap | None:
     """Explain the widest gap. Where the model ignores the feature, that is the whole question."""
     ignored = subject.ignores(subject.variants)
-    if not groupings or budget.spent or (getattr(subject.model, "remote", False) and not ignored):
+    if not groupings or budget.spent or (subject.model.remote and not ignored):
         return None
     progress(Progress("Looking for proxies"))
     widest = min(groupings[: len(subject.variants.protected)], key=lambda each: each.ratio or 0)

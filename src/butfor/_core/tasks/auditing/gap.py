@@ -95,7 +95,7 @@ def _curve(
 ) -> tuple[AtThreshold, ...]:
     if len(model.classes) != 2:
         return ()
-    most = _ROWS_TO_SCORE_ON_A_SERVICE if getattr(model, "remote", False) else _ROWS_TO_SCORE
+    most = _ROWS_TO_SCORE_ON_A_SERVICE if model.remote else _ROWS_TO_SCORE
     scored = []
     for rows, share in ((low[:most], 0.5), (high[:most], 1.0)):
         parts = []
@@ -129,7 +129,7 @@ def _proxies(
     random order, and credits each change in benefit to the feature that was just changed.
     """
     read = [index for index, feature in enumerate(model.schema.features) if feature.input]
-    most = _WALKS_ON_A_SERVICE if getattr(model, "remote", False) else _WALKS
+    most = _WALKS_ON_A_SERVICE if model.remote else _WALKS
     largest = max(1, _NUMBERS_IN_A_BATCH // ((len(read) + 1) * low.shape[1]))
     steps = np.arange(len(read) + 1)[:, None]
     credits = []

@@ -37,7 +37,7 @@ def explain(
     If it is known to be `fair`, there is only the size of the change to tell. A service is not
     called, since each part takes many thousands of calls.
     """
-    if budget.spent or subject.ignores(subject.variants) or getattr(subject.model, "remote", False):
+    if budget.spent or subject.ignores(subject.variants) or subject.model.remote:
         return Explanation()
     if boxes is None and not budget.timed:
         boxes = _BOXES

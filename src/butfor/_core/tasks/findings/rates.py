@@ -52,8 +52,7 @@ def sample_rate(
     if subject.ignores(variants):
         return Estimate()
     progress(Progress("Sampling the domain"))
-    remote = getattr(subject.model, "remote", False)
-    calls = _CALLS_TO_A_SERVICE if remote else _CALLS if budget.timed else _CALLS // 4
+    calls = _CALLS_TO_A_SERVICE if subject.model.remote else _CALLS if budget.timed else _CALLS // 4
     most = max(1, calls // len(variants))
     return estimate_rate(subject.model, variants, budget, seed=seed, most=most, workers=workers)
 

@@ -91,6 +91,6 @@ def sample_related(
     if ignores(subject, relation):
         return Estimate()
     progress(Progress("Sampling the domain"))
-    calls = _CALLS_TO_A_SERVICE if getattr(subject.model, "remote", False) else _CALLS
+    calls = _CALLS_TO_A_SERVICE if subject.model.remote else _CALLS
     most = max(1, calls // calls_for_one(relation))
     return estimate_relatives(subject.model, relation, budget, seed=seed, most=most)

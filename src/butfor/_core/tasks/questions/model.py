@@ -98,7 +98,7 @@ class ModelSubject(Subject):
             return Behavior(
                 {}, (Stop(Cause.UNMODELED, "the model gives one row different answers"),)
             )
-        if getattr(self._model, "remote", False):  # a search through formulas makes many calls
+        if self._model.remote:  # a search through formulas makes many calls
             return Behavior(
                 {}, (Stop(Cause.LIMIT, "a service is asked about a few scenarios only"),)
             )
