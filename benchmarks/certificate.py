@@ -13,16 +13,16 @@ from benchmarks.nets import print_table, usual_cases
 from benchmarks.trees import on_codes
 from butfor._core.checker.certificate import read_certificate
 from butfor._core.checker.examination import examine
+from butfor._core.fairness.attesting.notary import Notary
+from butfor._core.fairness.effort import Effort
+from butfor._core.fairness.rates import Certified, certify_rate
 from butfor._core.graph.model import GraphModel
+from butfor._core.loading.subject import Subject
+from butfor._core.loading.vetting import vet
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.checkpoint import Checkpoint
 from butfor._core.runtime.executor import Workers, open_workers
 from butfor._core.runtime.progress import silent
-from butfor._core.tasks.attesting.notary import Notary
-from butfor._core.tasks.effort import Effort
-from butfor._core.tasks.findings.rates import Certified, certify_rate
-from butfor._core.tasks.loading.subject import Subject
-from butfor._core.tasks.loading.vetting import vet
 
 _MODELS = ("AC-1", "AC-4", "AC-8", "BM-3", "GC-1", "LightGBM-3")
 _HEADER = ("Model", "Without, %", "With, %", "Boxes", "File, MB", "Check, CPU s")

@@ -27,9 +27,9 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 from benchmarks.nets import DATA, print_table
+from butfor._core.loading.subject import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.data_check import check_rows
-from butfor._core.tasks.loading.subject import load
 
 COLUMNS = (
     "age workclass fnlwgt education education-num marital-status occupation relationship race sex "

@@ -8,11 +8,11 @@ import time
 
 from benchmarks.nets import print_table, usual_cases
 from benchmarks.trees import MODELS
+from butfor._core.fairness.evidence import Rate
+from butfor._core.fairness.explaining.explain import explain
+from butfor._core.loading.vetting import vet
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import open_workers
-from butfor._core.tasks.explaining.explain import explain
-from butfor._core.tasks.findings.evidence import Rate
-from butfor._core.tasks.loading.vetting import vet
 
 _USUAL = ["GC-1", "AC-1", "AC-4", "BM-6", "logistic", "lightgbm-depth-3", "xgboost"]
 

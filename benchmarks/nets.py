@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from butfor._core.tasks.loading.subject import Subject, load
+from butfor._core.loading.subject import Subject, load
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 NETS = DATA / "nets"

@@ -23,7 +23,12 @@ from threadpoolctl import threadpool_limits
 import butfor
 from benchmarks import proving_models as made
 from benchmarks.nets import NETS, cases, print_table
+from butfor._core.fairness.effort import Effort
+from butfor._core.fairness.evidence import Witness, replay
+from butfor._core.fairness.proving.deciding import decide
 from butfor._core.graph.witness import Pair
+from butfor._core.loading.subject import Subject, load
+from butfor._core.loading.vetting import vet
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.checkpoint import Checkpoint
 from butfor._core.runtime.executor import open_workers
@@ -36,11 +41,6 @@ from butfor._core.search.tester import Tester
 from butfor._core.space import sampling
 from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Feature, Floats, Schema
-from butfor._core.tasks.effort import Effort
-from butfor._core.tasks.findings.evidence import Witness, replay
-from butfor._core.tasks.loading.subject import Subject, load
-from butfor._core.tasks.loading.vetting import vet
-from butfor._core.tasks.proving.deciding import decide
 
 Line = tuple[object, ...]
 

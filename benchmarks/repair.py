@@ -15,13 +15,13 @@ import numpy as np
 from benchmarks.nets import Case, case, print_table
 from butfor._core.formats.networks import read_network
 from butfor._core.graph.graph import Graph
+from butfor._core.loading.vetting import vet
 from butfor._core.mutate.blind import blind_network
 from butfor._core.mutate.guided import guided_network
 from butfor._core.mutate.pairs import drawn_pairs, farthest_pairs
 from butfor._core.mutate.problem import dense_layers
+from butfor._core.repair.retuning import Retuning, as_in_file
 from butfor._core.runtime.budget import Budget
-from butfor._core.tasks.loading.vetting import vet
-from butfor._core.tasks.locating.retuning import Retuning, as_in_file
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
 

@@ -24,6 +24,7 @@ from benchmarks.nets import DATA, NETS, print_table
 from butfor._core.certify.rate import Refinement, bound_rate
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import decide_variants, flipped
+from butfor._core.loading.subject import Subject, load
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import open_workers
 from butfor._core.space import sampling
@@ -31,7 +32,6 @@ from butfor._core.space.dataset import match
 from butfor._core.space.schema import Feature
 from butfor._core.space.schema_file import read_schema
 from butfor._core.space.tables import read_table
-from butfor._core.tasks.loading.subject import Subject, load
 
 _SAMPLED_ROWS = 200_000  # variants included
 _RAW_COLUMNS = [

@@ -18,16 +18,16 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 import butfor
+from butfor._core.api import lending
 from butfor._core.checker.certificate import read_certificate
 from butfor._core.checker.examination import examine
+from butfor._core.loading.subject import load, load_model
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import open_workers
 from butfor._core.space.condition import Condition
 from butfor._core.space.dataset import match
 from butfor._core.space.schema_file import read_schema
 from butfor._core.space.tables import read_table
-from butfor._core.tasks import lending
-from butfor._core.tasks.loading.subject import load, load_model
 
 MEMORY_BYTES = 4 * 2**30
 SECONDS_FOR_A_FILE = 60

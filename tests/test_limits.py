@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from butfor._core.tasks import lending
+from butfor._core.api import lending
 
 CONSTANTS = {
     "A table that is read whole": "space.tables.read.MAX_TABLE_BYTES",
@@ -20,11 +20,11 @@ CONSTANTS = {
     "Combinations": "space.variants.MAX_COMBINATIONS",
     "Classes": "graph.opaque.MAX_CLASSES",
     "A schema, a case": "runtime.files.MAX_TEXT_BYTES",
-    "A report": "tasks.results.stored.MAX_REPORT_BYTES",
+    "A report": "results.stored.MAX_REPORT_BYTES",
     "A certificate": "checker.certificate.MAX_BYTES",
     "Characters of a condition": "space.expression.MAX_LENGTH",
     "Nesting of a condition": "space.expression.MAX_DEPTH",
-    "Nesting of facts": "tasks.questions.case.MAX_NESTING",
+    "Nesting of facts": "query.case.MAX_NESTING",
     "Inputs of a program": "programs.c.layout.MAX_INPUTS",
     "A network's file": "formats.bare.MAX_FILE_BYTES",
     "The weights": "formats.keras.hdf5.MAX_WEIGHT_BYTES",
@@ -34,7 +34,7 @@ CONSTANTS = {
     "An XGBoost": "formats.boosters.MAX_MODEL_BYTES",
     "A `.skops`": "formats.skops.MAX_SKOPS_BYTES",
     "A pickle": "formats.pickles.MAX_PICKLE_BYTES",
-    "An array": "tasks.locating.arrays.MAX_ARRAY_BYTES",
+    "An array": "repair.arrays.MAX_ARRAY_BYTES",
     "A service's": "formats.services.endpoint.MAX_ANSWER_BYTES",
     "Texts": "space.wording.MAX_TEXTS",
     "A search's": "search.journal.MAX_JOURNAL_BYTES",
@@ -43,7 +43,7 @@ CONSTANTS = {
     "Units of a network": "certify.networks.lowering.MAX_UNITS",
     "Its input columns": "certify.networks.lowering.MAX_COLUMNS",
     "Units of a model with a certificate": "checker.circuit.MAX_UNITS",
-    "Units in an integer": "logic.linear.interpreter.MAX_UNITS",
+    "Units in an integer": "certify.milp.interpreter.MAX_UNITS",
     "Turns of a loop": "programs.exploration.MAX_TURNS",
     "Depth of calls": "programs.exploration.MAX_DEPTH",
     "A program's memory": "programs.wasm.machine.MAX_MEMORY",

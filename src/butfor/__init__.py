@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 from butfor._core.errors import ButforError, InputError
 
 if TYPE_CHECKING:
+    from butfor._core.api.ask import AskResult, Question, Subject, ask
+    from butfor._core.api.audit import AuditResult, audit
+    from butfor._core.api.demo import demo
+    from butfor._core.api.locate import LocateResult, locate
+    from butfor._core.api.prove import ProveResult, prove
+    from butfor._core.api.repair import RepairResult, repair
+    from butfor._core.api.schema import schema
+    from butfor._core.api.search import SG, SearchResult, search
+    from butfor._core.api.verify import VerifyResult, verify
+    from butfor._core.fairness.searching.recheck import recheck
     from butfor._core.formats.services.service import Service
-    from butfor._core.tasks.ask import AskResult, Question, Subject, ask
-    from butfor._core.tasks.audit import AuditResult, audit
-    from butfor._core.tasks.demo import demo
-    from butfor._core.tasks.locate import LocateResult, locate
-    from butfor._core.tasks.prove import ProveResult, prove
-    from butfor._core.tasks.repair import RepairResult, repair
-    from butfor._core.tasks.schema import schema
-    from butfor._core.tasks.search import SG, SearchResult, search
-    from butfor._core.tasks.searching.recheck import recheck
-    from butfor._core.tasks.verify import VerifyResult, verify
     from butfor._core.web.server import serve
 
 __version__ = "0.1.0"
@@ -51,16 +51,16 @@ __all__ = [
 # Tasks load on first use, so that `butfor --help` does not wait for pandas and Numba.
 _HOMES = {
     "formats.services.service": ("Service",),
-    "tasks.audit": ("audit", "AuditResult"),
-    "tasks.schema": ("schema",),
-    "tasks.demo": ("demo",),
-    "tasks.prove": ("prove", "ProveResult"),
-    "tasks.search": ("search", "SearchResult", "SG"),
-    "tasks.searching.recheck": ("recheck",),
-    "tasks.ask": ("ask", "AskResult", "Question", "Subject"),
-    "tasks.locate": ("locate", "LocateResult"),
-    "tasks.repair": ("repair", "RepairResult"),
-    "tasks.verify": ("verify", "VerifyResult"),
+    "api.audit": ("audit", "AuditResult"),
+    "api.schema": ("schema",),
+    "api.demo": ("demo",),
+    "api.prove": ("prove", "ProveResult"),
+    "api.search": ("search", "SearchResult", "SG"),
+    "fairness.searching.recheck": ("recheck",),
+    "api.ask": ("ask", "AskResult", "Question", "Subject"),
+    "api.locate": ("locate", "LocateResult"),
+    "api.repair": ("repair", "RepairResult"),
+    "api.verify": ("verify", "VerifyResult"),
     "web.server": ("serve",),
 }
 

@@ -16,13 +16,13 @@ from butfor._core.graph.graph import Builder
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import Tree, TreeEnsemble
 from butfor._core.graph.witness import decide_variants, flipped, has_witness
+from butfor._core.loading.subject import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import open_workers
 from butfor._core.space import sampling
 from butfor._core.space.measure import Marginal, Measure
 from butfor._core.space.schema import Feature, Schema
 from butfor._core.space.variants import Variants
-from butfor._core.tasks.loading.subject import load
 from tests.certify.ensembles import (
     FEATURES,
     HEADS,

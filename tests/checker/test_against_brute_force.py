@@ -8,6 +8,7 @@ from butfor._core.checker.claims import Checker
 from butfor._core.checker.examination import examine
 from butfor._core.checker.grid import grid_of
 from butfor._core.errors import UnsupportedError
+from butfor._core.fairness.attesting.growth import Growth
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import Arithmetic, Cast, Concatenate, Impute, Lookup, Select
 from butfor._core.graph.decision import Argmax, Threshold, Tolerance
@@ -18,7 +19,6 @@ from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import open_workers
 from butfor._core.space.schema import Feature, Schema
 from butfor._core.space.variants import Variants
-from butfor._core.tasks.attesting.growth import Growth
 from tests.certify import ensembles, small_models
 from tests.certify.small_models import centered, everybody, integers, model_of, random_layers
 

@@ -5,7 +5,7 @@ import sys
 import pandas as pd
 import pytest
 
-from butfor._core.tasks import lending
+from butfor._core.api import lending
 
 
 @pytest.fixture(scope="module")

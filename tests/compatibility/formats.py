@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import butfor
+from butfor._core.api import lending
+from butfor._core.query.case import Case
+from butfor._core.results.result import checksums
 from butfor._core.space.schema import Schema
-from butfor._core.tasks import lending
-from butfor._core.tasks.questions.case import Case
-from butfor._core.tasks.results.result import checksums
 
 ROOT = Path(__file__).resolve().parents[2]
 PUBLISHED = ROOT / "docs" / "json-schemas"

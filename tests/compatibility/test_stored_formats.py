@@ -13,7 +13,7 @@ from typer.main import get_command
 
 import butfor
 from butfor._core.cli.app import build
-from butfor._core.tasks.results.stored import read_report
+from butfor._core.results.stored import read_report
 from butfor._core.web.workspace import Workspace
 from tests.compatibility.formats import JOURNALED, PUBLISHED, REPORTS, ROOT, SAMPLES, json_schemas
 

@@ -17,9 +17,9 @@ import butfor
 from butfor import InputError
 from butfor._core.formats.services import patience
 from butfor._core.formats.services.service import Service, public_name
+from butfor._core.loading.subject import load_model
 from butfor._core.space import sampling
 from butfor._core.space.schema import Schema
-from butfor._core.tasks.loading.subject import load_model
 
 SCHEMA = Schema(
     features=[

@@ -19,8 +19,8 @@ from xgboost import XGBClassifier
 from butfor import InputError
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import has_witness
+from butfor._core.loading.subject import load, load_model
 from butfor._core.space.schema import Schema
-from butfor._core.tasks.loading.subject import load, load_model
 from tests.formats.tabular_cases import as_json, as_text
 
 STUMP = {"n_estimators": 1, "max_depth": 1, "learning_rate": 1, "n_jobs": 1}

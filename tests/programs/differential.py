@@ -3,13 +3,13 @@
 from collections import Counter
 from random import Random
 
-from butfor._core.logic import formulas as f
-from butfor._core.logic.solver import solve
-from butfor._core.logic.terms import TRUE, constant, variable
 from butfor._core.programs.c.compiler import Build
 from butfor._core.programs.c.subject import CSubject
 from butfor._core.programs.subject import Cause, Stop
 from butfor._core.runtime.budget import Budget
+from butfor._core.smt import formulas as f
+from butfor._core.smt.solver import solve
+from butfor._core.smt.terms import TRUE, constant, variable
 from tests.programs import random_c
 from tests.programs.subjects import Formulas, write
 

@@ -3,8 +3,8 @@
 import textwrap
 
 import butfor
-from butfor._core.logic.evaluation import Plan
-from butfor._core.tasks.questions.setting import stop_at
+from butfor._core.query.setting import stop_at
+from butfor._core.smt.evaluation import Plan
 
 
 def write(folder, name, text):

@@ -5,10 +5,10 @@ from random import Random
 import pytest
 
 import butfor
-from butfor._core.logic.terms import TRUE, constant, variable
 from butfor._core.programs.python.subject import PythonSubject
 from butfor._core.programs.subject import Cause, Stop
 from butfor._core.runtime.budget import Budget
+from butfor._core.smt.terms import TRUE, constant, variable
 from tests.programs import python_rules
 from tests.programs.subjects import Formulas, answers, question, verdicts, write
 

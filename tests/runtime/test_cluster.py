@@ -6,7 +6,7 @@ import pytest
 
 import butfor
 from benchmarks.dask_cluster import start_cluster
-from butfor._core.tasks import lending
+from butfor._core.api import lending
 
 FINDINGS = {"verdict", "data", "rate", "witnesses", "groupings", "gap", "explanation"}
 
@@ -19,7 +19,7 @@ def files(tmp_path_factory):
 
 
 def test_results_equal_local_ones_even_if_a_worker_is_killed(files, tmp_path, monkeypatch):
-    monkeypatch.setattr("butfor._core.tasks.findings.rates._CALLS", 400_000)
+    monkeypatch.setattr("butfor._core.fairness.rates._CALLS", 400_000)
 
     def audit(**where):
         return butfor.audit(**files, protected="sex", boxes=6_000, **where).model_dump(

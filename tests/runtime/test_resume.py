@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import butfor
+from butfor._core.api import lending
 from butfor._core.runtime.checkpoint import Checkpoint
-from butfor._core.tasks import lending
 
 # The command, but with a checkpoint many times a second, so that a kill often lands inside one.
 EAGER = """
@@ -52,8 +52,8 @@ def test_after_kills_outputs_are_whole_or_absent_and_the_resumed_bounds_are_soun
 
 
 def test_rows_that_were_checked_are_not_sent_again(tmp_path, monkeypatch):
-    monkeypatch.setattr("butfor._core.tasks.findings.rates._CALLS", 10)
-    monkeypatch.setattr("butfor._core.tasks.auditing.gap._WALKS", 10)
+    monkeypatch.setattr("butfor._core.fairness.rates._CALLS", 10)
+    monkeypatch.setattr("butfor._core.fairness.auditing.gap._WALKS", 10)
     people = pd.DataFrame({"sex": ["f", "m"] * 2_000, "income": np.arange(4_000)})
     (tmp_path / "rule.py").write_text(
         "import pathlib\n"

@@ -3,6 +3,7 @@ import pytest
 from scipy.special import expit
 
 from butfor._core.graph.decision import Tolerance
+from butfor._core.loading.subject import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search import auto
 from butfor._core.search.auto.halfway import halfway
@@ -11,7 +12,6 @@ from butfor._core.search.auto.surrogate import Surrogate
 from butfor._core.search.nearest import RealRows
 from butfor._core.search.strategies import run_to_end
 from butfor._core.space import sampling
-from butfor._core.tasks.loading.subject import load
 from tests.search.lenders import SCHEMA, Logged, applicants, lend, merit, start
 
 

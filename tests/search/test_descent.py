@@ -5,13 +5,13 @@ import pytest
 
 from butfor._core.graph.decision import Argmax, Threshold, Tolerance
 from butfor._core.graph.logits import Logits
+from butfor._core.loading.subject import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.descent import find_witnesses
 from butfor._core.search.relatives import check_relatives
 from butfor._core.search.tester import identities
 from butfor._core.space.relation import Relation
 from butfor._core.space.variants import Variants
-from butfor._core.tasks.loading.subject import load
 from tests.certify import small_models as small
 
 SCHEMA = small.integers(s=(0, 2), x=(-3, 4), y=(0, 5))

@@ -10,6 +10,7 @@ from benchmarks import proving_models
 from butfor._core.errors import InputError
 from butfor._core.graph.decision import Argmax
 from butfor._core.graph.witness import has_witness
+from butfor._core.loading.subject import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search import concolic, dual
 from butfor._core.search.answers import Answers
@@ -17,7 +18,6 @@ from butfor._core.search.strategies import run_to_end
 from butfor._core.search.tester import Tester, identities
 from butfor._core.space.schema import Feature, Schema
 from butfor._core.space.variants import Variants
-from butfor._core.tasks.loading.subject import load
 from tests.certify import small_models as small
 
 SCHEMA = small.integers(s=(0, 2), t=(0, 1), x=(-3, 4), fixed=(7, 7))

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import butfor
-from butfor._core.tasks import lending
+from butfor._core.api import lending
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MARKUP = "<script>alert(1)</script><img src=x>"

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from butfor._core.certify.milp.forms import Forms
+from butfor._core.certify.milp.highs import Aim, Status, query_seconds, solve
+from butfor._core.certify.milp.inputs import Inputs
+from butfor._core.certify.milp.program import Program
+from butfor._core.certify.milp.question import Questioner
+from butfor._core.certify.milp.units import BothWays
 from butfor._core.graph.dependence import used_features
 from butfor._core.graph.dual import Dual
 from butfor._core.graph.witness import Pair
-from butfor._core.logic.linear.forms import Forms
-from butfor._core.logic.linear.highs import Aim, Status, query_seconds, solve
-from butfor._core.logic.linear.inputs import Inputs
-from butfor._core.logic.linear.program import Program
-from butfor._core.logic.linear.question import Questioner
-from butfor._core.logic.linear.units import BothWays
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.pacing import in_order

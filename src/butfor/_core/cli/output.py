@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.text import Text
 
 from butfor._core.report import render, words
+from butfor._core.results.result import Result
 from butfor._core.runtime.files import check_output, write_atomically
 from butfor._core.runtime.progress import OnProgress, Progress
-from butfor._core.tasks.results.result import Result
 
 _STANDARD_OUTPUT = Path("-")
 

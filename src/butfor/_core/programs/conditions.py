@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial, reduce
 
 from butfor._core.errors import InputError, UnsupportedError, suggest
-from butfor._core.logic import formulas as f
-from butfor._core.logic.semantics import rounded
-from butfor._core.logic.terms import FALSE, FLOAT32, TRUE, Term, constant
 from butfor._core.programs import numbers
 from butfor._core.programs.numbers import Number, number
 from butfor._core.programs.scalar import ANY_NUMBER, Plain, Typed, shortest
+from butfor._core.smt import formulas as f
+from butfor._core.smt.semantics import rounded
+from butfor._core.smt.terms import FALSE, FLOAT32, TRUE, Term, constant
 from butfor._core.space import expression as syntax
 from butfor._core.space.expression import COMPARISONS, Apply, Constant, Expression, Name
 

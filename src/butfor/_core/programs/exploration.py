@@ -1,11 +1,11 @@
 """What every symbolic interpreter keeps while it runs: what can happen, and what went wrong."""
 
-from butfor._core.logic import formulas as f
-from butfor._core.logic.bisection import stated_ranges
-from butfor._core.logic.ranges import NO, YES, Ranges
-from butfor._core.logic.solver import Solution, solve
-from butfor._core.logic.terms import FALSE, TRUE, Term
 from butfor._core.runtime.budget import Budget
+from butfor._core.smt import formulas as f
+from butfor._core.smt.bisection import stated_ranges
+from butfor._core.smt.ranges import NO, YES, Ranges
+from butfor._core.smt.solver import Solution, solve
+from butfor._core.smt.terms import FALSE, TRUE, Term
 
 MAX_TURNS = 1024  # of a loop whose end depends on a varied input
 MAX_DEPTH = 600  # of calls

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import FLOAT64, Term, bits, constant
 from butfor._core.programs import numbers
 from butfor._core.programs.conditions import condition
 from butfor._core.programs.scalar import Scalar, Typed
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import FLOAT64, Term, bits, constant
 from butfor._core.space.expression import parse
 from butfor._core.space.schema import Feature, Schema
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.logic import formulas as f
-from butfor._core.logic.elementary import Elementary
-from butfor._core.logic.ranges import ANY_FLOAT
-from butfor._core.logic.terms import FLOAT64, Range, Term, constant
+from butfor._core.smt import formulas as f
+from butfor._core.smt.elementary import Elementary
+from butfor._core.smt.ranges import ANY_FLOAT
+from butfor._core.smt.terms import FLOAT64, Range, Term, constant
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import BOOL, FALSE, FLOAT64, Term, bits, constant
 from butfor._core.programs.floats import Ratio, Rounding, on_floats
 from butfor._core.programs.scalar import Typed
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import BOOL, FALSE, FLOAT64, Term, bits, constant
 
 MAX_BITS = 1024
 

@@ -9,11 +9,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from butfor._core.errors import InputError, abridge, suggest
-from butfor._core.logic import formulas as f
-from butfor._core.logic.order import Span, position, value_at
-from butfor._core.logic.refinement import within
-from butfor._core.logic.semantics import rounded
-from butfor._core.logic.terms import BOOL, FALSE, TRUE, Range, Sort, Term, bits, constant
+from butfor._core.smt import formulas as f
+from butfor._core.smt.order import Span, position, value_at
+from butfor._core.smt.refinement import within
+from butfor._core.smt.semantics import rounded
+from butfor._core.smt.terms import BOOL, FALSE, TRUE, Range, Sort, Term, bits, constant
 from butfor._core.space.tables.spelling import NO_NUMBER, Matcher, fold, is_gap
 
 Plain = bool | int | float | str | None

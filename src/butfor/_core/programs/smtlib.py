@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping
 
 from butfor._core.errors import InputError
-from butfor._core.logic import formulas as f
-from butfor._core.logic.smtlib_reader import from_smtlib
-from butfor._core.logic.terms import FALSE, Sort, Term
 from butfor._core.programs.scalar import Scalar, Typed
 from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Stop, Subject, is_result
 from butfor._core.runtime.budget import Budget
+from butfor._core.smt import formulas as f
+from butfor._core.smt.smtlib_reader import from_smtlib
+from butfor._core.smt.terms import FALSE, Sort, Term
 
 _AFTER = "after."
 _STOPS = {

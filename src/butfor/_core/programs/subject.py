@@ -7,9 +7,9 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from butfor._core.logic.terms import TRUE, Term
 from butfor._core.programs.scalar import Scalar, Typed
 from butfor._core.runtime.budget import Budget
+from butfor._core.smt.terms import TRUE, Term
 
 RESULT = "result"
 

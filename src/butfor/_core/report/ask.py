@@ -8,11 +8,11 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from butfor._core.api.ask import AskResult, CaseSummary
 from butfor._core.programs.scalar import Plain
+from butfor._core.query.answer import Answer, Finding, Region
+from butfor._core.query.wording import Vocabulary
 from butfor._core.report import layout, words
-from butfor._core.tasks.ask import AskResult, CaseSummary
-from butfor._core.tasks.questions.answer import Answer, Finding, Region
-from butfor._core.tasks.questions.wording import Vocabulary
 
 _MOST_LISTED = 12
 _STYLES = {"yes": "bold", "no": "bold", "unknown": "bold yellow", "vacuous": "bold yellow"}

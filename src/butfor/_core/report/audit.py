@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
+from butfor._core.api.audit import AuditResult
+from butfor._core.fairness.auditing.gates import Gate
 from butfor._core.report import comparison, evidence, explain, groups, layout, words
 from butfor._core.space.schema import Link
-from butfor._core.tasks.audit import AuditResult
-from butfor._core.tasks.auditing.gates import Gate
 
 
 def terminal(result: AuditResult) -> RenderableType:

@@ -1,7 +1,7 @@
 """The wording of an audit beside its baseline."""
 
+from butfor._core.fairness.auditing.comparison import Change
 from butfor._core.report import words
-from butfor._core.tasks.auditing.comparison import Change
 
 _TRENDS = {"same": "the same", "unclear": "no clear change"}
 

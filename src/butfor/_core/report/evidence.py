@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from rich.console import RenderableType
 
+from butfor._core.fairness.evidence import DataCheck, Rate, Verdict, Witness
+from butfor._core.fairness.rates import Moment
 from butfor._core.report import layout, words
-from butfor._core.tasks.findings.evidence import DataCheck, Rate, Verdict, Witness
-from butfor._core.tasks.findings.rates import Moment
 
 STYLES: dict[Verdict, str] = {"unfair": "bold red", "fair": "bold green", "unknown": "bold yellow"}
 NOISY = (

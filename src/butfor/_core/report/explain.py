@@ -5,10 +5,10 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from rich.console import RenderableType
 
+from butfor._core.fairness.explaining.explain import Explanation
+from butfor._core.fairness.explaining.largest_change import LargestChange
+from butfor._core.fairness.explaining.who import Covered, Rule
 from butfor._core.report import evidence, layout, words
-from butfor._core.tasks.explaining.explain import Explanation
-from butfor._core.tasks.explaining.largest_change import LargestChange
-from butfor._core.tasks.explaining.who import Covered, Rule
 
 
 def blocks(explanation: Explanation | None) -> list[RenderableType | None]:

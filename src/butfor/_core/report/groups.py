@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from butfor._core.fairness.auditing.gap import Gap, Proxy
+from butfor._core.fairness.groups import SMALL_GROUP, Group, Grouping
 from butfor._core.report import words
-from butfor._core.tasks.auditing.gap import Gap, Proxy
-from butfor._core.tasks.findings.groups import SMALL_GROUP, Group, Grouping
 
 _LISTED = 5
 

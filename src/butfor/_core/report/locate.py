@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import RenderableType
 
+from butfor._core.api.locate import LocateResult
 from butfor._core.mutate.formulas import CARRIED
+from butfor._core.repair.changes import Change, Effect
+from butfor._core.repair.suspects import Layer, Neuron, Suspect
 from butfor._core.report import layout, words
-from butfor._core.tasks.locate import LocateResult
-from butfor._core.tasks.locating.changes import Change, Effect
-from butfor._core.tasks.locating.suspects import Layer, Neuron, Suspect
 
 _LAYERS_SHOWN, _NEURONS_SHOWN, _CHANGES_SHOWN = 10, 5, 3
 

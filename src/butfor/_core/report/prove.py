@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
+from butfor._core.api.prove import ProveResult
 from butfor._core.report import evidence, explain, layout, words
-from butfor._core.tasks.prove import ProveResult
 
 
 def terminal(result: ProveResult) -> RenderableType:

@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich.console import Console
 
 from butfor._core.report import evidence, groups, plots, words
-from butfor._core.tasks.results.result import Result
+from butfor._core.results.result import Result
 
 
 def show(result: Result, console: Console) -> None:

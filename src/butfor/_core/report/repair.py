@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
+from butfor._core.api.repair import RepairResult
+from butfor._core.repair.retuning import Standing
 from butfor._core.report import groups, layout, locate, words
-from butfor._core.tasks.locating.retuning import Standing
-from butfor._core.tasks.repair import RepairResult
 
 _GROUPS_SHOWN = 8
 

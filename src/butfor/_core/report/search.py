@@ -2,8 +2,8 @@
 
 from rich.console import RenderableType
 
+from butfor._core.fairness.searching.result import FoundWitness, Kind, SearchResult
 from butfor._core.report import evidence, layout, words
-from butfor._core.tasks.searching.result import FoundWitness, Kind, SearchResult
 
 KINDS_SHOWN = 12
 _KINDS_IN_A_TERMINAL = 6

@@ -2,8 +2,8 @@
 
 from rich.console import RenderableType
 
+from butfor._core.api.verify import VerifyResult
 from butfor._core.report import layout, words
-from butfor._core.tasks.verify import VerifyResult
 
 MARKS = {"confirmed": "ok", "failed": "FAILED", "unchecked": "not checked"}
 

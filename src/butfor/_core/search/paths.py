@@ -16,15 +16,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from butfor._core.certify.milp.forms import Forms, Inequalities
+from butfor._core.certify.milp.highs import Aim, Solution, Status, query_seconds, solve
+from butfor._core.certify.milp.program import OWN_ROUNDING, Program
+from butfor._core.certify.milp.question import Question, Questioner
+from butfor._core.certify.milp.units import OnePath
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.graph.dual import Dual
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import Pair
-from butfor._core.logic.linear.forms import Forms, Inequalities
-from butfor._core.logic.linear.highs import Aim, Solution, Status, query_seconds, solve
-from butfor._core.logic.linear.program import OWN_ROUNDING, Program
-from butfor._core.logic.linear.question import Question, Questioner
-from butfor._core.logic.linear.units import OnePath
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.tester import Tester
 from butfor._core.space.boxes import Boxes

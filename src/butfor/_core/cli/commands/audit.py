@@ -66,7 +66,7 @@ def audit(
     The status is 0 when done, 1 if a gate failed, 2 for bad input, and 3 if a gate is undecided.
     """
     from butfor._core.cli.output import Output
-    from butfor._core.tasks.auditing.gates import exit_status
+    from butfor._core.fairness.auditing.gates import exit_status
 
     output = Output(json, html, (model, data, schema, certificate))
     with output.progress() as progress:

@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from butfor._core.logic.terms import constant
 from butfor._core.programs.c.compiler import library_folder
 from butfor._core.programs.c.datatypes import (
     CType,
@@ -26,6 +25,7 @@ from butfor._core.programs.c.datatypes import (
 from butfor._core.programs.scalar import Typed
 from butfor._core.programs.wasm.module import Function, Module
 from butfor._core.runtime.extras import require
+from butfor._core.smt.terms import constant
 
 _DROPPED = 0xFFFFFFFE  # from here on, an address marks what the linker left out
 _ADDRESS_OPERATION = 0x03

@@ -12,15 +12,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from butfor._core.errors import InputError
-from butfor._core.logic import formulas as f
-from butfor._core.logic.semantics import float_of_bits
-from butfor._core.logic.terms import BOOL, Term, bits, constant
 from butfor._core.programs.c.datatypes import Array, CType, Leaf, Opaque, Pointer, Record, Vector
 from butfor._core.programs.c.program import Program
 from butfor._core.programs.scalar import Scalar
 from butfor._core.programs.subject import RESULT, is_result
 from butfor._core.programs.wasm.memory import Memory
 from butfor._core.programs.wasm.operators import as_bits, as_float, flag, is_zero, lifted, lowered
+from butfor._core.smt import formulas as f
+from butfor._core.smt.semantics import float_of_bits
+from butfor._core.smt.terms import BOOL, Term, bits, constant
 
 MAX_INPUTS = 100_000
 

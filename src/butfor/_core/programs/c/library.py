@@ -5,10 +5,6 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from butfor._core.logic import formulas as f
-from butfor._core.logic.elementary import BOUNDS, Elementary
-from butfor._core.logic.semantics import bits_of_float, float_of_bits
-from butfor._core.logic.terms import TRUE, Sort, bits, variable
 from butfor._core.programs.c.compiler import STACK_BYTES
 from butfor._core.programs.exploration import Exploration
 from butfor._core.programs.subject import Cause
@@ -19,6 +15,10 @@ from butfor._core.programs.wasm.module import F32, F64, Function, Module
 from butfor._core.programs.wasm.operators import Word, as_bits, as_float, lifted
 from butfor._core.programs.wasm.state import Path, State
 from butfor._core.runtime.budget import Budget
+from butfor._core.smt import formulas as f
+from butfor._core.smt.elementary import BOUNDS, Elementary
+from butfor._core.smt.semantics import bits_of_float, float_of_bits
+from butfor._core.smt.terms import TRUE, Sort, bits, variable
 
 _PRINTERS = frozenset(
     ["printf", "fprintf", "vprintf", "vfprintf", "puts", "fputs", "putchar", "putc", "fputc",

@@ -4,7 +4,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from butfor._core.errors import InputError
-from butfor._core.logic.terms import TRUE, Term
 from butfor._core.programs.c.debug import Debug
 from butfor._core.programs.c.library import Library, ending
 from butfor._core.programs.c.sandbox import Instance, Sandbox, TrapError
@@ -12,6 +11,7 @@ from butfor._core.programs.subject import Cause, Stop
 from butfor._core.programs.wasm.machine import Trace
 from butfor._core.programs.wasm.module import Module
 from butfor._core.runtime.budget import Budget
+from butfor._core.smt.terms import TRUE, Term
 
 MAX_STARTUP_SECONDS = 5  # for the constructors of globals
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from butfor._core.logic.semantics import bits_of_float, float_of_bits, signed
 from butfor._core.programs.exploration import LONG_LOOP
 from butfor._core.programs.subject import Cause
 from butfor._core.programs.wasm.machine import MAX_MEMORY, OUT_OF_BOUNDS, STACK_OVERFLOW, Trace
 from butfor._core.programs.wasm.module import F32, F64, I32, I64, PAGE, SIZES, Function, Module
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.extras import require
+from butfor._core.smt.semantics import bits_of_float, float_of_bits, signed
 
 _POLL_SECONDS = 0.05
 _TYPE_NAMES = {I32: "i32", I64: "i64", F32: "f32", F64: "f64"}

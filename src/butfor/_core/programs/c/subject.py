@@ -4,9 +4,6 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from butfor._core.errors import InputError
-from butfor._core.logic import formulas as f
-from butfor._core.logic.ranges import Ranges
-from butfor._core.logic.terms import Term, bits, constant
 from butfor._core.programs.c.compiler import STACK_BYTES, Build, compile_module
 from butfor._core.programs.c.layout import Argument, Layout, Slot
 from butfor._core.programs.c.library import start
@@ -22,6 +19,9 @@ from butfor._core.programs.wasm.module import SIZES
 from butfor._core.programs.wasm.operators import Word, lifted, lowered
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.progress import OnProgress, silent
+from butfor._core.smt import formulas as f
+from butfor._core.smt.ranges import Ranges
+from butfor._core.smt.terms import Term, bits, constant
 
 _MAX_TEXT = 256
 _PLAIN_LONG = re.compile(r"(?<!long )\blong\b(?! long| double)")

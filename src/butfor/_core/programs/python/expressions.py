@@ -10,8 +10,6 @@ from types import FunctionType
 from typing import Any
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import FALSE, TRUE, Term
 from butfor._core.programs import numbers
 from butfor._core.programs.exploration import OUT_OF_TIME
 from butfor._core.programs.python import operators as op
@@ -32,6 +30,8 @@ from butfor._core.programs.python.values import (
     settled,
 )
 from butfor._core.programs.subject import Cause
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import FALSE, TRUE, Term
 
 BINARY = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%",

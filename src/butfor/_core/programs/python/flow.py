@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import FALSE, TRUE, Term
 from butfor._core.programs.exploration import Exploration
 from butfor._core.programs.python.values import Choice, Copies, Guarded, Value, merge_all
 from butfor._core.programs.subject import Cause, Stop
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import FALSE, TRUE, Term
 
 
 class DeadEndError(Exception):

@@ -12,8 +12,6 @@ from types import FunctionType
 from typing import NamedTuple
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import FALSE, TRUE, Term
 from butfor._core.programs.exploration import DEEP_CALLS, MAX_DEPTH, is_time_to_check
 from butfor._core.programs.numbers import Number
 from butfor._core.programs.python import operators as op
@@ -23,6 +21,8 @@ from butfor._core.programs.python.objects import Known
 from butfor._core.programs.python.source import Definition, definition_of, local_names
 from butfor._core.programs.python.values import UNSET, Fields, Items, Value, merge, merge_all
 from butfor._core.programs.subject import Cause
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import FALSE, TRUE, Term
 
 _FRAMES_FOR_A_CALL = 60  # of the real Python
 

@@ -12,9 +12,6 @@ from functools import partial, reduce
 from typing import Any
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.logic import formulas as f
-from butfor._core.logic.elementary import BOUNDS
-from butfor._core.logic.terms import FALSE, TRUE, Term
 from butfor._core.programs import numbers
 from butfor._core.programs.floats import from_math
 from butfor._core.programs.numbers import Number, number
@@ -37,6 +34,9 @@ from butfor._core.programs.python.values import (
     settled,
 )
 from butfor._core.programs.subject import Cause
+from butfor._core.smt import formulas as f
+from butfor._core.smt.elementary import BOUNDS
+from butfor._core.smt.terms import FALSE, TRUE, Term
 
 Rule = Callable[..., Value]  # takes the flow, and then the call's arguments, none of them a choice
 

@@ -11,7 +11,6 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.logic import formulas as f
 from butfor._core.programs.python import library
 from butfor._core.programs.python import operators as op
 from butfor._core.programs.python.flow import Flow
@@ -28,6 +27,7 @@ from butfor._core.programs.python.values import (
     merge,
 )
 from butfor._core.programs.subject import Cause
+from butfor._core.smt import formulas as f
 
 _LOGGING = ("debug", "info", "warning", "error", "exception", "critical", "log")
 

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import FALSE, TRUE, Term
 from butfor._core.programs import numbers
 from butfor._core.programs.exploration import MAX_TURNS, UNBOUNDED_LOOP, is_time_to_check
 from butfor._core.programs.numbers import Number, number
@@ -31,6 +29,8 @@ from butfor._core.programs.python.values import (
     settled,
 )
 from butfor._core.programs.subject import Cause
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import FALSE, TRUE, Term
 
 NATIVE = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,

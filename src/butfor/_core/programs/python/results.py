@@ -6,8 +6,6 @@ from dataclasses import replace
 from enum import Enum
 from typing import Any
 
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import BOOL, TRUE, Term, constant
 from butfor._core.programs import numbers
 from butfor._core.programs.python.signature import MAX_NESTING, enum_type
 from butfor._core.programs.python.values import (
@@ -23,6 +21,8 @@ from butfor._core.programs.python.values import (
     options,
 )
 from butfor._core.programs.scalar import ANY_NUMBER, Scalar, Typed
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import BOOL, TRUE, Term, constant
 
 
 def outputs(

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from butfor._core.errors import InputError, suggest
-from butfor._core.logic.terms import TRUE, Term
 from butfor._core.programs.exploration import LONG_LOOP, Exploration
 from butfor._core.programs.python.flow import Flow
 from butfor._core.programs.python.interpreter import Interpreter
@@ -30,6 +29,7 @@ from butfor._core.programs.python.worlds import (
 from butfor._core.programs.scalar import Typed
 from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Stop, Subject
 from butfor._core.runtime.budget import Budget
+from butfor._core.smt.terms import TRUE, Term
 
 
 def find_function(path: Path, entry: str) -> tuple[Callable[..., Any], type | None]:

@@ -13,10 +13,10 @@ from enum import Enum
 from typing import Any
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import BOOL, FALSE, TRUE, Term
 from butfor._core.programs import numbers
 from butfor._core.programs.numbers import Number
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import BOOL, FALSE, TRUE, Term
 
 Value = Any
 Guarded = tuple[Term, Value]

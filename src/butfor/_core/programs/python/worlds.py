@@ -8,8 +8,6 @@ from itertools import count
 from types import FrameType
 from typing import Any
 
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import TRUE, Term, constant
 from butfor._core.programs import numbers
 from butfor._core.programs.features import is_code
 from butfor._core.programs.python import operators as op
@@ -31,6 +29,8 @@ from butfor._core.programs.python.values import (
 from butfor._core.programs.scalar import Typed
 from butfor._core.programs.subject import RESULT, Cause
 from butfor._core.runtime.budget import Budget
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import TRUE, Term, constant
 
 OTHER_TEXT = "(any other text)"
 

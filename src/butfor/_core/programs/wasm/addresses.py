@@ -4,12 +4,12 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 
-from butfor._core.logic import formulas as f
-from butfor._core.logic.ranges import Ranges
-from butfor._core.logic.semantics import rule
-from butfor._core.logic.terms import Range, Term, constant, variable, walk
 from butfor._core.programs.exploration import Exploration
 from butfor._core.programs.wasm.operators import is_zero
+from butfor._core.smt import formulas as f
+from butfor._core.smt.ranges import Ranges
+from butfor._core.smt.semantics import rule
+from butfor._core.smt.terms import Range, Term, constant, variable, walk
 
 MAX_TARGETS = 2**16  # of one address
 

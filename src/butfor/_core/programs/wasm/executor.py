@@ -13,8 +13,6 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import Any
 
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import FALSE, TRUE, Term, constant
 from butfor._core.programs.exploration import (
     DEEP_CALLS,
     ENDLESS_LOOP,
@@ -30,6 +28,8 @@ from butfor._core.programs.wasm.module import Function, Module, Signature
 from butfor._core.programs.wasm.operators import Word, lifted
 from butfor._core.programs.wasm.parting import Steering, by_heap, picking_test, split
 from butfor._core.programs.wasm.state import State, merge
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import FALSE, TRUE, Term, constant
 
 # Looking up a member of an enum takes as long as running the instruction.
 _GET, _CONSTANT, _SET, _BINARY, _CALL = Op.GET, Op.CONSTANT, Op.SET, Op.BINARY, Op.CALL

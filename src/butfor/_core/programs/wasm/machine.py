@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import FALSE, TRUE, Term, constant
 from butfor._core.programs.exploration import Exploration
 from butfor._core.programs.subject import Cause
 from butfor._core.programs.wasm.addresses import (
@@ -20,6 +18,8 @@ from butfor._core.programs.wasm.memory import part, pick
 from butfor._core.programs.wasm.module import PAGE
 from butfor._core.programs.wasm.operators import Operator, Word, is_zero, lifted, lowered
 from butfor._core.programs.wasm.state import State
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import FALSE, TRUE, Term, constant
 
 MAX_MEMORY = 256 * 2**20
 OUT_OF_BOUNDS = "it uses memory outside the program's own"

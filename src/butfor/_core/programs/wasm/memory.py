@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from butfor._core.logic import formulas as f
-from butfor._core.logic.terms import FALSE, Term, bits, variable
 from butfor._core.programs.wasm.operators import Word, lifted, lowered
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import FALSE, Term, bits, variable
 
 UNINITIALIZED = "uninitialized memory"
 

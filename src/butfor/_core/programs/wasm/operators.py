@@ -10,9 +10,9 @@ from collections.abc import Callable
 from functools import cache, partial, reduce
 from typing import NamedTuple
 
-from butfor._core.logic import formulas as f
-from butfor._core.logic.semantics import bits_of_float, float_of_bits, rounded, rule
-from butfor._core.logic.terms import BOOL, Sort, Term, bits, constant
+from butfor._core.smt import formulas as f
+from butfor._core.smt.semantics import bits_of_float, float_of_bits, rounded, rule
+from butfor._core.smt.terms import BOOL, Sort, Term, bits, constant
 
 Word = int | Term
 _Build = Callable[..., Term]

@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from butfor._core.logic.terms import Term
 from butfor._core.programs.wasm.operators import Word, lowered
 from butfor._core.programs.wasm.state import State
+from butfor._core.smt.terms import Term
 
 MAX_APART = 2**15  # states that one loop keeps apart
 MAX_HEAPS = 128  # past this many different ones at one place, they merge after all

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from butfor._core.logic import formulas as f
-from butfor._core.logic.semantics import signed
-from butfor._core.logic.terms import FALSE, TRUE, Range, Term
 from butfor._core.programs.wasm.memory import Memory, pick
 from butfor._core.programs.wasm.operators import Word
+from butfor._core.smt import formulas as f
+from butfor._core.smt.semantics import signed
+from butfor._core.smt.terms import FALSE, TRUE, Range, Term
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,10 @@
 from typing import Any
 
 import butfor
+from butfor._core.api import lending
+from butfor._core.api.ask import AskResult
 from butfor._core.runtime.files import write_atomically
 from butfor._core.runtime.toml import to_toml
-from butfor._core.tasks import lending
-from butfor._core.tasks.ask import AskResult
 from butfor._core.web.actions.desk import Arguments, Desk
 from butfor._core.web.actions.transcript import extend_transcript
 from butfor._core.web.workspace import Record

@@ -7,9 +7,9 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from butfor._core.errors import InputError
+from butfor._core.results.result import Result
 from butfor._core.runtime.files import write_atomically
 from butfor._core.runtime.progress import OnProgress
-from butfor._core.tasks.results.result import Result
 from butfor._core.web.workspace import Record, inside
 
 

@@ -3,10 +3,10 @@
 import secrets
 import tomllib
 
+from butfor._core.api.ask import AskResult
+from butfor._core.query.case import Case
+from butfor._core.results.stored import read_report
 from butfor._core.runtime.files import write_atomically
-from butfor._core.tasks.ask import AskResult
-from butfor._core.tasks.questions.case import Case
-from butfor._core.tasks.results.stored import read_report
 from butfor._core.web.actions.desk import Desk
 from butfor._core.web.workspace import Record
 

@@ -1,0 +1,1 @@
+"""The fairness pipeline: its stages, its provers and its explanations."""

@@ -1,0 +1,103 @@
+"""Who: a few short rules for where witnesses concentrate, each with its own rate."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from butfor._core.fairness.evidence import Rate
+from butfor._core.fairness.explaining.certifier import Certifier, Question, rate_of
+from butfor._core.loading.vetting import Vetted
+from butfor._core.results.result import Frozen
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.executor import Workers
+from butfor._core.search.data_check import check_rows
+from butfor._core.search.estimate import Estimate, estimate_rate
+from butfor._core.search.rules import Sample, find_rules
+from butfor._core.space import sampling
+from butfor._core.space.clauses import Clause, meet, uniform_within
+from butfor._core.space.condition import Condition
+from butfor._core.space.measure import Measure
+from butfor._core.space.schema import Rows
+
+_SAMPLE_NUMBERS = 4_000_000
+_CALLS_FOR_A_RULE = 40_000
+
+
+class Covered(Frozen):
+    """What a rule holds of some people who were checked: those in the table, or a sample."""
+
+    people: int
+    flipped: int  # those of them who have a witness
+    all_people: int  # inside the rule or not
+    all_flipped: int
+
+
+class Rule(Frozen):
+    """A part of the domain in which many have a witness. Rules may overlap."""
+
+    clauses: tuple[str, ...]  # in words; all hold at once
+    where: str  # the same, for `--where`
+    rate: Rate  # under the uniform measure within the rule
+    domain: Covered  # of the uniform sample in which the rule was found
+    data: Covered | None
+
+
+def study_rules(
+    subject: Vetted, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
+) -> tuple[Rule, ...]:
+    variants, schema = subject.variants, subject.model.schema
+    random, workers = np.random.default_rng(seed), certifier.workers
+    real = None
+    if subject.data is not None:
+        # Shuffled, so that what is checked in time is a fair sample.
+        real = _checked(
+            subject, random.permutation(subject.data.rows), budget.portion(0.2), workers
+        )
+    drawn = sampling.uniform(schema, _SAMPLE_NUMBERS // max(40, len(schema.features)), random)
+    domain = _checked(subject, drawn[variants.admits(drawn)], budget.portion(0.2), workers)
+    found = find_rules(variants, [domain, *filter(None, [real])], budget.portion(0.5), seed)
+    texts = [" and ".join(clause.expression for clause in clauses) for clauses in found]
+    sampling_time = budget.portion(0.4 if subject.obstacle is None else 1)
+    estimates = [
+        _estimate(subject, clauses, sampling_time.portion(1 / (len(found) - place)), seed + 1)
+        for place, clauses in enumerate(found)
+    ]
+    narrowed = [
+        replace(variants, constraints=(*variants.constraints, Condition.of(schema, text, "rule")))
+        for text in texts
+    ]
+    uniform = Measure.uniform(schema)
+    bounds = certifier.bound_rates([Question(each, uniform) for each in narrowed], budget, boxes)
+    return tuple(
+        Rule(
+            clauses=tuple(clause.words for clause in clauses),
+            where=text,
+            rate=rate_of(own.lower, own.upper, estimate) if own else rate_of(0, 1, estimate),
+            domain=_covered(clauses, domain),
+            data=_covered(clauses, real) if real and len(real.rows) else None,
+        )
+        for clauses, text, estimate, own in zip(found, texts, estimates, bounds, strict=True)
+    )
+
+
+def _checked(subject: Vetted, rows: Rows, budget: Budget, workers: Workers) -> Sample:
+    flipped = check_rows(subject.model, subject.variants, rows, budget, workers).flipped
+    return Sample(rows[: len(flipped)], flipped)
+
+
+def _estimate(subject: Vetted, clauses: Sequence[Clause], budget: Budget, seed: int) -> Estimate:
+    """Draw afresh, since the sample that a rule was found in flatters it."""
+    model, variants = subject.model, subject.variants
+    draw, most = uniform_within(model.schema, clauses).draw, _CALLS_FOR_A_RULE // len(variants)
+    return estimate_rate(model, variants, budget, seed=seed, most=most, draw=draw)
+
+
+def _covered(clauses: Sequence[Clause], sample: Sample) -> Covered:
+    inside = meet(clauses, sample.rows)
+    return Covered(
+        people=int(inside.sum()),
+        flipped=int(sample.flipped[inside].sum()),
+        all_people=len(inside),
+        all_flipped=int(sample.flipped.sum()),
+    )

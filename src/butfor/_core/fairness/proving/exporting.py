@@ -1,0 +1,39 @@
+"""Writes a question for another verifier."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from butfor._core.errors import InputError, UnsupportedError
+from butfor._core.graph.dual import Dual
+from butfor._core.graph.model import GraphModel
+from butfor._core.loading.vetting import Vetted
+from butfor._core.runtime.files import StrPath, check_output, write_atomically
+from butfor._core.space.relation import Relation
+
+
+def export_paths(export: StrPath, inputs: Iterable[object]) -> tuple[Path, Path]:
+    """Return where the network and the property go, once it is clear that they can."""
+    network, taken = Path(export), list(inputs)
+    if network.suffix.lower() != ".onnx":
+        raise InputError(f"{network}: the dual network is exported as ONNX, so name it .onnx.")
+    paths = network, network.with_suffix(".vnnlib")
+    for path in paths:
+        check_output(path, taken)
+    return paths
+
+
+def export_dual(subject: Vetted, relation: Relation, paths: tuple[Path, Path]) -> None:
+    from butfor._core.formats.vnnlib.network import onnx_file
+    from butfor._core.formats.vnnlib.question import vnnlib_file
+
+    try:
+        if not isinstance(subject.model, GraphModel):
+            raise UnsupportedError(subject.obstacle)
+        dual = Dual.of(subject.model, relation)
+        network, question = onnx_file(dual), vnnlib_file(dual)
+    except UnsupportedError as error:
+        raise InputError(
+            f"{subject.model.name}: cannot be exported for a verifier of networks, because {error}."
+        ) from error
+    write_atomically(paths[0], network)
+    write_atomically(paths[1], question)

@@ -1,0 +1,234 @@
+"""Loads what a question is about: a model, its schema and its table, matched to each other."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from butfor._core.errors import InputError, abridge, suggest
+from butfor._core.formats.registry import open_model
+from butfor._core.graph.decision import Threshold, Tolerance
+from butfor._core.graph.model import GraphModel, Model
+from butfor._core.loading.dtypes import with_dtypes_of
+from butfor._core.loading.favorable import find_favorable
+from butfor._core.loading.inference import infer_schema
+from butfor._core.loading.reading import (
+    Stream,
+    column_names,
+    meeting,
+    read_for,
+    read_to_infer,
+)
+from butfor._core.query.rule import open_rule
+from butfor._core.runtime.files import validate
+from butfor._core.space.dataset import Dataset, match
+from butfor._core.space.schema import Feature, Schema, Value
+from butfor._core.space.schema_file import SchemaSource, read_schema
+from butfor._core.space.tables import TableSource
+from butfor._core.space.tables.spelling import name_key
+from butfor._core.space.tables.stream import is_large
+from butfor._core.space.variants import Variants, protected_names
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Loaded:
+    model: Model
+    data: Dataset | None  # of a streamed table, only some rows
+    stream: Stream | None = None
+    inferred: bool  # whether the schema came from the data
+    stated_favorable: Value | None
+    notes: tuple[str, ...]  # what was assumed or left out, for the reader
+
+    @property
+    def favorable(self) -> int | None:
+        """The outcome that people want, or None where that is unclear."""
+        return find_favorable(self.model, self.stated_favorable)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Subject(Loaded):
+    variants: Variants
+    where: str | None = None
+
+
+def load(
+    model: object,
+    *,
+    protected: str | Sequence[str],
+    data: TableSource | None = None,
+    schema: SchemaSource | None = None,
+    label: str | None = None,
+    favorable: Value | None = None,
+    threshold: float | None = None,
+    tolerance: float | None = None,
+    bands: Mapping[str, Sequence[float]] | None = None,
+    where: str | None = None,
+    trust: bool = False,
+    stream: bool = False,
+    need_rows: bool = True,
+) -> Subject:
+    """Load a question about protected features. The model is not called.
+
+    With `stream`, a large table is not held in memory, and the caller must read `Subject.stream`.
+    Without `need_rows`, a table of which `where` leaves nobody is set aside, not refused.
+    """
+    loaded = load_model(
+        model,
+        protected=protected,
+        data=data,
+        schema=schema,
+        label=label,
+        favorable=favorable,
+        threshold=threshold,
+        tolerance=tolerance,
+        bands=bands,
+        trust=trust,
+        stream=stream,
+    )
+    bound = loaded.model
+    if bound.own_rule and isinstance(bound.rule, Tolerance):
+        raise InputError(
+            f"{bound.name}: gives a score, not a class. Say where the decision falls "
+            "(--threshold), or how far the score may move (--tolerance)."
+        )
+    names = protected_names(protected, bound.schema.names)
+    variants = Variants.of(bound.schema, [_feature_name(bound.schema, n) for n in names], where)
+    if len(variants) < 2:
+        raise InputError(
+            f"{abridge(variants.names)} has only one value, so there is nothing to change. "
+            "List its other values in a schema."
+        )
+    rows, notes = loaded.data, loaded.notes
+    if rows is not None:
+        rows = meeting(rows, variants.constraints)
+        if not len(rows) and where and not need_rows and not loaded.stream:
+            notes, rows = (*notes, f"No row of {rows.origin} is left: {rows.skipped[-1]}."), None
+        elif not len(rows) and not loaded.stream:
+            raise InputError(f"{rows.origin}: no row is left to check: {rows.skipped[-1]}.")
+    return Subject(
+        model=bound,
+        variants=variants,
+        where=where,
+        data=rows,
+        stream=loaded.stream and replace(loaded.stream, constraints=variants.constraints),
+        inferred=loaded.inferred,
+        stated_favorable=loaded.stated_favorable,
+        notes=notes,
+    )
+
+
+def load_model(
+    model: object,
+    *,
+    protected: str | Sequence[str] | None = None,
+    data: TableSource | None = None,
+    schema: SchemaSource | None = None,
+    label: str | None = None,
+    favorable: Value | None = None,
+    threshold: float | None = None,
+    tolerance: float | None = None,
+    bands: Mapping[str, Sequence[float]] | None = None,
+    trust: bool = False,
+    stream: bool = False,
+) -> Loaded:
+    """Load a model with its schema and table. `protected` only guides an inferred schema."""
+    opened = open_rule(model) or open_model(model, trust=trust)
+    if np.ndim(label):  # type: ignore[arg-type]
+        raise InputError("label is the name of the table's column for the true outcome.")
+    label = None if label is None else str(label)  # a DataFrame's columns may be numbers
+    table, notes, expected = None, list[str](), list(opened.columns or ())
+    streamed = stream and data is not None and is_large(data)
+    if schema is not None:
+        described = _with_label(read_schema(schema), label)
+        if data is not None:
+            table, expected = read_for(data, described, streamed), column_names(described)
+            if label is not None:
+                table.locate(label)
+    elif data is not None:
+        table = read_to_infer(data, expected, streamed)
+        asked = [] if protected is None else protected_names(protected, list(table.columns))
+        table, described, notes = infer_schema(table, opened, asked, label)
+    else:
+        raise InputError("Give a table (--data), a schema (--schema), or both.")
+    described = _with_bands(described, bands or {})
+    bound = _with_class_names(_with_rule(opened.bind(described), threshold, tolerance))
+    if isinstance(data, pd.DataFrame) and schema is None:
+        bound = with_dtypes_of(data, bound)
+    stated = described.decision.favorable if favorable is None else favorable
+    if bound.classes:
+        find_favorable(bound, stated)  # a misspelling is refused before any work is done
+    rows, parts = None, None
+    if table is not None and data is not None:
+        rows = match(table, bound.schema, may_be_empty=streamed)
+        parts = Stream(data, expected, list(table.columns), bound.schema) if streamed else None
+    return Loaded(
+        model=bound,
+        data=rows,
+        stream=parts,
+        inferred=schema is None,
+        stated_favorable=stated,
+        notes=(*(table.notes if table else ()), *notes),
+    )
+
+
+def _with_label(schema: Schema, label: str | None) -> Schema:
+    if label is None:
+        return schema
+    if label in schema.names:
+        raise InputError(f"{label!r} cannot be the label: the schema lists it as a feature.")
+    decision = schema.decision.model_copy(update={"label": label})
+    return schema.model_copy(update={"decision": decision})
+
+
+def _with_bands(schema: Schema, bands: Mapping[str, Sequence[float]]) -> Schema:
+    if not isinstance(bands, Mapping) or any(np.ndim(cuts) != 1 for cuts in bands.values()):
+        raise InputError('bands must list where each group starts, as in {"age": [40, 62]}.')
+    features = list(schema.features)
+    for name, cuts in bands.items():
+        index = schema.index(_feature_name(schema, str(name)))
+        banded = {**features[index].model_dump(), "bands": sorted(cuts)}
+        features[index] = validate(Feature, banded, "bands")
+    return schema.model_copy(update={"features": tuple(features)}) if bands else schema
+
+
+def _feature_name(schema: Schema, name: str) -> str:
+    """Return the feature that a user means: in another letter case, or by one of its columns."""
+    if name in schema.names:
+        return name
+    for feature in schema.features:
+        if name_key(name) in map(name_key, (feature.name, *filter(None, feature.columns))):
+            return feature.name
+    raise InputError(f"There is no feature {name!r} to protect. {suggest(name, schema.names)}")
+
+
+def _with_rule(model: Model, threshold: float | None, tolerance: float | None) -> Model:
+    if threshold is None and tolerance is None:
+        return model
+    if threshold is not None and tolerance is not None:
+        raise InputError("Give a threshold or a tolerance, not both.")
+    if len(model.classes) > 2:
+        raise InputError(
+            f"{model.name}: has {len(model.classes)} classes, but a threshold or a tolerance "
+            "applies to two classes, or to one score."
+        )
+    if tolerance is not None:
+        if not 0 <= tolerance < math.inf:
+            raise InputError(f"The tolerance must be zero or more, not {tolerance}.")
+        return replace(model, rule=Tolerance(tolerance), own_rule=False)
+    assert threshold is not None
+    is_probability = isinstance(model, GraphModel) and model.rule == Threshold()
+    if not math.isfinite(threshold) or (is_probability and not 0 <= threshold <= 1):
+        raise InputError(f"The threshold must be a probability, from 0 to 1, not {threshold}.")
+    classes = model.classes or model.schema.decision.classes or (0, 1)
+    return replace(model, rule=Threshold(threshold), classes=classes, own_rule=False)
+
+
+def _with_class_names(model: Model) -> Model:
+    """Use the schema's names for classes that an opened-up model only numbers from 0."""
+    names = model.schema.decision.classes
+    numbered = model.classes == tuple(range(len(names))) and not set(names) & set(model.classes)
+    if isinstance(model, GraphModel) and names and numbered:
+        return replace(model, classes=names)
+    return model

@@ -1,0 +1,193 @@
+"""Any model as a subject. To formulas it is one call, which its graph can bound."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from butfor._core.errors import UnsupportedError
+from butfor._core.graph.decision import Threshold, Tolerance
+from butfor._core.graph.model import GraphModel, Model
+from butfor._core.graph.ranges import Spread, bound_scores
+from butfor._core.loading import subject as loading
+from butfor._core.loading.checks import is_noisy
+from butfor._core.loading.vetting import vet
+from butfor._core.programs.features import meets, row_code, term_of, type_of
+from butfor._core.programs.scalar import Plain, Scalar, Typed
+from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Stop, Subject
+from butfor._core.runtime.budget import Budget
+from butfor._core.smt import formulas as f
+from butfor._core.smt.evaluation import Plan
+from butfor._core.smt.ranges import ANY_FLOAT, exactly
+from butfor._core.smt.terms import FLOAT64, Range, Term, bits, constant
+from butfor._core.space import sampling
+from butfor._core.space.variants import Variants
+
+SCORE = "score"
+
+_ROWS_TO_PROBE = 100
+_ANY_CLASS = Range(0, 2**31 - 1)
+
+
+class ModelSubject(Subject):
+    """Its outputs are `result`, the class or a regression's value, and a graph's `score`."""
+
+    def __init__(self, source: object, schema: Any, threshold: float | None, trust: bool) -> None:
+        loaded = loading.load_model(source, schema=schema, threshold=threshold, trust=trust)
+        described = loaded.model.schema
+        nobody_changes = Variants(described, (), np.empty((1, 0)), True, {}, ())
+        vetted = vet(
+            loading.Subject(**vars(loaded), variants=nobody_changes, where=None), Budget(), 0
+        )
+        self._model = model = vetted.model
+        self.name = model.name
+        self.replayer = vetted.library or (
+            "the model's graph" if isinstance(model, GraphModel) else "the model"
+        )
+        self.inputs = {
+            each.name: Input(
+                each.name, type_of(each), None if each.input else term_of(each, each.low).detail
+            )
+            for each in described.features
+        }
+        self.notes = loaded.notes
+        if obstacle := vetted.obstacle or _without_bounds(model):
+            self.notes += (f"A proof must try each scenario by itself, because {obstacle}.",)
+        # A function names its classes only as it gives them, so this also meets most of those.
+        self._noisy = is_noisy(
+            model, sampling.uniform(described, _ROWS_TO_PROBE, np.random.default_rng(0)), 0
+        )
+        self._closed = isinstance(model, GraphModel) or bool(described.decision.classes)
+        self._calls = {name: _Call(name, model, not obstacle) for name in self._types()}
+
+    @property
+    def outputs(self) -> Mapping[str, Scalar]:
+        return self._types()
+
+    def _types(self) -> dict[str, Scalar]:
+        model, number = self._model, Scalar.floating(64, "real")
+        if isinstance(model.rule, Tolerance):
+            return {RESULT: number}
+        classes: list[Plain] = list(model.classes)
+        result = Scalar.one_of(classes, "class", closed=self._closed)
+        if all(
+            isinstance(each, str) for each in classes
+        ):  # so that a class's position names it too
+            result = replace(result, aliases={index: index for index in range(len(classes))})
+        has_score = isinstance(model, GraphModel) and SCORE not in self.inputs
+        return {RESULT: result, **({SCORE: number} if has_score else {})}
+
+    def requires(self, inputs: Mapping[str, Term]) -> Mapping[str, Term]:
+        schema = self._model.schema
+        return meets(schema, self._all(inputs), schema.constraints)
+
+    def _all(self, inputs: Mapping[str, Term]) -> dict[str, Term]:
+        return {
+            name: inputs.get(name) or constant(each.initial, each.type.sort)
+            for name, each in self.inputs.items()
+        }
+
+    def _row(self, inputs: Mapping[str, Term]) -> list[Term]:
+        return list(map(row_code, self._model.schema.features, self._all(inputs).values()))
+
+    def encode(
+        self, inputs: Mapping[str, Term], assumed: Term, reads: Collection[str], budget: Budget
+    ) -> Behavior:
+        if self._noisy:
+            return Behavior(
+                {}, (Stop(Cause.UNMODELED, "the model gives one row different answers"),)
+            )
+        if self._model.remote:  # a search through formulas makes many calls
+            return Behavior(
+                {}, (Stop(Cause.LIMIT, "a service is asked about a few scenarios only"),)
+            )
+        row, types = self._row(inputs), self._types()
+        outputs = {
+            name: Typed(f.call(self._calls[name], kind.sort, *row), kind)
+            for name, kind in types.items()
+        }
+        term, kind = outputs[RESULT]
+        if self._closed or kind.kind != "label":
+            return Behavior(outputs)
+        reason = "the model gives a class that was not met before; list its classes in the schema"
+        return Behavior(outputs, (Stop(Cause.LIMIT, reason, None, f.negate(kind.admits(term))),))
+
+    def run(self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget) -> Behavior:
+        row = [Plan(term).at({}) for term in self._row(inputs)]
+        values = {RESULT: self._model.replay(np.array([row]))[0]}
+        if SCORE in self._calls:
+            (values[SCORE],) = self._calls[SCORE].evaluate([row])
+        return Behavior(
+            {
+                name: Typed(constant(values[name], kind.sort), kind)
+                for name, kind in self._types().items()
+            }
+        )
+
+
+def _without_bounds(model: Model) -> str | None:
+    assert isinstance(model, GraphModel)
+    row = np.array([[each.low for each in model.schema.features]])
+    try:
+        bound_scores(model.graph, Spread(row, row, np.zeros(row.shape, bool)))
+    except UnsupportedError as error:
+        return f"{error}, which has no bounds"
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class _Call:
+    """One output of a model, as a function of a row's codes."""
+
+    name: str
+    model: Model
+    has_bounds: bool
+
+    @property
+    def _is_class(self) -> bool:
+        return self.name == RESULT and not isinstance(self.model.rule, Tolerance)
+
+    def evaluate(self, rows: Sequence[Sequence[Any]]) -> list[Any]:
+        if not rows:
+            return []
+        if self.name == RESULT:
+            found = self.model.decide(np.array(rows, float))
+        else:
+            assert isinstance(self.model, GraphModel)
+            found = self.model.graph.evaluate(np.array(rows, float))[:, -1]
+        values: list[Any] = found.astype(int if self._is_class else float).tolist()
+        return values
+
+    def bound(self, rows: Sequence[Sequence[Range]]) -> list[Range]:
+        table = np.array(rows, float).reshape(len(rows), -1, 3)
+        absent = table[..., 0] > table[..., 1]
+        low, high, gap = (
+            *(np.where(absent, np.nan, table[..., i]) for i in (0, 1)),
+            table[..., 2] > 0,
+        )
+        found = [_ANY_CLASS if self._is_class else ANY_FLOAT] * len(rows)
+        if self.has_bounds and rows:
+            assert isinstance(self.model, GraphModel)
+            found = self._from_scores(bound_scores(self.model.graph, Spread(low, high, gap)))
+        single = np.flatnonzero((absent | ((low == high) & ~gap)).all(axis=1))
+        for index, value in zip(single, self.evaluate(low[single].tolist()), strict=True):
+            found[index] = exactly(value, bits(32) if self._is_class else FLOAT64)
+        return found
+
+    def _from_scores(self, scores: Spread) -> list[Range]:
+        wild, rule = (scores.gap | np.isnan(scores.low)).any(axis=1), self.model.rule
+        if not self._is_class:
+            ends = scores.low[:, -1].astype(float), scores.high[:, -1].astype(float)
+        elif isinstance(rule, Threshold):
+            ends = rule.decide(scores.low).astype(int), rule.decide(scores.high).astype(int)
+        else:  # a class can win unless another is surely above it, or is earlier and not below
+            earlier = np.tri(scores.low.shape[1], k=-1, dtype=bool)
+            mine, theirs = scores.high[:, :, None], scores.low[:, None, :]
+            can_win: Any = ~np.where(earlier, theirs >= mine, theirs > mine).any(axis=2)
+            ends = can_win.argmax(axis=1), can_win.shape[1] - 1 - can_win[:, ::-1].argmax(axis=1)
+        anything = _ANY_CLASS if self._is_class else ANY_FLOAT
+        return [
+            anything if bad else Range(a, b)
+            for a, b, bad in zip(*(each.tolist() for each in (*ends, wild)), strict=True)
+        ]

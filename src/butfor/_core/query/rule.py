@@ -1,0 +1,237 @@
+"""A rule in C, C++ or Python as a model: a function that takes a person's features one by one."""
+
+import ast
+import dataclasses
+import inspect
+import math
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from butfor._core.errors import InputError, abridge
+from butfor._core.formats.opened import Opened
+from butfor._core.graph.decision import Threshold
+from butfor._core.graph.opaque import OpaqueModel
+from butfor._core.programs import numbers
+from butfor._core.programs.c.compiler import Build, is_compiled
+from butfor._core.programs.features import is_code, term_of, type_of
+from butfor._core.programs.scalar import Plain, Scalar, Typed
+from butfor._core.programs.subject import RESULT, Subject
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.files import read_text
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import FLOAT64, Term, constant
+from butfor._core.space.schema import Feature, Rows, Schema
+from butfor._core.space.tables.spelling import name_key
+
+MAX_SECONDS_FOR_A_RUN = 5
+
+_NAMED = re.compile(r"(.+?\.[\w+]+):([\w:.<>]+)")
+_SCALARS = ("int", "float", "bool", "str")
+
+
+@dataclass(eq=False, kw_only=True)
+class RuleModel(OpaqueModel):
+    """To every engine it is a function of rows; `prove` can also have its formulas."""
+
+    subject: Subject
+    wiring: Mapping[str, Feature]  # the feature that feeds each input
+
+    def inputs(self, features: Mapping[str, Term]) -> dict[str, Term]:
+        """Return the rule's inputs, given a term for each feature."""
+        return {
+            name: _converted(feature, features[feature.name], self.subject.inputs[name].type)
+            for name, feature in self.wiring.items()
+        }
+
+    def _run(self, rows: Rows) -> Any:
+        results = []
+        for row in rows.tolist():
+            terms = {
+                each.name: term_of(each, code)
+                for each, code in zip(self.schema.features, row, strict=True)
+            }
+            run = self.subject.run(self.inputs(terms), (), Budget(MAX_SECONDS_FOR_A_RUN))
+            if run.stops or RESULT not in run.outputs:
+                why = run.stops[0] if run.stops else "its result is not one value"
+                raise InputError(
+                    f"{self.name} gives no decision for {self.schema.individual(row)}: {why}."
+                )
+            results.append(self._named(run.outputs[RESULT]))
+        return np.array(results, dtype=object)
+
+    def _named(self, result: Typed) -> Plain:
+        """Give an enumerator by its name, unless the schema lists classes and that is none."""
+        label = result.type.labels.get(result.plain) if result.type.kind == "int" else None  # type: ignore[arg-type]
+        listed = self.schema.decision.classes
+        return label if label is not None and (not listed or label in listed) else result.plain
+
+
+def open_rule(source: object) -> Opened | None:
+    """Open "file.c:name", or a Python function of features. Return None for any other model."""
+    match = _NAMED.fullmatch(os.fspath(source)) if isinstance(source, str | os.PathLike) else None
+    path, entry = (Path(match[1]), match[2]) if match else (Path(), "")
+    if isinstance(source, str | os.PathLike) and is_compiled(Path(source)):
+        raise InputError(f"{source}: name the function too, as in {source}:decide.")
+    in_python = (
+        _takes_features(source)
+        if not match
+        else path.suffix == ".py" and _defines_a_rule(path, entry)
+    )
+    if not (in_python or is_compiled(path)):
+        return None
+    name = str(source) if match else getattr(source, "__name__", "the rule")
+
+    def bind(schema: Schema) -> RuleModel:
+        named = {each.name: _example(each) for each in schema.features}
+        subject: Subject
+        if in_python:
+            from butfor._core.programs.python.subject import PythonSubject, find_function
+
+            function, owner = find_function(path, entry) if match else (source, None)
+            subject = PythonSubject(function, named, owner)
+        else:
+            from butfor._core.programs.c.subject import CSubject
+
+            subject = CSubject(Build((path,), entry), dict.fromkeys(named), Budget())
+        model = RuleModel(
+            name=name, schema=schema, rule=Threshold(), classes=schema.decision.classes,
+            function=len, arrange=np.asarray, reason="it is code, whose rate is only estimated",
+            subject=subject, wiring=_wiring(subject, schema), remote=True,
+        )  # fmt: skip
+        model.function = model._run
+        return model
+
+    return Opened(name, bind)
+
+
+def _takes_features(function: object) -> bool:
+    """Tell a rule from a model's function, which takes one argument: a table."""
+    if not inspect.isfunction(function):
+        return False
+    needed = [
+        each
+        for each in inspect.signature(function).parameters.values()
+        if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
+    hint = needed[0].annotation if needed else None
+    hint = function.__globals__.get(hint, hint) if isinstance(hint, str) else hint
+    return (
+        len(needed) > 1
+        or dataclasses.is_dataclass(hint)
+        or hasattr(hint, "_fields")
+        or getattr(hint, "__name__", hint) in _SCALARS
+    )
+
+
+def _defines_a_rule(path: Path, entry: str) -> bool:
+    """Do as `_takes_features`, from the text: importing a model's file twice could take long."""
+    try:
+        body = ast.parse(read_text(path)).body
+    except (SyntaxError, ValueError, RecursionError):
+        return False  # the import names the fault
+    classes = {each.name for each in body if isinstance(each, ast.ClassDef)}
+    for each in body:
+        if isinstance(each, ast.FunctionDef) and each.name == entry:
+            given = [*each.args.posonlyargs, *each.args.args]
+            needed = given[: len(given) - len(each.args.defaults)] + each.args.kwonlyargs * (
+                not given
+            )
+            hint = needed[0].annotation if needed else None
+            return len(needed) > 1 or (
+                hint is not None and ast.unparse(hint).strip("'") in (*classes, *_SCALARS)
+            )
+    return entry.partition(".")[0] in classes and "." in entry
+
+
+def _example(feature: Feature) -> object:
+    """Return what shows a Python rule the type of a feature, where it has no annotation."""
+    if feature.values:
+        return feature.values if isinstance(feature.values[0], str) else feature.values[0]
+    return 0 if feature.discrete and not feature.missing else 0.0
+
+
+def _wiring(subject: Subject, schema: Schema) -> dict[str, Feature]:
+    """Match inputs to features by name: applicant.age is fed by "applicant.age", or by "age"."""
+    features = {name_key(each.name): each for each in schema.features if each.input}
+    wiring = {}
+    for name, each in subject.inputs.items():
+        feature = features.get(name_key(name)) or features.get(name_key(name.rpartition(".")[2]))
+        if feature is None and each.initial is None:
+            raise InputError(
+                f"{subject.name} takes {name}, which is none of {abridge(schema.names)}."
+            )
+        if feature is not None and (
+            each.initial is None or not name.isupper() or name == feature.name
+        ):
+            wiring[name] = feature
+            _check(feature, name, each.type, subject)
+    return wiring
+
+
+def _check(feature: Feature, name: str, target: Scalar, subject: Subject) -> None:
+    try:
+        if feature.values:
+            _category_codes(feature, target)
+            return
+        if target.kind == "label" or (target.kind != "float" and not feature.discrete):
+            raise InputError(f"is of type {target.name}, which cannot hold its numbers.")
+        every = (
+            target.closed and feature.size is not None and feature.size <= len(target.labels) + 1
+        )
+        ends = (
+            range(int(feature.low), int(feature.high) + 1) if every else (feature.low, feature.high)
+        )
+        if target.closed and not every:
+            raise InputError(f"is of type {target.name}, which has fewer values.")
+        for value in (*ends, *[math.nan if target.kind == "float" else None] * feature.missing):
+            target.code(value)
+    except InputError as error:
+        raise InputError(
+            f"The feature {feature.name!r} does not fit {subject.name}: {name} {error}"
+        ) from None
+
+
+def _category_codes(feature: Feature, target: Scalar) -> list[Any]:
+    """Return what the rule gets for each value: itself, an enumerator, or its position."""
+    values: list[Plain] = [
+        *feature.values,
+        *[math.nan if target.kind == "float" else None] * feature.missing,
+    ]
+    try:
+        return [target.code(value) for value in values]
+    except InputError:
+        # Some names that match and some that do not is a misspelling, which positions would hide.
+        if target.kind == "label" or any(
+            target.labeled(value) is not None for value in feature.values
+        ):
+            raise
+    return [
+        target.code(value)
+        for value in (*range(len(feature.values)), *values[len(feature.values) :])
+    ]
+
+
+def _converted(feature: Feature, term: Term, target: Scalar) -> Term:
+    if feature.values:
+        *others, (_, result) = enumerate(
+            constant(c, target.sort) for c in _category_codes(feature, target)
+        )
+        for index, code in others:
+            result = f.ite(is_code(term, index), code, result)
+        return result
+    source = type_of(feature)
+    if target.kind == "float":
+        double = numbers.double(numbers.number_of(Typed(term, source)))
+        return double if target.sort == FLOAT64 else f.apply("convert", double, sort=target.sort)
+    if target.kind == "bool":
+        return f.negate(is_code(term, 0))
+    whole = f.resize(term, target.sort.width, signed=True)
+    if not feature.missing:
+        return whole
+    return f.ite(is_code(term, source.code(None)), constant(target.code(None), target.sort), whole)

@@ -1,0 +1,230 @@
+"""A network on trial: its graph, and the tests that it passes or fails."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from butfor._core.errors import InputError, abridge
+from butfor._core.formats.networks import Network, read_network
+from butfor._core.graph.decision import Argmax, Threshold, Tolerance
+from butfor._core.graph.dense import Dense
+from butfor._core.graph.graph import Graph, Tensor
+from butfor._core.graph.model import GraphModel, Model
+from butfor._core.graph.sequences import Recurrent
+from butfor._core.graph.windows import Convolution
+from butfor._core.loading.subject import Loaded, Subject, load_model
+from butfor._core.mutate.pairs import Pairs, drawn_pairs, farthest_pairs
+from butfor._core.mutate.suite import Reading, Rounding, Suite
+from butfor._core.repair.arrays import (
+    Task,
+    fit_inputs,
+    fit_targets,
+    guess_task,
+    read_array,
+)
+from butfor._core.repair.sources import Sources
+from butfor._core.space.dataset import Dataset
+from butfor._core.space.schema import Floats
+from butfor._core.space.tables.numbers import AmbiguousNumberError, to_numbers
+
+Kind = Literal["class", "regression", "fairness"]
+
+# A table with fewer witnesses than this is joined by some from the domain.
+_FEWEST_WITNESSES, _WITNESSES_ADDED = 10, 100
+_INDIVIDUALS_DRAWN, _VARIANTS_SEARCHED = 10_000, 2_000_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Trial:
+    name: str
+    graph: Graph
+    suite: Suite
+    kind: Kind
+    origin: str | None  # of the tests
+    numbers: Sequence[int]  # each test's row there, counted from 1; 0 for one that is made up
+    network: Network | None  # if the model is one, as opposed to a pipeline that holds one
+    protected: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def open_trial(sources: Sources, random: np.random.Generator) -> Trial:
+    if sources.protected is not None:
+        return _of_witnesses(sources, random)
+    return _of_arrays(sources) if sources.data is None else _of_table(sources)
+
+
+def graph_of(model: Model) -> Graph:
+    """Return a model's graph, or refuse a model that has no layers to mutate."""
+    layered = isinstance(model, GraphModel) and any(
+        isinstance(node.operation, Dense | Convolution | Recurrent) for node in model.graph.nodes
+    )
+    if not isinstance(model, GraphModel) or not layered:
+        reason = getattr(model, "reason", "it has no dense, convolutional or recurrent layer")
+        raise InputError(f"{model.name}: is not a network that can be mutated, because {reason}.")
+    return model.graph
+
+
+def labeled(loaded: Loaded, task: Task | None) -> tuple[Dataset, Floats, Task]:
+    """Return the table's rows that have a true outcome, those outcomes, and what kind they are."""
+    data, classes = loaded.data, loaded.model.classes
+    assert data is not None
+    if data.labels is None:
+        named = loaded.model.schema.decision.label
+        raise InputError(
+            f"{data.origin}: has no column {named!r}, the true outcome."
+            if named
+            else f"{data.origin}: which column is the true outcome? Name it with --label."
+        )
+    outcomes, numbers = data.outcomes(classes), _numbers(data)
+    if task is None:
+        scored = isinstance(loaded.model.rule, Tolerance)
+        task = (
+            "regression" if scored and (np.isnan(outcomes) > np.isnan(numbers)).any() else "class"
+        )
+    expected, wanted = (
+        (outcomes, f"one of {abridge(classes, 6)}") if task == "class" else (numbers, "a number")
+    )
+    known = np.isfinite(expected)
+    if not known.any():
+        raise InputError(
+            f"{data.origin}: no true outcome is {wanted}; the first is {str(data.labels[0])!r}."
+        )
+    return data.only(known, f"the true outcome is not {wanted}"), expected[known], task
+
+
+def left_out(data: Dataset | None) -> list[str]:
+    return [f"Rows left out: {skipped}." for skipped in (data.skipped if data else ())]
+
+
+def _numbers(data: Dataset) -> Floats:
+    assert data.labels is not None
+    readings = [np.full(len(data), np.nan)]
+    for mark in (".", ","):
+        with suppress(AmbiguousNumberError):
+            readings.append(to_numbers(data.labels, mark))
+    return min(readings, key=lambda numbers: int(np.isnan(numbers).sum()))
+
+
+def _of_arrays(sources: Sources) -> Trial:
+    assert sources.inputs is not None and sources.targets is not None
+    network = read_network(sources.source)
+    graph = network.graph
+    inputs_name, inputs = read_array(sources.inputs, "inputs")
+    targets_name, targets = read_array(sources.targets, "targets")
+    if len(inputs) != len(targets):
+        raise InputError(
+            f"{inputs_name} has {len(inputs):,} rows, but {targets_name} has {len(targets):,}."
+        )
+    inputs = fit_inputs(inputs_name, inputs, graph.nodes[0].shape)
+    output = graph.output.shape or (1,)
+    task = sources.stated_task or guess_task(targets, output)
+    expected, reading = fit_targets(
+        targets_name, targets, output, task, sources.gap, sources.threshold
+    )
+    return Trial(
+        name=network.name,
+        graph=graph,
+        suite=Suite.of(graph, inputs[:, None], expected, reading),
+        kind=task,
+        origin=inputs_name,
+        numbers=range(1, len(inputs) + 1),
+        network=network,
+    )
+
+
+def _of_table(sources: Sources) -> Trial:
+    loaded = load_model(
+        sources.source,
+        data=sources.data,
+        schema=sources.schema,
+        label=sources.label,
+        threshold=sources.threshold,
+        trust=sources.trust,
+    )
+    model, graph = loaded.model, graph_of(loaded.model)
+    data, expected, task = labeled(loaded, sources.stated_task)
+    reading: Reading = model.rule
+    if task == "regression":
+        if graph.output.shape != (1,):
+            raise InputError(f"{model.name}: has several outputs, so give --inputs and --targets.")
+        reading = Tolerance(sources.gap)
+    elif (
+        model.own_rule and graph.output.shape == (1,) and model.rule in (Threshold(), Tolerance(0))
+    ):
+        reading = Rounding()
+    elif isinstance(reading, Tolerance):
+        reading = Argmax()
+    inputs: Tensor = data.rows
+    if (network := sources.network) is not None:
+        if network.graph.output.shape != graph.output.shape:
+            raise InputError(f"{model.name}: its output is not flat. Give --inputs and --targets.")
+        inputs, graph = _fed_to(network, graph, data.rows), network.graph
+    return Trial(
+        name=model.name,
+        graph=graph,
+        suite=Suite.of(graph, inputs[:, None], expected[:, None], reading),
+        kind=task,
+        origin=data.origin,
+        numbers=data.numbers.tolist(),
+        network=network,
+        notes=(*loaded.notes, *left_out(data)),
+    )
+
+
+def _fed_to(network: Network, graph: Graph, rows: Tensor) -> Tensor:
+    """Return what a network takes for these rows: in a model's graph, it follows the encoding."""
+    return Graph(graph.nodes[: len(graph.nodes) - len(network.graph.nodes) + 1]).evaluate(rows)
+
+
+def _of_witnesses(sources: Sources, random: np.random.Generator) -> Trial:
+    subject = sources.subject()
+    graph, rule, variants, data = (
+        graph_of(subject.model),
+        subject.model.rule,
+        subject.variants,
+        subject.data,
+    )
+    notes = [*subject.notes, *left_out(data)]
+    if data is None:
+        pairs, numbers = drawn_pairs(graph, rule, variants, _INDIVIDUALS_DRAWN, random), []
+        notes.append("No table was given, so the tests are people drawn from the whole domain.")
+    else:
+        pairs, numbers = farthest_pairs(graph, rule, variants, data.rows), data.numbers.tolist()
+    if (few := int(pairs.witness.sum())) < _FEWEST_WITNESSES and len(
+        more := _seek(subject, random)
+    ):
+        pairs += more
+        notes.append(
+            f"The tests held {few} witness(es), so {len(more)} from the domain were added."
+        )
+    if not len(pairs):
+        raise InputError(
+            "No one drawn from the domain meets its constraints. Give a table (--data)."
+        )
+    return Trial(
+        name=subject.model.name,
+        graph=graph,
+        suite=pairs.as_suite(graph, rule),
+        kind="fairness",
+        origin=None if data is None else data.origin,
+        numbers=numbers + [0] * (len(pairs) - len(numbers)),
+        network=sources.network,
+        protected=variants.names,
+        notes=tuple(notes),
+    )
+
+
+def _seek(subject: Subject, random: np.random.Generator) -> Pairs:
+    """Return some witnesses from a uniform sample."""
+    graph, variants = graph_of(subject.model), subject.variants
+    count = max(1, _VARIANTS_SEARCHED // (20 * len(variants)))
+    found = drawn_pairs(graph, subject.model.rule, variants, 0, random)
+    for _ in range(20):
+        drawn = drawn_pairs(graph, subject.model.rule, variants, count, random)
+        found += drawn[drawn.witness]
+        if len(found) >= _WITNESSES_ADDED:
+            break
+    return found[:_WITNESSES_ADDED]

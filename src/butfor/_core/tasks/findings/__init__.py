@@ -1,1 +1,0 @@
-"""What audit, prove and search all find: witnesses, people, groups and rates."""
