@@ -31,7 +31,7 @@ from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import Pair
 from butfor._core.loading.subject import load
-from butfor._core.loading.vetting import Vetted, vet
+from butfor._core.loading.vetting import Vetted, confirm_for_proof, vet
 from butfor._core.results.provenance import record
 from butfor._core.results.result import Result, Source
 from butfor._core.results.stored import read_report
@@ -211,6 +211,8 @@ def _conclude(
     witnesses = witnesses or replay(model, certified.pairs[:WITNESSES_SHOWN])
     if witnesses and certified.proof:  # what the model itself answers has the last word
         certified = Certified(obstacle="a witness replayed although the proof went through")
+    if (certified.proof or notary.path) and (reason := confirm_for_proof(subject, budget, seed)):
+        certified = Certified(obstacle=reason)
     certified = notary.sign(certified)
     rate = combine(certified, Estimate() if noisy else estimate)
     checked = people.summary(noisy) if people else None

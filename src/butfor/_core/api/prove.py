@@ -24,7 +24,7 @@ from butfor._core.fairness.rates import Certified, Moment, Proof, combine
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import GraphModel
 from butfor._core.loading.subject import load
-from butfor._core.loading.vetting import Vetted, vet
+from butfor._core.loading.vetting import Vetted, confirm_for_proof, vet
 from butfor._core.query.rule import RuleModel
 from butfor._core.results.provenance import record
 from butfor._core.results.result import Result, Source
@@ -180,6 +180,8 @@ def _conclude(
         certified = certified if witnesses else replace(certified, obstacle=WITHIN_ROUNDING)
     if witnesses and certified.proof:  # the library has the last word
         certified = Certified(obstacle="the model's own library disagrees with butfor's reading")
+    if (certified.proof or notary.path) and (reason := confirm_for_proof(subject, budget, seed)):
+        certified = Certified(obstacle=reason)
     certified = notary.sign(certified)
     return ProveResult(
         verdict="unfair" if witnesses else "fair" if certified.proof else "unknown",

@@ -16,8 +16,8 @@ from butfor._core.fairness.searching.resuming import journaling
 from butfor._core.fairness.searching.showing import Reserve, show
 from butfor._core.fairness.searching.texts import is_remote, load_texts
 from butfor._core.graph.model import GraphModel
-from butfor._core.loading.checks import compare_with_library
 from butfor._core.loading.subject import Subject, load
+from butfor._core.loading.vetting import confirm_for_proof
 from butfor._core.results.provenance import record
 from butfor._core.runtime.budget import Budget, interruptible
 from butfor._core.runtime.files import StrPath
@@ -167,16 +167,16 @@ def _prepare(subject: Subject, progress: OnProgress) -> RealRows | None:
 def _unread(subject: Subject) -> bool:
     """Tell whether all variants are one and the same input to the model, which proves it fair."""
     features = subject.model.schema.features
-    return not any(features[index].input for index in subject.variants.changed)
+    read = any(features[index].input for index in subject.variants.changed)
+    return not (read or subject.model.unconfirmed)
 
 
 def _doubt(subject: Subject, tester: Tester) -> str | None:
     """Say why a strategy's proof, which is about the graph, may not hold for the model itself."""
-    if not isinstance(subject.model, GraphModel) or subject.model.library is None:
-        return None
-    if tester.answers.left < max(_CALLS_TO_COMPARE, 16 * len(subject.variants)):
+    compared = isinstance(subject.model, GraphModel) and subject.model.library
+    if compared and tester.answers.left < max(_CALLS_TO_COMPARE, 16 * len(subject.variants)):
         return "There is a proof, but too few calls were left to check it against the library."
-    fault = compare_with_library(subject, tester.seed)
+    fault = confirm_for_proof(subject, tester.answers.budget, tester.seed)
     return fault and f"Nothing is proved, because {fault}."
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -53,11 +54,15 @@ def open_network(
     network: Graph,
     load_library: LoadLibrary = lambda: None,
     input_names: Sequence[str] = (),
+    *,
+    slow: bool = False,
+    unconfirmed: str | None = None,
 ) -> Opened:
     """Wrap a graph whose input is float64, and whose input and output are vectors for each row.
 
     A single output is a probability if it comes from a sigmoid. Otherwise nothing says where the
-    classes part, and it is a score until the user gives a threshold or a tolerance.
+    classes part, and it is a score until the user gives a threshold or a tolerance. A `slow`
+    library is loaded only to confirm a proof.
     """
     shape = network.nodes[0].shape
     width, outputs = _length(name, shape), _length(name, network.output.shape)
@@ -90,7 +95,9 @@ def open_network(
             rule=decision_rule(graph),
             classes=classes,
             graph=graph,
-            load_library=load,
+            unconfirmed=unconfirmed,
+            load_library=(lambda: None) if slow else load,
+            load_slow_library=cache(load) if slow else lambda: None,
         )
 
     return Opened(name, bind, width=width, bare=True)

@@ -2,14 +2,19 @@
 
 An *outcome* is a decision as a float: the index of a class or, under `Tolerance`, the score
 itself. Two outcomes differ when they are more than the rule's `gap` apart.
+
+Some libraries decide before their last sigmoid or softmax, and others after it. That matters where
+the curve rounds two logits to one probability: the sigmoid of 1e-17 is exactly one half. A rule
+with `on_logits` decides before it.
 """
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from butfor._core.graph.graph import Tensor
+from butfor._core.graph.graph import Graph, Tensor
 from butfor._core.space.schema import Floats
 
 
@@ -19,6 +24,7 @@ class Threshold:
 
     cut: float = 0.5
     inclusive: bool = False
+    on_logits: bool = False
     gap: ClassVar[float] = 0.0
 
     def decide(self, scores: Tensor) -> Floats:
@@ -30,6 +36,7 @@ class Threshold:
 class Argmax:
     """The class with the greatest score; the first of them in a tie."""
 
+    on_logits: bool = False
     gap: ClassVar[float] = 0.0
 
     def decide(self, scores: Tensor) -> Floats:
@@ -41,9 +48,20 @@ class Tolerance:
     """No classes: the last score is the outcome, and may move by up to `gap`."""
 
     gap: float
+    on_logits: ClassVar[bool] = False
 
     def decide(self, scores: Tensor) -> Floats:
         return scores[:, -1].astype(np.float64)
 
 
 Rule = Threshold | Argmax | Tolerance
+
+
+def where_decided(graph: Graph, rule: Rule) -> tuple[Graph, Rule]:
+    """Return the part of a graph whose output the library decides on, and its rule there."""
+    if not rule.on_logits:
+        return graph, rule
+    logits = Graph(graph.nodes[: graph.output.inputs[0] + 1])
+    if isinstance(rule, Threshold):
+        return logits, Threshold(math.log(rule.cut / (1 - rule.cut)), rule.inclusive)
+    return logits, Argmax()

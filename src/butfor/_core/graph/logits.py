@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor._core.graph.activations import Activation
-from butfor._core.graph.decision import Argmax, Rule, Threshold, Tolerance
+from butfor._core.graph.decision import Argmax, Rule, Threshold, Tolerance, where_decided
 from butfor._core.graph.graph import Graph, Tensor
 from butfor._core.space.schema import Floats
 
@@ -21,6 +21,9 @@ class Logits:
 
     @classmethod
     def of(cls, graph: Graph, rule: Rule) -> "Logits":
+        if rule.on_logits:
+            graph, rule = where_decided(graph, rule)
+            return cls(graph, None, rule)
         last = graph.output.operation
         if isinstance(last, Activation) and not isinstance(rule, Tolerance):
             odds = isinstance(rule, Argmax) or graph.output.shape == (2,)

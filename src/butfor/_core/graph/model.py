@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from butfor._core.graph.decision import Rule, Tolerance
+import numpy as np
+
+from butfor._core.graph.decision import Rule, Tolerance, where_decided
 from butfor._core.graph.graph import Graph, Tensor
 from butfor._core.space.schema import Floats, Rows, Schema, Value
 
@@ -35,6 +37,8 @@ class Model(ABC):
     classes: tuple[Value, ...]  # by outcome; empty for a regression
     own_rule: bool = True  # false once the user's threshold or tolerance replaces the model's
     remote: bool = False  # each call is slow or paid for
+    # Why its answers may not be those of the release that saved it, to follow "because".
+    unconfirmed: str | None = None
     calls: int = field(default=0, init=False)  # rows sent, for whatever purpose
 
     @abstractmethod
@@ -60,6 +64,8 @@ class GraphModel(Model):
     graph: Graph
     # Called at most once, since a library can take seconds to import. None if it is not at hand.
     load_library: Callable[[], Library | None] = lambda: None
+    # In its place, a library that is so slow to import that only a proof is worth the wait.
+    load_slow_library: Callable[[], Library | None] = lambda: None
 
     @cached_property
     def library(self) -> Library | None:
@@ -67,12 +73,18 @@ class GraphModel(Model):
 
     def __getstate__(self) -> dict[str, object]:
         """Send a worker on another machine the graph alone, and not the library's model."""
-        return {**vars(self), "library": None, "load_library": type(None)}
+        loaders = ("load_library", "load_slow_library")
+        return {**vars(self), "library": None, **dict.fromkeys(loaders, type(None))}
 
     def predict(self, rows: Rows) -> Prediction:
         self.calls += len(rows)
-        scores = self.graph.evaluate(rows)
-        return Prediction(self.rule.decide(scores), scores)
+        graph, rule = where_decided(self.graph, self.rule)
+        scores = graph.evaluate(rows)
+        outcomes = rule.decide(scores)
+        if self.rule.on_logits:
+            with np.errstate(all="ignore"):
+                scores = self.graph.output.operation.apply(scores)
+        return Prediction(outcomes, scores)
 
     def replay(self, rows: Rows) -> Floats:
         if self.library is None or not len(rows):

@@ -8,11 +8,12 @@ from butfor._core.graph.graph import Tensor
 from butfor._core.graph.model import GraphModel, Model
 from butfor._core.loading.subject import Subject
 from butfor._core.space import sampling
-from butfor._core.space.schema import Mask, Rows
+from butfor._core.space.schema import Rows
 
 _ROWS_TO_COMPARE = 4_096  # variants included; half from the table, half from the domain
 # Scores that agree this closely, as a share of their size, differ by rounding alone.
 _ROUNDING = 1e-3
+_STRAY_TIES = 2
 _ROWS_TO_REWORD = 200
 
 
@@ -21,37 +22,47 @@ def compare_with_library(subject: Subject, seed: int) -> str | None:
     model, variants = subject.model, subject.variants
     if not isinstance(model, GraphModel) or model.library is None:
         return None
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     count = max(4, _ROWS_TO_COMPARE // (2 * len(variants)))
-    people = [sampling.uniform(model.schema, count, random)]
+    people = [sampling.uniform(model.schema, count, rng)]
     if subject.data is not None:
         real = subject.data.rows
-        people.append(real[random.choice(len(real), min(count, len(real)), replace=False)])
+        people.append(real[rng.choice(len(real), min(count, len(real)), replace=False)])
     rows = variants.expand(np.concatenate(people)).reshape(-1, len(model.schema.features))
     ours = model.predict(rows)
     assert ours.scores is not None
     theirs = np.asarray(model.library.scores(rows)).reshape(len(rows), -1)
-    slack = _ROUNDING * max(1.0, float(np.abs(np.nan_to_num(theirs)).max()))
+    slack = _ROUNDING * max(1.0, float(np.abs(theirs[np.isfinite(theirs)]).max(initial=0)))
     wrong = ~np.isclose(ours.scores, theirs, rtol=0, atol=slack, equal_nan=True).all(axis=1)
-    if not isinstance(model.rule, Tolerance) and model.library.decide:
-        wrong |= (ours.outcomes != model.replay(rows)) & ~_near_a_tie(model, theirs, slack)
+    scored_alike = not wrong.any()
+    if scored_alike and not isinstance(model.rule, Tolerance):
+        wrong = ours.outcomes != model.replay(rows)
+        # A sum in another order now and then tips a row that is all but tied, and the certifiers
+        # leave such rows undecided. More of them mean that ties are decided otherwise, and one from
+        # the table would be miscounted.
+        made_up = not wrong[count * len(variants) :].any()
+        near = (_leads(model, theirs[wrong]) <= slack).all()
+        wrong &= not (made_up and near and wrong.sum() <= _STRAY_TIES)
     if not wrong.any():
         return None
     first = int(wrong.argmax())
+    mine, its = ours.scores[first, -1], theirs[first, -1]
     return (
         f"butfor's reading of the model disagrees with {model.library.name} on {wrong.sum():,} of "
         f"{len(rows):,} rows, such as {model.schema.individual(rows[first])}, which scores "
-        f"{ours.scores[first, -1]:.6g} against {theirs[first, -1]:.6g}"
+        + (
+            f"{its:.6g} and is decided otherwise"
+            if scored_alike
+            else f"{mine:.6g} against {its:.6g}"
+        )
     )
 
 
-def _near_a_tie(model: Model, scores: Tensor, slack: float) -> Mask:
+def _leads(model: Model, scores: Tensor) -> Tensor:
+    """Return how far each row is from a tie."""
     if isinstance(model.rule, Threshold):
-        lead = np.abs(scores[:, -1] - model.rule.cut)
-    else:
-        ranked = np.sort(scores, axis=1)
-        lead = ranked[:, -1] - ranked[:, -2]
-    return np.asarray(lead <= slack)
+        return np.asarray(np.abs(scores[:, -1] - model.rule.cut))
+    return np.diff(np.sort(scores, axis=1)[:, -2:])[:, 0]
 
 
 def is_noisy(model: Model, rows: Rows, seed: int) -> bool:

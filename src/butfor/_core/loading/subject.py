@@ -218,7 +218,10 @@ def _with_rule(model: Model, threshold: float | None, tolerance: float | None) -
             raise InputError(f"The tolerance must be zero or more, not {tolerance}.")
         return replace(model, rule=Tolerance(tolerance), own_rule=False)
     assert threshold is not None
-    is_probability = isinstance(model, GraphModel) and model.rule == Threshold()
+    is_probability = isinstance(model, GraphModel) and model.rule in (
+        Threshold(),
+        Threshold(on_logits=True),
+    )
     if not math.isfinite(threshold) or (is_probability and not 0 <= threshold <= 1):
         raise InputError(f"The threshold must be a probability, from 0 to 1, not {threshold}.")
     classes = model.classes or model.schema.decision.classes or (0, 1)

@@ -1,6 +1,6 @@
 """What may be concluded about a model, settled before any engine runs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from butfor._core.graph.dependence import ignores_variants
 from butfor._core.graph.model import GraphModel, Model, Prediction
@@ -24,21 +24,24 @@ class Vetted(Subject):
         """Tell whether structure alone shows that all of anyone's variants get the same score."""
         if isinstance(self.model, GraphModel):
             return ignores_variants(self.model.graph, variants)
+        if self.model.unconfirmed:
+            return False
         return not any(variants.schema.features[index].input for index in variants.changed)
 
 
 @dataclass(eq=False, kw_only=True)
-class _ByLibrary(Model):
-    """A model whose graph was misread, and which therefore runs on its own library alone."""
+class _Sealed(Model):
+    """A model whose graph no prover may see. It runs on its own library, where there is one."""
 
-    misread: GraphModel
+    inner: GraphModel
 
     def decide(self, rows: Rows) -> Floats:
         self.calls += len(rows)
-        return self.misread.replay(rows)
+        return self.inner.replay(rows)
 
     def predict(self, rows: Rows) -> Prediction:
-        return Prediction(self.decide(rows), None)
+        scores = None if self.inner.library else self.inner.graph.evaluate(rows)
+        return Prediction(self.decide(rows), scores)
 
 
 def vet(subject: Subject, budget: Budget, seed: int, progress: OnProgress = silent) -> Vetted:
@@ -50,7 +53,22 @@ def vet(subject: Subject, budget: Budget, seed: int, progress: OnProgress = sile
         progress(Progress("Comparing with the model's own library"))
         with budget.paused():  # importing a library is start-up
             library = model.library.name if model.library else None
-        if obstacle := compare_with_library(subject, seed):
-            shared = {"name": model.name, "schema": model.schema, "rule": model.rule}
-            model = _ByLibrary(**shared, classes=model.classes, misread=model)  # type: ignore[arg-type]
+        if obstacle := model.unconfirmed or compare_with_library(subject, seed):
+            shared = {own.name: getattr(model, own.name) for own in fields(Model) if own.init}
+            model = _Sealed(**shared, inner=model)
     return Vetted(**vars(replace(subject, model=model)), obstacle=obstacle, library=library)
+
+
+def confirm_for_proof(subject: Subject, budget: Budget, seed: int) -> str | None:
+    """Return None if `fair` or a certificate may be stated, and else why not, to follow "because".
+
+    The subject need not be vetted. This may import Keras, so call it only once a proof is at hand
+    or a certificate is asked for. The budget's clock stands still meanwhile.
+    """
+    model = subject.model
+    if model.unconfirmed or not isinstance(model, GraphModel):
+        return model.unconfirmed
+    with budget.paused():
+        library = model.library or model.load_slow_library()
+        compared = replace(model, load_library=lambda: library)
+        return compare_with_library(replace(subject, model=compared), seed)

@@ -43,6 +43,8 @@ class Limits:
             flag, limit = "--" + field.name.replace("_", "-"), getattr(self, field.name)
             if limit is not None and not 0 <= limit <= 1:
                 raise InputError(f"{flag} must be from 0 to 1 (5% is 0.05), not {limit:g}.")
+            if limit is not None and subject.model.unconfirmed:
+                raise InputError(f"{flag} cannot be decided, because {subject.model.unconfirmed}.")
             if (
                 limit is not None
                 and field.name in ("max_flipped", "min_ratio")

@@ -35,7 +35,8 @@ def open_keras_file(path: Path) -> Opened:
             graph = build_graph(saved)
         except UnsupportedError as reason:
             return _open_in_keras(str(path), saved, str(reason))
-    return open_network(str(path), graph, partial(_library, saved), _input_names(saved))
+    slow = os.environ.get("BUTFOR_USE_KERAS") != "1"  # to import it takes longer than an audit
+    return open_network(str(path), graph, partial(_library, saved), _input_names(saved), slow=slow)
 
 
 def open_keras_model(model: Any, name: str) -> Opened:
@@ -68,9 +69,6 @@ def _input_names(saved: Saved) -> tuple[str, ...]:
 
 
 def _library(saved: Saved) -> Runner | None:
-    # Importing Keras takes longer than a whole audit, so a file is checked on it only on request.
-    if os.environ.get("BUTFOR_USE_KERAS") != "1":
-        return None
     try:
         return runner(load_model(saved), input_shapes(saved.model))
     except UnsupportedError:

@@ -76,11 +76,13 @@ def _linear(flow: Flow, step: Any, matrix: Matrix, source: str) -> Head:
     style = getattr(step, "multi_class", None)
     if weights.shape[1] > 1:
         if kind(step) in _LOGISTIC and style != "ovr" and step.solver != "liblinear":
-            return Head(flow.activate("softmax", node, source), Argmax(), "predict_proba")
+            node = flow.activate("softmax", node, source)
+            return Head(node, Argmax(on_logits=True), "predict_proba")
         return Head(node, Argmax(), "decision_function")
     logistic = kind(step) in _LOGISTIC or getattr(step, "loss", None) == "log_loss"
     if logistic and style != "multinomial":
-        return Head(flow.activate("sigmoid", node, source), Threshold(), "predict_proba")
+        node = flow.activate("sigmoid", node, source)
+        return Head(node, Threshold(on_logits=True), "predict_proba")
     if hasattr(step, "predict_proba"):  # a threshold would be taken for one on that probability
         raise unsupported(step, source, "its probability is not a sigmoid of its score")
     return Head(node, Threshold(0.0), "decision_function")

@@ -78,8 +78,8 @@ def _boosted(flow: Flow, step: Any, node: int, source: str, *, tie_goes_up: bool
     node = flow.activate(_LINKS[link], node, source)
     if not hasattr(step, "classes_"):
         return Head(node, Tolerance(0.0), "predict")
-    rule = Argmax() if len(step.classes_) > 2 else Threshold(inclusive=tie_goes_up)
-    return Head(node, rule, "predict_proba")
+    binary = Threshold(inclusive=tie_goes_up, on_logits=True)
+    return Head(node, Argmax(on_logits=True) if len(step.classes_) > 2 else binary, "predict_proba")
 
 
 def _tree(tree: Any, value: Tensor, output: int = 0) -> Tree:
