@@ -3,7 +3,7 @@
 import textwrap
 
 import butfor
-from butfor._core.query.setting import stop_at
+from butfor._core.programs.subject import stop_at
 from butfor._core.smt.evaluation import Plan
 
 

@@ -25,7 +25,7 @@ from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import GraphModel
 from butfor._core.loading.subject import load
 from butfor._core.loading.vetting import Vetted, confirm_for_proof, vet
-from butfor._core.query.rule import RuleModel
+from butfor._core.programs.rule import RuleModel
 from butfor._core.results.provenance import record
 from butfor._core.results.result import Result, Source
 from butfor._core.runtime.files import StrPath

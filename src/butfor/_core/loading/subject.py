@@ -21,7 +21,7 @@ from butfor._core.loading.reading import (
     read_for,
     read_to_infer,
 )
-from butfor._core.query.rule import open_rule
+from butfor._core.programs.rule import open_rule
 from butfor._core.runtime.files import validate
 from butfor._core.space.dataset import Dataset, match
 from butfor._core.space.schema import Feature, Schema, Value

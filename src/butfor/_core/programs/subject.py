@@ -1,7 +1,7 @@
 """The one interface to whatever is questioned: C or C++, Python, a model, or another engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -9,9 +9,13 @@ from typing import Any
 
 from butfor._core.programs.scalar import Scalar, Typed
 from butfor._core.runtime.budget import Budget
-from butfor._core.smt.terms import TRUE, Term
+from butfor._core.smt import formulas as f
+from butfor._core.smt.evaluation import Plan, Point
+from butfor._core.smt.terms import FALSE, TRUE, Term, variables_in
 
 RESULT = "result"
+UNINITIALIZED = "uninitialized memory"  # starts the name of each variable that stands for it
+GARBAGE = "the decision can depend on a variable that was never set"
 
 
 def is_within(name: str, whole: str) -> bool:
@@ -68,6 +72,30 @@ class Behavior:
     stops: tuple[Stop, ...] = ()
     paths: int = 1
     notes: tuple[str, ...] = ()
+
+
+def decides(behavior: Behavior) -> Term:
+    """Say that a run gives a decision."""
+    return f.all_of(f.negate(stop.condition) for stop in behavior.stops)
+
+
+def stops_at(behavior: Behavior, wanted: Callable[[Stop], bool]) -> Term:
+    """Say that a run ends at one of some stops: that it meets one before any other."""
+    later = FALSE
+    for stop in reversed(behavior.stops):
+        later = f.ite(stop.condition, TRUE if wanted(stop) else FALSE, later)
+    return later
+
+
+def stop_at(behavior: Behavior, point: Point) -> Stop | None:
+    """Return the stop that a run ends at, by its formulas."""
+    plan = Plan(*(stop.condition for stop in behavior.stops), FALSE)
+    holds = plan.every([[point.get(each, 0) for each in plan.variables]])
+    return next((stop for stop in behavior.stops if holds[stop.condition][0]), None)
+
+
+def reads_garbage(*terms: Term) -> bool:
+    return any(term.detail.startswith(UNINITIALIZED) for term in variables_in(*terms))
 
 
 class Subject(ABC):

@@ -6,12 +6,20 @@ from typing import Any, NamedTuple
 
 from butfor._core.errors import InputError
 from butfor._core.programs.scalar import Scalar, Typed
-from butfor._core.programs.subject import RESULT, Behavior, Stop
+from butfor._core.programs.subject import (
+    GARBAGE,
+    RESULT,
+    Behavior,
+    Stop,
+    decides,
+    stop_at,
+    stops_at,
+)
 from butfor._core.query.answer import Answer, Finding, Region
 from butfor._core.query.nearest import distance
 from butfor._core.query.scan import Scan
-from butfor._core.query.search import FAULTS, GARBAGE, evidence, finding
-from butfor._core.query.setting import Setting, decides, stop_at, stops_at
+from butfor._core.query.search import FAULTS, evidence, finding
+from butfor._core.query.setting import Setting
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan

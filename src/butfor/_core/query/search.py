@@ -5,11 +5,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from butfor._core.programs.exploration import ENDLESS_LOOP
-from butfor._core.programs.subject import Behavior, Cause, Stop
-from butfor._core.programs.wasm.memory import UNINITIALIZED
+from butfor._core.programs.subject import (
+    GARBAGE,
+    Behavior,
+    Cause,
+    Stop,
+    decides,
+    reads_garbage,
+    stop_at,
+    stops_at,
+)
 from butfor._core.query.answer import Answer, Finding
 from butfor._core.query.nearest import Nearest, further
-from butfor._core.query.setting import Setting, decides, stop_at, stops_at
+from butfor._core.query.setting import Setting
 from butfor._core.query.trials import trial_points
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
@@ -21,7 +29,6 @@ MAX_FINDINGS = 3  # of each kind
 
 FAULTS = (Cause.CRASH, Cause.UNDEFINED)
 
-GARBAGE = "the decision can depend on a variable that was never set"
 _POLISH_SECONDS = 3.0  # for making a scenario the nearest, once the answer is known
 _TRIAL_SECONDS = 0.5
 _LOGGED_RUN_SECONDS = 1.0
@@ -252,7 +259,3 @@ class Search:
                 if len(labels) <= 12
             ),
         )
-
-
-def reads_garbage(*terms: Term) -> bool:
-    return any(each.detail.startswith(UNINITIALIZED) for each in variables_in(*terms))

@@ -1,21 +1,21 @@
 """The setting of one question: what is free, what is assumed, and what the subject does there."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.programs.conditions import condition
 from butfor._core.programs.scalar import Plain, Scalar, Typed
-from butfor._core.programs.subject import Behavior, Stop, Subject, is_result
+from butfor._core.programs.subject import Behavior, Subject, is_result
 from butfor._core.query.wording import Vocabulary, spelled
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan, Point
 from butfor._core.smt.satisfy import satisfy
 from butfor._core.smt.solver import Solution
-from butfor._core.smt.terms import FALSE, TRUE, Term, constant, variable
+from butfor._core.smt.terms import FALSE, Term, constant, variable
 from butfor._core.space import expression as syntax
 from butfor._core.space.expression import Apply, Expression
 
@@ -222,23 +222,3 @@ def _parts(term: syntax.Term) -> Iterator[syntax.Term]:
             yield from _parts(operand)
     else:
         yield term
-
-
-def decides(behavior: Behavior) -> Term:
-    """Say that a run gives a decision."""
-    return f.all_of(f.negate(stop.condition) for stop in behavior.stops)
-
-
-def stops_at(behavior: Behavior, wanted: Callable[[Stop], bool]) -> Term:
-    """Say that a run ends at one of some stops: that it meets one before any other."""
-    later = FALSE
-    for stop in reversed(behavior.stops):
-        later = f.ite(stop.condition, TRUE if wanted(stop) else FALSE, later)
-    return later
-
-
-def stop_at(behavior: Behavior, point: Point) -> Stop | None:
-    """Return the stop that a run ends at, by its formulas."""
-    plan = Plan(*(stop.condition for stop in behavior.stops), FALSE)
-    holds = plan.every([[point.get(each, 0) for each in plan.variables]])
-    return next((stop for stop in behavior.stops if holds[stop.condition][0]), None)

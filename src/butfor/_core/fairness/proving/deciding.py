@@ -13,8 +13,8 @@ from butfor._core.graph.dual import Dual
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import Pair
 from butfor._core.loading.vetting import Vetted
-from butfor._core.query.dual import settle
-from butfor._core.query.rule import RuleModel
+from butfor._core.programs.dual import settle
+from butfor._core.programs.rule import RuleModel
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.progress import OnProgress, Progress
 from butfor._core.search import descent

@@ -7,10 +7,10 @@ from functools import lru_cache
 
 from butfor._core.programs.c.compiler import STACK_BYTES
 from butfor._core.programs.exploration import Exploration
-from butfor._core.programs.subject import Cause
+from butfor._core.programs.subject import UNINITIALIZED, Cause
 from butfor._core.programs.wasm.executor import Executor, Intrinsic
 from butfor._core.programs.wasm.machine import Machine
-from butfor._core.programs.wasm.memory import UNINITIALIZED, Memory
+from butfor._core.programs.wasm.memory import Memory
 from butfor._core.programs.wasm.module import F32, F64, Function, Module
 from butfor._core.programs.wasm.operators import Word, as_bits, as_float, lifted
 from butfor._core.programs.wasm.state import Path, State

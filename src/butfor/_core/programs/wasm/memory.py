@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
+from butfor._core.programs.subject import UNINITIALIZED
 from butfor._core.programs.wasm.operators import Word, lifted, lowered
 from butfor._core.smt import formulas as f
 from butfor._core.smt.terms import FALSE, Term, bits, variable
-
-UNINITIALIZED = "uninitialized memory"
 
 Cell = tuple[int, Word]  # its size in bytes, and its value
 

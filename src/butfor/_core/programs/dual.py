@@ -10,11 +10,9 @@ from butfor._core.graph.witness import Pair
 from butfor._core.programs import numbers
 from butfor._core.programs.conditions import condition
 from butfor._core.programs.features import is_code, meets, row_code, type_of
+from butfor._core.programs.rule import RuleModel
 from butfor._core.programs.scalar import Scalar, Typed
-from butfor._core.programs.subject import RESULT, Behavior
-from butfor._core.query.rule import RuleModel
-from butfor._core.query.search import GARBAGE, reads_garbage
-from butfor._core.query.setting import decides, stop_at
+from butfor._core.programs.subject import GARBAGE, RESULT, Behavior, decides, reads_garbage, stop_at
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan, Point
