@@ -30,8 +30,8 @@ def shrink(monkeypatch):
     def apply():
         monkeypatch.setattr(stream, "PART_CELLS", 1_000)
         monkeypatch.setattr(stream, "PART_CHARACTERS", 9_000)
-        monkeypatch.setattr("butfor._core.runtime.files._HEAD_BYTES", 1_000)
-        monkeypatch.setattr("butfor._core.space.tables.digest._ORDINARY_ROWS", 20)
+        monkeypatch.setattr("butfor._core.space.tables.delimited._BLOCK_BYTES", 1_000)
+        monkeypatch.setattr(stream, "_ORDINARY_ROWS", 20)
 
     return apply
 
@@ -43,7 +43,9 @@ def lender(people):
 def sources(frame, folder):
     frame.to_parquet(folder / "t.parquet")
     german = frame.to_csv(index=False, sep=";", decimal=",")
-    (folder / "t.csv").write_bytes(f"Loans\n{german}Total;1;;\n".encode("cp1252"))
+    (folder / "t.csv").write_bytes(
+        f"Loans\n{german}Total;{frame.income.sum()};;\n".encode("cp1252")
+    )
     frame.to_csv(folder / "t.txt", index=False, sep="\t", encoding="utf-16")
     return frame, folder / "t.parquet", folder / "t.csv", folder / "t.txt"
 

@@ -1,4 +1,5 @@
 import io
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -73,6 +74,45 @@ def test_parquet_excel_and_frames_give_the_same_rows(tmp_path):
         assert rows_of(source).rows.tolist() == ROWS
 
 
+@pytest.mark.parametrize(
+    ("last", "rows"),
+    [("Sum,900,41", 4), ("Total,900,", 4), ("Sum,4200,99", 3), ("TOTAL:,4200,", 3), ("Total,,", 3)],
+)
+def test_a_last_row_is_a_total_only_if_its_numbers_total(saved, last, rows):
+    path = saved(f"surname,income,age\nLee,1200,30\nKim,2000,35\nDay,1000,34\n{last}\n")
+    table = read_table(path)
+    assert (len(table), len(table.notes)) == (rows, 4 - rows)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cities", "stated"),
+    [
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk", "Poznań"], "Windows-1250"),
+        ("cp1252", ["São Paulo", "Orléans", "Köln"], "Windows-1252"),
+        ("cp1251", ["Москва", "Казань"], "Windows-1251"),
+        ("utf-8", ["Łódź"], None),
+    ],
+)
+def test_an_encoding_other_than_utf_8_is_stated(saved, encoding, cities, stated):
+    text = "income,city\n" + "".join(f"{n},{city}\n" for n, city in enumerate(cities * 9))
+    table = read_table(path := saved(text.encode(encoding)))
+    assert table["city"].distinct.tolist() == cities
+    note = f"{path} is not in UTF-8, and was read as {stated}."
+    assert table.notes == ((note,) if stated else ())
+
+
+def test_an_empty_table_is_refused_in_little_memory(saved):
+    with pytest.raises(InputError, match="is empty"):
+        read_table(path := saved(""))  # and what reading needs is imported
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="is empty"):
+            read_table(path)
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
+
+
 def test_unusable_rows_are_counted_by_cause(saved):
     extra = ",5,1,NA\nother,5,1,NA\nmale,60000,1,NA\nmale,2.5,1,NA\nmale,5,abc,NA\n?,5,1,NA\n"
     data = rows_of(saved(CLEAN + extra))
@@ -97,6 +137,7 @@ def test_unusable_rows_are_counted_by_cause(saved):
         (CLEAN + 'male,1,1,"NA\n', "a quote that opens on line 5 is never closed"),
         (CLEAN + "male,\0", "line 5 has a NUL byte"),
         ("sex;loan amount;rate;city\nmale;1;1.250;NA\n", "a decimal mark or a thousands separator"),
+        ("sex\tloan amount\trate\tcity\nmale\t1\t2.000\tNA\nmale\t1\t9\tNA", "thousands separator"),
         (b"PAR1 and no more", "is not a whole Parquet file"),
         (b"PK\x03\x04 and no more", "is not a whole Excel workbook"),
         (b"\x1f\x8b\x08", "is compressed"),

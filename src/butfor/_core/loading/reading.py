@@ -8,8 +8,7 @@ from butfor._core.space.condition import Condition
 from butfor._core.space.dataset import Dataset, match
 from butfor._core.space.schema import Schema
 from butfor._core.space.tables import Table, TableSource, read_table
-from butfor._core.space.tables.digest import digest
-from butfor._core.space.tables.stream import read_parts
+from butfor._core.space.tables.stream import digest, read_parts
 
 
 @dataclass(frozen=True, eq=False)

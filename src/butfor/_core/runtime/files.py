@@ -1,13 +1,12 @@
 """Reading files as people save them, and writing files whole or not at all."""
 
-import codecs
-import io
 import os
 import re
 import secrets
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,90 +19,44 @@ Document = TypeVar("Document", bound=BaseModel)
 
 MAX_TEXT_BYTES = 64 * 2**20
 
-_HEAD_BYTES = 2**22
-_AS_WESTERN = "butfor.western"
+_BLOCK_BYTES = 2**20
+# Unicode, and the code pages in which Windows and Excel save text.
+_ENCODINGS = (
+    "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1250", "cp1251",
+    "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5",
+)  # fmt: skip
 # What copying from a page or a chat leaves in: code fences, and no-break spaces around "=".
 _PASTED = re.compile(r"^```\w*$|\xa0(?=\s*=)|(?<==)\xa0|^\xa0+", re.MULTILINE)
-
-# UTF-32 first: its little-endian mark starts with that of UTF-16.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_bytes(path: StrPath, limit: int) -> bytes:
     """Return a file's content, refusing one of more than `limit` bytes."""
+    blocks: list[bytes] = []
     try:
         with Path(path).open("rb") as file:
             size = os.fstat(file.fileno()).st_size
-            # A pipe has no size, so the read is bounded too.
-            content = b"" if size > limit else file.read(size or limit + 1)
+            # A pipe has no size, so it is read a block at a time.
+            read, total = partial(file.read, size or _BLOCK_BYTES), 0
+            while max(size, total) <= limit and (not size or total < size) and (block := read()):
+                blocks.append(block)
+                total += len(block)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
-    if max(size, len(content)) > limit:
+    if max(size, total) > limit:
         raise InputError(f"{path}: is larger than the limit of {limit / 2**20:,.0f} MB.")
-    return content
+    return b"".join(blocks)
+
+
+def encoding_of(content: bytes) -> str:
+    """Name the likeliest encoding of a text."""
+    import chardet
+
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    return found["encoding"] or "utf-8"  # it names none for what is not text
 
 
 def decode(content: bytes) -> str:
-    """Turn a text file's bytes into text, whatever common encoding it was saved in."""
-    return content.decode(_encoding(content), errors="replace").lstrip("\ufeff")
-
-
-@contextmanager
-def open_text(path: StrPath) -> Iterator[io.TextIOWrapper]:
-    """Open a text file that is too large to read at once. Its start tells its encoding."""
-    try:
-        with Path(path).open("rb") as file:
-            encoding = _encoding(file.read(_HEAD_BYTES) + file.readline(_HEAD_BYTES))
-            file.seek(0)
-            # What starts in plain ASCII passes for UTF-8, and may yet turn out to be a code page.
-            errors = _AS_WESTERN if encoding == "utf-8" else "replace"
-            yield io.TextIOWrapper(file, encoding, errors)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
-
-
-def _as_western(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", errors="replace"), error.end
-
-
-codecs.register_error(_AS_WESTERN, _as_western)
-
-
-def _encoding(content: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if content.startswith(mark):
-            return encoding
-    head = content[:4096]
-    if head.count(0) > len(head) // 4:
-        return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    try:
-        content.decode()
-    except UnicodeDecodeError:
-        return _legacy_encoding(content)
-    return "utf-8"
-
-
-def _legacy_encoding(content: bytes) -> str:
-    """Name the code page of text that is not UTF-8.
-
-    Western text has its few accented letters among ASCII ones, too few for a detector to tell the
-    Latin code pages apart. Other scripts come in runs of high bytes, which it does recognize.
-    """
-    from charset_normalizer import from_bytes
-
-    sample = b"\n".join([line for line in content.splitlines() if not line.isascii()][:2000])
-    high = [byte >= 0x80 for byte in sample]
-    in_runs = sum(a and b and c for a, b, c in zip(high, high[1:], high[2:], strict=False))
-    if in_runs * 5 > sum(high) and (best := from_bytes(sample).best()):
-        return best.encoding
-    return "cp1252"
+    return content.decode(encoding_of(content), errors="replace").lstrip("\ufeff")
 
 
 def read_text(path: StrPath, limit: int = MAX_TEXT_BYTES) -> str:

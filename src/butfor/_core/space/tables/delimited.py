@@ -1,95 +1,114 @@
-"""Delimited text in any common dialect, as a grid of cells."""
+"""Delimited text in any common dialect, as grids of cells."""
 
 import csv
 import io
 import re
-from collections import Counter
-from itertools import islice
+from collections.abc import Iterator
+from functools import partial
+from typing import IO
 
 import pandas as pd
 
 from butfor._core.errors import InputError
+from butfor._core.runtime.files import encoding_of
 
 MAX_COLUMNS = 10_000
 
-# A tie goes to the first: commas and spaces occur in cells.
-_SEPARATORS = (";", "\t", "|", ",", " ")
-_DECLARED = re.compile(r"\A\"?sep=([;,|:\t ~^])\"?\n", re.IGNORECASE)
-_SAMPLE_ROWS = 200
-_SAMPLE_CHARACTERS = 2**20
+_SEPARATORS = [",", ";", "\t", "|", " "]
+_DECLARED = re.compile(r"\"?sep=([;,|:\t ~^])\"?\n", re.IGNORECASE)
+_SAMPLE_LINES, _SAMPLE_CHARACTERS, _CHARACTERS_TO_SNIFF = 200, 2**20, 2**14
+_BLOCK_BYTES = 2**22
 # A grid may have this many cells, or this many for each character, before it is refused.
 _SPARSE_CELLS, _SPARSENESS = 10_000_000, 8
 _SPARE_COLUMNS = 2  # room for separators at the end of a line
 
 
-def read_delimited(text: str, origin: str) -> tuple[pd.DataFrame, str]:
-    """Return every line's cells as text, title and header included, and the separator."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    _refuse_binary(text, origin, 0)
-    if declared := _DECLARED.match(text):
-        separator, text = declared[1], "\n" + text[declared.end() :]
-    else:
-        separator = max(_SEPARATORS, key=lambda candidate: _fit(text, candidate))
-    width = max(_widths(text, separator), default=0)
-    if not width:
-        raise InputError(f"{origin}: is empty.")
-    if width > MAX_COLUMNS:
-        raise InputError(f"{origin}: has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
-    return read_lines(text, separator, width + _SPARE_COLUMNS, origin), separator
+class Delimited:
+    """A file of delimited text, whose start shows its dialect."""
+
+    def __init__(self, file: IO[bytes], origin: str) -> None:
+        import clevercsv
+
+        self._file, self._origin = file, origin
+        blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
+        first = next(blocks, b"")
+        # Plain ASCII fits every encoding, so the first block that has more must tell.
+        telling = (block for block in blocks if not block.isascii())
+        self.encoding = encoding_of(next(telling, first) if first.isascii() else first)
+        head = first[:_SAMPLE_CHARACTERS].decode(self.encoding, "ignore").lstrip("\ufeff")
+        lines = io.StringIO(head, newline=None).readlines()
+        declared = _DECLARED.match(lines[0]) if lines else None
+        self._skipped = int(declared is not None)
+        lines = [line.strip(" \n") + "\n" for line in lines[self._skipped :] if line.strip()]
+        sample = "".join(lines := lines[:_SAMPLE_LINES])
+        if not sample:
+            raise InputError(f"{origin}: is empty.")
+        sniff = partial(clevercsv.Sniffer().sniff, delimiters=_SEPARATORS)
+        dialect = None if declared else sniff(sample[:_CHARACTERS_TO_SNIFF].replace("\0", ""))
+        self.separator: str = declared[1] if declared else (dialect and dialect.delimiter) or ","
+        # Spaces are a part of a cell, except before a quote, which they would keep from opening.
+        self._padded = self.separator == " " or f'{self.separator} "' in sample
+        try:
+            rows = csv.reader(lines, delimiter=self.separator, skipinitialspace=self._padded)
+            self._width = max(map(len, rows))
+        except csv.Error as error:
+            raise InputError(f"{origin}: cannot be read as a table: {error}.") from error
+        if self._width > MAX_COLUMNS:
+            raise InputError(
+                f"{origin}: has {self._width:,} columns, and the limit is {MAX_COLUMNS:,}."
+            )
+        self._line_length = len(sample) / len(lines)
+
+    def grids(self, characters: float) -> Iterator[pd.DataFrame]:
+        """Yield every line's cells as text, title and header included, in parts of this size."""
+        self._file.seek(0)
+        width = self._width + _SPARE_COLUMNS
+        text = _Text(self._file, self.encoding, self._origin, width)
+        try:
+            yield from pd.read_csv(
+                text,
+                sep=r"\s+" if self.separator == " " else self.separator,
+                names=range(width),
+                index_col=False,
+                skiprows=self._skipped,
+                dtype="category",  # which hashes cells without making an object of each
+                na_filter=False,
+                skipinitialspace=self._padded,
+                low_memory=False,
+                chunksize=max(_SAMPLE_LINES, int(characters / self._line_length)),
+            )
+        except pd.errors.ParserError as error:
+            raise InputError(f"{self._origin}: {_explain(str(error), self._width)}") from error
+        except UnicodeError as error:
+            raise InputError(
+                f"{self._origin}: is not all in one encoding: {error}. Save it as UTF-8."
+            ) from error
 
 
-def read_lines(
-    text: str, separator: str, width: int, origin: str, lines_before: int = 0
-) -> pd.DataFrame:
-    """Cut lines into a grid of this width."""
-    _refuse_binary(text, origin, lines_before)
-    if (text.count("\n") + 1) * width > max(_SPARSE_CELLS, _SPARSENESS * len(text)):
-        raise InputError(f"{origin}: most lines have far fewer cells than its widest, {width:,}.")
-    try:
-        # A first line of full width keeps pandas from dropping the cells of a longer one.
-        return pd.read_csv(
-            io.BytesIO((separator.join("x" * width) + "\n" + text.rstrip("\x1a")).encode()),
-            sep=r"\s+" if separator == " " else separator,
-            names=range(width),
-            index_col=False,
-            dtype="category",  # which hashes cells without making an object of each
-            na_filter=False,
-            skipinitialspace=True,
-            low_memory=False,
-        ).iloc[1:]
-    except pd.errors.ParserError as error:
-        cause = _explain(str(error), width - _SPARE_COLUMNS, lines_before - 1)
-        raise InputError(f"{origin}: {cause}") from error
+class _Text(io.TextIOWrapper):
+    """Refuses, as pandas reads, what pandas would cut short or take far too much memory for."""
+
+    def __init__(self, file: IO[bytes], encoding: str, origin: str, width: int) -> None:
+        super().__init__(file, encoding)
+        self._origin, self._width, self._lines, self._characters = origin, width, 1, 0
+
+    def read(self, size: int | None = -1) -> str:
+        text = super().read(size)
+        if "\0" in text:
+            line = self._lines + text.count("\n", 0, text.index("\0"))
+            raise InputError(
+                f"{self._origin}: line {line} has a NUL byte, so this is not a table in text."
+            )
+        self._lines += text.count("\n")
+        self._characters += len(text)
+        if self._lines * self._width > max(_SPARSE_CELLS, _SPARSENESS * self._characters):
+            raise InputError(f"{self._origin}: most lines have far fewer cells than its widest.")
+        return text.rstrip("\x1a")  # with which DOS ends a file
 
 
-def _refuse_binary(text: str, origin: str, lines_before: int) -> None:
-    if "\0" in text:
-        line = lines_before + text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{origin}: line {line} has a NUL byte, so this is not a table in text.")
-
-
-def _widths(text: str, separator: str) -> list[int]:
-    lines = (line.strip(" \n") + "\n" for line in io.StringIO(text[:_SAMPLE_CHARACTERS]))
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        return [len(row) for row in islice(rows, _SAMPLE_ROWS) if any(row)]
-    except csv.Error:
-        return []
-
-
-def _fit(text: str, separator: str) -> float:
-    """Score a separator by the share of lines that it cuts into the usual number of cells."""
-    widths = _widths(text, separator)
-    usual = Counter(width for width in widths if width > 1).most_common(1)
-    if not usual:
-        return 0.0
-    return usual[0][1] / len(widths) * (0.3 if separator == " " else 1)
-
-
-def _explain(message: str, width: int, shift: int) -> str:
+def _explain(message: str, width: int) -> str:
     if ragged := re.search(r"in line (\d+), saw (\d+)", message):
-        line = int(ragged[1]) + shift
-        return f"line {line} has {ragged[2]} cells, where the others have at most {width}."
+        return f"line {ragged[1]} has {ragged[2]} cells, where the others have at most {width}."
     if unclosed := re.search(r"EOF inside string starting at row (\d+)", message):
-        return f"a quote that opens on line {int(unclosed[1]) + 1 + shift} is never closed."
+        return f"a quote that opens on line {int(unclosed[1]) + 1} is never closed."
     return f"cannot be read as a table: {message.strip()}"

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.space.schema import Indices
-from butfor._core.space.tables.numbers import is_number
+from butfor._core.space.tables.numbers import is_number, to_numbers
 from butfor._core.space.tables.spelling import NO_NUMBER, fold, is_gap, name_key
 from butfor._core.space.tables.table import Cells, Table
 
@@ -23,12 +23,7 @@ Row = list[Any]
 
 
 def find_table(
-    grid: pd.DataFrame,
-    origin: str,
-    expected: Sequence[str],
-    separator: str | None = None,
-    *,
-    is_end: bool = True,
+    grid: pd.DataFrame, origin: str, expected: Sequence[str], separator: str | None = None
 ) -> Table:
     """Return the table in `grid`, whose empty cells are "". `expected` are names to look for."""
     columns, lines = _content(grid)
@@ -40,17 +35,10 @@ def find_table(
     if header and len(body) > 2 and _is_units(head[start + 1], head[start + 2 :]):
         body = body[1:]
         notes.append(f"{origin}: the row below the header holds no numbers, and was not read.")
-    if (
-        is_end
-        and len(body) > 1
-        and _is_total(last := _row(columns, body[-1]), head[start + 1 : -1])
-    ):
-        body = body[:-1]
-        notes.append(f"{origin}: the last row, {next(filter(None, last))!r}, was not read.")
     if not len(body):
         raise InputError(f"{origin}: has a header, but no rows.")
 
-    kept = [_only(cells, body) for cells in columns]
+    kept = [cells.only(body) for cells in columns]
     used = [i for i, c in enumerate(kept) if (header and header[i] != "") or any(c.distinct != "")]
     if header:
         _check_no_overflow(kept, max(i for i, name in enumerate(header) if name != ""), origin, 0)
@@ -61,25 +49,48 @@ def find_table(
     return replace(table, places=tuple(used))
 
 
-def continue_table(
-    grid: pd.DataFrame, first: Table, rows_before: int, *, is_end: bool
-) -> Table | None:
-    """Return further rows of a table, laid out as its first ones were; None if there are none."""
+def continue_table(grid: pd.DataFrame, first: Table, rows_before: int) -> Table:
+    """Return further rows of a table, if any, laid out as its first ones were."""
     columns, lines = _content(grid)
-    above = [_row(columns, line) for line in lines[-_ROWS_TO_JUDGE:-1]] if is_end else []
-    if is_end and len(lines) and _is_total(_row(columns, lines[-1]), above):
-        lines = lines[:-1]
-    if not len(lines):
-        return None
-    kept = [_only(cells, lines) for cells in columns]
+    kept = [cells.only(lines) for cells in columns]
     _check_no_overflow(kept, first.places[-1], first.origin, rows_before)
     found = dict(zip(first.columns, (kept[place] for place in first.places), strict=True))
     return replace(first, columns=found, notes=(), known_mark=first.decimal_mark)
 
 
+def without_total(table: Table, parts: Callable[[], Iterable[Table]] | None = None) -> Table:
+    """Drop a last row that is called a total, and whose numbers do total: Sum is a surname too.
+
+    If `table` is only the end of a table, `parts` reads the whole.
+    """
+    last = dict(zip(table.columns, _row(list(table.columns.values()), -1), strict=True))
+    titles = [
+        cell
+        for name, cell in last.items()
+        if _TOTAL.fullmatch(fold(str(cell))) and table[name].counts[table[name].positions[-1]] == 1
+    ]
+    if not titles or (len(table) == 1 and parts is None):
+        return table
+
+    def numbers(cells: Cells) -> Any:
+        return to_numbers(cells.distinct, table.decimal_mark or ",")[cells.positions]
+
+    stated = {name: numbers(table[name])[-1] for name, cell in last.items() if is_number(cell)}
+    sums = dict.fromkeys(stated, 0.0)
+    for part in parts() if parts else [table]:
+        sums = {name: total + np.nansum(numbers(part[name])) for name, total in sums.items()}
+    # A sum of 0 or 1 is also what a rare flag gives. Some columns may show an average instead.
+    totals = any(abs(n) > 1 and np.isclose(sums[name] - n, n, 1e-3) for name, n in stated.items())
+    if not totals and _width(list(last.values())) > 1:
+        return table
+    columns = {name: cells.only(np.arange(len(table) - 1)) for name, cells in table.columns.items()}
+    note = f"{table.origin}: the last row, {titles[0]!r}, was not read."
+    return replace(table, columns=columns, notes=(*table.notes, note))
+
+
 def _content(grid: pd.DataFrame) -> tuple[list[Cells], Indices]:
     """Return the grid's columns, and the lines that hold anything."""
-    columns = [_stripped(Cells.of(grid[position])) for position in grid.columns]
+    columns = [Cells.of(grid[position]).stripped() for position in grid.columns]
     filled = np.zeros(len(grid), dtype=bool)
     for cells in columns:
         if not filled.all():
@@ -94,18 +105,6 @@ def _row(columns: list[Cells], line: int) -> Row:
 def check_distinct(names: Sequence[str], origin: str) -> None:
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise InputError(f"{origin}: more than one column is named {abridge(repeated)}.")
-
-
-def _stripped(cells: Cells) -> Cells:
-    texts = [cell.strip() if isinstance(cell, str) else cell for cell in cells.distinct.tolist()]
-    return Cells(np.array(texts, dtype=object), cells.positions)
-
-
-def _only(cells: Cells, lines: Any) -> Cells:
-    """Keep these lines, and only the values that occur in them."""
-    same, distinct = pd.factorize(cells.distinct, use_na_sentinel=False)
-    positions, used = pd.factorize(same[cells.positions[lines]])
-    return Cells(np.asarray(distinct, dtype=object)[used], positions)
 
 
 def _has_content(cell: object) -> bool:
@@ -168,13 +167,6 @@ def _is_units(row: Row, below: list[Row]) -> bool:
         any(not is_gap(cell, NO_NUMBER) for cell in over_numbers)
         and not any(map(is_number, over_numbers))
         and not any(cell != "" and cell in column for cell, column in pairs)
-    )
-
-
-def _is_total(row: Row, above: list[Row]) -> bool:
-    return any(
-        _TOTAL.fullmatch(fold(str(cell))) and all(other[position] != cell for other in above)
-        for position, cell in enumerate(row)
     )
 
 

@@ -28,7 +28,7 @@ class AmbiguousNumberError(ValueError):
     """A cell such as 1.234, in a table that does not show its decimal mark."""
 
 
-def decimal_mark(columns: Iterable[npt.NDArray[Any]], separator: str | None) -> DecimalMark:
+def decimal_mark(columns: Iterable[npt.NDArray[Any]]) -> DecimalMark:
     """Find a table's decimal mark from the cells that can be read in only one way."""
     votes = {".": 0, ",": 0}
     for column in columns:
@@ -39,7 +39,7 @@ def decimal_mark(columns: Iterable[npt.NDArray[Any]], separator: str | None) -> 
                     votes[fits[0]] += 1
     if votes[","] > votes["."]:
         return ","
-    return "." if votes["."] or separator != ";" else None
+    return "." if votes["."] else None
 
 
 def is_number(cell: object) -> bool:

@@ -11,9 +11,9 @@ from typing import Any
 import pandas as pd
 
 from butfor._core.errors import InputError
-from butfor._core.runtime.files import StrPath, decode, read_bytes
-from butfor._core.space.tables.delimited import MAX_COLUMNS, read_delimited
-from butfor._core.space.tables.layout import check_distinct, find_table
+from butfor._core.runtime.files import StrPath, read_bytes
+from butfor._core.space.tables.delimited import MAX_COLUMNS, Delimited
+from butfor._core.space.tables.layout import check_distinct, find_table, without_total
 from butfor._core.space.tables.table import Cells, Table
 
 TableSource = StrPath | pd.DataFrame
@@ -47,8 +47,17 @@ def read_table(source: TableSource, expected: Sequence[str] = ()) -> Table:
         return _from_parquet(content, origin)
     if content.startswith(_WORKBOOK):
         return _from_workbook(content, origin, expected)
-    grid, separator = read_delimited(decode(content), origin)
-    return find_table(grid, origin, expected, separator)
+    text = Delimited(io.BytesIO(content), origin)
+    (grid,) = text.grids(characters=MAX_TABLE_BYTES**2)
+    return without_total(from_text(grid, text, origin, expected))
+
+
+def from_text(grid: pd.DataFrame, text: Delimited, origin: str, expected: Sequence[str]) -> Table:
+    table = replace(find_table(grid, origin, expected, text.separator), encoding=text.encoding)
+    if text.encoding.lower().startswith("utf-8"):
+        return table
+    note = f"{origin} is not in UTF-8, and was read as {text.encoding}."
+    return replace(table, notes=(note, *table.notes))
 
 
 def is_text(head: bytes) -> bool:
@@ -63,9 +72,9 @@ def from_frame(frame: pd.DataFrame, origin: str) -> Table:
     columns, nested = {}, []
     for position, name in enumerate(names):
         try:
-            columns[name] = Cells.of(frame.iloc[:, position])
+            columns[name] = Cells.typed(frame.iloc[:, position])
         except (TypeError, NotImplementedError):  # the second is pyarrow's
-            columns[name] = Cells.of(pd.Series("a list or the like", index=frame.index))
+            columns[name] = Cells.typed(pd.Series("a list or the like", index=frame.index))
             nested.append(name)
     headed = not frame.columns.equals(pd.RangeIndex(len(names)))
     return Table(origin, columns, headed, typed=True, nested=tuple(nested))
@@ -90,7 +99,7 @@ def _from_workbook(content: bytes, origin: str, expected: Sequence[str]) -> Tabl
     tables, faults = [], []
     for title, grid in _sheets(content, origin).items():
         try:
-            tables.append(find_table(grid, f"{origin}, sheet {title!r}", expected))
+            tables.append(without_total(find_table(grid, f"{origin}, sheet {title!r}", expected)))
         except InputError as fault:
             faults.append(fault)
     if not tables:

@@ -4,14 +4,15 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 
 from butfor._core.space.schema import Value
 
-# What stands for no value in a column of numbers. In a column of text, "None" and "NA" are values.
-NO_NUMBER = frozenset(
-    ["", "?", "-", ".", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "missing", "unknown"]
-)
+NONE = "<None>"  # the value that stands for Python's None, where a column holds NaN as well
+# What stands for no value. Among texts, "None" and "NA" do so only where they are not listed.
 NO_TEXT = frozenset(["", "?"])
+NO_VALUE = NO_TEXT | {"na", "n/a", "#n/a", "nan", "<na>", "null", "none", "<none>"}
+NO_NUMBER = NO_VALUE | {"-", ".", "missing", "unknown"}
 
 _PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---")
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -42,11 +43,23 @@ def value_key(value: object) -> str | float:
     return number if math.isfinite(number) else text
 
 
+def resembles(value: Value, other: Value) -> bool:
+    """Tell whether a word may be another, shortened or mistyped: "M" or "Mael" for "Male"."""
+    word, whole = fold(str(value)), fold(str(other))
+    if not word or word[0] != whole[:1] or any(map(str.isdigit, word + whole)):
+        return False
+    shortened = len(word) <= 3 and whole.startswith(word.removesuffix("."))
+    return shortened or (
+        abs(len(word) - len(whole)) <= 1 and SequenceMatcher(None, word, whole).ratio() >= 0.75
+    )
+
+
 class Matcher:
     """Finds a value among known ones: exactly, or else by a spelling that fits only one."""
 
     def __init__(self, known: Sequence[Value]) -> None:
         self._exact: dict[object, int] = {str(v).strip(): i for i, v in enumerate(known)}
+        self._exact.pop("", None)
         self._exact |= {value: index for index, value in enumerate(known)}
         self._loose: dict[str | float, int | None] = {}
         for index, value in enumerate(known):
@@ -54,4 +67,10 @@ class Matcher:
             self._loose[key] = None if key in self._loose else index
 
     def index(self, value: object) -> int | None:
-        return self._exact[value] if value in self._exact else self._loose.get(value_key(value))
+        if value in self._exact:
+            return self._exact[value]
+        if is_gap(value, frozenset([""])):
+            return None
+        if isinstance(value, str) and value.strip() in self._exact:
+            return self._exact[value.strip()]
+        return self._loose.get(value_key(value))

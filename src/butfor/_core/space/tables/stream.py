@@ -1,25 +1,37 @@
 """Reads a large table a part at a time, so that memory does not grow with its rows."""
 
-import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from butfor._core.errors import InputError
-from butfor._core.runtime.files import open_text
-from butfor._core.space.tables.delimited import read_delimited, read_lines
-from butfor._core.space.tables.layout import continue_table, find_table
-from butfor._core.space.tables.read import DAMAGE, FRAME, PARQUET, TableSource, from_frame, is_text
-from butfor._core.space.tables.table import Table
+from butfor._core.space.schema import Indices
+from butfor._core.space.tables.delimited import Delimited
+from butfor._core.space.tables.layout import continue_table, without_total
+from butfor._core.space.tables.numbers import to_numbers
+from butfor._core.space.tables.read import (
+    DAMAGE,
+    FRAME,
+    PARQUET,
+    TableSource,
+    from_frame,
+    from_text,
+    is_text,
+)
+from butfor._core.space.tables.table import Cells, Table
 
 PART_CELLS = 2_000_000
 PART_CHARACTERS = 8_000_000
 _PARTS_READ_WHOLE = 2  # a table no larger than this is not streamed
-_LINES_IN_ONE_CELL = 1_000  # past this, an open quote is taken for a stray one
-_MOST_CHARACTERS_IN_A_LINE = 2**24
+_ORDINARY_ROWS = 20_000  # from the first part, which set apart what is usual from slips
+_FEW_NUMBERS = 100
+_MOST_TEXTS = 100_001  # just past what a category may have
 
 
 def is_large(source: TableSource) -> bool:
@@ -50,7 +62,7 @@ def read_parts(source: TableSource, expected: Sequence[str] = ()) -> Iterator[Ta
     elif _head(source).startswith(PARQUET):
         parts = _parquet_parts(os.fspath(source))
     else:
-        parts = _text_parts(os.fspath(source), expected)
+        parts = _without_total(partial(_text_parts, os.fspath(source), expected))
     before = 0
     for part in parts:
         yield replace(part, rows_before=before)
@@ -77,29 +89,69 @@ def _parquet_parts(path: str) -> Iterator[Table]:
 
 
 def _text_parts(path: str, expected: Sequence[str]) -> Iterator[Table]:
-    with open_text(path) as file:
-        text, upcoming = _block(file, path), _block(file, path)
-        grid, separator = read_delimited(text, path)
-        yield (first := find_table(grid, path, expected, separator, is_end=not upcoming))
-        lines, rows = text.count("\n"), len(first)
-        while text := upcoming:
-            upcoming = _block(file, path)
-            grid = read_lines(text, separator, len(grid.columns), path, lines)
-            if part := continue_table(grid, first, rows, is_end=not upcoming):
-                yield part
-                rows += len(part)
-            lines += text.count("\n")
+    try:
+        with Path(path).open("rb") as file:
+            grids = (text := Delimited(file, path)).grids(PART_CHARACTERS)
+            yield (first := from_text(next(grids), text, path, expected))
+            rows = len(first)
+            for grid in grids:
+                if len(part := continue_table(grid, first, rows)):
+                    yield part
+                    rows += len(part)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
 
 
-def _block(file: io.TextIOBase, path: str) -> str:
-    """Read whole rows: a block ends at a line's end, and outside quotes."""
-    pieces = [file.read(PART_CHARACTERS)]
-    quotes = pieces[0].count('"')
-    while len(pieces) == 1 or (quotes % 2 and pieces[-1] and len(pieces) < _LINES_IN_ONE_CELL):
-        pieces.append(file.readline(_MOST_CHARACTERS_IN_A_LINE))
-        quotes += pieces[-1].count('"')
-        if sum(map(len, pieces[1:])) >= _MOST_CHARACTERS_IN_A_LINE:
-            raise InputError(
-                f"{path}: has a row of over {_MOST_CHARACTERS_IN_A_LINE:,} characters."
-            )
-    return "".join(pieces)
+def _without_total(read: Callable[[], Iterator[Table]]) -> Iterator[Table]:
+    last = next(parts := read())
+    for part in parts:
+        yield last
+        last = part
+    if len(last := without_total(last, read)):
+        yield last
+
+
+def digest(parts: Iterable[Table]) -> Table:
+    """Return a few rows from which the same schema is inferred as from all the parts."""
+    seen: dict[str, set[object]] = {}
+    frames, first = [], None
+    for part in parts:
+        chosen = [np.arange(0 if first else min(len(part), _ORDINARY_ROWS))]
+        first = first or part
+        for name, cells in part.columns.items():
+            if len(telling := _telling(cells.written, seen.setdefault(name, set()), part)):
+                chosen.append(np.unique(cells.written.positions, return_index=True)[1][telling])
+        rows = np.unique(np.concatenate(chosen))
+        frames.append({name: _cells_at(cells, rows) for name, cells in part.columns.items()})
+    assert first is not None
+    joined = {name: pd.concat([frame[name] for frame in frames]) for name in first.columns}
+    read = Cells.typed if first.typed else lambda column: Cells.of(column).stripped()
+    return replace(first, columns={name: read(column) for name, column in joined.items()})
+
+
+def _cells_at(cells: Cells, rows: Indices) -> "pd.Series[Any]":
+    if cells.series is not None:
+        return cells.series.iloc[rows]
+    return pd.Series(cells.written.distinct[cells.written.positions[rows]], dtype=object)
+
+
+def _telling(cells: Cells, seen: set[object], part: Table) -> Indices:
+    """Choose among a column's distinct values: each new text, and the extremes of its numbers."""
+    numbers = to_numbers(cells.distinct, part.decimal_mark or ".")
+    finite = np.flatnonzero(np.isfinite(numbers))
+    listed = (
+        np.arange(len(numbers))
+        if len(finite) <= _FEW_NUMBERS
+        else np.flatnonzero(~np.isfinite(numbers))
+    )
+    if part.typed and cells.distinct.dtype == object:
+        listed = np.arange(len(numbers))  # texts that look like numbers are texts here
+    keys = map(str, cells.distinct[listed].tolist())
+    new = {key: place for key, place in zip(keys, listed, strict=True) if key not in seen}
+    kept = list(new.items())[: max(0, _MOST_TEXTS - len(seen))]
+    seen.update(key for key, _ in kept)
+    places = [place for _, place in kept]
+    if len(finite) > _FEW_NUMBERS:
+        known = numbers[finite]
+        places += [finite[known.argmin()], finite[known.argmax()], finite[(known % 1).argmax()]]
+    return np.array(places, dtype=np.intp)

@@ -1,5 +1,6 @@
 """A table that is read, and not yet matched to a schema."""
 
+import io
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -13,7 +14,7 @@ import pandas as pd
 from butfor._core.errors import InputError, suggest
 from butfor._core.space.schema import Indices, Value
 from butfor._core.space.tables.numbers import DecimalMark, decimal_mark
-from butfor._core.space.tables.spelling import name_key
+from butfor._core.space.tables.spelling import NONE, name_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,9 @@ class Cells:
 
     distinct: npt.NDArray[Any]  # numbers, or objects; an empty cell is "" or NaN
     positions: Indices  # for each row, its place in `distinct`
+    # What only a model may need to know:
+    raw: "Cells | None" = None  # the cells with their spaces, or with None apart from NaN
+    series: "pd.Series[Any] | None" = None  # the column of a DataFrame, untouched
 
     @classmethod
     def of(cls, column: "pd.Series[Any]") -> "Cells":
@@ -31,6 +35,48 @@ class Cells:
             cells = (found if distinct.dtype.kind in "mM" else distinct).tolist()
             distinct = np.array([c if type(c) is str else plain(c) for c in cells], dtype=object)
         return cls(distinct, positions)
+
+    @classmethod
+    def typed(cls, column: "pd.Series[Any]") -> "Cells":
+        cells, raw = cls.of(column), None
+        if column.dtype == object and (nones := np.equal(column.to_numpy(), None)).any():  # type: ignore[call-overload]
+            raw = cls.of(column.mask(nones, NONE))
+        return replace(cells, raw=raw, series=column)
+
+    @property
+    def written(self) -> "Cells":
+        return self.raw or self
+
+    def stripped(self) -> "Cells":
+        """Drop the spaces around each text, and keep the cells as they were in `raw`."""
+        listed = self.distinct.tolist()
+        texts = [cell.strip() if isinstance(cell, str) else cell for cell in listed]
+        if texts == listed:
+            return self
+        same, distinct = pd.factorize(np.array(texts, object), use_na_sentinel=False)
+        return Cells(np.asarray(distinct, object), same[self.positions], raw=self)
+
+    def only(self, rows: Indices) -> "Cells":
+        """Keep these rows of a file's column, and only the values that occur in them."""
+        positions, used = pd.factorize(self.written.positions[rows])
+        return Cells(self.written.distinct[used].astype(object), positions).stripped()
+
+    @cached_property
+    def untouched(self) -> "pd.Series[Any]":
+        """The column as the user's own code has it: the DataFrame's, or what pandas reads."""
+        if self.series is not None:
+            return self.series.reset_index(drop=True)
+        # The type that pandas gives a column depends on its distinct cells alone.
+        text = pd.Series(self.written.distinct).to_csv(index=False, header=False)
+        read = pd.read_csv(
+            io.StringIO(text),
+            header=None,
+            names=[0],
+            skip_blank_lines=False,
+            low_memory=False,
+            float_precision="round_trip",
+        )
+        return read[0].take(self.written.positions).reset_index(drop=True)
 
     @property
     def counts(self) -> Indices:
@@ -44,6 +90,7 @@ class Table:
     headed: bool = True  # if not, the names are positions: "0", "1", ...
     typed: bool = False  # values are exact, as in a DataFrame, and not text that someone typed
     separator: str | None = None
+    encoding: str = "utf-8"
     notes: tuple[str, ...] = ()
     nested: tuple[str, ...] = ()  # columns of lists or the like, which no model can be given
     # For a table that is read in parts:
@@ -57,7 +104,8 @@ class Table:
     @cached_property
     def decimal_mark(self) -> DecimalMark:
         columns = (cells.distinct for cells in self.columns.values())
-        return self.known_mark or decimal_mark(columns, self.separator)
+        usual = self.typed or self.separator == ","  # where nobody writes a decimal comma
+        return self.known_mark or decimal_mark(columns) or ("." if usual else None)
 
     def find(self, name: str) -> str | None:
         """Return the column of this name, whatever its letter case, spaces and punctuation."""
