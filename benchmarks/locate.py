@@ -16,7 +16,7 @@ import numpy as np
 import butfor
 from benchmarks.nets import case, print_table, usual_cases
 from butfor._core.formats.keras.create import dense_network_file
-from butfor._core.formats.networks import read_network
+from butfor._core.formats.registry import read_network
 from butfor._core.mutate.formulas import FORMULAS
 
 

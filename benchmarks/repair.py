@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.nets import Case, case, print_table
-from butfor._core.formats.networks import read_network
+from butfor._core.formats.registry import read_network
 from butfor._core.graph.graph import Graph
 from butfor._core.loading.vetting import vet
 from butfor._core.mutate.blind import blind_network

@@ -7,7 +7,7 @@ import pytest
 import butfor
 from butfor._core.api import repair as repair_task
 from butfor._core.formats.keras.create import dense_network_file
-from butfor._core.formats.networks import read_network
+from butfor._core.formats.registry import read_network
 from butfor._core.graph.decision import Argmax, Threshold
 from butfor._core.graph.dense import Dense
 from butfor._core.mutate import guided

@@ -12,7 +12,7 @@ import pytest
 
 from butfor._core.errors import InputError
 from butfor._core.formats.keras import files, hdf5, library
-from butfor._core.formats.networks import open_live_network, open_network_file, read_network
+from butfor._core.formats.registry import open_model, open_object, read_network
 from butfor._core.graph.opaque import OpaqueModel
 from butfor._core.space.schema import Schema
 from tests.formats.edits import assert_close, four_numbers
@@ -68,7 +68,7 @@ def test_weights_in_a_zip_go_by_order_and_not_by_name(keras, tmp_path):
 
 def test_a_file_is_read_without_importing_a_deep_learning_library(binary):
     code = (
-        "import sys; from butfor._core.formats.networks import read_network; "
+        "import sys; from butfor._core.formats.registry import read_network; "
         "read_network(sys.argv[1]); print(set(sys.modules) & {'keras', 'jax', 'torch', 'onnx'})"
     )
     assert subprocess.check_output([sys.executable, "-c", code, binary], text=True) == "set()\n"
@@ -89,7 +89,7 @@ def test_a_heap_that_would_hang_the_hdf5_library_is_refused(binary):
     content[first : first + 16] = bytes(16)  # an entry of no size, which leads to itself
     binary.write_bytes(content)
     with pytest.raises(InputError, match="damaged"):
-        open_network_file(binary)
+        open_model(binary)
 
 
 def test_a_wrong_width_gets_one_message(audit, binary):
@@ -111,7 +111,7 @@ def test_a_network_whose_training_diverged_is_refused(binary):
     with h5py.File(binary, "r+") as file:
         file["model_weights/last/last/bias:0"][0] = np.nan
     with pytest.raises(InputError, match="'last' has weights that are not finite"):
-        open_network_file(binary)
+        open_model(binary)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_a_file_that_holds_or_names_code_never_reaches_keras(binary, changes, mo
     monkeypatch.setattr(library, "optional", lambda _: pytest.fail("Keras was asked for"))
     edit_layer(binary, "leak", **changes)
     with pytest.raises(InputError, match=r"'leak' .* runs no code"):
-        open_network_file(binary)
+        open_model(binary)
 
 
 @pytest.mark.parametrize("kind", ["link", "storage", "virtual"])
@@ -153,14 +153,14 @@ def test_weights_in_another_file_are_not_read(binary, tmp_path, kind):
             layout[:] = h5py.VirtualSource(other, "bias", (1,))
             file.create_virtual_dataset(place, layout)
     with pytest.raises(InputError, match=r"out of the file|another file"):
-        open_network_file(binary)
+        open_model(binary)
 
 
 def test_a_small_file_that_states_huge_weights_is_refused(binary):
     with h5py.File(binary, "r+") as file:
         file.create_dataset("empty", (hdf5.MAX_WEIGHT_BYTES,), "f", chunks=True)
     with pytest.raises(InputError, match="limit"):
-        open_network_file(binary)
+        open_model(binary)
 
 
 def test_a_small_zip_that_unpacks_to_too_much_is_refused(tmp_path):
@@ -168,7 +168,7 @@ def test_a_small_zip_that_unpacks_to_too_much_is_refused(tmp_path):
         archive.writestr("config.json", b" " * (files.MAX_CONFIG_BYTES + 1))
     (path := tmp_path / "model.keras").write_bytes(content.getvalue())
     with pytest.raises(InputError, match="unpacks to more than the limit"):
-        open_network_file(path)
+        open_model(path)
 
 
 def test_a_standard_layer_with_no_rule_runs_on_keras_and_is_named(keras, tmp_path, monkeypatch):
@@ -179,14 +179,14 @@ def test_a_standard_layer_with_no_rule_runs_on_keras_and_is_named(keras, tmp_pat
     schema = Schema.model_validate({"features": [*four_numbers("abc").features, colors]})
     rows = inputs_for("table", (4,)).astype(float)
     rows[:, 3] = np.arange(len(rows)) % 3
-    for opened in (open_network_file(path), open_live_network(live, "live")):
+    for opened in (open_model(path), open_object(live, "live")):
         model = opened.bind(schema)
         assert isinstance(model, OpaqueModel)
         assert "'norm' is a LayerNormalization" in model.reason
         assert_close(model.predict(rows).scores, predict(live, rows))
     monkeypatch.setattr(library, "optional", lambda _: None)
     with pytest.raises(InputError, match=r"'norm' .* Keras, which could run it, cannot be"):
-        open_network_file(path)
+        open_model(path)
 
 
 def test_a_live_model_of_the_users_own_class_runs_on_keras(keras):
@@ -194,16 +194,16 @@ def test_a_live_model_of_the_users_own_class_runs_on_keras(keras):
         def call(self, x):
             return keras.ops.sigmoid(2 * x[:, :1])
 
-    model = open_live_network(Doubler(), "live").bind(four_numbers())
+    model = open_object(Doubler(), "live").bind(four_numbers())
     assert model.decide(np.array([[1.0, 0, 0, 0], [-1, 0, 0, 0]])).tolist() == [1, 0]
     assert "Doubler" in model.reason
 
 
 def test_a_file_is_replayed_on_keras_only_on_request(keras, binary, monkeypatch):
     monkeypatch.delenv("BUTFOR_USE_KERAS", raising=False)
-    assert open_network_file(binary).bind(four_numbers()).library is None
+    assert open_model(binary).bind(four_numbers()).library is None
     monkeypatch.setenv("BUTFOR_USE_KERAS", "1")
-    model, rows = open_network_file(binary).bind(four_numbers()), inputs_for("table", (4,))
+    model, rows = open_model(binary).bind(four_numbers()), inputs_for("table", (4,))
     assert_close(model.library.scores(rows), model.predict(rows).scores)
 
 
@@ -211,9 +211,9 @@ def test_named_inputs_are_matched_by_name(keras):
     given = {name: keras.Input((1,), name=name) for name in ("age", "sex")}
     live = keras.Model(given, keras.layers.Subtract()([given["age"], given["sex"]]))
     model, rows = (
-        open_live_network(live, "live").bind(four_numbers(["sex", "age"])),
+        open_object(live, "live").bind(four_numbers(["sex", "age"])),
         np.array([[1.0, 5]]),
     )
     assert model.predict(rows).scores == model.library.scores(rows) == 4
     with pytest.raises(InputError, match="neither by name nor by position"):
-        open_live_network(live, "live").bind(four_numbers(["sex", "years"]))
+        open_object(live, "live").bind(four_numbers(["sex", "years"]))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from butfor._core.errors import InputError, UnsupportedError
-from butfor._core.formats.networks import read_network
+from butfor._core.formats.registry import read_network
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import Arithmetic
 from butfor._core.graph.dense import Dense

@@ -6,8 +6,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from butfor._core.errors import InputError, UnsupportedError
-from butfor._core.formats.networks import open_network_file, read_network
 from butfor._core.formats.onnx.write import serialize
+from butfor._core.formats.registry import open_model, read_network
 from butfor._core.graph.activations import FUNCTIONS, Activation
 from butfor._core.graph.decision import Threshold
 from butfor._core.graph.dense import Dense
@@ -81,9 +81,7 @@ def test_a_masked_layer_cannot_be_written(tmp_path):
 
 
 def test_a_file_for_one_row_at_a_time_replays_many(tmp_path):
-    model = open_network_file(recorded("exports", "dynamo_table.onnx", tmp_path)).bind(
-        four_numbers()
-    )
+    model = open_model(recorded("exports", "dynamo_table.onnx", tmp_path)).bind(four_numbers())
     rows = inputs_for("table", (4,)).astype(float)
     assert model.rule == Threshold()
     assert_close(model.library.scores(rows), model.predict(rows).scores)
@@ -115,7 +113,7 @@ def linear_model():
 )
 def test_an_unknown_step_runs_on_onnx_runtime_and_is_named(node, oracle, tmp_path):
     onnx.save(small_model(node), path := tmp_path / "model.onnx")
-    model, rows = open_network_file(path).bind(four_numbers()), inputs_for("table", (4,))
+    model, rows = open_model(path).bind(four_numbers()), inputs_for("table", (4,))
     assert isinstance(model, OpaqueModel)
     assert f"'odd' is a {node.op_type}" in model.reason
     np.testing.assert_array_equal(model.decide(rows), oracle(rows).argmax(axis=1))
@@ -125,7 +123,7 @@ def test_a_network_that_ends_in_argmax_is_still_bare(tmp_path):
     model = small_model(helper.make_node("ArgMax", ["x"], ["y"], axis=1))
     model.graph.output[0].type.tensor_type.elem_type = TensorProto.INT64
     onnx.save(model, path := tmp_path / "model.onnx")
-    opened, rows = open_network_file(path), inputs_for("table", (4,))
+    opened, rows = open_model(path), inputs_for("table", (4,))
     assert opened.bare
     np.testing.assert_array_equal(opened.bind(four_numbers()).replay(rows), rows.argmax(axis=1))
 
@@ -154,7 +152,7 @@ def with_weights_in(location, path):
 def test_weights_are_read_from_the_file_beside_the_model(tmp_path):
     path, beside = tmp_path / "model.onnx", tmp_path / "model.onnx.data"
     beside.write_bytes(with_weights_in(beside.name, path))
-    model, rows = open_network_file(path).bind(four_numbers()), np.array([[1.0, 2, 3, 4]])
+    model, rows = open_model(path).bind(four_numbers()), np.array([[1.0, 2, 3, 4]])
     assert model.predict(rows).scores.tolist() == model.library.scores(rows).tolist() == [[1, 2]]
     beside.write_bytes(b"short")
     with pytest.raises(InputError, match=r"model\.onnx"):
@@ -171,7 +169,7 @@ def test_weights_are_read_from_no_other_file(where, tmp_path):
         other.write_bytes(content)
     (folder / "link.onnx.data").symlink_to(tmp_path / "a.onnx.data")
     with pytest.raises(InputError, match="opens only a file NAME"):
-        open_network_file(folder / "model.onnx")
+        open_model(folder / "model.onnx")
 
 
 def test_a_huge_constant_is_refused_before_it_is_made(tmp_path):
@@ -181,7 +179,7 @@ def test_a_huge_constant_is_refused_before_it_is_made(tmp_path):
     ]
     onnx.save(small_model(*nodes, n=[10**6, 10**6]), path := tmp_path / "model.onnx")
     with pytest.raises(InputError, match="limit"):
-        open_network_file(path)
+        open_model(path)
 
 
 def test_a_damaged_file_is_refused_or_read_but_never_crashes(tmp_path):

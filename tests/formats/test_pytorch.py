@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from butfor._core.formats.networks import open_live_network, read_network
+from butfor._core.formats.registry import open_object, read_network
 from butfor._core.graph.decision import Threshold
 from butfor._core.graph.opaque import OpaqueModel
 from tests.formats.edits import assert_close, four_numbers
@@ -42,7 +42,7 @@ def residual(net, x):
 def test_a_module_in_training_is_read_as_it_evaluates_and_left_as_it_was(tmp_path):
     module = Net(residual, outputs=1)
     module(torch.tensor(ROWS))
-    model = open_live_network(module, "net").bind(four_numbers())
+    model = open_object(module, "net").bind(four_numbers())
     assert module.training
     assert model.rule == Threshold()
     assert_close(model.predict(ROWS).scores, expected(module))
@@ -80,7 +80,7 @@ def hooked():
     ],
 )
 def test_what_tracing_would_miss_runs_on_pytorch_and_is_named(make, reason):
-    model = open_live_network(make(), "net").bind(four_numbers())
+    model = open_object(make(), "net").bind(four_numbers())
     assert isinstance(model, OpaqueModel)
     assert reason in model.reason
     np.testing.assert_allclose(model.predict(ROWS).scores, expected(make()), atol=1e-6)

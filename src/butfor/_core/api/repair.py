@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from butfor._core.errors import InputError, UnsupportedError
-from butfor._core.formats.networks import Network
+from butfor._core.formats.network import Network
 from butfor._core.graph.graph import Graph
 from butfor._core.loading.vetting import vet
 from butfor._core.mutate.blind import blind_network

@@ -56,7 +56,6 @@ def open_network(
     input_names: Sequence[str] = (),
     *,
     slow: bool = False,
-    unconfirmed: str | None = None,
 ) -> Opened:
     """Wrap a graph whose input is float64, and whose input and output are vectors for each row.
 
@@ -95,7 +94,6 @@ def open_network(
             rule=decision_rule(graph),
             classes=classes,
             graph=graph,
-            unconfirmed=unconfirmed,
             load_library=(lambda: None) if slow else load,
             load_slow_library=cache(load) if slow else lambda: None,
         )

@@ -10,9 +10,11 @@ import numpy as np
 from butfor._core.errors import InputError
 from butfor._core.formats.flow import Flow, Head, Matrix
 from butfor._core.formats.inputs import Input, Inputs
+from butfor._core.formats.releases import Origin
 from butfor._core.graph.decision import Argmax, Rule, Threshold, Tolerance
 from butfor._core.graph.graph import Tensor
 from butfor._core.runtime.extras import optional, require
+from butfor._core.space.schema import Value
 
 MAX_MODEL_BYTES = 2**30
 MAX_INPUTS = 1_000_000
@@ -33,16 +35,20 @@ class Predictor:
     """Gives a bare booster scikit-learn's methods."""
 
     scores: Callable[[Any], Any]  # its probabilities, or the value of a regression
-    classifies: bool
+    classes: tuple[Value, ...]  # empty for a regression
+    choose: Callable[[Any], Any] | None = None  # each class's index, if not by the probabilities
 
     def predict_proba(self, table: Any) -> Tensor:
         return np.asarray(self.scores(table)).reshape(len(table), -1)
 
     def predict(self, table: Any) -> Tensor:
+        if self.choose:
+            return np.array(self.classes)[self.choose(table).astype(int)]
         scores = self.predict_proba(table)
-        if not self.classifies:
+        if not self.classes:
             return scores
-        return rule_for(max(2, scores.shape[1]), scores.shape[1]).decide(scores).astype(int)
+        chosen = rule_for(len(self.classes), scores.shape[1]).decide(scores)
+        return np.array(self.classes)[chosen.astype(int)]
 
 
 def rule_for(classes: int, width: int) -> Rule:
@@ -73,8 +79,12 @@ def indices_below(indices: Any, limit: Any) -> bool:
     return whole and bool(((given >= 0) & (given < limit)).all())
 
 
-def import_library(name: str, reason: str | None) -> ModuleType | None:
-    """Import a booster's library: where it is at hand or, given a reason, without fail."""
+def import_library(name: str, origin: Origin, reason: str | None) -> ModuleType | None:
+    """Import a library that can be trusted for a file: if at hand or, given why, without fail."""
     if reason is None:
-        return optional(name)
-    return require(name, extra=name, purpose=f"{reason}, so running it")
+        library = optional(name)
+        return None if library is None or origin.outdates(library.__version__) else library
+    library = require(name, extra=name, purpose=f"{reason}, so running it")
+    if fault := origin.outdates(library.__version__):
+        raise InputError(f"{reason}, so its library must run it. But {fault}. Upgrade it.")
+    return library

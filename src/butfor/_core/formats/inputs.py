@@ -7,7 +7,7 @@ and then looks fair. So names and values are matched to its own here, or refused
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,12 +35,23 @@ class Input:
     could_be: Callable[[Sequence[Value]], bool] | None = None
 
 
+class Shown(NamedTuple):
+    """What the user's table or schema has in one of a model's columns."""
+
+    values: Sequence[Value]  # of a range of numbers, its ends
+    is_category: bool = False  # a schema calls it one
+
+
+Show = Callable[[int], Shown | None]  # by the column's place; None if it is made from others
+
+
 @dataclass(frozen=True)
 class Inputs:
     columns: tuple[Input, ...]  # if empty, it gets all that the schema has
     named: bool
-    # Lists of categories that belong, in this order, to columns that the model does not point out.
-    unplaced: tuple[tuple[Value, ...], ...] = ()
+    # Where the model does not say which columns its lists of categories belong to, `columns` is a
+    # guess, and this gives the true ones from the user's values.
+    settle: Callable[[Show], tuple[Input, ...]] | None = None
 
     @classmethod
     def plain(cls, names: Sequence[object] | None, width: int, **traits: Any) -> "Inputs":
@@ -119,7 +130,7 @@ def match_inputs(inputs: Inputs, schema: Schema) -> Feed:
         _feed(own, column, schema.features[column.feature])
         if column and own.read
         else Fed(own, None, None)
-        for own, column in zip(_placed(inputs, offered), offered, strict=True)
+        for own, column in zip(_settled(inputs, offered, schema), offered, strict=True)
     )
     return Feed(schema, columns, inputs.named)
 
@@ -161,20 +172,16 @@ def _dummy(name: str, column: Column) -> Column | None:
     return replace(column, values=tuple(int(code == hot) for code in range(len(column.values))))
 
 
-def _placed(inputs: Inputs, offered: Sequence[Column | None]) -> list[Input]:
-    """Give each unplaced list to the next column whose values it holds."""
-    placed, waiting = list(inputs.columns), list(inputs.unplaced)
-    for position, column in enumerate(offered):
-        if waiting and column and column.values:
-            matcher = Matcher(waiting[0])
-            if all(matcher.index(value) is not None for value in column.values):
-                placed[position] = replace(placed[position], known=waiting.pop(0), dtype="category")
-    if waiting:
-        raise InputError(
-            f"was trained on a category with the values {abridge(waiting[0], 6)}, and does not say "
-            "in which column. Give a schema in which that feature is a category with those values."
-        )
-    return placed
+def _settled(inputs: Inputs, offered: Sequence[Column | None], schema: Schema) -> Sequence[Input]:
+    def show(place: int) -> Shown | None:
+        if (column := offered[place]) is None:
+            return None
+        feature = schema.features[column.feature]
+        if column.values is None:
+            return Shown((feature.low, feature.high))
+        return Shown(column.values, True) if column.values == feature.values else None
+
+    return inputs.settle(show) if inputs.settle else inputs.columns
 
 
 def _feed(own: Input, column: Column, feature: Feature) -> Fed:

@@ -1,6 +1,6 @@
 """What a reader returns: a model that is read, and not yet matched to a schema."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from butfor._core.graph.model import Model
@@ -27,3 +27,5 @@ class Opened:
     numeric: frozenset[str] = frozenset()  # the columns in which it cannot take text
     takes_unknown: frozenset[str] = frozenset()  # those with `categories` that may hold others
     ignored: frozenset[str] = frozenset()  # those of `columns` that it drops unseen
+    # Describes it anew from the values of each column that it names, where that is needed.
+    settle: "Callable[[Callable[[str], Sequence[Value] | None]], Opened] | None" = None

@@ -12,6 +12,7 @@ from torch import fx, nn
 
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.formats.bare import Runner, open_network, open_opaque_network, reading
+from butfor._core.formats.network import Network
 from butfor._core.formats.opened import Opened
 from butfor._core.formats.steps import add_batch_norm, add_concatenation, add_parametric_relu
 from butfor._core.graph.activations import Activation
@@ -35,7 +36,7 @@ _TO_VECTOR: dict[str, list[tuple[int, ...]]] = {
 }  # fmt: skip
 
 
-def open_module(module: Any, name: str) -> Opened:
+def open_object(module: Any, name: str) -> Opened:
     """Read a copy in evaluation mode, so that the user's module is left as it was."""
     module = _frozen(module)
     runner = Runner(f"PyTorch {torch.__version__}", partial(_run, module))
@@ -44,6 +45,15 @@ def open_module(module: Any, name: str) -> Opened:
     except UnsupportedError as reason:
         return open_opaque_network(name, runner, str(reason), None)
     return open_network(name, graph, lambda: runner)
+
+
+def read_network(module: Any, name: str) -> Network:
+    def as_onnx(graph: Graph) -> bytes:
+        from butfor._core.formats.onnx.write import serialize  # slow to import
+
+        return serialize(graph)
+
+    return Network(name, build_graph(module, name), ".onnx", as_onnx)
 
 
 def _frozen(module: Any) -> Any:

@@ -1,29 +1,67 @@
-"""Finds the reader for a model: a path, a URL, `file.py:name`, or a live object.
+"""The table of readers, and the way in for a model: a path, a URL, `file.py:name`, or an object.
 
-Readers are imported as they are needed, since their libraries are slow to.
+To add a format, write its package and add a line to `READERS`.
 """
 
 import os
 import re
+from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.formats.function import import_object, open_function
-from butfor._core.formats.networks import (
-    is_live_network,
-    is_network_file,
-    open_live_network,
-    open_network_file,
-)
+from butfor._core.formats.network import Network
 from butfor._core.formats.opened import Opened
-from butfor._core.formats.pickles import load_pickle
 from butfor._core.formats.services.read import open_service
 from butfor._core.formats.services.service import Service, is_address
-from butfor._core.formats.skops import load_skops
 from butfor._core.runtime.files import decode
 
+
+@dataclass(frozen=True)
+class Reader:
+    """How to know a format, and the module under `formats` that reads it.
+
+    For files the module has `open_file(path, trust)`, and for live models `open_object(model,
+    name)`. Both return an `Opened`. One of networks also has `read_network(path or model, name)`.
+    It is imported only when it is needed, since its libraries are slow to.
+    """
+
+    title: str
+    module: str
+    suffixes: tuple[str, ...] = ()
+    start: bytes | None = None  # a pattern for the start of a file, whatever its name
+    classes: tuple[str, ...] = ()  # of live models, as "package.Class"; subclasses count
+    networks: bool = False
+
+    def load(self) -> Any:
+        return import_module(f"{__package__}.{self.module}")
+
+
+_KERAS = ("keras.Model", "tf_keras.Model")
+# The first that fits is taken. On its PyTorch backend, a Keras model is a module too.
+READERS = (
+    Reader("Keras", "keras.read", (".h5", ".hdf5", ".keras"), classes=_KERAS, networks=True),
+    Reader("ONNX", "onnx.read", (".onnx",), networks=True),
+    Reader("PyTorch", "pytorch", classes=("torch.Module",), networks=True),
+    Reader("scikit-learn", "sklearn.read", classes=("sklearn.BaseEstimator",)),
+    Reader("skops", "skops", start=b"PK"),
+    Reader("XGBoost's JSON", "xgboost.read", start=rb"\s*\{", classes=("xgboost.Booster",)),
+    Reader("LightGBM's text", "lightgbm.read", start=rb"\s*tree\s", classes=("lightgbm.Booster",)),
+    Reader("pickles", "pickles", (".pkl", ".pickle", ".joblib", ".sav", ".dill"), b"\x80"),
+)
+
+# What to do with a file that no reader takes. PyTorch's own look like skops files or pickles.
+_NEVER_READ = {
+    ".py": "Name the model in it, as {path}:predict.",
+    **dict.fromkeys((".pt", ".pth"), "Export it to ONNX, or load it in a file.py:name."),
+}
+_ADVICE = _NEVER_READ | dict.fromkeys(
+    (".bin", ".bst", ".model", ".xgb", ".deprecated"),
+    "If it is in XGBoost's old binary form, load it in an XGBoost before 3.1 and save it as .json.",
+)
 _PYTHON_OBJECT = re.compile(r"(.+\.py):(\w+)")
-_PICKLE_SUFFIXES = {".pkl", ".pickle", ".joblib", ".sav", ".dill"}
 _HEAD_BYTES = 256
 
 
@@ -31,15 +69,35 @@ def open_model(source: object, *, trust: bool = False) -> Opened:
     if isinstance(source, Service):
         return open_service(source)
     if not isinstance(source, str | os.PathLike):
-        return _open_object(source, getattr(source, "__name__", type(source).__name__))
+        return open_object(source, getattr(source, "__name__", type(source).__name__))
     text = os.fspath(source)
     if isinstance(source, str) and is_address(text):
         return open_service(Service(text))
-    if match := _PYTHON_OBJECT.fullmatch(text):
-        return _open_object(import_object(Path(match[1]), match[2]), text)
-    if is_network_file(Path(text)):
-        return open_network_file(Path(text))
-    return _open_file(Path(text), trust)
+    if _PYTHON_OBJECT.fullmatch(text):
+        return open_object(imported(text), text)
+    opened: Opened = _reader_of_file(Path(text)).load().open_file(Path(text), trust)
+    return opened
+
+
+def open_object(model: object, name: str) -> Opened:
+    reader = _reader_of_object(model)
+    return reader.load().open_object(model, name) if reader else open_function(model, name)
+
+
+def read_network(source: object) -> Network:
+    """Read a network with any shape of input, from a path or a live model."""
+    if isinstance(source, str | os.PathLike):
+        name, source = os.fspath(source), Path(source)
+        reader = next((r for r in READERS if source.suffix.lower() in r.suffixes), None)
+    else:
+        name, reader = type(source).__name__, _reader_of_object(source)
+    if reader is None or not reader.networks:
+        raise InputError(f"{name}: is not a network of Keras (.h5, .keras), ONNX or PyTorch.")
+    try:
+        network: Network = reader.load().read_network(source, name)
+    except UnsupportedError as error:
+        raise InputError(f"{name}: {error}.") from error
+    return network
 
 
 def imported(source: object) -> object:
@@ -56,30 +114,23 @@ def reaches_out(text: str) -> bool:
     return is_address(text) or _PYTHON_OBJECT.fullmatch(text) is not None
 
 
-def _open_file(path: Path, trust: bool) -> Opened:
-    """Go by the content, since these formats are saved under any name."""
-    head = _head(path)
-    text = decode(head).lstrip()
-    if head.startswith(b"PK") and path.suffix.lower() not in (".pt", ".pth"):
-        return _open_object(load_skops(path, trust), str(path))
-    if head.startswith(b"{") or text.startswith("{"):
-        from butfor._core.formats.xgboost.read import open_xgboost_file
+def _reader_of_object(model: object) -> Reader | None:
+    """Go by the names of its classes, so that no library is imported."""
+    classes = {f"{c.__module__.partition('.')[0]}.{c.__name__}" for c in type(model).__mro__}
+    return next((reader for reader in READERS if classes.intersection(reader.classes)), None)
 
-        return open_xgboost_file(path)
-    if re.match(r"tree\s+version=", text):
-        from butfor._core.formats.lightgbm.read import open_lightgbm_file
 
-        return open_lightgbm_file(path)
-    if head.startswith(b"\x80") or _PICKLE_SUFFIXES.intersection(map(str.lower, path.suffixes)):
-        return _open_object(load_pickle(path, trust), str(path))
-    advice = {
-        ".py": f"Name the model in it, as {path}:predict.",
-        **dict.fromkeys((".pt", ".pth"), "Export it to ONNX, or load it in a file.py:name."),
-    }.get(path.suffix.lower())
-    raise InputError(
-        f"{path}: is not a kind of model that butfor reads. "
-        + (advice or "It reads Keras, ONNX, skops, pickles, XGBoost's JSON and LightGBM's text.")
-    )
+def _reader_of_file(path: Path) -> Reader:
+    head, suffix = _head(path), path.suffix.lower()
+    spellings = (head, decode(head).encode())  # an editor may have saved a text as UTF-16
+    for reader in () if suffix in _NEVER_READ else READERS:
+        by_content = reader.start and any(re.match(reader.start, own) for own in spellings)
+        compressed = reader.start and set(reader.suffixes) & set(map(str.lower, path.suffixes))
+        if by_content or compressed or suffix in reader.suffixes:
+            return reader
+    titles = ", ".join(reader.title for reader in READERS if reader.suffixes or reader.start)
+    advice = _ADVICE.get(suffix, f"It reads {titles}.").format(path=path)
+    raise InputError(f"{path}: is not a kind of model that butfor reads. {advice}")
 
 
 def _head(path: Path) -> bytes:
@@ -91,22 +142,3 @@ def _head(path: Path) -> bytes:
     if not head:
         raise InputError(f"{path}: is empty.")
     return head
-
-
-def _open_object(subject: object, name: str) -> Opened:
-    if is_live_network(subject):
-        return open_live_network(subject, name)
-    classes = {f"{c.__module__.partition('.')[0]}.{c.__name__}" for c in type(subject).__mro__}
-    if "sklearn.BaseEstimator" in classes:
-        from butfor._core.formats.sklearn.read import open_estimator
-
-        return open_estimator(subject, name)
-    if "xgboost.Booster" in classes:
-        from butfor._core.formats.xgboost.read import open_xgboost_booster
-
-        return open_xgboost_booster(subject, name)
-    if "lightgbm.Booster" in classes:
-        from butfor._core.formats.lightgbm.read import open_lightgbm_booster
-
-        return open_lightgbm_booster(subject, name)
-    return open_function(subject, name)

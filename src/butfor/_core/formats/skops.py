@@ -4,7 +4,7 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,14 @@ from typing import Any
 import numpy as np
 
 from butfor._core.errors import InputError, abridge
+from butfor._core.formats.lightgbm.booster import LightGBM
 from butfor._core.formats.lightgbm.integrity import check_as_stored
+from butfor._core.formats.opened import Opened
+from butfor._core.formats.pickles import open_saved
+from butfor._core.formats.releases import Release, release_of
+from butfor._core.formats.sklearn.saved import objects
 from butfor._core.formats.xgboost import ubjson
-from butfor._core.formats.xgboost.integrity import check_document
+from butfor._core.formats.xgboost.integrity import check_document, origin_of
 from butfor._core.graph.graph import Tensor
 from butfor._core.runtime.files import read_bytes
 
@@ -44,7 +49,7 @@ _HARMLESS = re.compile(
 )
 
 
-def load_skops(path: Path, trust: bool) -> Any:
+def open_file(path: Path, trust: bool) -> Opened:
     content = read_bytes(path, MAX_SKOPS_BYTES)
     import skops.io as skops  # slow to import
 
@@ -52,7 +57,13 @@ def load_skops(path: Path, trust: bool) -> Any:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_SKOPS_BYTES:
                 raise InputError(f"unpacks to over {MAX_SKOPS_BYTES / 2**20:,.0f} MB.")
-            _check_boosters(archive)
+            written = _inspect(archive)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except Exception as error:
+        raise InputError(f"{path}: cannot be loaded: {type(error).__name__}: {error}") from error
+
+    def load() -> Any:
         types = skops.get_untrusted_types(data=content)
         if not trust and (unknown := [name for name in types if not _HARMLESS.fullmatch(name)]):
             raise InputError(
@@ -60,31 +71,40 @@ def load_skops(path: Path, trust: bool) -> Any:
                 "trust its source, pass --trust (in Python, trust=True)."
             )
         model = skops.loads(content, trusted=types)
-        if not all(map(_trees_are_whole, _objects(model))):
+        if not all(map(_trees_are_whole, objects(model))):
             raise InputError("holds a damaged tree.")
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except Exception as error:  # skops lets the errors of whatever it builds through
-        raise InputError(f"{path}: cannot be loaded: {type(error).__name__}: {error}") from error
-    return model
+        return model
+
+    return open_saved(str(path), load, written)
 
 
-def _check_boosters(archive: zipfile.ZipFile) -> None:
-    """Check the model inside each Booster, which loading hands straight to native code."""
+def _inspect(archive: zipfile.ZipFile) -> dict[str, Release]:
+    """Return the release of each library that wrote a part of the file.
+
+    This also checks the model inside each Booster, which loading hands straight to native code.
+    """
+    written = {}
 
     def checked(node: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(version := node.get("_sklearn_version"), dict) and "content" in version:
+            written["sklearn"] = release_of(version["content"])
         if node.get("__class__") != "Booster" or node.get("__loader__") == "CachedNode":
             return node
         if node["__loader__"] != "ObjectNode":
             raise InputError("holds a Booster that is not a trained model.")
         state = node["content"]["content"]
         if node["__module__"] == "xgboost.core":
-            check_document(ubjson.loads(archive.read(state["handle"]["file"]))["Model"])
+            document = ubjson.loads(archive.read(state["handle"]["file"]))["Model"]
+            check_document(document)
+            written["xgboost"] = origin_of(document).release
         elif node["__module__"] == "lightgbm.basic":
-            check_as_stored(json.loads((state.get("_handle") or state["handle"])["content"]))
+            text = json.loads((state.get("_handle") or state["handle"])["content"])
+            check_as_stored(text)
+            written["lightgbm"] = LightGBM.parse(text).origin.release
         return node
 
     json.loads(archive.read("schema.json"), object_hook=checked)
+    return written
 
 
 def _trees_are_whole(owner: Any) -> bool:
@@ -111,21 +131,3 @@ def _in_bounds(split: Tensor, children: Iterable[Tensor], feature: Tensor, width
     # Each child comes after its parent, so that every path ends.
     inside = [(places < child[places]) & (child[places] < len(split)) for child in children]
     return bool(len(split) and np.all([*inside, feature[places] >= 0, feature[places] < width]))
-
-
-def _objects(root: Any) -> Iterator[Any]:
-    """Yield each instance that can be reached from one."""
-    waiting, seen = [root], set()
-    while waiting:
-        if id(part := waiting.pop()) in seen:
-            continue
-        seen.add(id(part))
-        if isinstance(part, dict):
-            waiting += part.values()
-        elif isinstance(part, list | tuple | set):
-            waiting += part
-        elif isinstance(part, np.ndarray):
-            waiting += part.flat if part.dtype == object else ()
-        elif hasattr(part, "__dict__") and not isinstance(part, type):
-            waiting += vars(part).values()
-            yield part

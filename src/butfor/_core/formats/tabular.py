@@ -1,6 +1,6 @@
 """A model of a table as a graph or, where a step has no graph, through its own library."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from butfor._core.errors import ButforError, InputError, UnsupportedError
 from butfor._core.formats.bare import reading
 from butfor._core.formats.flow import Flow, Head
-from butfor._core.formats.inputs import Feed, Inputs, match_inputs
+from butfor._core.formats.inputs import Feed, Inputs, Shown, match_inputs
 from butfor._core.formats.opened import Opened
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.graph import Tensor
@@ -116,6 +116,15 @@ def describe(
 ) -> Opened:
     """Pass on what a model says about its columns, to guide a schema that must be inferred."""
     columns = inputs.columns
+
+    def settle(values_in: Callable[[str], Sequence[Value] | None]) -> Opened:
+        def show(place: int) -> Shown | None:
+            return None if (values := values_in(columns[place].name)) is None else Shown(values)
+
+        assert inputs.settle
+        with reading(name, "model"):
+            return describe(name, Inputs(inputs.settle(show), inputs.named), bind, classes)
+
     return Opened(
         name,
         bind,
@@ -126,9 +135,8 @@ def describe(
         takes_missing=frozenset(own.name for own in columns if own.takes_missing)
         if columns
         else True,
-        numeric=frozenset(
-            own.name for own in columns if own.numeric and not (own.known or inputs.unplaced)
-        ),
+        numeric=frozenset(own.name for own in columns if own.numeric and not own.known),
         takes_unknown=frozenset(own.name for own in columns if own.known and own.takes_unknown),
         ignored=frozenset(own.name for own in columns if not own.read),
+        settle=settle if inputs.settle else None,
     )

@@ -36,6 +36,10 @@ def infer_schema(
                 f"matched by position to the model's {len(named)}. Add a header line."
             )
         table = table.named(named)
+    if opened.settle:
+        opened = opened.settle(
+            lambda own: distinct_values(table, own) if table.find(own) is not None else None
+        )
     asked = [table.find(name) or name for name in protected]
     used = [name for name in named if name not in opened.ignored]
     if parents := find_parents(table, used, asked):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.formats.networks import Network
+from butfor._core.formats.network import Network
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.graph import Graph
 from butfor._core.mutate.edits import Activate, Mutant

@@ -10,7 +10,7 @@ from butfor._core.fairness.evidence import DataCheck, Rate
 from butfor._core.fairness.groups import Grouping
 from butfor._core.fairness.people import check_people
 from butfor._core.fairness.rates import Proof, certify_rate, combine, sample_rate
-from butfor._core.formats.networks import Network
+from butfor._core.formats.network import Network
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.gradient import is_differentiable
 from butfor._core.graph.graph import Graph

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from butfor._core.errors import InputError
-from butfor._core.formats.networks import Network, read_network
-from butfor._core.formats.registry import imported
+from butfor._core.formats.network import Network
+from butfor._core.formats.registry import imported, read_network
 from butfor._core.loading.subject import Subject, load
 from butfor._core.repair.arrays import (
     ArraySource,

@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 
 from butfor._core.errors import InputError, abridge
-from butfor._core.formats.networks import Network, read_network
+from butfor._core.formats.network import Network
+from butfor._core.formats.registry import read_network
 from butfor._core.graph.decision import Argmax, Threshold, Tolerance
 from butfor._core.graph.dense import Dense
 from butfor._core.graph.graph import Graph, Tensor

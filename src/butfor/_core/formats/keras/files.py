@@ -8,19 +8,24 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import h5py
 import numpy as np
 
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.formats.keras.hdf5 import MAX_WEIGHT_BYTES, SIGNATURE, datasets, open_hdf5, text
 from butfor._core.formats.keras.layer import MODELS, RECURRENT, Json, Layer, parse_layer
+from butfor._core.formats.keras.settings import NEWEST_KNOWN, unknown_settings
+from butfor._core.formats.releases import Origin, release_of
 from butfor._core.graph.graph import Tensor
 
 MAX_CONFIG_BYTES = 16 * 2**20
 
 CONFIG, METADATA, WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
+
+Slot = tuple[Layer, str]  # one array of weights: its layer and its role
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,11 @@ class Saved:
     @property
     def version(self) -> int:
         return 2 if self.release.startswith(("1.", "2")) else 3
+
+    @property
+    def origin(self) -> Origin:
+        unknown = tuple(dict.fromkeys(unknown_settings(self.model)))
+        return Origin("Keras", release_of(self.release), NEWEST_KNOWN, unknown)
 
     @property
     def suffix(self) -> str:
@@ -101,35 +111,63 @@ def zip_file(config: Json, metadata: Json, weights: bytes) -> bytes:
 def read_weights(saved: Saved) -> None:
     """Give each layer its weights. Every layer must be of a kind whose roles are known."""
     with open_hdf5(saved.hdf5) as file:
-        (_read_zipped_weights if saved.zipped else _read_hdf5_weights)(saved.model, file)
+        (_read_zipped_weights if saved.zipped else _read_hdf5_weights)(saved, file)
 
 
-def _read_hdf5_weights(model: Layer, file: h5py.File) -> None:
-    for top in model.layers:
-        slots = hdf5_slots(top)
+def _read_hdf5_weights(saved: Saved, file: h5py.File) -> None:
+    for top in saved.model.layers:
+        slots = hdf5_slots(top, saved.version)
         group = file["model_weights"].get(top.name)
-        names = [] if group is None else group.attrs.get("weight_names", [])
+        names = [] if group is None else [*map(text, group.attrs.get("weight_names", []))]
         if len(names) != len(slots):
             raise InputError(
                 f"layer {top.name!r} needs {len(slots)} arrays of weights, but has {len(names)}."
             )
+        # Keras goes by order alone. A weight that was frozen by itself is stored out of that order.
+        wanted = [[layer.name, role] for layer, role in slots]
+        found = [name.partition(":")[0].split("/")[-2:] for name in names]
+        if found != wanted and sorted(found) == sorted(wanted):
+            raise InputError(
+                f"layer {top.name!r} has its weights in another order than Keras would load them "
+                'in. Save the model with model.save("model.keras").'
+            )
         for (layer, role), name in zip(slots, names, strict=True):
-            layer.weights[role] = _numbers(group[text(name)], layer)
+            layer.weights[role] = _numbers(group[name], layer)
+    for layer in saved.model.walk():
+        if layer.adapters:  # in a .keras file, Keras has done this already
+            first, second = (layer.weights.pop(role) for role in layer.adapters)
+            rank = layer.config["lora_rank"]
+            scale = (layer.config.get("lora_alpha") or rank) / rank
+            layer.weights[layer.roles[0]] += scale * (first @ second)
 
 
-def hdf5_slots(top: Layer) -> list[tuple[Layer, str]]:
+def hdf5_slots(top: Layer, version: int) -> list[Slot]:
     """List the weights of a layer and those within it as an .h5 file does: trainable ones first."""
-    slots = [(layer, role) for layer in top.walk() for role in layer.roles]
-    return sorted(slots, key=lambda slot: not slot[0].trains(slot[1]))
+    if version == 2:
+        return list(chain(*_by_training_in_keras_2(top)))
+    # Keras 3 asks the outermost layer, and then each weight's own. It skips any in between.
+    slots = [(layer, role) for layer in top.walk() for role in (*layer.roles, *layer.adapters)]
+    return sorted(slots, key=lambda slot: not (top.trainable and slot[0].trains(slot[1])))
 
 
-def _read_zipped_weights(model: Layer, file: h5py.File) -> None:
+def _by_training_in_keras_2(layer: Layer) -> tuple[list[Slot], list[Slot]]:
+    """Return the weights that train, and the rest. A frozen model moves the first to the rest."""
+    trained = [(layer, role) for role in layer.roles if layer.trains(role)]
+    fixed = [(layer, role) for role in layer.roles if not layer.trains(role)]
+    for inner_trained, inner_fixed in map(_by_training_in_keras_2, layer.layers):
+        trained, fixed = trained + inner_trained, fixed + inner_fixed
+    return (trained, fixed) if layer.trainable else ([], trained + fixed)
+
+
+def _read_zipped_weights(saved: Saved, file: h5py.File) -> None:
     stored = {modern_path(path): dataset for path, dataset in datasets(file).items()}
-    for layer, group in zipped_groups(model):
+    for layer, group in zipped_groups(saved.model):
         for index, role in enumerate(layer.roles):
             if (path := f"{group}vars/{index}") not in stored:
                 raise InputError(f"layer {layer.name!r} has no {role} in the file.")
             layer.weights[role] = _numbers(stored[path], layer)
+        if f"{group}vars/{len(layer.roles)}" in stored:
+            raise UnsupportedError(f"layer {layer.name!r} has more weights than butfor knows of")
 
 
 def modern_path(path: str) -> str:

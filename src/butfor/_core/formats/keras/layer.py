@@ -12,7 +12,8 @@ MODELS = frozenset({"Sequential", "Functional", "Model"})
 RECURRENT = frozenset({"SimpleRNN", "LSTM", "GRU"})
 HOLD_CODE = frozenset({"Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"})
 _WRAPPED = frozenset({"__tuple__", "__numpy__", "__tensor__"})
-_STATISTICS = frozenset({"moving_mean", "moving_variance", "mean", "variance", "count"})
+_RENORM = ("moving_stddev", "renorm_mean", "renorm_stddev")  # which only training reads
+_STATISTICS = frozenset({"moving_mean", "moving_variance", "mean", "variance", "count", *_RENORM})
 # Keras 2 stores an operator as the name of a TensorFlow function.
 _OPERATORS_OF_KERAS_2 = {
     "__operators__.add": "ops.Add",
@@ -62,6 +63,7 @@ class Layer:
         config = self.config
         bias = ["bias"] if config.get("use_bias", True) else []
         affine = [r for r, key in (("gamma", "scale"), ("beta", "center")) if config.get(key, True)]
+        renorm = _RENORM if config.get("renorm") else ()
         if self.kind in RECURRENT:
             return ["kernel", "recurrent_kernel", *bias]
         return {
@@ -70,12 +72,23 @@ class Layer:
             "Conv2D": ["kernel", *bias],
             "Embedding": ["embeddings"],
             "PReLU": ["alpha"],
-            "BatchNormalization": [*affine, "moving_mean", "moving_variance"],
+            "BatchNormalization": [*affine, "moving_mean", "moving_variance", *renorm],
             "Normalization": ["mean", "variance", "count"] if config.get("mean") is None else [],
         }.get(self.kind, [])
 
+    @property
+    def adapters(self) -> list[str]:
+        """Name LoRA's two factors, whose product is added to the first of its own weights."""
+        adapted = self.config.get("lora_rank") and self.roles
+        return [f"lora_{self.roles[0]}_{factor}" for factor in "ab"] if adapted else []
+
+    @property
+    def trainable(self) -> bool:
+        return bool(self.config.get("trainable", True))
+
     def trains(self, role: str) -> bool:
-        return bool(self.config.get("trainable", True)) and role not in _STATISTICS
+        fixed = role in _STATISTICS or (bool(self.adapters) and role == self.roles[0])
+        return self.trainable and not fixed
 
     def walk(self) -> Iterator["Layer"]:
         yield self
@@ -96,7 +109,11 @@ def parse_layer(entry: Json) -> Layer:
     if isinstance(entry["config"], list):  # a Sequential of Keras 2.1 or before
         entry = {**entry, "config": {"layers": entry["config"]}}
     module = str(entry.get("module") or "keras")
-    if module.startswith("keras.src.ops"):
+    # An .h5 file names no module, and some operators have a layer's name: ops.average is along an
+    # axis, and layers.Average across tensors. In Keras 3, only a layer says whether it trains.
+    called = any(isinstance(node, dict) for node in entry.get("inbound_nodes", ()))
+    bare = "module" not in entry and called and "trainable" not in entry["config"]
+    if module.startswith("keras.src.ops") or (bare and "layers" not in entry["config"]):
         kind = f"ops.{kind}"
     elif module.partition(".")[0] not in ("keras", "tf_keras", "tensorflow"):
         kind = f"{module}.{kind}"  # the user's own class, even if it is named as one of Keras's

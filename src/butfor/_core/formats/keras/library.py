@@ -4,11 +4,13 @@ import copy
 import io
 import json
 import logging
+import os
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ import numpy as np
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.formats.bare import Runner
-from butfor._core.formats.keras.files import Saved, zip_file
+from butfor._core.formats.keras.files import Saved, hdf5_slots, zip_file
 from butfor._core.formats.keras.layer import MODELS
 from butfor._core.formats.keras.modern import modernize
 from butfor._core.formats.keras.rules import RULES
@@ -30,7 +32,8 @@ _BATCHES = (64, 4_096)
 # Keras builds any object that a configuration names, and some of its own read files or URLs. So a
 # file reaches it only if it names nothing but these, which do arithmetic alone.
 _HARMLESS = frozenset({
-    *RULES, *MODELS, "AdditiveAttention", "Attention", "CategoryEncoding", "Conv1DTranspose",
+    *(kind.removeprefix("ops.") for kind in RULES), *MODELS,
+    "AdditiveAttention", "Attention", "CategoryEncoding", "Conv1DTranspose",
     "Conv2DTranspose", "Conv3D", "Cropping1D", "Cropping2D", "DepthwiseConv1D", "DepthwiseConv2D",
     "Discretization", "Dot", "EinsumDense", "GroupNormalization", "LayerNormalization", "Masking",
     "Maximum", "Minimum", "MultiHeadAttention", "RMSNormalization", "SeparableConv1D",
@@ -73,11 +76,16 @@ def load_model(saved: Saved) -> Any:
     """Load a file in Keras, or raise UnsupportedError that says what prevents it."""
     model = copy.deepcopy(saved.model)
     _harmless(model.to_entry())  # before seconds are spent on the import
-    if (keras := optional("keras")) is None:
+    if (keras := _import_keras()) is None:
         raise UnsupportedError("Keras, which could run it, cannot be imported")
+    if fault := saved.origin.outdates(keras.__version__):
+        raise UnsupportedError(fault)
     version = int(keras.__version__.partition(".")[0])
     if version != saved.version and "hard_sigmoid" in json.dumps(model.to_entry()):
         raise UnsupportedError(f"Keras {version} has another hard sigmoid than this file")
+    orders = ((hdf5_slots(top, 2), hdf5_slots(top, 3)) for top in model.layers)
+    if version != saved.version and not saved.zipped and any(old != new for old, new in orders):
+        raise UnsupportedError(f"Keras {version} would take its frozen weights in another order")
     if version > 2:
         modernize(model, saved.version, saved.zipped)
     with tempfile.TemporaryDirectory() as folder, _quiet():
@@ -88,6 +96,24 @@ def load_model(saved: Saved) -> Any:
         except Exception as error:
             cause = str(error).strip().splitlines()[-1][:200] if str(error) else ""
             raise UnsupportedError(f"Keras cannot load it either ({cause})") from error
+
+
+def _import_keras() -> Any:
+    """Import Keras as it is set up or, if that names a backend that is not there, on one that is.
+
+    It starts on TensorFlow, and those who use another often say so only inside their own scripts.
+    """
+    if (keras := optional("keras")) or os.environ.get("KERAS_BACKEND"):
+        return keras
+    if (backend := next(filter(find_spec, ("jax", "torch")), None)) is None:
+        return None
+    for module in [name for name in sys.modules if name.startswith("keras.")]:
+        del sys.modules[module]  # what the first try left, which holds the old choice
+    os.environ["KERAS_BACKEND"] = backend
+    try:
+        return optional("keras")
+    finally:
+        del os.environ["KERAS_BACKEND"]
 
 
 def save_model(model: Any) -> bytes:

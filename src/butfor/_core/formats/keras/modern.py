@@ -61,7 +61,7 @@ def _modernize_layer(layer: Layer, zipped: bool) -> None:
         return
     for key in _RETIRED:
         if key in ("time_major", "renorm") and config.get(key):
-            raise UnsupportedError(f"layer {layer.name!r} has `{key}`, which Keras 3 lacks")
+            raise UnsupportedError(f"layer {layer.name!r} has `{key}`, which most of Keras 3 lacks")
         config.pop(key, None)
     if layer.kind == "BatchNormalization" and isinstance(axes := plain(config["axis"]), list):
         if len(axes) > 1:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from butfor._core.errors import InputError, UnsupportedError
+from butfor._core.errors import InputError, UnsupportedError, abridge
 from butfor._core.formats.bare import (
     MAX_FILE_BYTES,
     Runner,
@@ -27,19 +27,23 @@ _WHAT = "Keras model"
 _ADVICE = "Load the model in a Python file of your own, and name it as file.py:model."
 
 
-def open_keras_file(path: Path) -> Opened:
+def open_file(path: Path, trust: bool) -> Opened:
     content = read_bytes(path, MAX_FILE_BYTES)
     with reading(path, _WHAT):
         saved = parse_file(content)
+        origin = saved.origin
+    with origin.reading(), reading(path, _WHAT):
         try:
             graph = build_graph(saved)
         except UnsupportedError as reason:
             return _open_in_keras(str(path), saved, str(reason))
-    slow = os.environ.get("BUTFOR_USE_KERAS") != "1"  # to import it takes longer than an audit
-    return open_network(str(path), graph, partial(_library, saved), _input_names(saved), slow=slow)
+    # To import Keras takes longer than an audit, so it waits for a proof unless it is needed now.
+    slow = origin.familiar and os.environ.get("BUTFOR_USE_KERAS") != "1"
+    library = partial(_library, saved)
+    return origin.vouch(open_network(str(path), graph, library, _input_names(saved), slow=slow))
 
 
-def open_keras_model(model: Any, name: str) -> Opened:
+def open_object(model: Any, name: str) -> Opened:
     shapes = [tuple(given.shape[1:]) for given in getattr(model, "inputs", None) or ()]
     try:
         with reading(name, _WHAT):
@@ -53,12 +57,14 @@ def open_keras_model(model: Any, name: str) -> Opened:
     return open_network(name, graph, lambda: runner(model, shapes), _input_names(saved))
 
 
-def read_keras_network(source: Any, name: str) -> Network:
+def read_network(source: Any, name: str) -> Network:
     """Read a path or a live model, or raise UnsupportedError."""
     content = read_bytes(source, MAX_FILE_BYTES) if isinstance(source, Path) else save_model(source)
     with reading(name, _WHAT):
         saved = parse_file(content)
         graph = build_graph(saved)
+    if unknown := saved.origin.unknown:
+        raise UnsupportedError(f"holds {abridge(unknown, 5)}, which butfor does not know")
     named = named_activations(saved.version)
     activations = {function: named[function] for function in STANDARD}
     return Network(name, graph, saved.suffix, partial(serialize, saved), activations)

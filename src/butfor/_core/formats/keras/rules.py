@@ -133,13 +133,13 @@ _OPERATORS: dict[str, Callable[..., int]] = {
     "TrueDivide": partial(_combine, "divide"),
     "NotEqual": _is_not_zero,
 }
-# Keras 3 names an operator's module in a .keras file, but not in an .h5 one.
-ARITHMETIC = _OPERATORS | {f"ops.{name}": rule for name, rule in _OPERATORS.items()}
+ARITHMETIC = {f"ops.{name}": rule for name, rule in _OPERATORS.items()}
 
 RULES: dict[str, Callable[..., int]] = {
     **dict.fromkeys(_IDLE, lambda _, x: x),
     **dict.fromkeys(ACTIVATION_LAYERS, _activation_layer),
     **ARITHMETIC,
+    **{name: _OPERATORS[name] for name in ("Add", "Subtract", "Multiply")},
     **TENSOR_RULES,
     "Dense": _dense,
     "PReLU": lambda site, x: add_parametric_relu(
@@ -149,7 +149,10 @@ RULES: dict[str, Callable[..., int]] = {
     "Normalization": _normalization,
     "Rescaling": _rescaling,
     "Average": _average,
-    "Concatenate": _concatenate,
+    **dict.fromkeys(("Concatenate", "ops.Concatenate"), _concatenate),
+    "ops.Softmax": lambda site, x: site.add(
+        site.layer_activation("Softmax", site.config, len(site.shape(x))), x
+    ),
     "Flatten": _flatten,
     "Reshape": lambda site, x: add_reshape(
         site.builder, x, site.source, site.sizes("target_shape")

@@ -24,6 +24,11 @@ def serialize(original: Saved, graph: Graph) -> bytes:
     graph = with_modern_hard_sigmoid(graph)
     model = copy.deepcopy(original.model)
     modernize(model, original.version, original.zipped)
+    for layer in model.walk():
+        layer.config.pop("lora_rank", None)  # its factors are in its weights by now
+        layer.config.pop("lora_alpha", None)
+        for inner in () if layer.trainable else layer.layers:
+            inner.config["trainable"] = False  # so that Keras 2 and 3 order the weights alike
     before = _by_source(build_graph(original))
     _update(model, "", before, _by_source(graph))
     # The release tells a reader which hard sigmoid is meant.
@@ -135,7 +140,7 @@ def _as_hdf5(model: Layer, release: str) -> bytes:
         weights.attrs["layer_names"] = [top.name for top in model.layers]
         for top in model.layers:
             group, names = weights.create_group(top.name), []
-            for index, (layer, role) in enumerate(hdf5_slots(top)):
+            for index, (layer, role) in enumerate(hdf5_slots(top, 3)):
                 names.append(f"{layer.name}/{role}:{index if top.layers else 0}")
                 group[names[-1]] = layer.weights[role]
             group.attrs["weight_names"] = names

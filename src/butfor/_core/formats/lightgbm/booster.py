@@ -10,12 +10,14 @@ import numpy as np
 from butfor._core.errors import UnsupportedError
 from butfor._core.formats.boosters import coded, rule_for
 from butfor._core.formats.flow import Flow, Head, Matrix
-from butfor._core.formats.inputs import Inputs
+from butfor._core.formats.inputs import Input, Inputs
+from butfor._core.formats.lightgbm.categories import place_categories
 from butfor._core.formats.lightgbm.integrity import Fields, numbers, split_text
+from butfor._core.formats.releases import Origin, release_of
 from butfor._core.graph.columnwise import Arithmetic
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.trees import Tree, TreeEnsemble, below
-from butfor._core.space.schema import Value
+from butfor._core.space.schema import Schema, Value
 
 _ZERO = float(np.float32(1e-35))  # LightGBM takes any number this near to zero as zero
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of decision_type; the next two say what is missing
@@ -23,9 +25,18 @@ _NOTHING_MISSING, _ZERO_MISSING = 0, 1
 
 _HEADER = (
     "version", "num_class", "num_tree_per_iteration", "label_index", "max_feature_idx", "objective",
-    "feature_names", "feature_infos",
+    "feature_names", "feature_infos", "average_output",
 )  # fmt: skip
-_BINARY = ("binary", "cross_entropy")
+_IDLE_IN_HEADER = ("tree", "", "tree_sizes", "monotone_constraints")
+_IN_A_TREE = frozenset({
+    "num_leaves", "num_cat", "split_feature", "split_gain", "threshold", "decision_type",
+    "left_child", "right_child", "leaf_value", "leaf_weight", "leaf_count", "internal_value",
+    "internal_weight", "internal_count", "cat_boundaries", "cat_threshold", "is_linear",
+    "leaf_const", "num_features", "leaf_features", "leaf_coeff", "shrinkage",
+})  # fmt: skip
+_OPTIONS = frozenset({"sigmoid", "num_class", "sqrt"})  # of an objective
+_NEWEST_KNOWN = (4, 0)
+_BINARY = ("binary", "cross_entropy", "xentropy")
 _MULTICLASS = ("multiclass", "multiclassova")
 _LINKS = {
     **dict.fromkeys((*_BINARY, "multiclassova"), "sigmoid"),
@@ -70,18 +81,34 @@ class LightGBM:
         plain = Inputs.plain(
             None if made_up or positions else names, len(names), numeric=True, takes_unknown=True
         )
-        lists, places = self._categories, self._categorical_columns()
-        if len(places) != len(lists):
-            # An ordered category is split as a number, and a number can be declared a category.
-            return replace(plain, unplaced=lists)
-        columns = list(plain.columns)
-        for place, known in zip(places, lists, strict=True):
-            columns[place] = replace(columns[place], known=known, dtype="category")
-        return replace(plain, columns=tuple(columns))
+        if not self._categories:
+            return plain
+        declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", self.trailer, re.MULTILINE)
+        return place_categories(
+            plain,
+            self._categories,
+            self.header["feature_infos"].split(" "),
+            set(map(int, declared[1].split(","))) if declared else set(),
+        )
+
+    @property
+    def origin(self) -> Origin:
+        """A file names only the major release since which its form has been the same."""
+        lines = {*self.header}.difference(_HEADER, _IDLE_IN_HEADER)
+        lines |= set().union(*self.trees) - _IN_A_TREE
+        options = {option.partition(":")[0] for option in self.objective[1:]} - _OPTIONS
+        release = (*release_of(self.header["version"]), 0)[:2]
+        return Origin("LightGBM", release, _NEWEST_KNOWN, tuple(sorted(lines | options)))
+
+    def disputed(self, schema: Schema) -> str | None:
+        if self.header["version"] == "v2" and "average_output" in self.header:
+            return "releases of LightGBM 2 score a random forest in different ways"
+        return None
 
     def text(self) -> str:
         """Return what was checked, for LightGBM. It aborts if `tree_sizes` is off by a byte."""
-        header = [f"{key}={self.header[key]}" for key in _HEADER if key in self.header]
+        kept = (key for key in self.header if key not in _IDLE_IN_HEADER)
+        header = [f"{key}={self.header[key]}" for key in kept if key != "average_output"]
         lines = ["tree", *header, *{"average_output"}.intersection(self.header), ""]
         for number, tree in enumerate(self.trees):
             lines += [f"Tree={number}", *(f"{key}={value}" for key, value in tree.items()), ""]
@@ -93,16 +120,8 @@ class LightGBM:
         stored = re.search(r"^pandas_categorical:(.*)$", self.trailer, re.MULTILINE)
         return tuple(map(tuple, json.loads(stored[1]) or ())) if stored else ()
 
-    def _categorical_columns(self) -> list[int]:
-        declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", self.trailer, re.MULTILINE)
-        ranges = self.header["feature_infos"].split(" ")
-        listed = {place for place, info in enumerate(ranges) if info != "none" and info[0] != "["}
-        return sorted(listed.union(map(int, declared[1].split(",")) if declared else ()))
-
     def translate(self, flow: Flow, matrix: Matrix, source: str) -> Head:
         name, *options = self.objective
-        if self.inputs.unplaced and matrix is not flow.start:
-            raise UnsupportedError(f"{source} does not say which of its columns are categories")
         rounds = len(self.trees) // self.width
         trees = TreeEnsemble.of(
             [_tree(tree, n % self.width, matrix.sparse) for n, tree in enumerate(self.trees)],
@@ -110,7 +129,7 @@ class LightGBM:
             divisor=max(1, rounds) if "average_output" in self.header else 1,
             zero=_ZERO,
         )
-        node = flow.add(trees, coded(flow, matrix, self.inputs.columns, source), source)
+        node = flow.add(trees, coded(flow, matrix, self._met(flow, matrix, source), source), source)
         if name not in _LINKS or "sqrt" in options:
             raise UnsupportedError(f"{source} has the objective {' '.join(self.objective)!r}")
         if any(tree.get("is_linear", "0") != "0" for tree in self.trees):
@@ -123,6 +142,16 @@ class LightGBM:
             rule_for(self.class_count, self.width),
             "predict_proba" if self.class_count else "predict",
         )
+
+    def _met(self, flow: Flow, matrix: Matrix, source: str) -> list[Input]:
+        """Give each list of categories to the next column that arrives as a pandas category."""
+        pairs = zip(flow.start.lanes, flow.feed.columns, strict=True)
+        typed = {lane for lane, fed in pairs if fed.input.dtype == "category"}
+        places = [place for place, lane in enumerate(matrix.lanes) if lane in typed]
+        if self._categories and len(places) != len(self._categories):
+            raise UnsupportedError(f"{source} does not say which of its columns are categories")
+        lists = dict(zip(places, self._categories, strict=False))
+        return [replace(own, known=lists.get(at, ())) for at, own in enumerate(self.inputs.columns)]
 
 
 def _tree(fields: Fields, output: int, sparse: bool) -> Tree:

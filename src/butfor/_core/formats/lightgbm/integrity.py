@@ -11,15 +11,18 @@ from butfor._core.graph.graph import Tensor
 Fields = dict[str, str]
 
 _FIELD = re.compile(r"(\w+)=([\w.+\- ]*)", re.ASCII)
+_END = re.compile(r"\n(?:end of trees|\nfeature importances:)")  # the second before LightGBM 2.2
 _MOST_FIELDS = 22  # of a tree: LightGBM reads no more
 _STATISTICS = ("split_gain", "internal_value", "internal_weight", "internal_count")
 
 
 def split_text(text: str) -> tuple[Fields, list[Fields], str]:
     """Return the header, the trees, and what follows them, or raise InputError."""
-    body, end, trailer = text.partition("\nend of trees")
-    if not end:
+    if not re.match(r"\s*tree\s+version=", text):
+        raise InputError("is from before LightGBM 2.0.12, whose trees had another form.")
+    if not (end := _END.search(text)):
         raise InputError("is cut short: it lacks the line 'end of trees'.")
+    body, trailer = text[: end.start()], text[end.end() :]
     top, *blocks = body.split("\nTree=")
     header = {key: value for key, _, value in (line.partition("=") for line in top.split("\n"))}
     columns, outputs = int(header["max_feature_idx"]) + 1, int(header["num_tree_per_iteration"])
@@ -37,7 +40,7 @@ def split_text(text: str) -> tuple[Fields, list[Fields], str]:
 def check_as_stored(text: str) -> None:
     """Check a text that LightGBM gets as it is, and so finds each tree by its stated size."""
     header, _, trailer = split_text(text)
-    blocks = text.partition("\nend of trees")[0].split("\nTree=")[1:]
+    blocks = _END.split(text)[0].split("\nTree=")[1:]
     sizes = [len(block) + len("\nTree=") for block in blocks]
     must("tree_sizes" not in header or [*map(int, header["tree_sizes"].split())] == sizes, "sizes")
     parameters = trailer.partition("\nparameters:\n")[2].partition("end of parameters")[0]

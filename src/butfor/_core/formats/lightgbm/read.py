@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, abridge
 from butfor._core.formats.bare import reading
 from butfor._core.formats.boosters import MAX_MODEL_BYTES, Predictor, import_library
 from butfor._core.formats.flow import Flow, Head
@@ -15,11 +15,11 @@ from butfor._core.formats.tabular import Native, Tabular
 from butfor._core.runtime.files import read_text
 
 
-def open_lightgbm_file(path: Path) -> Opened:
+def open_file(path: Path, trust: bool) -> Opened:
     return _open(str(path), read_text(path, MAX_MODEL_BYTES), None)
 
 
-def open_lightgbm_booster(booster: Any, name: str) -> Opened:
+def open_object(booster: Any, name: str) -> Opened:
     return _open(name, booster.model_to_string(), booster)
 
 
@@ -32,19 +32,25 @@ def from_estimator(estimator: Any) -> LightGBM:
 def _open(name: str, text: str, live: Any) -> Opened:
     with reading(name, "LightGBM model"):
         model = LightGBM.parse(text)
-        inputs = model.inputs
+        inputs, origin = model.inputs, model.origin
+    classes = tuple(range(model.class_count))
 
     def translate(flow: Flow) -> Head:
         return model.translate(flow, flow.start, "the LightGBM model")
 
     def load(reason: str | None) -> Native | None:
-        if (lightgbm := import_library("lightgbm", reason)) is None:
+        if (lightgbm := import_library("lightgbm", origin, reason)) is None:
             return None
         try:
             booster = live or lightgbm.Booster(model_str=model.text())
         except (lightgbm.basic.LightGBMError, ValueError) as error:
             raise InputError(f"{name}: LightGBM cannot load it: {error}") from error
-        predictor = Predictor(partial(booster.predict, verbose=-1), bool(model.class_count))
+        # A file does not say which minor release wrote it, so ask what this one kept of it.
+        if origin.unknown and LightGBM.parse(booster.model_to_string()).origin != origin:
+            if reason is None:
+                return None
+            raise InputError(f"holds {abridge(origin.unknown)}, which this LightGBM passes over.")
+        predictor = Predictor(partial(booster.predict, verbose=-1), classes)
         return Native(f"LightGBM {lightgbm.__version__}", predictor)
 
-    return Tabular(name, inputs, tuple(range(model.class_count)), translate, load).open()
+    return origin.vouch(Tabular(name, inputs, classes, translate, load).open(), model.disputed)

@@ -25,7 +25,7 @@ from butfor._core.runtime.files import read_bytes
 _WHAT = "ONNX model"
 
 
-def open_onnx_file(path: Path) -> Opened:
+def open_file(path: Path, trust: bool) -> Opened:
     name, parsed = str(path), _parse(path)
     names = [entry.name for entry in parsed.entries]
     if parsed.of_table or (parsed.gives_classes and not _ends_in_argmax(parsed)):
@@ -40,7 +40,7 @@ def open_onnx_file(path: Path) -> Opened:
     return open_opaque_network(name, runner, parsed.graph.reason, parsed.shape, names)
 
 
-def read_onnx_network(path: Path) -> Network:
+def read_network(path: Path, name: str) -> Network:
     """Read a network, or raise UnsupportedError."""
     parsed = _parse(path)
     if isinstance(parsed.graph, Unknown):
@@ -49,7 +49,7 @@ def read_onnx_network(path: Path) -> Network:
         raise UnsupportedError(
             "is a pipeline or gives classes, but only a network's scores will do"
         )
-    return Network(str(path), parsed.graph, ".onnx", partial(serialize, like=parsed.model))
+    return Network(name, parsed.graph, ".onnx", partial(serialize, like=parsed.model))
 
 
 def _ends_in_argmax(parsed: Parsed) -> bool:

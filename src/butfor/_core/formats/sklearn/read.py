@@ -15,6 +15,7 @@ from butfor._core.formats.inputs import Feed, Inputs
 from butfor._core.formats.opened import Opened
 from butfor._core.formats.sklearn import kinds, predictors
 from butfor._core.formats.sklearn.probe import check_encoders
+from butfor._core.formats.sklearn.saved import check_leaves
 from butfor._core.formats.sklearn.survey import survey
 from butfor._core.formats.tabular import Native, Tabular
 from butfor._core.space import sampling
@@ -26,9 +27,10 @@ _LIBRARIES = {"sklearn": "scikit-learn", "xgboost": "XGBoost", "lightgbm": "Ligh
 _OTHER_LAYOUT = (AttributeError, LookupError, TypeError, ValueError)
 
 
-def open_estimator(estimator: Any, name: str) -> Opened:
+def open_object(estimator: Any, name: str) -> Opened:
     with reading(name, "estimator"):
         _check_usable(estimator)
+        check_leaves(estimator)
         classes = _classes(estimator)
         try:
             inputs = survey(estimator)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from butfor._core.formats.inputs import Input, Inputs
+from butfor._core.formats.inputs import Input, Inputs, Show, Shown
 from butfor._core.formats.sklearn import kinds
 from butfor._core.formats.sklearn.kinds import kind
 
@@ -27,15 +27,16 @@ class _Trail:
 Trails = Sequence[_Trail | None]  # may stop short: the rest follow no raw column
 
 
-def survey(estimator: Any) -> Inputs:
+def survey(estimator: Any, show: Show | None = None) -> Inputs:
     if boosted := kinds.booster(_first(estimator)):
         return boosted.inputs
     names = getattr(_first(estimator), "feature_names_in_", None)
     width = getattr(_first(estimator), "n_features_in_", 0) if names is None else len(names)
     plain = Inputs.plain(None if names is None else list(names), width, read=False)
-    found = _Survey(list(plain.columns))
+    found = _Survey(list(plain.columns), show)
     found.follow(estimator, [_Trail(place) for place in range(width)])
-    return replace(plain, columns=tuple(found.inputs))
+    settle = (lambda show: survey(estimator, show).columns) if found.guessed else None
+    return replace(plain, columns=tuple(found.inputs), settle=settle)
 
 
 def _first(step: Any) -> Any:
@@ -49,8 +50,9 @@ def _first(step: Any) -> Any:
 
 
 class _Survey:
-    def __init__(self, inputs: list[Input]) -> None:
-        self.inputs = inputs
+    def __init__(self, inputs: list[Input], show: Show | None) -> None:
+        self.inputs, self.show = inputs, show
+        self.guessed = False  # which columns a booster takes as categories
 
     def follow(self, step: Any, trails: Trails) -> Trails:
         """Note what a step expects, and return what becomes of the columns.
@@ -75,7 +77,7 @@ class _Survey:
                 self.follow(part, trails)
             self._note(trails, read=True)
             return []
-        if name in kinds.HISTOGRAMS and getattr(step, "_preprocessor", None) is not None:
+        if name and getattr(step, "_preprocessor", None) is not None:
             self.follow(step._preprocessor, trails)
             self._numbers([t for t, c in zip(trails, step.is_categorical_, strict=False) if not c])
             return []
@@ -92,7 +94,7 @@ class _Survey:
             self._numbers(trails)
             return [trail and replace(trail, raw=False) for trail in trails]
         elif boosted := kinds.booster(step):
-            for trail, own in zip(trails, boosted.inputs.columns, strict=False):
+            for trail, own in zip(trails, self._settled(boosted.inputs, trails), strict=False):
                 if trail and trail.raw and not self.inputs[trail.input].known:
                     self._note([trail], **{trait: getattr(own, trait) for trait in _OF_A_BOOSTER})
         elif name and not _holds_others(step):
@@ -105,6 +107,14 @@ class _Survey:
         elif name:
             self._inside(step, trails)
         return []
+
+    def _settled(self, inputs: Inputs, trails: Trails) -> Sequence[Input]:
+        def show(place: int) -> Shown | None:
+            (trail,) = _pick(trails, [place])
+            return self.show(trail.input) if self.show and trail and trail.raw else None
+
+        self.guessed |= inputs.settle is not None
+        return inputs.settle(show) if inputs.settle and self.show else inputs.columns
 
     def _inside(self, step: Any, trails: Trails) -> None:
         """Follow the columns into an ensemble whose members each get the whole table."""

@@ -23,6 +23,8 @@ _LINKS = {
 
 def forest(flow: Flow, step: Any, matrix: Matrix, source: str) -> Head:
     """A tree or a forest. Two classes keep both scores: their sums round apart at a tie."""
+    if getattr(step, "_preprocessor", None) is not None:  # since scikit-learn 1.10
+        raise unsupported(step, source, "its trees split on categories")
     members = getattr(step, "estimators_", [step])
     trees = [_tree(member.tree_, member.tree_.value[:, 0]) for member in members]
     node = flow.cast(flow.gather(matrix.lanes, source), np.float32, source)

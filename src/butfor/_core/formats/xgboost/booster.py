@@ -12,12 +12,15 @@ import numpy as np
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.formats.boosters import coded, rule_for
 from butfor._core.formats.flow import Flow, Head, Matrix
-from butfor._core.formats.inputs import Feed, Input, Inputs
+from butfor._core.formats.inputs import Feed, Input, Inputs, match_inputs
+from butfor._core.formats.releases import Release, spelled
+from butfor._core.formats.xgboost.integrity import category_bytes, tree_weights
 from butfor._core.graph.columnwise import Impute
+from butfor._core.graph.decision import Argmax
 from butfor._core.graph.dense import Dense
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.trees import LEAF, Tree, TreeEnsemble, below
-from butfor._core.space.schema import Floats, Value
+from butfor._core.space.schema import Floats, Schema, Value
 
 _IDENTITY = ("squarederror", "linear", "squaredlogerror", "pseudohubererror", "absoluteerror")
 _LINKS = {
@@ -28,15 +31,27 @@ _LINKS = {
     **dict.fromkeys(("binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map")),
 }
 _CLASSIFIERS = ("binary:logistic", "binary:hinge", "multi:softprob", "multi:softmax")
+_LEAST_BASE = np.float32(1e-6)  # XGBoost keeps a base probability this far from 0 and 1
 
 
 @dataclass(frozen=True, eq=False)
 class XGBoost:
-    learner: dict[str, Any]
-    # What the scikit-learn wrapper adds, which predicts with the best round and not the last.
-    wrapped: bool = False
-    classifies: bool | None = None  # if None, the objective says
-    missing: float = math.nan
+    document: dict[str, Any]
+    # The settings of the scikit-learn wrapper, which predicts with the best round and not the last.
+    # Before XGBoost 2 its files hold them all, and since then only its kind. Empty for a Booster.
+    wrapper: dict[str, Any]
+
+    @property
+    def learner(self) -> dict[str, Any]:
+        return dict(self.document["learner"])
+
+    @property
+    def release(self) -> Release:
+        return tuple(map(int, self.document["version"]))
+
+    @property
+    def missing(self) -> float:
+        return math.nan if (stated := self.wrapper.get("missing")) is None else float(stated)
 
     @property
     def objective(self) -> str:
@@ -51,16 +66,39 @@ class XGBoost:
         return width
 
     @property
-    def class_count(self) -> int:
-        classifies = self.objective in _CLASSIFIERS if self.classifies is None else self.classifies
-        return max(2, self.width) * classifies
+    def classes(self) -> tuple[Value, ...]:
+        kind = self.wrapper.get("_estimator_type", self.wrapper.get("type"))
+        classifies = "classifier" in kind.lower() if kind else self.objective in _CLASSIFIERS
+        numbers = range(max(2, self.width) * classifies)
+        named = tuple(self.wrapper.get("classes_", ()))
+        return named if len(named) == len(numbers) else tuple(numbers)
 
     @property
     def rounds(self) -> int:
-        """How many rounds predict; 0 for all."""
-        best = self.learner.get("attributes", {}).get("best_iteration")
-        linear = self.learner["gradient_booster"]["name"] == "gblinear"
-        return int(best) + 1 if self.wrapped and best is not None and not linear else 0
+        """How many rounds predict, as today's XGBoost counts them in this file; 0 for all."""
+        if not self.wrapper or self.learner["gradient_booster"]["name"] == "gblinear":
+            return 0
+        stated = self.learner.get("attributes", {}) | self.wrapper
+        if "num_parallel_tree" in self._model["gbtree_model_param"]:
+            best = stated.get("best_iteration")
+            return 0 if best is None else int(best) + 1
+        # Before 1.6 a file did not say how many trees of a forest make a round, so each is one.
+        return min(
+            int(stated.get("best_ntree_limit") or 0), len(self._model["trees"]) // self.width
+        )
+
+    def disputed(self, schema: Schema) -> str | None:
+        """Say what later releases compute otherwise than the one that wrote this file."""
+        wrote = f"XGBoost {spelled(self.release)}, which wrote the file,"
+        if self.objective == "binary:logitraw" and self.release < (1, 3, 1):
+            return f"{wrote} took its base score for a probability, and later releases do not"
+        # A node's set is stored in words of 32 bits, and a code past its end was taken as missing.
+        if (1, 6) <= self.release < (1, 7, 3) and any(c.dtype for c in self.inputs.columns):
+            columns = match_inputs(self.inputs, schema).columns
+            features = (schema.features[fed.feature or 0] for fed in columns if fed.input.dtype)
+            if any(feature.high >= 32 for feature in features):
+                return f"{wrote} took some of over 32 categories as missing, unlike later releases"
+        return None
 
     @property
     def _model(self) -> dict[str, Any]:
@@ -75,10 +113,11 @@ class XGBoost:
         plain = Inputs.plain(None if positions else names, count, numeric=True)
         columns = list(plain.columns)
         stored = self._model.get("cats", {}).get("enc", ())
+        whole = self.release >= (3, 4)
         # With no names it was trained on an array, in which a category was a code already.
         for place, kind in enumerate(self.learner.get("feature_types", ()) if names else ()):
             if kind == "c":
-                columns[place] = _category(columns[place], stored[place] if stored else None)
+                columns[place] = _category(columns[place], stored[place] if stored else None, whole)
         return replace(plain, columns=tuple(columns))
 
     def translate(self, flow: Flow, matrix: Matrix, source: str) -> Head:
@@ -98,10 +137,11 @@ class XGBoost:
             raise UnsupportedError(f"{source} has the objective {self.objective!r}")
         if not (math.isnan(self.missing) or self.missing == 0):
             raise UnsupportedError(f"{source} takes the number {self.missing:g} as missing")
+        rule = rule_for(len(self.classes), self.width)
         return Head(
             flow.activate(_LINKS[self.objective], node, source),
-            rule_for(self.class_count, self.width),
-            "predict_proba" if self.class_count else "predict",
+            Argmax(on_logits=True) if self.classes and self.objective == "multi:softmax" else rule,
+            "predict_proba" if self.classes else "predict",
         )
 
     def _base(self) -> Tensor:
@@ -110,6 +150,7 @@ class XGBoost:
         base = np.broadcast_to(np.array(stored, np.float64).astype(np.float32), self.width)
         with np.errstate(all="ignore"):
             if _LINKS.get(self.objective) == "sigmoid":
+                base = base.clip(_LEAST_BASE, 1 - _LEAST_BASE)
                 return -np.log(1 / base - 1, dtype=np.float64).astype(np.float32)
             if _LINKS.get(self.objective) == "exponential":
                 return np.log(base, dtype=np.float64).astype(np.float32)
@@ -128,7 +169,7 @@ class XGBoost:
         if self.rounds:
             parallel = int(model["gbtree_model_param"].get("num_parallel_tree", 1))
             count = min(count, self.rounds * self.width * parallel)
-        weights = self.learner["gradient_booster"].get("weight_drop", [1] * count)
+        weights = tree_weights(self.learner["gradient_booster"])
         outputs = np.asarray(model["tree_info"]).tolist()
         trees = [
             replace(
@@ -165,24 +206,25 @@ def _refuse_if_trained_sparse(trees: TreeEnsemble, feed: Feed) -> None:
             )
 
 
-def _category(own: Input, stored: dict[str, Any] | None) -> Input:
+def _category(own: Input, stored: dict[str, Any] | None, whole: bool) -> Input:
+    """`whole` says that the release stores every byte of names that are not ASCII."""
     own = replace(own, dtype="category")
     if stored is None:
         return own
     if "offsets" not in stored:
         return replace(own, known=tuple(np.asarray(stored["values"]).tolist()))
-    text = np.asarray(stored["values"]).astype(np.uint8).tobytes()
+    text = np.asarray(category_bytes(stored)).astype(np.uint8).tobytes()
     offsets = np.asarray(stored["offsets"]).tolist()
-    if not text.isascii():
+    if not (whole or text.isascii()):
         return replace(own, numeric=False, could_be=partial(_stored_as, text, offsets))
     return replace(own, known=tuple(text[start:stop].decode() for start, stop in pairwise(offsets)))
 
 
 def _stored_as(text: bytes, offsets: list[int], values: Sequence[Value]) -> bool:
-    """XGBoost 3.2 counts characters and keeps that many bytes, so it loses the end of the list."""
+    """XGBoost 3.1 to 3.3 count characters and keep that many bytes, so the list loses its end."""
     names = [str(value) for value in values]
     lengths = ([len(name) for name in names], [len(name.encode()) for name in names])
-    ends = [list(accumulate(each, initial=0)) for each in lengths]
+    ends = [list(accumulate(sizes, initial=0)) for sizes in lengths]
     return offsets in ends and "".join(names).encode().startswith(text)
 
 

@@ -1,21 +1,78 @@
-"""Checks every size and index in an XGBoost document, which XGBoost itself follows unchecked."""
+"""Checks an XGBoost document: its keys, and each size and index, which XGBoost follows blindly."""
 
+import json
 from typing import Any
 
 import numpy as np
 
 from butfor._core.errors import InputError
 from butfor._core.formats.boosters import MAX_INPUTS, MAX_OUTPUTS, indices_below, must
+from butfor._core.formats.releases import Origin, keys, unknown_keys
 from butfor._core.graph.trees import MAX_CATEGORY
 
 _NONE = 2**31 - 1  # the parent of a root, and the feature of a node that was pruned
 _PER_NODE = ("left_children", "right_children", "parents", "split_indices", "default_left")
 
+_NEWEST_KNOWN = (3, 5)
+_TREE = keys(
+    """id left_children right_children parents split_indices default_left split_conditions
+    split_type categories categories_nodes categories_segments categories_sizes base_weights
+    leaf_weights loss_changes sum_hessian leaf_child_counts""",
+    tree_param=keys("num_nodes num_feature num_deleted size_leaf_vector"),
+)
+_MODEL = keys(
+    "tree_info iteration_indptr weight_drop weights boosted_rounds",
+    gbtree_model_param=keys("num_trees num_parallel_tree size_leaf_vector"),
+    trees=_TREE,
+    cats=keys("feature_segments sorted_idx", enc=keys("offsets type utf8_bytes values")),
+)
+_DOCUMENT = keys(
+    "version",
+    learner=keys(
+        "attributes feature_names feature_types",
+        learner_model_param=keys("base_score boost_from_average num_class num_feature num_target"),
+        gradient_booster=keys("name weight_drop", model=_MODEL, gbtree=keys("name", model=_MODEL)),
+        objective=keys(
+            """name aft_loss_param expectile_loss_param lambda_rank_param lambdarank_param ti+ tj-
+            poisson_regression_param pseduo_huber_param pseudo_huber_param quantile_loss_param
+            tweedie_regression_param""",
+            reg_loss_param=keys("scale_pos_weight"),
+            softmax_multiclass_param=keys("num_class"),
+        ),
+    ),
+)
+
+
+def origin_of(document: dict[str, Any]) -> Origin:
+    if "learner" not in document:
+        raise InputError("is JSON, but not a model as XGBoost's save_model writes it.")
+    major, minor, _ = map(int, document["version"])
+    unknown = [*unknown_keys(document, _DOCUMENT)]
+    if major >= 2:
+        unknown += wrapper_of(document).keys() - {"_estimator_type"}
+    return Origin("XGBoost", (major, minor), _NEWEST_KNOWN, tuple(sorted(set(unknown))))
+
+
+def wrapper_of(document: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that a scikit-learn wrapper saved with its model."""
+    return dict(json.loads(document["learner"].get("attributes", {}).get("scikit_learn", "{}")))
+
+
+def tree_weights(booster: dict[str, Any]) -> list[float]:
+    """Return each tree's factor. Dart keeps them beside its model, or from 3.4 on inside it."""
+    model = booster.get("gbtree", booster)["model"]
+    stored = list(booster.get("weight_drop", model.get("weight_drop", ())))
+    must(len(stored) in (0, len(model["trees"])), "weight_drop")
+    return stored or [1.0] * len(model["trees"])
+
+
+def category_bytes(stored: dict[str, Any]) -> Any:
+    """Return what a column's categories are stored as. XGBoost 3.5 renamed that of texts."""
+    return stored["utf8_bytes" if "utf8_bytes" in stored else "values"]
+
 
 def check_document(document: dict[str, Any]) -> None:
     """Raise InputError, or what indexing a wrong structure raises, unless the model is whole."""
-    if "learner" not in document:
-        raise InputError("is JSON, but not a model as XGBoost's save_model writes it.")
     must(len(document["version"]) == 3, "its version")
     learner = document["learner"]
     stated, booster = learner["learner_model_param"], learner["gradient_booster"]
@@ -35,7 +92,7 @@ def check_document(document: dict[str, Any]) -> None:
     must(booster["name"] == ("dart" if "gbtree" in booster else "gbtree"), "the booster's name")
     model = booster.get("gbtree", booster)["model"]
     _check_ensemble(model, outputs)
-    must(len(booster.get("weight_drop", model["trees"])) == len(model["trees"]), "weight_drop")
+    tree_weights(booster)
     if "cats" in model:
         _check_names(model["cats"], columns)
     for number, tree in enumerate(model["trees"]):
@@ -55,7 +112,7 @@ def _check_names(cats: dict[str, Any], columns: int) -> None:
     must(len(cats["enc"]) in (0, columns), "enc")
     sizes = []
     for stored in cats["enc"]:
-        offsets, count = stored.get("offsets"), len(stored["values"])
+        offsets, count = stored.get("offsets"), len(category_bytes(stored))
         must(offsets is None or len(offsets) == 0 or _rises_to(offsets, count), "offsets")
         sizes.append(count if offsets is None else max(0, len(offsets) - 1))
     segments, order = cats["feature_segments"], cats["sorted_idx"]

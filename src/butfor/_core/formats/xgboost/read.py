@@ -1,7 +1,6 @@
 """Opens an XGBoost file (JSON or UBJSON), a Booster, or one of its scikit-learn wrappers."""
 
 import json
-import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -14,52 +13,56 @@ from butfor._core.formats.bare import reading
 from butfor._core.formats.boosters import MAX_MODEL_BYTES, Predictor, import_library
 from butfor._core.formats.flow import Flow, Head
 from butfor._core.formats.opened import Opened
+from butfor._core.formats.releases import Origin
 from butfor._core.formats.tabular import Native, Tabular
 from butfor._core.formats.xgboost import ubjson
 from butfor._core.formats.xgboost.booster import XGBoost
-from butfor._core.formats.xgboost.integrity import check_document
+from butfor._core.formats.xgboost.integrity import check_document, origin_of, wrapper_of
 from butfor._core.graph.activations import Activation
 from butfor._core.runtime.files import decode, read_bytes
 
+_WHAT = "XGBoost model"
 
-def open_xgboost_file(path: Path) -> Opened:
+
+def open_file(path: Path, trust: bool) -> Opened:
     content = read_bytes(path, MAX_MODEL_BYTES)
-    with reading(path, "XGBoost model"):
+    with reading(path, _WHAT):
         binary = content[:2] in (b"{L", b"{i", b"{U")
         if not binary:
             content = decode(content).strip().encode()
         document = ubjson.loads(content) if binary else json.loads(content)
-        check_document(document)
-        learner = document["learner"]
-        kind = json.loads(learner.get("attributes", {}).get("scikit_learn", "{}"))
-        classifies = kind["_estimator_type"] == "classifier" if "_estimator_type" in kind else None
-        model = XGBoost(learner, wrapped=bool(kind), classifies=classifies)
-    return _open(str(path), model, content)
+        origin = origin_of(document)
+    with origin.reading():
+        with reading(path, _WHAT):
+            check_document(document)
+            linear = document["learner"]["gradient_booster"].get("model", {})
+            if "weights" in linear and "boosted_rounds" not in linear and not binary:
+                # Without this key, which came in 1.4, XGBoost takes the model for untrained.
+                linear["boosted_rounds"] = 1
+                content = json.dumps(document).encode()
+        return _open(str(path), XGBoost(document, wrapper_of(document)), origin, content)
 
 
-def open_xgboost_booster(booster: Any, name: str) -> Opened:
+def open_object(booster: Any, name: str) -> Opened:
     content = bytes(booster.save_raw("ubj"))
-    return _open(name, XGBoost(ubjson.loads(content)["learner"]), content)
+    document = ubjson.loads(content)
+    return _open(name, XGBoost(document, {}), origin_of(document), content)
 
 
 def from_estimator(estimator: Any) -> XGBoost:
-    return XGBoost(
-        ubjson.loads(bytes(estimator.get_booster().save_raw("ubj")))["learner"],
-        wrapped=True,
-        classifies=type(estimator).__name__.endswith("Classifier"),
-        missing=math.nan if estimator.missing is None else float(estimator.missing),
-    )
+    document = ubjson.loads(bytes(estimator.get_booster().save_raw("ubj")))
+    return XGBoost(document, {"type": type(estimator).__name__, "missing": estimator.missing})
 
 
-def _open(name: str, model: XGBoost, content: bytes) -> Opened:
-    with reading(name, "XGBoost model"):
-        inputs, classes = model.inputs, tuple(range(model.class_count))
+def _open(name: str, model: XGBoost, origin: Origin, content: bytes) -> Opened:
+    with reading(name, _WHAT):
+        inputs, classes = model.inputs, model.classes
 
     def translate(flow: Flow) -> Head:
         return model.translate(flow, flow.start, "the XGBoost model")
 
     def load(reason: str | None) -> Native | None:
-        if (xgboost := import_library("xgboost", reason)) is None:
+        if (xgboost := import_library("xgboost", origin, reason)) is None:
             return None
         try:
             with warnings.catch_warnings(action="ignore"):  # that an older version wrote it
@@ -67,17 +70,20 @@ def _open(name: str, model: XGBoost, content: bytes) -> Opened:
         except ValueError as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"{name}: XGBoost cannot load it: {cause}") from error
-        gives_classes = model.objective == "multi:softmax"
 
-        def scores(table: pd.DataFrame) -> Any:
+        def predict(table: pd.DataFrame, margins: bool = False) -> Any:
             given = table if booster.feature_names else table.to_numpy(np.float64)
-            answers = booster.predict(
-                xgboost.DMatrix(given, enable_categorical=True),
-                output_margin=gives_classes,
+            return booster.predict(
+                xgboost.DMatrix(given, missing=model.missing, enable_categorical=True),
+                output_margin=margins,
                 iteration_range=(0, model.rounds),
             )
-            return Activation("softmax").apply(answers) if gives_classes else answers
 
-        return Native(f"XGBoost {xgboost.__version__}", Predictor(scores, bool(classes)))
+        predictor = Predictor(predict, classes)
+        if model.objective == "multi:softmax":  # which predicts the class, and no probability
+            softmax = Activation("softmax").apply
+            predictor = Predictor(lambda table: softmax(predict(table, True)), classes, predict)
+        return Native(f"XGBoost {xgboost.__version__}", predictor)
 
-    return Tabular(name, inputs, classes, translate, load).open()
+    opened = Tabular(name, inputs, classes, translate, load).open()
+    return origin.vouch(opened, model.disputed)
