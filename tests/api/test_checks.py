@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import butfor
 from butfor._core.formats.sklearn import predictors
-from butfor._core.loading.checks import compare_with_library, doubt_spelling, is_noisy
+from butfor._core.loading.checks import compare_with_library, is_noisy
 from butfor._core.loading.subject import load
 from tests.formats.applicants import people, target, usual
 
@@ -49,14 +49,3 @@ def test_a_misread_threshold_is_caught_though_the_scores_agree(pipeline):
 def test_a_model_that_depends_on_its_batch_is_noisy(function, noisy):
     subject = load(function, data=people(), protected="sex")
     assert is_noisy(subject.model, subject.data.rows[:200], seed=0) == noisy
-
-
-def test_a_function_that_heeds_no_text_may_know_another_spelling():
-    spaced = people().assign(sex=" " + people().sex, job=" " + people().job)
-    pipeline = usual(LogisticRegression()).fit(spaced, target())
-
-    def doubt(table):
-        return doubt_spelling(load(lambda x: pipeline.predict(x), data=table, protected="sex"), 0)
-
-    assert "another spelling" in doubt(people())
-    assert doubt(spaced) is None

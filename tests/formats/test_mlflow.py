@@ -62,6 +62,15 @@ def test_a_served_pipeline_flips_the_same_rows_as_the_pipeline(pipeline, served)
     table = people(gaps=True)[:300]
     other = table.assign(sex=table.sex.map({"male": "female", "female": "male"}))
     flipped = (pipeline.predict(table) != pipeline.predict(other)).sum()
-    result = butfor.audit(served, data=table, protected="sex", seconds=4)
+    private = table.assign(name="Ann", ssn=range(300))
+    result = butfor.audit(served, data=private, protected="sex", seconds=4)
+    assert result.domain.names == tuple(table.columns)  # those of the signature
     assert (result.verdict, result.noisy) == ("unfair", False)
     assert (result.data.rows, result.data.flipped) == (300, flipped)
+
+    lacking = butfor.schema(table.drop(columns="age"))
+    with pytest.raises(
+        butfor.InputError, match=r"400: Model is missing inputs \['age'\]"
+    ) as caught:
+        butfor.audit(served, data=table, schema=lacking, protected="sex", seconds=4)
+    assert "female" not in str(caught.value)

@@ -11,13 +11,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import butfor
 from butfor import InputError
-from butfor._core.formats.services import patience
+from butfor._core.formats.services import retry
 from butfor._core.formats.services.service import Service, public_name
-from butfor._core.loading.subject import load_model
+from butfor._core.graph.witness import has_witness
+from butfor._core.loading.subject import load, load_model
 from butfor._core.space import sampling
 from butfor._core.space.schema import Schema
 
@@ -49,8 +51,13 @@ class Handler(BaseHTTPRequestHandler):
         server.seen.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
         if server.script:
             reply = server.script.pop(0)
+        elif body is None:
+            reply = server.metadata
         else:
-            reply = server.metadata if body is None else (200, {}, server.answer(body))
+            try:
+                reply = (200, {}, server.answer(body))
+            except (LookupError, ValueError) as error:
+                reply = (500, {}, {"error": repr(error)})
         if reply == "hang":
             server.over.wait()
         if reply in ("hang", "drop"):
@@ -89,7 +96,7 @@ def pauses(monkeypatch):
     """The pauses between requests, which pass at once."""
     taken = []
     clock = SimpleNamespace(sleep=taken.append, monotonic=lambda: sum(taken))
-    monkeypatch.setattr(patience, "time", clock)
+    monkeypatch.setattr(retry, "time", clock)
     return taken
 
 
@@ -130,7 +137,7 @@ def test_one_of_several_outputs_is_not_guessed(server, monkeypatch):
     np.testing.assert_array_equal(ask(server.mlflow), RIGHT)
 
 
-def test_passing_failures_are_retried_after_growing_pauses(server, pauses):
+def test_transient_failures_are_retried_after_growing_pauses(server, pauses):
     server.script = [(503, {}, "busy"), "drop", (500, {}, "")]
     np.testing.assert_array_equal(ask(server.mlflow), RIGHT)
     assert pauses == pytest.approx([0.45, 0.9, 1.8], rel=0.2)
@@ -186,6 +193,8 @@ def test_credentials_are_sent_and_never_shown(server, place, monkeypatch, cli, t
     SCHEMA.to_frame(ROWS).to_csv(tmp_path / "rows.csv", index=False)
     files = {"--json": tmp_path / "report.json", "--html": tmp_path / "report.html"}
     options = [part for option in files.items() for part in option]
+    (tmp_path / "schema.toml").write_text(SCHEMA.to_toml())
+    options += ["--schema", tmp_path / "schema.toml"]
     arguments = ["--protected", "sex", "--data", tmp_path / "rows.csv", "--seconds", 2, *options]
     run = cli("audit", url, *arguments)
     assert run.status == 0, run.err
@@ -270,8 +279,111 @@ def test_kserve_is_not_sent_a_guess_at_the_codes_of_texts(server):
 def test_a_service_that_answers_at_random_is_not_called_unfair(server):
     random = np.random.default_rng(0)
     server.answer = lambda r: random.integers(2, size=len(r["dataframe_split"]["data"])).tolist()
-    result = butfor.audit(server.mlflow, data=SCHEMA.to_frame(ROWS), protected="sex", seconds=1)
+    given = {"data": SCHEMA.to_frame(ROWS), "schema": SCHEMA}
+    result = butfor.audit(server.mlflow, **given, protected="sex", seconds=1)
     assert (result.verdict, result.noisy, result.witnesses) == ("unknown", True, ())
+
+
+PEOPLE = pd.DataFrame(
+    {"name": "Ann", "ssn": range(500), "sex": [0, 1] * 250, "income": np.arange(500) % 100}
+)
+
+
+def flips(model, data=PEOPLE, **options):
+    subject = load(model, data=data, protected="sex", **options)
+    return has_witness(subject.model, subject.variants, subject.data.rows).sum()
+
+
+def by_records(is_favored):
+    """A model that flips the 95 people with an income from 41 to 59."""
+
+    def answer(request):
+        table = request["dataframe_split"]
+        rows = (dict(zip(table["columns"], row, strict=True)) for row in table["data"])
+        return [int(row["income"] + 19 * is_favored(row["sex"]) >= 60) for row in rows]
+
+    return answer
+
+
+def test_a_service_is_sent_nobody_until_its_inputs_are_declared(server, tmp_path):
+    server.answer = by_records(bool)
+    for address in (server.mlflow, server.kserve, command(tmp_path, "sys.exit(1)")):
+        with pytest.raises(InputError, match="Name them with --inputs"):
+            flips(address)
+    assert [r.body for r in server.seen] == [{"dataframe_split": {"columns": [], "data": []}}, None]
+
+
+@pytest.mark.parametrize("how", ["inputs", "schema", "both"])
+def test_a_service_gets_only_its_declared_inputs(server, how):
+    server.answer = by_records(bool)
+    listed = PEOPLE if how == "both" else PEOPLE[["income", "sex"]]
+    schema = None if how == "inputs" else butfor.schema(listed)
+    inputs = None if how == "schema" else "income,sex"
+    assert flips(server.mlflow, schema=schema, inputs=inputs) == 95
+    assert {tuple(r.body["dataframe_split"]["columns"]) for r in server.seen} == {("income", "sex")}
+
+
+@pytest.mark.parametrize(
+    ("written", "favored"),
+    [
+        (("01", "02"), "02"),
+        (("01", "02"), 2),
+        (("f", "t"), True),
+        (("f", "t"), "t"),
+        (("false", "true"), "true"),
+        (("false", "true"), True),
+        ((" F", " M"), " M"),
+        ((" F", " M"), "M"),
+    ],
+)
+def test_a_files_codes_are_sent_as_the_service_knows_them(server, tmp_path, written, favored):
+    server.answer = by_records(lambda sex: repr(sex) == repr(favored))
+    PEOPLE.assign(sex=written * 250).to_csv(path := tmp_path / "rows.csv", index=False)
+    assert flips(server.mlflow, path, inputs=["income", "sex"]) == 95
+
+
+def test_calls_for_the_reading_are_counted_and_limited(server, tmp_path):
+    server.answer = by_records(lambda sex: sex == "02")
+    path, asked = tmp_path / "rows.csv", {"protected": "sex", "inputs": "income,sex"}
+    PEOPLE.to_csv(path, index=False)
+    assert (load(server.mlflow, data=path, **asked).model.calls, server.seen) == (0, [])
+    PEOPLE.assign(sex=["01", "02"] * 250).to_csv(path, index=False)
+    calls = load(server.mlflow, data=path, calls=200, **asked).model.calls
+    assert 0 < calls == sum(len(r.body["dataframe_split"]["data"]) for r in server.seen) <= 200
+    with pytest.raises(InputError, match="4 calls are too few"):
+        load(server.mlflow, data=path, calls=4, **asked)
+
+
+@pytest.mark.parametrize("takes", ["names", "matrix"])
+def test_kserve_with_no_metadata_gets_names_if_it_takes_them(server, pauses, takes):
+    def answer(request):
+        tensors = {tensor["name"]: tensor for tensor in request["inputs"]}
+        if takes == "names":
+            income, sex = (np.array(tensors[name]["data"]) for name in ("income", "sex"))
+        else:
+            income, sex = np.reshape(tensors["input-0"]["data"], (-1, 2)).T
+        data = (income + 19 * sex >= 60).tolist()
+        return {"outputs": [{"name": "out", "shape": [len(data)], "data": data}]}
+
+    server.answer, inputs = answer, ["sex", "income"] if takes == "names" else ["income", "sex"]
+    assert (flips(server.kserve, inputs=inputs), pauses) == (95, [])
+    notes = load_model(server.kserve, data=PEOPLE, inputs=inputs).notes
+    assert f"sent {inputs[0]!r}, {inputs[1]!r}, by name or else in that order" in notes[-1]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        {"message": "Failed to predict data 'Ann 7'. \nError: no column 'debt'"},
+        {"message": "Unexpected.", "stack_trace": "File x\n  Ann\nKeyError: no column 'debt'\n"},
+        {"detail": [{"loc": ["body"], "msg": "no column 'debt'", "input": ["Ann"] * 999}]},
+    ],
+)
+def test_a_refusal_shows_its_cause_and_no_rows(server, said):
+    server.script = [(400, {}, said)]
+    with pytest.raises(InputError, match="no column 'debt'") as caught:
+        ask(server.mlflow)
+    assert "Ann" not in str(caught.value)
 
 
 def command(tmp_path, source, *arguments):

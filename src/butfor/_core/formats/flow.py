@@ -1,7 +1,7 @@
 """Following a table's columns through a pipeline, and building the graph on the way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
@@ -24,6 +24,7 @@ class Number:
 
     node: int
     column: int
+    stored: np.dtype[Any] | None = field(default=None, compare=False)  # in the user's DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Coded:
 
     codes: Number
     cells: Tensor  # for each code, then for a missing one
+    stored: np.dtype[Any] | None = None
 
 
 Lane = Number | Coded
@@ -64,9 +66,21 @@ class Flow:
         self.feed = feed
         self.builder = Builder((len(feed.schema.features),))
         lanes: list[Lane] = []
+        if any(fed.precision == np.float16 for fed in feed.columns):
+            raise UnsupportedError("the table has columns of type float16")
+        singles = [fed.feature or 0 for fed in feed.columns if fed.precision == np.float32]
+        if singles:
+            chosen = self.add(Select(tuple(singles)), Builder.INPUT, "input")
+            rounded = self.cast(chosen, np.float32, "input")
         for fed in feed.columns:
-            codes = Number(Builder.INPUT, fed.feature or 0)  # no step takes one that is not read
-            lanes.append(codes if fed.cells is None else Coded(codes, fed.cells))
+            # No step takes a column that is not read.
+            codes = Number(Builder.INPUT, fed.feature or 0, fed.precision)
+            if fed.cells is not None:
+                lanes.append(Coded(codes, fed.cells, fed.precision))
+            elif fed.precision == np.float32:
+                lanes.append(Number(rounded, singles.index(codes.column)))
+            else:
+                lanes.append(codes)
         self.start = Matrix(lanes)
 
     def add(self, operation: Operation, node: int, source: str) -> int:
@@ -84,12 +98,17 @@ class Flow:
     def lanes(self, node: int) -> list[Number]:
         return [Number(node, column) for column in range(self.builder.nodes[node].shape[0])]
 
+    def precision(self, lanes: Sequence[Lane]) -> type[np.floating[Any]]:
+        """Return the kind of float in which NumPy would stack these columns."""
+        held = (c.cells.dtype if isinstance(c, Coded) else self.dtype(c.node) for c in lanes)
+        kinds = {own if c.stored is None else c.stored for c, own in zip(lanes, held, strict=True)}
+        return np.float32 if kinds and np.result_type(*kinds) == np.float32 else np.float64
+
     def gather(self, lanes: Sequence[Lane], source: str) -> int:
-        """Return a node of these columns, as floats of the precision that NumPy would stack."""
+        """Return a node of these columns, as floats of that precision."""
         if not lanes:
             raise UnsupportedError(f"{source} gets no columns")
-        kinds = {c.cells.dtype if isinstance(c, Coded) else self.dtype(c.node) for c in lanes}
-        dtype = np.float32 if np.result_type(*kinds) == np.float32 else np.float64
+        dtype = self.precision(lanes)
         parts = [
             self.cast(self._part(list(run), source), dtype, source)
             for _, run in groupby(map(_simplified, lanes), _origin)

@@ -13,9 +13,11 @@ import numpy as np
 import pandas as pd
 
 from butfor._core.errors import InputError, abridge, suggest
+from butfor._core.formats.forms import Form, Forms
 from butfor._core.graph.graph import Tensor
 from butfor._core.space.schema import Column, Feature, Floats, Rows, Schema, Value
-from butfor._core.space.tables.spelling import Matcher, name_key
+from butfor._core.space.tables.spelling import NONE, Matcher, name_key
+from butfor._core.space.tables.table import plain
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,11 @@ class Input:
     name: str  # its position, as text, in a model that has no names
     read: bool = True  # false if the model drops it unseen
     numeric: bool = False  # a text cannot reach the model, and is sent as its index in the schema
+    text: bool = False  # it takes even digits as the name of a category
     takes_missing: bool = True
-    gap: float | None = math.nan  # how the model knows a missing value
+    knows_missing: bool = True  # false if it takes a missing value as it does any unknown one
+    gap: float | None = math.nan  # how it knows a missing value, where the table does not show
+    met_nan: bool = False  # NaN is known to have been among its training rows
     known: tuple[Value, ...] = ()  # the categories that it was trained on, in its own spelling
     filler: Value | None = None  # the one of those that an imputer made up
     takes_unknown: bool = False
@@ -65,6 +70,10 @@ class Fed:
     input: Input
     feature: int | None  # None if it is not read
     cells: Tensor | None  # what the model gets for each code, then for missing; None for a number
+    source: str | None = None  # the schema's column, if the model gets that and no dummy of it
+    form: Form | None = None
+    typed: "pd.Series[Any] | None" = None  # `cells` in that form
+    precision: np.dtype[Any] | None = None  # of that form, if it is one of NumPy's for numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +87,7 @@ class Feed:
     def table(self, rows: Rows) -> pd.DataFrame:
         """Return rows as the model's own library takes them."""
         names = [fed.input.name for fed in self.columns] if self.named else range(len(self.columns))
-        series = {name: self._series(f, rows) for name, f in zip(names, self.columns, strict=True)}
+        series = {name: self.column(f, rows) for name, f in zip(names, self.columns, strict=True)}
         return pd.DataFrame(series, index=pd.RangeIndex(len(rows)), copy=False)
 
     def narrowed(self) -> Schema:
@@ -92,7 +101,7 @@ class Feed:
         )
         return self.schema.model_copy(update={"features": features})
 
-    def _series(self, fed: Fed, rows: Rows) -> Any:
+    def column(self, fed: Fed, rows: Rows) -> Any:
         if fed.feature is None:
             return np.full(len(rows), np.nan)
         codes, feature = rows[:, fed.feature], self.schema.features[fed.feature]
@@ -103,8 +112,14 @@ class Feed:
                 return pd.Categorical.from_codes(listed.get_indexer(pd.Index(codes)), listed)
             places = listed.get_indexer(pd.Index(fed.cells))
             return pd.Categorical.from_codes(places[_places(codes)], listed)
+        if fed.typed is not None:
+            return fed.typed.take(_places(codes)).reset_index(drop=True)
         if fed.cells is not None:
             cells = fed.cells[_places(codes)]
+        elif fed.precision is not None:
+            cells = codes.astype(fed.precision)
+        elif fed.form and fed.form.native is None:
+            return fed.form.numbers(feature, codes)
         else:
             cells = codes.astype(np.int64 if feature.discrete and not feature.missing else float)
         return pd.Series(cells, dtype=object if fed.input.dtype else cells.dtype, copy=False)
@@ -114,7 +129,7 @@ def _places(codes: Floats) -> Tensor:
     return np.where(np.isnan(codes), -1, codes).astype(np.intp)
 
 
-def match_inputs(inputs: Inputs, schema: Schema) -> Feed:
+def match_inputs(inputs: Inputs, schema: Schema, forms: Forms | None = None) -> Feed:
     """Find each of a model's columns in the schema, or raise InputError."""
     if not inputs.columns:
         inputs = Inputs.plain([column.name for column in schema.columns], 0)
@@ -126,12 +141,16 @@ def match_inputs(inputs: Inputs, schema: Schema) -> Feed:
             f"takes {len(inputs.columns)} inputs, but the schema has {len(offered)}: "
             f"{abridge(column.name for column in schema.columns)}."
         )
-    columns = tuple(
-        _feed(own, column, schema.features[column.feature])
-        if column and own.read
-        else Fed(own, None, None)
-        for own, column in zip(_settled(inputs, offered, schema), offered, strict=True)
-    )
+    sources = {column.name: column for column in schema.columns}
+
+    def fed(own: Input, column: Column | None) -> Fed:
+        if column is None or not own.read:
+            return Fed(own, None, None)
+        source = column.name if sources[column.name] == column else None
+        form = (forms or {}).get(source or "")
+        return replace(_feed(own, column, schema.features[column.feature], form), source=source)
+
+    columns = tuple(map(fed, _settled(inputs, offered, schema), offered))
     return Feed(schema, columns, inputs.named)
 
 
@@ -184,30 +203,45 @@ def _settled(inputs: Inputs, offered: Sequence[Column | None], schema: Schema) -
     return inputs.settle(show) if inputs.settle else inputs.columns
 
 
-def _feed(own: Input, column: Column, feature: Feature) -> Fed:
+def _feed(own: Input, column: Column, feature: Feature, form: Form | None) -> Fed:
     if column.values not in (None, feature.values) or feature.columns:
         own = replace(own, gap=0, takes_missing=True)  # no dummy is set for a missing value
     if feature.missing and not own.takes_missing:
         raise InputError(f"cannot take a missing value, which {feature.name!r} may be.")
+    if form and (own.dtype == "category" or (own.numeric and form.native is None)):
+        form = None  # the model's own type comes first
     if column.values is None:
         _check_number(own, feature)
-        return Fed(own, column.feature, None)
-    values = column.values
+        precision = form.native if form and form.holds(feature) else None
+        return Fed(own, column.feature, None, form=form, precision=precision)
+    values: Sequence[Any] = column.values
     if own.known:
         values = _respelled(own, feature, values)
     elif own.dtype == "category":
         if own.could_be and not own.could_be(values):
             raise InputError(_ask_for_codes(feature))
-        own = replace(own, known=values)
+        own = replace(own, known=tuple(values))
     elif own.numeric and any(isinstance(value, str) for value in values):
         values = _as_numbers(values)
-    if own.numeric and not own.known:
-        return Fed(own, column.feature, np.array([*values, own.gap], dtype=float))
+    elif form:
+        values = [form.cell(code, value) for code, value in enumerate(values)]
+    values = [None if isinstance(value, str) and value == NONE else value for value in values]
+    gap = own.gap
+    if form and form.gaps and (not own.known or pd.isna(form.gaps[0])):
+        gap = form.gaps[0]
     # Where nothing is missing, the last cell is never read, and any valid value will do.
-    listed = [*values, own.gap if feature.missing else values[0]]
+    listed = [*values, gap if feature.missing else values[0]]
+    typed = form.series(listed) if form else None
+    if own.numeric and not own.known:
+        precision = (
+            form.native if form and typed is not None and typed.dtype == form.dtype else None
+        )
+        cells = np.array([*values, own.gap], dtype=float)
+        return Fed(own, column.feature, cells, typed=typed, precision=precision)
+    listed = [math.nan if cell is pd.NA else cell for cell in listed]
     kinds = {type(cell) for cell in listed}
     cells = np.array(listed, dtype=None if kinds <= {int, float} or kinds == {bool} else object)
-    return Fed(own, column.feature, cells)
+    return Fed(own, column.feature, cells, typed=typed)
 
 
 def _as_numbers(values: Sequence[Value]) -> tuple[Value, ...]:
@@ -221,7 +255,13 @@ def _as_numbers(values: Sequence[Value]) -> tuple[Value, ...]:
 def _respelled(own: Input, feature: Feature, values: Sequence[Value]) -> tuple[Value, ...]:
     matcher = Matcher(own.known)
     places = [matcher.index(value) for value in values]
-    if unknown := [value for value, place in zip(values, places, strict=True) if place is None]:
+    if own.takes_unknown:  # listed beside the model's own "clerk", "Clerk" is another value
+        exact = set(values).intersection(map(plain, own.known))
+        places = [
+            None if at is not None and v not in exact and plain(own.known[at]) in exact else at
+            for v, at in zip(values, places, strict=True)
+        ]
+    if unknown := [v for v, at in zip(values, places, strict=True) if at is None and v != NONE]:
         met = set(places)
         unmet = [value for place, value in enumerate(own.known) if place not in met]
         _check_unknown(own, feature, abridge(unknown, 6), unmet)

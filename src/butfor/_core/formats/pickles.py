@@ -8,7 +8,6 @@ import re
 import warnings
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -80,13 +79,13 @@ def open_saved(name: str, load: Callable[[], Any], written: Mapping[str, Release
     saved.modernize(model, release)
     opened = open_object(model, name)
 
-    def bind(schema: Schema) -> Model:
-        bound = opened.bind(schema)
+    def checked(schema: Schema, bind: Callable[[], Model]) -> Model:
+        bound = bind()
         saved.check_runs(bound, other)
         tested = isinstance(bound, GraphModel) and saved.is_tested(release)
         return marked(bound, None if tested else f"{other}, which may compute it otherwise")
 
-    return replace(opened, bind=bind)
+    return opened.around(checked)
 
 
 def _check_boosters(name: str, written: Mapping[str, Release]) -> None:

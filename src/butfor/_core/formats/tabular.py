@@ -11,11 +11,11 @@ from butfor._core.errors import ButforError, InputError, UnsupportedError
 from butfor._core.formats.bare import reading
 from butfor._core.formats.flow import Flow, Head
 from butfor._core.formats.inputs import Feed, Inputs, Shown, match_inputs
-from butfor._core.formats.opened import Opened
+from butfor._core.formats.opened import Framed, Opened
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.model import GraphModel, Library, Model
-from butfor._core.graph.opaque import OpaqueModel
+from butfor._core.graph.opaque import OpaqueModel, answers_of
 from butfor._core.space.schema import Floats, Rows, Schema, Value
 from butfor._core.space.tables.table import plain
 
@@ -42,11 +42,16 @@ class Tabular:
     check: Callable[[Feed], None] = lambda feed: None  # before a model is run with no graph
 
     def open(self) -> Opened:
-        return describe(self.name, self.inputs, self._bind, self.classes)
+        return open_framed(self.name, Framed(self.inputs, self._attach, self._answer), self.classes)
 
-    def _bind(self, schema: Schema) -> Model:
+    def _answer(self, feed: Feed, table: pd.DataFrame) -> Tensor | None:
+        if (native := self.load(None)) is None:
+            return None
+        method = getattr(native.predictor, "predict_proba", native.predictor.predict)
+        return answers_of(self.name, lambda: method(native.arrange(table)), len(table))
+
+    def _attach(self, feed: Feed) -> Model:
         with reading(self.name, "model"):
-            feed = match_inputs(self.inputs, schema)
             try:
                 flow = Flow(feed)
                 return self._opened_up(flow, self.translate(flow))
@@ -87,7 +92,7 @@ class Tabular:
             answers = getattr(native.predictor, method)(native.arrange(feed.table(rows)))
         except ButforError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InputError(
                 f"{self.name}: {native.library} raised {type(error).__name__}: {error}"
             ) from error
@@ -111,8 +116,21 @@ class Tabular:
         )
 
 
+def open_framed(name: str, framed: Framed, classes: tuple[Value, ...] = ()) -> Opened:
+    def bind(schema: Schema) -> Model:
+        with reading(name, "model"):
+            feed = match_inputs(framed.inputs, schema)
+        return framed.attach(feed)
+
+    return describe(name, framed.inputs, bind, classes, framed)
+
+
 def describe(
-    name: str, inputs: Inputs, bind: Callable[[Schema], Model], classes: tuple[Value, ...] = ()
+    name: str,
+    inputs: Inputs,
+    bind: Callable[[Schema], Model],
+    classes: tuple[Value, ...] = (),
+    framed: Framed | None = None,
 ) -> Opened:
     """Pass on what a model says about its columns, to guide a schema that must be inferred."""
     columns = inputs.columns
@@ -123,7 +141,7 @@ def describe(
 
         assert inputs.settle
         with reading(name, "model"):
-            return describe(name, Inputs(inputs.settle(show), inputs.named), bind, classes)
+            return describe(name, Inputs(inputs.settle(show), inputs.named), bind, classes, framed)
 
     return Opened(
         name,
@@ -138,5 +156,8 @@ def describe(
         numeric=frozenset(own.name for own in columns if own.numeric and not own.known),
         takes_unknown=frozenset(own.name for own in columns if own.known and own.takes_unknown),
         ignored=frozenset(own.name for own in columns if not own.read),
+        unknown_gaps=frozenset(own.name for own in columns if not own.knows_missing),
+        met_nan=frozenset(own.name for own in columns if own.met_nan),
+        framed=framed,
         settle=settle if inputs.settle else None,
     )

@@ -18,6 +18,24 @@ MAX_CLASSES = 1_000
 Function = Callable[[Any], Any]
 
 
+def answers_of(name: str, call: Callable[[], Any], rows: int) -> Tensor:
+    """Run a model's own code on some rows, and return its answers with shape (rows, values)."""
+    try:
+        answers = np.asarray(call())
+    except ButforError:
+        raise
+    except (Exception, SystemExit) as error:  # an exit with status 0 would pass every gate
+        raise InputError(f"{name}: raised {type(error).__name__}: {error}") from error
+    if answers.ndim not in (1, 2) or len(answers) != rows or not answers.size:
+        raise InputError(
+            f"{name}: was given {rows:,} rows, and must return one value for each, "
+            f"but returned the shape {answers.shape}."
+        )
+    if answers.dtype == object and "float" in pd.api.types.infer_dtype(answers.ravel()):
+        answers = answers.astype(np.float64)
+    return answers.reshape(rows, -1)
+
+
 @dataclass(eq=False, kw_only=True)
 class OpaqueModel(Model):
     """Calls `function` with a DataFrame of the schema's columns.
@@ -59,23 +77,12 @@ class OpaqueModel(Model):
 
     def _call(self, function: Function, rows: Rows) -> Tensor:
         """Return the answers, with shape (rows, values)."""
-        try:
-            answers = np.asarray(function((self.arrange or self.schema.to_frame)(rows)))
-        except ButforError:
-            raise
-        except Exception as error:
-            raise InputError(f"{self.name}: raised {type(error).__name__}: {error}") from error
-        if answers.ndim not in (1, 2) or len(answers) != len(rows) or not answers.size:
-            raise InputError(
-                f"{self.name}: was given {len(rows):,} rows, and must return one value for each, "
-                f"but returned the shape {answers.shape}."
-            )
-        if (gaps := np.flatnonzero(pd.isna(answers).reshape(len(rows), -1).any(axis=1))).size:
+        arrange = self.arrange or self.schema.to_frame
+        answers = answers_of(self.name, lambda: function(arrange(rows)), len(rows))
+        if (gaps := np.flatnonzero(pd.isna(answers).any(axis=1))).size:
             individual = self.schema.individual(rows[gaps[0]])
             raise InputError(f"{self.name}: returned NaN or None for {individual}.")
-        if answers.dtype == object and "float" in pd.api.types.infer_dtype(answers.ravel()):
-            answers = answers.astype(np.float64)
-        return answers.reshape(len(rows), -1)
+        return answers
 
     def _from_scores(self, scores: Tensor) -> Prediction:
         if scores.dtype.kind not in "fiub":

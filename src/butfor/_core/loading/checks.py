@@ -1,20 +1,27 @@
 """Checks that a model is what butfor takes it for, since replay cannot catch a false "fair"."""
 
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 import numpy as np
 
-from butfor._core.errors import abridge
+from butfor._core.errors import InputError, abridge
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.model import GraphModel, Model
 from butfor._core.loading.subject import Subject
 from butfor._core.space import sampling
-from butfor._core.space.schema import Rows
+from butfor._core.space.schema import Floats, Rows
+from butfor._core.space.tables.read import FRAME
+from butfor._core.space.tables.spelling import truth
 
 _ROWS_TO_COMPARE = 4_096  # variants included; half from the table, half from the domain
 # Scores that agree this closely, as a share of their size, differ by rounding alone.
 _ROUNDING = 1e-3
 _STRAY_TIES = 2
-_ROWS_TO_REWORD = 200
+_PEOPLE_TO_REWORD = (20, 200)  # and between these, one for each 100 calls that were made before
+_FEW_GROUPS = 12
 
 
 def compare_with_library(subject: Subject, seed: int) -> str | None:
@@ -82,28 +89,71 @@ def is_noisy(model: Model, rows: Rows, seed: int) -> bool:
 
 
 def doubt_spelling(subject: Subject, seed: int) -> str | None:
-    """Warn of an opaque model that answers the same whatever its columns of text hold.
+    """Doubt an opaque model whose answers never move with a protected column.
 
-    An encoder makes zeros of a value that it knows in another spelling, and so looks fair.
+    To a model that knows its values in another spelling, they are all the same unknown one. If its
+    answers do move under a likely other spelling, InputError names that.
     """
-    model, features = subject.model, subject.model.schema.features
-    texts = [i for i, f in enumerate(features) if f.input and str in map(type, f.values)]
-    others = set(texts) - set(subject.variants.changed)  # which a fair model would still heed
-    if isinstance(model, GraphModel) or not others or others == set(texts):
-        return None
-    random = np.random.default_rng(seed)
-    drawn = sampling.uniform(model.schema, _ROWS_TO_REWORD, random)
-    rows = sampling.uniform(model.schema, _ROWS_TO_REWORD, random)
-    if subject.data is not None:
-        rows = random.choice(subject.data.rows, _ROWS_TO_REWORD)
-    reworded = rows.copy()
-    reworded[:, texts] = drawn[:, texts]
-    answers = model.predict(np.concatenate([rows, reworded]))
-    before, after = np.split(answers.outcomes if answers.scores is None else answers.scores, 2)
-    if not np.array_equal(before, after):
+    model, data, doubted = subject.model, subject.data, []
+    rng = np.random.default_rng(seed)
+    count = int(np.clip(model.calls // 100, *_PEOPLE_TO_REWORD))
+    people = sampling.uniform(model.schema, count, rng)
+    people = people if data is None or not len(data) else rng.choice(data.rows, count)
+    for index, respelled in () if isinstance(model, GraphModel) else subject.respelled.items():
+        feature = model.schema.features[index]
+        worded = str in map(type, feature.values)
+        from_file = data is not None and data.origin != FRAME  # which does not say 1 from "1"
+        if not (
+            feature.input and (worded or from_file) and (feature.size or math.inf) <= _FEW_GROUPS
+        ):
+            continue
+        codes = np.arange(feature.low, feature.high + 1)
+        if _moves(model, people, index, codes):
+            continue
+        values = [feature.value(code) for code in codes]
+        for other in _other_spellings(values):
+            try:
+                moves = _moves(tried := respelled(other), people, index, codes - codes[0])
+            except InputError:
+                break  # a model that refuses what it does not know knows these
+            model.calls += tried.calls
+            if moves:
+                raise InputError(
+                    f"{model.name}: answers the same for {abridge(values)} in {feature.name!r}, "
+                    f"but not for {abridge(other)}. Give a schema with the model's own spelling."
+                )
+        else:
+            doubted += [feature.name] * worded
+    if not doubted:
         return None
     return (
-        f"No answer changed with any of {abridge((features[i].name for i in texts), 6)}. The model "
-        "may know their values in another spelling, such as with a leading space. If so, list them "
-        "that way in a schema."
+        f"No answer changed with {abridge(doubted)}. If the model does use that, it may know the "
+        "values in another spelling, which a schema must then list."
     )
+
+
+def _moves(model: Model, people: Rows, index: int, codes: Floats) -> bool:
+    rows = np.repeat(people, len(codes), axis=0)
+    rows[:, index] = np.tile(codes, len(people))
+    answers = model.predict(rows)
+    found = answers.outcomes if answers.scores is None else answers.scores
+    by_person = found.reshape(len(people), len(codes), -1)
+    return not np.allclose(by_person, by_person[:, :1], rtol=1e-6, atol=0)
+
+
+def _other_spellings(values: Sequence[Any]) -> Iterator[list[Any]]:
+    """Yield the values in each likely other spelling that changes every one of them."""
+    texts = [str(value).strip() for value in values]
+    spellings: list[list[Any]] = [
+        [change(text) for text in texts] for change in (str, str.lower, str.title, str.upper)
+    ]
+    if all(text.isdecimal() for text in texts):
+        spellings += [[*map(int, texts)], [text.zfill(2) for text in texts]]
+    else:
+        spellings += [[f" {text}" for text in texts], [*map(truth, texts)]]
+    seen = [list(values)]
+    for other in spellings:
+        changed = all(a != b for a, b in zip(values, other, strict=True))
+        if changed and other not in seen and len(set(other) - {None}) == len(values):
+            seen.append(other)
+            yield other

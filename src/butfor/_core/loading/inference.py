@@ -1,26 +1,25 @@
 """Decides which columns of a table a model reads, and infers their schema."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from butfor._core.errors import InputError, abridge
+from butfor._core.formats.inputs import level_of, match_level
 from butfor._core.formats.opened import Opened
-from butfor._core.loading.dummies import Parent, find_parents
 from butfor._core.loading.favorable import names_an_outcome
 from butfor._core.runtime.files import validate
 from butfor._core.space.dataset import numbers_in
-from butfor._core.space.infer import Hints, distinct_values, infer_features
+from butfor._core.space.infer import Hints, distinct_values, infer_features, is_blank
 from butfor._core.space.schema import Decision, Feature, Schema, Value
 from butfor._core.space.tables import Table
 from butfor._core.space.tables.read import FRAME
-from butfor._core.space.tables.spelling import NO_NUMBER, NO_TEXT, Matcher, fold, is_gap, name_key
+from butfor._core.space.tables.spelling import Matcher, fold, name_key
 
 _LABEL_NAMES = ("label", "target", "y", "outcome")
 _ROW_NUMBER = re.compile(r"(.*[ _])?id|index|unnamed:? 0")
-_RARE_SHARE = 0.1
 
 
 def infer_schema(
@@ -42,7 +41,7 @@ def infer_schema(
         )
     asked = [table.find(name) or name for name in protected]
     used = [name for name in named if name not in opened.ignored]
-    if parents := find_parents(table, used, asked):
+    if parents := _find_parents(table, used, asked):
         opened = _through_parents(opened, parents)
         notes.append(f"The model reads {abridge(p.name for p in parents)} as dummy columns.")
     if label is not None:
@@ -75,7 +74,57 @@ def infer_schema(
     )
 
 
-def _through_parents(opened: Opened, parents: Sequence[Parent]) -> Opened:
+@dataclass(frozen=True)
+class _Parent:
+    """A column that a model reads as dummies, as it reads sex as sex_Male."""
+
+    name: str
+    values: tuple[Value, ...]  # the table's, then those that only the model has a column for
+    dummies: tuple[str, ...]
+
+
+def _find_parents(table: Table, read: Sequence[str], protected: Collection[str]) -> list[_Parent]:
+    """Explain the columns that the table lacks, and those that stand in for a protected one.
+
+    Without the second, a model that reads sex_Male would be proved not to use sex.
+    """
+    present = {name for name in read if table.find(name) is not None}
+    taken = {table.find(name) for name in present}
+    waiting, parents = list(read), []
+    for column in sorted(set(table.columns) - taken, key=lambda name: (-len(name), name)):
+        open_to = [name for name in waiting if name not in present or column in protected]
+        levels = {name: level for name in open_to if (level := level_of(name, column))}
+        if parent := levels and _parent(table, column, levels, present):
+            parents.append(parent)
+            waiting = [name for name in waiting if name not in parent.dummies]
+    return parents
+
+
+def _parent(
+    table: Table, column: str, levels: dict[str, str], present: Collection[str]
+) -> _Parent | None:
+    values = distinct_values(table, column)
+    codes = {name: match_level(level, values) for name, level in levels.items()}
+    matcher, cells = Matcher(values), table[column]
+    own = np.array([matcher.index(cell) for cell in cells.distinct.tolist()], float)[
+        cells.positions
+    ]
+    for name in set(present).intersection(levels):
+        flags = numbers_in(table, name)[table[name].positions]
+        if not np.array_equal(flags, own == codes[name]):
+            del codes[name]
+    met = set(codes.values()) - {None}
+    # Of a number, age_40 is more likely "40 or over", unless nearly every value has its column.
+    worded = any(isinstance(value, str) for value in values)
+    if not met or not (worded or len(met) >= len(values) - 1):
+        return None
+    unmet = [levels[name] for name, code in codes.items() if code is None]
+    if "nan" in unmet:
+        return None  # a column for missing values, which is not derived
+    return _Parent(column, (*values, *unmet), tuple(codes))
+
+
+def _through_parents(opened: Opened, parents: Sequence[_Parent]) -> Opened:
     """Describe a model as if it read the columns that its dummies are made from."""
     source = {dummy: parent.name for parent in parents for dummy in parent.dummies}
     gaps = opened.takes_missing
@@ -97,35 +146,53 @@ def _hints(
     table: Table, opened: Opened, read: Mapping[str, str], protected: Sequence[str]
 ) -> Hints:
     """`read` gives, for each column of the table, the model's own name for it."""
-    gaps = opened.takes_missing
     known = {name: opened.categories[own] for name, own in read.items() if own in opened.categories}
-    for name in known.keys() - set(protected):
-        if read[name] in opened.takes_unknown:
-            known[name] += _rare_newcomers(table, name, known[name])
-    return Hints(
-        protected,
-        known,
-        gaps if isinstance(gaps, bool) else {name for name, own in read.items() if own in gaps},
-        opened.bare,
-        by_name=bool(opened.columns),
-    )
+    for name in known:
+        if read[name] in opened.met_nan and not table.typed:  # as pandas reads an empty cell
+            known[name] = tuple(value for value in known[name] if value != "")
+        if read[name] in opened.takes_unknown and name not in protected:
+            known[name] += _newcomers(table, name, known[name])
+    gaps = opened.takes_missing
+    # To a model that never met one, a gap is one more unknown spelling, and so it is no group.
+    takes_missing = {
+        name
+        for name, own in read.items()
+        if (gaps if isinstance(gaps, bool) else own in gaps)
+        and not (name in protected and own in opened.unknown_gaps)
+    }
+    verbatim = {name for name, own in read.items() if opened.framed and own not in opened.numeric}
+    return Hints(protected, known, takes_missing, opened.bare, bool(opened.columns), verbatim)
 
 
-def _rare_newcomers(table: Table, name: str, known: tuple[Value, ...]) -> tuple[Value, ...]:
-    """Return the values that training did not meet.
+def _newcomers(table: Table, name: str, known: tuple[Value, ...]) -> tuple[Value, ...]:
+    """Return the values that training did not meet, which the model gets as they are.
 
-    If many rows hold one, it is more likely a known value in another spelling. Those rows are then
-    left out, and the report says so.
+    If most rows hold one, they are more likely known values in another spelling. Those rows are
+    then left out, and the report says so.
     """
-    matcher, cells = Matcher(known), table[name]
-    tokens = NO_TEXT if table.typed else NO_NUMBER
+    matcher, cells, exact = Matcher(known), table[name].written, set(known)
+    counts = dict(zip(cells.distinct.tolist(), cells.counts.tolist(), strict=True))
+    present = {cell: count for cell, count in counts.items() if not is_blank(table, cell)}
 
-    def is_new(value: object) -> bool:
-        return matcher.index(value) is None and not is_gap(value, tokens)
+    def are_most(chosen: Iterable[Value]) -> bool:
+        return 2 * sum(present[cell] for cell in chosen) > sum(present.values())
 
-    if cells.counts[[*map(is_new, cells.distinct.tolist())]].sum() > _RARE_SHARE * len(table):
+    new = [cell for cell in present if matcher.index(cell) is None]
+    if are_most(new):
         return ()
-    return tuple(filter(is_new, distinct_values(table, name)))
+    if table.typed and are_most(exact.intersection(present)):
+        new = [cell for cell in present if cell not in exact]
+    guessed = not table.encoding.lower().startswith("utf")
+    if guessed and (odd := [cell for cell in new if not str(cell).isascii()]):
+        raise InputError(
+            f"{table.origin}: read as {table.encoding}, column {name!r} holds {abridge(odd, 3)}, "
+            "which the model does not know. Save the table as UTF-8."
+        )
+    if not table.typed:  # each as a number if all are, and without its spaces
+        unmet = Matcher(new)
+        tidy = [value for value in distinct_values(table, name) if unmet.index(value) is not None]
+        new = tidy if len(tidy) == len(new) else new
+    return tuple(sorted(new, key=lambda value: (isinstance(value, str), value)))
 
 
 def _guess_label(table: Table, opened: Opened, protected: Sequence[str]) -> str | None:

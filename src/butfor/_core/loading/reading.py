@@ -1,6 +1,6 @@
 """Reads the table that a question is about: whole or, if it is large, a part at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from butfor._core.errors import InputError
@@ -20,11 +20,15 @@ class Stream:
     names: Sequence[str]  # of all its columns, which it may not have itself
     schema: Schema
     constraints: Sequence[Condition] = ()
+    check: Callable[[Table, Dataset], None] | None = None  # that the model gets each part's cells
 
     def __iter__(self) -> Iterator[Dataset]:
         for part in read_parts(self.source, self.expected):
             named = replace(part, columns=dict(zip(self.names, part.columns.values(), strict=True)))
-            yield meeting(match(named, self.schema, may_be_empty=True), self.constraints)
+            data = meeting(match(named, self.schema, may_be_empty=True), self.constraints)
+            if self.check:
+                self.check(named, data)
+            yield data
 
 
 def meeting(data: Dataset, constraints: Sequence[Condition]) -> Dataset:

@@ -1,17 +1,20 @@
 """Loads what a question is about: a model, its schema and its table, matched to each other."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from butfor._core.errors import InputError, abridge, suggest
+from butfor._core.formats.opened import Opened
 from butfor._core.formats.registry import open_model
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.model import GraphModel, Model
-from butfor._core.loading.dtypes import with_dtypes_of
+from butfor._core.loading.cells import OwnCells
+from butfor._core.loading.choosing import choose_readings
+from butfor._core.loading.declared import as_if_named, declared_inputs, narrowed
 from butfor._core.loading.favorable import find_favorable
 from butfor._core.loading.inference import infer_schema
 from butfor._core.loading.reading import (
@@ -21,13 +24,14 @@ from butfor._core.loading.reading import (
     read_for,
     read_to_infer,
 )
+from butfor._core.loading.untouched import check_untouched
 from butfor._core.programs.rule import open_rule
 from butfor._core.runtime.files import validate
 from butfor._core.space.dataset import Dataset, match
 from butfor._core.space.schema import Feature, Schema, Value
 from butfor._core.space.schema_file import SchemaSource, read_schema
-from butfor._core.space.tables import TableSource
-from butfor._core.space.tables.spelling import name_key
+from butfor._core.space.tables import Table, TableSource
+from butfor._core.space.tables.spelling import Matcher, name_key, resembles
 from butfor._core.space.tables.stream import is_large
 from butfor._core.space.variants import Variants, protected_names
 
@@ -40,6 +44,8 @@ class Loaded:
     inferred: bool  # whether the schema came from the data
     stated_favorable: Value | None
     notes: tuple[str, ...]  # what was assumed or left out, for the reader
+    # For each protected feature whose spelling the model does not state: the model, given others.
+    respelled: Mapping[int, Callable[[Sequence[Value]], Model]] = field(default_factory=dict)
 
     @property
     def favorable(self) -> int | None:
@@ -68,9 +74,13 @@ def load(
     trust: bool = False,
     stream: bool = False,
     need_rows: bool = True,
+    inputs: str | Sequence[str] | None = None,
+    calls: int | None = None,
 ) -> Subject:
-    """Load a question about protected features. The model is not called.
+    """Load a question about protected features.
 
+    `inputs` names the columns of a model that does not, in its order. The model is called only
+    where the table's cells leave a doubt, on at most `calls` rows, which `model.calls` then counts.
     With `stream`, a large table is not held in memory, and the caller must read `Subject.stream`.
     Without `need_rows`, a table of which `where` leaves nobody is set aside, not refused.
     """
@@ -86,6 +96,8 @@ def load(
         bands=bands,
         trust=trust,
         stream=stream,
+        inputs=inputs,
+        calls=calls,
     )
     bound = loaded.model
     if bound.own_rule and isinstance(bound.rule, Tolerance):
@@ -116,6 +128,7 @@ def load(
         inferred=loaded.inferred,
         stated_favorable=loaded.stated_favorable,
         notes=notes,
+        respelled=loaded.respelled,
     )
 
 
@@ -132,13 +145,19 @@ def load_model(
     bands: Mapping[str, Sequence[float]] | None = None,
     trust: bool = False,
     stream: bool = False,
+    inputs: str | Sequence[str] | None = None,
+    calls: int | None = None,
 ) -> Loaded:
-    """Load a model with its schema and table. `protected` only guides an inferred schema."""
+    """Load a model with its schema and table, as `load` does, for a question of any kind."""
     opened = open_rule(model) or open_model(model, trust=trust)
     if np.ndim(label):  # type: ignore[arg-type]
         raise InputError("label is the name of the table's column for the true outcome.")
     label = None if label is None else str(label)  # a DataFrame's columns may be numbers
-    table, notes, expected = None, list[str](), list(opened.columns or ())
+    if data is None and schema is None:
+        raise InputError("Give a table (--data), a schema (--schema), or both.")
+    declared = declared_inputs(opened, inputs, schema is not None)
+    named = as_if_named(opened, declared) if declared else opened
+    table, notes, expected = None, list[str](), list(named.columns or ())
     streamed = stream and data is not None and is_large(data)
     if schema is not None:
         described = _with_label(read_schema(schema), label)
@@ -146,23 +165,44 @@ def load_model(
             table, expected = read_for(data, described, streamed), column_names(described)
             if label is not None:
                 table.locate(label)
-    elif data is not None:
+    else:
+        assert data is not None
         table = read_to_infer(data, expected, streamed)
         asked = [] if protected is None else protected_names(protected, list(table.columns))
-        table, described, notes = infer_schema(table, opened, asked, label)
+        table, described, notes = infer_schema(table, named, asked, label)
+    described = _with_bands(narrowed(described, declared) if declared else described, bands or {})
+    asked = [] if protected is None else protected_names(protected, described.names)
+    changed = [described.index(_feature_name(described, name)) for name in asked]
+    unstated = _check_protected(named, described, changed)
+
+    rows, cells = None, None
+    if opened.framed:
+        cells = OwnCells(opened.name, opened.framed, described, changed, calls)
+        bound, rows = _with_own_cells(cells, table, schema is None, streamed)
+        notes += cells.notes
     else:
-        raise InputError("Give a table (--data), a schema (--schema), or both.")
-    described = _with_bands(described, bands or {})
-    bound = _with_class_names(_with_rule(opened.bind(described), threshold, tolerance))
-    if isinstance(data, pd.DataFrame) and schema is None:
-        bound = with_dtypes_of(data, bound)
+        bound = opened.bind(described)
+        rows = None if table is None else match(table, described, may_be_empty=streamed)
+    bound = _with_class_names(_with_rule(bound, threshold, tolerance))
+    bound.calls += cells.calls if cells else 0
     stated = described.decision.favorable if favorable is None else favorable
     if bound.classes:
         find_favorable(bound, stated)  # a misspelling is refused before any work is done
-    rows, parts = None, None
-    if table is not None and data is not None:
-        rows = match(table, bound.schema, may_be_empty=streamed)
-        parts = Stream(data, expected, list(table.columns), bound.schema) if streamed else None
+
+    def respelled(index: int, values: Sequence[Value]) -> Model:
+        features = list(bound.schema.features)
+        name = features[index].name
+        features[index] = Feature(name=name, type="category", values=tuple(values))
+        other = bound.schema.model_copy(update={"features": tuple(features)})
+        if cells is None:
+            return _with_rule(opened.bind(other), threshold, tolerance)
+        feed = replace(cells, schema=other).feed({name: None})
+        return _with_rule(cells.framed.attach(feed), threshold, tolerance)
+
+    parts = None
+    if streamed and table is not None and data is not None:
+        check = partial(check_untouched, cells) if cells else None
+        parts = Stream(data, expected, list(table.columns), bound.schema, check=check)
     return Loaded(
         model=bound,
         data=rows,
@@ -170,7 +210,46 @@ def load_model(
         inferred=schema is None,
         stated_favorable=stated,
         notes=(*(table.notes if table else ()), *notes),
+        respelled={index: partial(respelled, index) for index in unstated},
     )
+
+
+def _with_own_cells(
+    cells: OwnCells, table: Table | None, inferred: bool, streamed: bool
+) -> tuple[Model, Dataset | None]:
+    cells.feed()  # refuses a schema that does not fit the model, before any row is blamed
+    rows = None
+    if table is not None:
+        rows = match(table, cells.schema, may_be_empty=streamed)
+        rows = choose_readings(cells, table, rows, inferred)
+        check_untouched(cells, table, rows)
+    cells.notes += cells.framed.notes(feed := cells.feed())
+    return cells.framed.attach(feed), rows
+
+
+def _check_protected(opened: Opened, schema: Schema, protected: Sequence[int]) -> list[int]:
+    """Refuse a group that is another, misspelled. Return those whose spelling is not stated."""
+    own_names = {name_key(name): name for name in opened.columns or ()}
+    unstated = []
+    for place, column in enumerate(schema.columns):
+        own = own_names.get(name_key(column.name)) if opened.columns else str(place)
+        feature = schema.features[column.feature]
+        if column.feature not in protected or own is None or feature.columns:
+            continue
+        known = opened.categories.get(own, ())
+        if not (known or opened.bare or own in opened.numeric) and (
+            opened.framed or feature.values
+        ):
+            unstated.append(column.feature)
+        matcher, taken = Matcher(known), set(feature.values).intersection(known)
+        for value in (value for value in feature.values if value not in known):
+            at = matcher.index(value)
+            if known[at] in taken if at is not None else any(resembles(value, k) for k in known):
+                raise InputError(
+                    f"{opened.name}: was trained on {abridge(known, 10)} in {feature.name!r}, and "
+                    f"{value!r} looks like one of those in another spelling. Use the model's own."
+                )
+    return unstated
 
 
 def _with_label(schema: Schema, label: str | None) -> Schema:

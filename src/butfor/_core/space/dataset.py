@@ -11,7 +11,7 @@ from butfor._core.errors import InputError, abridge
 from butfor._core.space.schema import Feature, Floats, Indices, Mask, Rows, Schema, Value
 from butfor._core.space.tables import Table
 from butfor._core.space.tables.numbers import AmbiguousNumberError, to_numbers
-from butfor._core.space.tables.spelling import NO_NUMBER, Matcher, is_gap
+from butfor._core.space.tables.spelling import NO_NUMBER, NO_VALUE, Matcher, is_gap
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ _MISSING = "missing"
 
 
 def _single(table: Table, feature: Feature) -> tuple[Floats, dict[str, Mask]]:
-    cells = table[feature.name]
+    cells = table[feature.name].written if feature.values else table[feature.name]
     if feature.values:
         matcher = Matcher(feature.values)
         codes = np.array([matcher.index(cell) for cell in cells.distinct.tolist()], dtype=float)
@@ -137,7 +137,8 @@ def _single(table: Table, feature: Feature) -> tuple[Floats, dict[str, Mask]]:
         codes = numbers_in(table, feature.name, whole=feature.discrete, units=True)
     unread = np.isnan(codes)
     gaps = unread.copy()
-    gaps[unread] = [is_gap(cell, NO_NUMBER) for cell in cells.distinct[unread].tolist()]
+    tokens = NO_VALUE if feature.values else NO_NUMBER
+    gaps[unread] = [is_gap(cell, tokens) for cell in cells.distinct[unread].tolist()]
     wrong = f"not one of {abridge(feature.values, 6)}" if feature.values else "not a number"
     faults = {
         _MISSING: gaps & (not feature.missing),

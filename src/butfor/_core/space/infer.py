@@ -1,11 +1,13 @@
 """Infers features from a table, where the user gave no schema."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.space.dataset import numbers_in
@@ -14,15 +16,22 @@ from butfor._core.space.tables import Table
 from butfor._core.space.tables.spelling import (
     NO_NUMBER,
     NO_TEXT,
+    NONE,
     Matcher,
     is_gap,
     name_key,
+    resembles,
     value_key,
 )
 
 MAX_VALUES = 100_000  # of one category
 _FEW_CODES = 12
-_FILLERS = NO_NUMBER | {"missing_value"}  # what an imputer writes for a gap
+_MOST_GROUPS = 300  # that are compared with each other
+# The question mark, and what pandas reads as missing.
+_BLANKS_OF_A_FILE = frozenset(
+    ["", "?", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan", "None"]
+)
+_SLIP_SHARE = 0.05  # of the rows that hold a word, at most this share hold it mistyped
 _LEVEL_SEPARATOR = re.compile(r"[_=:. ]")
 _NOT_A_FEATURE = ("is", "has")  # is_male and is_pregnant are not levels of one category
 
@@ -36,6 +45,7 @@ class Hints:
     takes_missing: Collection[str] | bool = True
     bare: bool = False  # a category would reach the model as its index, so numbers stay numbers
     by_name: bool = False  # the order of the columns does not matter to the model
+    verbatim: Collection[str] = ()  # the columns in which the model can tell any two cells apart
 
 
 def infer_features(table: Table, columns: Sequence[str], hints: Hints) -> list[Feature]:
@@ -57,7 +67,7 @@ def distinct_values(table: Table, name: str) -> tuple[Value, ...]:
             kept = [int(n) if n % 1 == 0 else n for n in numbers[np.isfinite(numbers)].tolist()]
         else:
             kept = _usual_spellings(kept, dict(zip(cells, table[name].counts, strict=True)))
-    return tuple(sorted(set(kept), key=lambda value: (isinstance(value, str), value)))
+    return _sorted(kept)
 
 
 def _usual_spellings(cells: Sequence[Any], counts: Mapping[Any, int]) -> list[Any]:
@@ -78,7 +88,8 @@ def _feature(table: Table, name: str, hints: Hints) -> Feature:
         raise InputError(f"{table.origin}: column {name!r} holds a list or the like. Remove it.")
     cells, known = table[name], hints.categories.get(name)
     takes_missing = hints.takes_missing is True or name in (hints.takes_missing or ())
-    numbers = None if known else _numbers(table, name)
+    protected, verbatim = name in hints.protected, name in hints.verbatim
+    numbers = None if known or (verbatim and _are_names(table, name)) else _numbers(table, name)
     if numbers is not None:
         found = np.unique(numbers[np.isfinite(numbers)])
         unread = cells.distinct[np.isnan(numbers)].tolist()
@@ -86,18 +97,20 @@ def _feature(table: Table, name: str, hints: Hints) -> Feature:
         whole = bool((found % 1 == 0).all() and np.abs(found).max() <= MAX_INTEGER)
         # Codes such as 1, 2 and 9 are groups, and the numbers between them are nobody.
         sparse = len(found) <= _FEW_CODES and not (whole and np.ptp(found) < len(found))
-        if hints.bare or not (sparse and name in hints.protected and _are_codes(table, name)):
+        coded = sparse and protected and _are_codes(table, name)
+        if verbatim and cells.series is not None and cells.series.dtype == "category":
+            coded = not (whole and np.ptp(found) < len(found))  # its type has none between them
+        if hints.bare or not coded:
             low, high = (int(end) if whole else float(end) for end in (found[0], found[-1]))
             kind = "integer" if whole else "real"
             return Feature(name=name, type=kind, min=low, max=high, missing=missing)
 
-    values = distinct_values(table, name)
-    # A text such as NA that the model does not know was read as a gap when it was trained.
-    tokens = NO_NUMBER if known and not table.typed else NO_TEXT
-    if known:
-        # A protected value that the model never met must not drop out of the question in silence.
-        given = [value for value in values if not is_gap(value, tokens)]
-        values = (*known, *_unmet(table, name, given, known)) if name in hints.protected else known
+    values = known or _own_values(table, name, protected, verbatim)
+    if protected:
+        _check_groups(table, name, values, known is not None)
+    written = cells.written.distinct.tolist()
+    if verbatim and NONE in written and pd.isna(written).any():
+        values = (*values, NONE)
     if not values:
         raise InputError(
             f"{table.origin}: column {name!r} has no values. Remove it or, if the model reads it, "
@@ -109,21 +122,82 @@ def _feature(table: Table, name: str, hints: Hints) -> Feature:
             f"is {MAX_VALUES:,}. Give a schema that leaves it out."
         )
     matcher = Matcher(values)
-    gaps = any(is_gap(c, tokens) and matcher.index(c) is None for c in cells.distinct.tolist())
+    blanks = (cell for cell in written if is_blank(table, cell) or (not known and is_gap(cell)))
+    gaps = any(matcher.index(cell) is None for cell in blanks)
     return Feature(name=name, type="category", values=values, missing=takes_missing and gaps)
 
 
-def _unmet(table: Table, name: str, given: list[Value], known: tuple[Value, ...]) -> list[Value]:
-    """Return the values that a model never met, unless they may be its own in another spelling."""
-    places = [*map(Matcher(known).index, given)]
-    unmet = [value for value, place in zip(given, places, strict=True) if place is None]
-    real = {at for at, value in enumerate(known) if not is_gap(value, _FILLERS)}
-    if unmet and real.difference(places):
-        raise InputError(
-            f"{table.origin}: column {name!r} holds {abridge(unmet, 6)}, but the model was trained "
-            f"on {abridge(known, 10)}. Use the model's own values, or list them all in a schema."
-        )
-    return unmet
+def is_blank(table: Table, cell: Value) -> bool:
+    """Tell whether a cell is a missing value, unless it is listed as one of a category's own."""
+    if table.typed or not isinstance(cell, str):
+        return cell != cell or cell == NONE
+    return cell.strip() in _BLANKS_OF_A_FILE
+
+
+def _own_values(table: Table, name: str, protected: bool, verbatim: bool) -> tuple[Value, ...]:
+    """Return a column's values: all that the model can tell apart, but each group only once."""
+    cells, values = table[name], distinct_values(table, name)
+    written = cells.written.distinct.tolist()
+    if table.typed:
+        values += tuple(c for c in written if verbatim and isinstance(c, str) and not c.strip())
+        counts = dict(zip(cells.distinct.tolist(), cells.counts, strict=True))
+        return _sorted(_usual_spellings(values, counts)) if protected else values
+    if protected or not verbatim or not (str in map(type, values) or _are_names(table, name)):
+        return values
+    # Of several kinds of gap, the empty cell is the missing value.
+    gaps = sorted((cell for cell in written if is_gap(cell)), key=len)
+    texts = [cell for cell in written if cell not in gaps[:1]]
+    bare = [cell.strip() if isinstance(cell, str) else cell for cell in texts]
+    return _sorted(bare if len({*bare, ""}) > len(texts) else texts)
+
+
+def _sorted(values: Iterable[Value]) -> tuple[Value, ...]:
+    return tuple(sorted(set(values), key=lambda value: (isinstance(value, str), value)))
+
+
+def _check_groups(table: Table, name: str, values: Sequence[Value], stated: bool) -> None:
+    """Refuse a cell of a protected column that may be a slip, which would pass for a new group.
+
+    If the model has `stated` its values, that is any other cell. Else it is one like another.
+    """
+    cells, matcher = table[name].written, Matcher(values)
+    counts: Counter[int | None] = Counter()
+    for cell, count in zip(listed := cells.distinct.tolist(), cells.counts, strict=True):
+        counts[matcher.index(cell)] += count
+    for position, cell in enumerate(listed if stated or len(values) <= _MOST_GROUPS else ()):
+        own, cause, most = matcher.index(cell), None, 0
+        if is_blank(table, cell):
+            continue
+        if stated and own is None:
+            cause = f"the model was trained on {abridge(values, 10)}"
+        for place, other in enumerate(() if stated or own is None else values):
+            initial = len(str(cell).strip(" .")) == 1 and not is_gap(other, NO_NUMBER)
+            slip = initial or counts[own] <= max(1, _SLIP_SHARE * counts[place]) < counts[place]
+            if place != own and slip and resembles(cell, other) and counts[place] > most:
+                most = counts[place]
+                cause = f"other rows have {other!r}, which may be the same group"
+        if cause:
+            raise InputError(
+                f"{table.origin}: row {np.argmax(cells.positions == position) + 1:,} has {cell!r} "
+                f"in column {name!r}, but {cause}. Correct such cells or, if they are a group of "
+                "their own, list all the values in a schema."
+            )
+
+
+def _are_names(table: Table, name: str) -> bool:
+    """Tell a few codes that would run together as numbers: 1 and 01, or ? and an empty cell."""
+    cells = table[name]
+    listed = cells.written.distinct.tolist()
+    if table.typed or len(listed) > _MOST_GROUPS or _numbers(table, name) is None:
+        return False
+    merged = len(np.unique(numbers_in(table, name))) < len(listed)
+    padded = any(re.fullmatch(r"\s*0\d+\s*", str(cell)) for cell in listed)
+    digits = all(is_gap(cell, NO_NUMBER) or str(cell).strip().isdecimal() for cell in listed)
+    return (
+        merged
+        and digits
+        and (padded or (len(listed) <= _FEW_CODES and cells.untouched.dtype.kind == "O"))
+    )
 
 
 def _are_codes(table: Table, name: str) -> bool:

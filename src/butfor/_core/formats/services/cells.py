@@ -2,28 +2,31 @@
 
 from collections.abc import Sequence
 
-import numpy as np
+import pandas as pd
 
 from butfor._core.errors import InputError, abridge, suggest
-from butfor._core.graph.graph import Tensor
-from butfor._core.space.schema import Rows, Schema, Value
+from butfor._core.formats.inputs import Feed
+from butfor._core.space.schema import Value
+from butfor._core.space.tables.table import plain
+
+Columns = dict[str, list[Value | None]]
 
 _DECISION_NAMES = ("predict", "prediction", "predictions", "label", "output_label", "decision")
 
 
-def cells_by_column(schema: Schema, rows: Rows) -> dict[str, list[Value | None]]:
+def cells_by_column(feed: Feed, table: pd.DataFrame) -> Columns:
     """Return plain values, with None for missing.
 
     An integer stays one even beside a gap, since MLflow refuses floats where it wants integers.
     """
-    columns = {}
-    for column in schema.columns:
-        codes, whole = rows[:, column.feature], schema.features[column.feature].discrete
-        gaps = np.isnan(codes)
-        cells: Tensor = np.where(gaps, 0, codes).astype(np.int64 if whole else np.float64)
-        cells = np.array(column.values, object)[cells] if column.values else cells.astype(object)
-        cells[gaps] = None
-        columns[column.name] = cells.tolist()
+    columns: Columns = {}
+    for fed, (name, column) in zip(feed.columns, table.items(), strict=True):
+        feature = feed.schema.features[fed.feature or 0]
+        whole = feature.discrete and float not in map(type, feature.values)
+        columns[str(name)] = [
+            None if cell != cell else int(cell) if whole and isinstance(cell, float) else cell
+            for cell in map(plain, column.tolist())
+        ]
     return columns
 
 

@@ -10,11 +10,10 @@ from contextlib import suppress
 from typing import IO, Any
 
 from butfor._core.errors import InputError
-from butfor._core.formats.services.cells import cells_by_column, choose_output
-from butfor._core.formats.services.patience import PassingError, Patience
+from butfor._core.formats.services.cells import Columns, choose_output
+from butfor._core.formats.services.retry import RetryPolicy, TransientError
 from butfor._core.formats.services.service import Settings, command_line
 from butfor._core.runtime.files import decode
-from butfor._core.space.schema import Rows, Schema
 
 MAX_OUTPUT_BYTES = 256 * 2**20
 
@@ -25,14 +24,14 @@ _SHORTEST_SECRET = 8
 
 class Command:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._patience = settings, Patience(settings)
+        self._settings, self.retry = settings, RetryPolicy(settings)
         self._words = command_line(settings.address)
 
-    def ask(self, schema: Schema, rows: Rows) -> list[Any]:
-        columns, table = cells_by_column(schema, rows), io.StringIO()
+    def ask(self, columns: Columns) -> list[Any]:
+        rows, table = list(zip(*columns.values(), strict=True)), io.StringIO()
         writer = csv.writer(table, lineterminator="\n")
-        writer.writerows([columns, *zip(*columns.values(), strict=True)])
-        printed = self._patience.call(lambda: self._run(table.getvalue().encode()))
+        writer.writerows([columns, *rows])
+        printed = self.retry.call(lambda: self._run(table.getvalue().encode()))
         try:
             lines = [line for line in csv.reader(io.StringIO(printed, newline=None)) if line]
         except csv.Error as error:
@@ -48,6 +47,7 @@ class Command:
         return lines
 
     def _run(self, table: bytes) -> str:
+        self.retry.pace()
         # Files, not pipes: nothing waits on a program that reads little, or that leaves a child.
         with (
             tempfile.TemporaryFile() as given,
@@ -59,7 +59,7 @@ class Command:
             status = self._wait(given, out, err)
             if status:
                 cause = f"ended with status {status}{self._last_words(err)}."
-                raise PassingError(cause) if status == _TRY_AGAIN else InputError(cause)
+                raise TransientError(cause) if status == _TRY_AGAIN else InputError(cause)
             out.seek(0)
             return decode(out.read(MAX_OUTPUT_BYTES))
 
@@ -79,7 +79,7 @@ class Command:
                     raise InputError(f"wrote over {MAX_OUTPUT_BYTES // 2**20} MB.")
                 if process.returncode is not None:
                     return process.returncode
-            raise PassingError(f"gave no answer in {self._settings.timeout:g} s.")
+            raise TransientError(f"gave no answer in {self._settings.timeout:g} s.")
         finally:
             if process.poll() is None:
                 if os.name == "posix":

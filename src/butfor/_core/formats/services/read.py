@@ -1,65 +1,78 @@
 """Opens a service as an opaque model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from butfor._core.errors import InputError
 from butfor._core.formats.bare import reading
-from butfor._core.formats.inputs import Feed, Inputs, match_inputs
-from butfor._core.formats.opened import Opened
+from butfor._core.formats.inputs import Feed, Inputs
+from butfor._core.formats.opened import Framed, Opened
+from butfor._core.formats.services.cells import Columns, cells_by_column
 from butfor._core.formats.services.command import Command
 from butfor._core.formats.services.service import Service, Settings, is_command, public_name
-from butfor._core.formats.tabular import describe
+from butfor._core.formats.tabular import open_framed
 from butfor._core.graph.decision import Threshold
 from butfor._core.graph.graph import Tensor
-from butfor._core.graph.opaque import OpaqueModel
-from butfor._core.space.schema import Rows, Schema
+from butfor._core.graph.opaque import OpaqueModel, answers_of
 
-Ask = Callable[[Feed, Rows], list[Any]]  # one request: an answer for each row
+_UNSTATED = Inputs((), named=False)
+
+
+@dataclass(frozen=True)
+class _Protocol:
+    ask: Callable[[Feed, Columns], list[Any]]  # one request: an answer for each row
+    inputs: Inputs = _UNSTATED
+    ask_for_inputs: Callable[[], Sequence[str]] = tuple
+    notes: Callable[[Feed], Sequence[str]] = lambda feed: ()
 
 
 def open_service(service: Service) -> Opened:
     name, settings = public_name(service.address), Settings.of(service)
     with reading(name, "service"):
-        inputs, ask = _connect(settings)
+        protocol = _connect(settings)
 
-    def bind(schema: Schema) -> OpaqueModel:
+    def call(feed: Feed, table: pd.DataFrame) -> Tensor:
+        answers = []
         with reading(name, "service"):
-            feed = match_inputs(inputs, schema)
+            for start in range(0, len(table), settings.batch):
+                batch = table.iloc[start : start + settings.batch]
+                if len(part := protocol.ask(feed, cells_by_column(feed, batch))) != len(batch):
+                    raise InputError(f"was sent {len(batch):,} rows, and answered {len(part):,}.")
+                answers += part
+            return np.array(answers)
 
-        def answer(rows: Rows) -> Tensor:
-            answers = []
-            with reading(name, "service"):
-                for start in range(0, len(rows), settings.batch):
-                    batch = rows[start : start + settings.batch]
-                    if len(part := ask(feed, batch)) != len(batch):
-                        raise InputError(
-                            f"was sent {len(batch):,} rows, and answered {len(part):,}."
-                        )
-                    answers += part
-                return np.array(answers)
+    def answer(feed: Feed, table: pd.DataFrame) -> Tensor:
+        return answers_of(name, partial(call, feed, table), len(table))
 
+    def attach(feed: Feed) -> OpaqueModel:
         return OpaqueModel(
             name=name,
             schema=feed.narrowed(),
             rule=Threshold(),
-            classes=schema.decision.classes,
-            arrange=lambda rows: rows,
-            function=answer,
+            classes=feed.schema.decision.classes,
+            arrange=feed.table,
+            function=partial(call, feed),
             reason="a service can only be called",
             remote=True,
         )
 
-    return describe(name, inputs, bind)
+    def ask_for_inputs() -> Sequence[str]:
+        with reading(name, "service"):
+            return protocol.ask_for_inputs()
+
+    opened = open_framed(name, Framed(protocol.inputs, attach, answer, True, protocol.notes))
+    return opened if protocol.inputs.columns else replace(opened, ask_for_inputs=ask_for_inputs)
 
 
-def _connect(settings: Settings) -> tuple[Inputs, Ask]:
-    unstated = Inputs((), named=False)
+def _connect(settings: Settings) -> _Protocol:
     if is_command(settings.address):
         command = Command(settings)
-        return unstated, lambda feed, rows: command.ask(feed.schema, rows)
+        return _Protocol(lambda feed, columns: command.ask(columns))
     if not settings.address.strip().lower().startswith(("http://", "https://")):
         raise InputError("is not an http or https URL. If it is a model file, download it first.")
 
@@ -68,15 +81,14 @@ def _connect(settings: Settings) -> tuple[Inputs, Ask]:
 
     endpoint = Endpoint(settings)
     if endpoint.path.endswith("/invocations"):
-        return unstated, lambda feed, rows: mlflow.ask(endpoint, settings.output, feed.schema, rows)
+        return _Protocol(
+            lambda feed, columns: mlflow.ask(endpoint, settings.output, columns),
+            ask_for_inputs=partial(mlflow.inputs, endpoint),
+        )
     if not endpoint.path.endswith("/infer"):
         raise InputError(
             "must end in /invocations (MLflow) or in /v2/models/NAME/infer (KServe V2). For any "
             "other protocol, write a function that calls it, and name that as file.py:name."
         )
     server = kserve.KServe.connect(endpoint, settings.output)
-
-    def ask(feed: Feed, rows: Rows) -> list[Any]:
-        return server.ask({str(name): cells.to_numpy() for name, cells in feed.table(rows).items()})
-
-    return server.inputs, ask
+    return _Protocol(server.ask, server.inputs, notes=server.notes)

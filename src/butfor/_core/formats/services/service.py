@@ -39,7 +39,7 @@ class Service:
     address: str
     batch: int | None = field(default=None, kw_only=True)  # the most rows in one request
     timeout: float | None = field(default=None, kw_only=True)  # seconds for one request
-    retries: int | None = field(default=None, kw_only=True)  # after a passing failure
+    retries: int | None = field(default=None, kw_only=True)  # after a transient failure
     rate: float | None = field(default=None, kw_only=True)  # the most requests in a second
     headers: Mapping[str, str] | None = field(default=None, kw_only=True)
     output: str | None = field(default=None, kw_only=True)  # which one, if there are several

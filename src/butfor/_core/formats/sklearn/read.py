@@ -14,9 +14,8 @@ from butfor._core.formats.flow import Flow, Head
 from butfor._core.formats.inputs import Feed, Inputs
 from butfor._core.formats.opened import Opened
 from butfor._core.formats.sklearn import kinds, predictors
-from butfor._core.formats.sklearn.probe import check_encoders
 from butfor._core.formats.sklearn.saved import check_leaves
-from butfor._core.formats.sklearn.survey import survey
+from butfor._core.formats.sklearn.survey import check_encoders, survey
 from butfor._core.formats.tabular import Native, Tabular
 from butfor._core.space import sampling
 from butfor._core.space.schema import Value
@@ -51,9 +50,9 @@ def open_object(estimator: Any, name: str) -> Opened:
         return head
 
     def arrange(table: pd.DataFrame) -> Any:
-        numbers = all(dtype.kind in "fiub" for dtype in table.dtypes)
+        numbers = all(isinstance(t, np.dtype) and t.kind in "fiub" for t in table.dtypes)
         as_array = inputs.columns and not inputs.named and numbers and not _has_names(estimator)
-        return table.to_numpy(np.float64) if as_array else table
+        return table.to_numpy(np.result_type(*table.dtypes)) if as_array else table
 
     def check(feed: Feed) -> None:
         rows = sampling.uniform(feed.schema, _PROBE_ROWS, np.random.default_rng(0))

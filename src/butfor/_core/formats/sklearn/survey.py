@@ -1,12 +1,17 @@
 """Finds what an estimator expects of each raw column, by following it through the steps."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 
+from butfor._core.errors import InputError, abridge
 from butfor._core.formats.inputs import Input, Inputs, Show, Shown
 from butfor._core.formats.sklearn import kinds
 from butfor._core.formats.sklearn.kinds import kind
@@ -140,15 +145,20 @@ class _Survey:
         gaps = categories[pd.isna(categories)].tolist()
         if trail.gaps and not (gaps or tolerant):
             self._note([trail], takes_missing=False)
+        elif trail.gaps and not gaps:
+            self._note([trail], knows_missing=False)
         if not trail.raw:
             return
         own = self.inputs[trail.input]
         known = [_plain(value) for value in categories[~pd.isna(categories)]]
+        # An imputer of NaN lets None through. A file has only one kind of gap to stand for both.
+        only_none = gaps == [None] and (trail.gaps or own.filler not in known)
         self.inputs[trail.input] = replace(
             own,
             known=tuple(dict.fromkeys([*known, *own.known])),
             takes_unknown=tolerant,
-            gap=None if trail.gaps and gaps == [None] else own.gap,
+            gap=None if only_none else own.gap,
+            met_nan=any(gap is not None for gap in gaps) or own.filler in known,
             dtype="object" if categories.dtype.kind in "OU" else own.dtype,
         )
 
@@ -176,13 +186,51 @@ class _Survey:
             self.inputs[trail.input] = replace(self.inputs[trail.input], **traits)
 
 
+def check_encoders(estimator: Any, table: Any) -> None:
+    """Refuse a table that an encoder would turn into zeros, since it knows none of the texts.
+
+    This runs the steps, for a pipeline in which they cannot be followed on paper.
+    """
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            _watch(estimator, table)
+    except InputError:
+        raise
+    except Exception:  # the model's own error, which is reported once it is asked to predict
+        return
+
+
+def _watch(step: Any, table: Any) -> None:
+    step = kinds.unwrapped(step)
+    if kinds.kind(step) in kinds.THRESHOLDS:
+        _watch(kinds.thresholded(step), table)
+    elif isinstance(step, Pipeline):
+        for place, (_, part) in enumerate(step.steps, 1):
+            _watch(part, table)
+            if place < len(step.steps) and hasattr(part, "transform"):
+                table = part.transform(table)
+    elif isinstance(step, ColumnTransformer):
+        for _, part, columns in kinds.branches(step):
+            _watch(part, _safe_indexing(table, columns, axis=1))
+    elif kinds.kind(step) in kinds.ENCODERS:
+        for given, categories in zip(np.asarray(table, object).T, step.categories_, strict=True):
+            texts = {cell for cell in given if isinstance(cell, str)}
+            known = categories[~pd.isna(categories)].tolist()
+            if len(texts) > 1 and texts.isdisjoint(known):
+                raise InputError(
+                    f"its {type(step).__name__} gets {abridge(sorted(texts), 6)}, but was trained "
+                    f"on {abridge(known, 6)}. Give a schema with the model's own spelling."
+                )
+
+
 def takes_unknown(encoder: Any) -> bool:
     return bool(getattr(encoder, "handle_unknown", "ignore") != "error")
 
 
 def kept_by_imputer(step: Any) -> list[int]:
     """Return the columns that an imputer keeps: it drops one that it never saw a value of."""
-    return np.flatnonzero(~pd.isna(step.statistics_) | step.keep_empty_features).tolist()
+    filled = step.statistics_ == step.statistics_  # false for NaN, but not for None
+    return np.flatnonzero(filled | step.keep_empty_features).tolist()
 
 
 def _pick(trails: Trails, columns: Any) -> Trails:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
+import sklearn
 
 from butfor._core.formats.flow import Coded, Flow, Lane, Matrix, Number
 from butfor._core.formats.sklearn import kinds
@@ -15,6 +16,8 @@ from butfor._core.formats.sklearn.survey import kept_by_imputer, takes_unknown
 from butfor._core.graph.columnwise import Arithmetic, Impute
 
 MAX_ENCODED_NUMBERS = 2**25  # in the tables of one encoder
+# From 1.8, StandardScaler rounds its mean and scale to the precision of its input.
+_ROUNDS_ITS_CONSTANTS = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 8)
 
 
 def transform(flow: Flow, step: Any, matrix: Matrix, source: str) -> Matrix:
@@ -79,6 +82,9 @@ def _scaler(flow: Flow, step: Any, matrix: Matrix, source: str) -> Matrix:
         steps = [("multiply", None if step.scale_ is None else 1 / step.scale_)]
     else:
         steps = [("subtract", center), ("divide", step.scale_)]
+        if kind(step) == "StandardScaler" and _ROUNDS_ITS_CONSTANTS:
+            dtype = flow.precision(matrix.lanes)
+            steps = [(name, None if c is None else c.astype(dtype)) for name, c in steps]
     if getattr(step, "clip", False):
         steps += zip(("maximum", "minimum"), getattr(step, "feature_range", (-1, 1)), strict=True)
     return _arithmetic(flow, matrix, steps, source)
@@ -93,7 +99,10 @@ def _imputer(flow: Flow, step: Any, matrix: Matrix, source: str) -> Matrix:
     fills = dict(zip(kept, values, strict=True))
 
     def marked(lane: Coded) -> Any:
-        return pd.isna(lane.cells) if pd.isna(marker) else lane.cells == marker
+        if marker is pd.NA:
+            return pd.isna(lane.cells)
+        # NaN alone differs from itself: to an imputer of NaN, None is a value like any other.
+        return lane.cells != lane.cells if marker != marker else lane.cells == marker
 
     for column, lane in lanes.items():
         if isinstance(lane, Coded):

@@ -15,6 +15,7 @@ NO_VALUE = NO_TEXT | {"na", "n/a", "#n/a", "nan", "<na>", "null", "none", "<none
 NO_NUMBER = NO_VALUE | {"-", ".", "missing", "unknown"}
 
 _PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---")
+_BOOLEANS = ("false", "true", "f", "t", "no", "yes", "n", "y", "0", "1")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -41,6 +42,12 @@ def value_key(value: object) -> str | float:
     except ValueError:
         return _TRUTHS.get(text, text.removesuffix("."))
     return number if math.isfinite(number) else text
+
+
+def truth(value: object) -> bool | None:
+    """Read a value as a Boolean, in any of the ways that databases and people write one."""
+    text = fold(str(value))
+    return _BOOLEANS.index(text) % 2 == 1 if text in _BOOLEANS else None
 
 
 def resembles(value: Value, other: Value) -> bool:

@@ -74,7 +74,6 @@ class Cells:
             names=[0],
             skip_blank_lines=False,
             low_memory=False,
-            float_precision="round_trip",
         )
         return read[0].take(self.written.positions).reset_index(drop=True)
 

@@ -1,0 +1,119 @@
+"""The cells that a model is to be given for a table, and trial calls with other ones.
+
+A model takes a cell in another spelling or type without an error, and then looks fair.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from butfor._core.errors import InputError
+from butfor._core.formats.bare import reading
+from butfor._core.formats.forms import Form
+from butfor._core.formats.inputs import Feed, match_inputs
+from butfor._core.formats.opened import Framed
+from butfor._core.graph.graph import Tensor
+from butfor._core.loading.readings import Reading, Source
+from butfor._core.space.schema import Indices, Mask, Rows, Schema
+from butfor._core.space.tables.table import plain
+
+_MOST_PEOPLE, _MOST_PAID_PEOPLE = 10_000, 1_000  # in one trial
+_MOST_VARIANTS = 4  # of each protected feature
+
+
+@dataclass(eq=False)
+class OwnCells:
+    name: str
+    framed: Framed
+    schema: Schema
+    protected: Sequence[int]
+    most_calls: int | None = None
+    calls: int = 0
+    readings: dict[str, Reading] = field(default_factory=dict)
+    forms: dict[str, Form | None] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    checked: set[tuple[str, str]] = field(default_factory=set)  # columns and their spellings
+
+    def feed(self, other: Mapping[str, Form | None] | None = None) -> Feed:
+        forms = {name: form for name, form in {**self.forms, **(other or {})}.items() if form}
+        with reading(self.name, "model"):
+            return match_inputs(self.framed.inputs, self.schema, forms)
+
+    def note(self, note: str) -> None:
+        self.notes += [note] * (note not in self.notes)
+
+    def people(self, sources: Sequence[Source], differing: Sequence[Mask], tries: int) -> Indices:
+        """Choose rows that hold a differing cell: one for each such cell, then a second, and on."""
+        turns = np.full(len(sources[0].data), np.inf)
+        for source, cells in zip(sources, differing, strict=True):
+            kinds = source.kinds[1]
+            turn = pd.Series(kinds).groupby(kinds).cumcount().to_numpy()
+            turns = np.minimum(turns, np.where(cells[kinds], turn, np.inf))
+        most = _MOST_PAID_PEOPLE if self.framed.remote else _MOST_PEOPLE
+        if self.most_calls is not None:  # a quarter of those left, which leaves some for the rest
+            calls = (tries + 1) * len(self.with_variants(sources[0].data.rows[:1]))
+            most = min(most, max(1, (self.most_calls - self.calls) // (4 * calls)))
+        return np.argsort(turns, kind="stable")[: min(most, int(np.isfinite(turns).sum()))]
+
+    def with_variants(self, rows: Rows, but: Sequence[int] = ()) -> Rows:
+        """Return the rows, and then the same again for some values of each protected feature."""
+        blocks = [rows]
+        for index in (index for index in self.protected if index not in but):
+            feature = self.schema.features[index]
+            codes = np.linspace(feature.low, feature.high, _MOST_VARIANTS)
+            for code in np.unique(codes.round() if feature.discrete else codes):
+                blocks.append(rows.copy())
+                blocks[-1][:, index] = code
+        return np.concatenate(blocks)
+
+    def answer(self, feed: Feed, table: pd.DataFrame) -> Tensor | None:
+        """Call the model. None if it fails on these cells, or cannot be run here."""
+        if self.most_calls is not None and self.calls + len(table) > self.most_calls:
+            raise InputError(
+                f"{self.name}: {self.most_calls:,} calls are too few to learn how it reads the "
+                "table's cells. Allow more with --calls."
+            )
+        self.calls += len(table)
+        with suppress(InputError):
+            answers = self.framed.answer(feed, table)
+            return None if answers is None or pd.isna(answers).any() else answers
+        return None
+
+
+def sent(feed: Feed, source: Source) -> "pd.Series[Any]":
+    """Return what the model gets for each distinct cell of a column."""
+    return pd.Series(feed.column(source.fed(feed), source.data.rows[source.kinds[0]]))
+
+
+def with_columns(feed: Feed, rows: Rows, columns: Mapping[str, Any]) -> pd.DataFrame:
+    table = feed.table(rows)
+    for label, fed in zip(table.columns, feed.columns, strict=True):
+        if fed.source and fed.source in columns:
+            table[label] = columns[fed.source]
+    return table
+
+
+def differences(a: "pd.Series[Any]", b: "pd.Series[Any]", as_numbers: bool = False) -> Mask:
+    """Compare cells: "1", 1 and True all differ, and so do None, NaN and pandas' NA."""
+    if all(
+        isinstance(c.dtype, np.dtype) and c.dtype.kind in "fiu" + "b" * as_numbers for c in (a, b)
+    ):
+        last_digit = 1e-15 * (a.dtype.kind == b.dtype.kind == "f")  # in which parsers differ
+        return ~np.isclose(a.astype(float), b.astype(float), last_digit, 0, equal_nan=True)
+
+    def key(cell: object) -> object:
+        return repr(cell) if (value := plain(cell)) != value else (isinstance(value, bool), value)
+
+    return np.array([key(x) != key(y) for x, y in zip(a.tolist(), b.tolist(), strict=True)])
+
+
+def moved(a: Tensor, b: Tensor) -> Mask:
+    if a.shape != b.shape:
+        return np.ones(len(a), bool)
+    if a.dtype.kind == b.dtype.kind == "f":
+        return np.asarray(~np.isclose(a, b, rtol=1e-6, atol=0).all(axis=1))
+    return np.asarray((a.astype(object) != b.astype(object)).any(axis=1))
