@@ -64,6 +64,63 @@ def changed_in_place(net, x):
     return net.last(y)
 
 
+def added_in_place(net, x):
+    skip = hidden = net.first(x)
+    hidden += net.norm(x)
+    hidden *= 2
+    return net.last(skip.sub_(1) + hidden)
+
+
+def read_before_the_change(net, x):
+    hidden = net.first(x)
+    before = hidden.tanh()
+    hidden.relu_()
+    return net.last(before + hidden)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        changed_in_place,
+        added_in_place,
+        read_before_the_change,
+        lambda net, x: net.last(torch.dropout(net.first(x), 0.5, False)),
+        lambda net, x: net.last(functional.softplus(net.first(x), 1, 30)),
+        lambda net, x: net.last(functional.leaky_relu_(net.first(x), 0.4)).softmax(1),
+        lambda net, x: functional.log_softmax(net.last(torch.flatten(x, 1)), dim=-1),
+    ],
+)
+def test_changes_in_place_and_positional_arguments_are_read(body):
+    assert_close(read_network(Net(body)).graph.evaluate(ROWS), expected(Net(body)))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: torch.dropout(x, 0.5, True),
+        lambda x: torch.dropout(x, 0.5, train=True),
+        lambda x: torch.alpha_dropout(x, 0.5, True),
+        lambda x: functional.dropout(x, 0.5),
+    ],
+)
+def test_dropout_that_stays_on_is_not_read_as_nothing(step):
+    model = open_object(Net(lambda net, x: net.last(step(x))), "net").bind(four_numbers())
+    assert isinstance(model, OpaqueModel)
+    assert "dropout" in model.reason
+
+
+def raised_in_place(net, x):
+    skip = hidden = net.first(x)
+    hidden **= 2
+    return net.last(skip)
+
+
+def replaced():
+    module = Net(lambda net, x: net.last(x))
+    module.last.forward = torch.tanh
+    return module
+
+
 def hooked():
     module = Net(lambda net, x: net.last(x))
     module.last.register_forward_hook(lambda _, inputs, output: -output)
@@ -75,7 +132,11 @@ def hooked():
     [
         (lambda: Net(lambda net, x: net.last(x.sin())), "'sin'"),
         (lambda: Net(lambda net, x: net.last(x if x.sum() > 0 else -x)), "cannot be traced"),
-        (lambda: Net(changed_in_place), "'relu'"),
+        (lambda: Net(raised_in_place), "pow"),
+        (lambda: Net(lambda net, x: net.last(functional.softplus(x, 1, 0.5))), "'softplus'"),
+        (lambda: Net(lambda net, x: net.last(functional.elu_(x + 0, 1.0, 2.0))), "'elu_'"),
+        (lambda: Net(lambda net, x: net.last(torch.add(x, x, alpha=3))), "'add'"),
+        (replaced, "'last' has had its forward replaced"),
         (hooked, "'last' has a hook"),
     ],
 )

@@ -189,8 +189,12 @@ def test_names_that_xgboost_cuts_short_are_recovered_and_checked(tmp_path):
     data = table("männlich", "weiblich", "category")
     path = as_json(XGBClassifier(enable_categorical=True, **XGB).fit(data, MEN), tmp_path)
     assert flips(path, data=data) == 20
-    with pytest.raises(InputError, match="in the order of their codes"):
-        flips(path, data=data, schema=schema(["weiblich", "männlich"]))
+    backward = schema(["weiblich", "männlich"])
+    if json.loads(path.read_text())["version"] >= [3, 4]:  # which stores them whole
+        assert flips(path, data=data, schema=backward) == 20
+    else:
+        with pytest.raises(InputError, match="in the order of their codes"):
+            flips(path, data=data, schema=backward)
 
 
 def test_histogram_boosting_counts_its_categories_first():

@@ -10,8 +10,7 @@ import pytest
 import z3
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.formats.vnnlib.network import onnx_file
-from butfor._core.formats.vnnlib.question import vnnlib_file
+from butfor._core.formats.vnnlib import onnx_file, vnnlib_file
 from butfor._core.graph.columnwise import Arithmetic, Bin, Concatenate, Lookup, Select
 from butfor._core.graph.decision import Argmax, Threshold, Tolerance
 from butfor._core.graph.dense import Add

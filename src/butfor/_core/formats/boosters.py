@@ -43,12 +43,12 @@ class Predictor:
 
     def predict(self, table: Any) -> Tensor:
         if self.choose:
-            return np.array(self.classes)[self.choose(table).astype(int)]
+            return np.take(np.array(self.classes), np.asarray(self.choose(table), int))
         scores = self.predict_proba(table)
         if not self.classes:
             return scores
         chosen = rule_for(len(self.classes), scores.shape[1]).decide(scores)
-        return np.array(self.classes)[chosen.astype(int)]
+        return np.take(np.array(self.classes), chosen.astype(int))
 
 
 def rule_for(classes: int, width: int) -> Rule:

@@ -30,10 +30,39 @@ _ACTIVATIONS = {
 _OPERATORS: dict[str, Any] = {
     "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "div": "divide",
 }  # fmt: skip
+# The parameters of a function or a method after its input, in order. It may be given no others.
+_PARAMETERS = {
+    **dict.fromkeys(("relu", "selu", "silu", "hardsigmoid"), ("inplace",)),
+    **dict.fromkeys(("softmax", "logsoftmax", "cat", "concat", "squeeze"), ("dim",)),
+    **dict.fromkeys(("dropout", "alphadropout"), ("p", "training", "inplace")),
+    **dict.fromkeys(_OPERATORS, ("other",)),
+    **dict.fromkeys(("view", "reshape"), ("shape",)),
+    "leakyrelu": ("negative_slope", "inplace"),
+    "elu": ("alpha", "inplace"),
+    "gelu": ("approximate",),
+    "softplus": ("beta", "threshold"),
+    "flatten": ("start_dim",),
+}
+_IN_PLACE = ("iadd", "isub", "imul", "itruediv", "ifloordiv", "imod", "ipow", "imatmul")
 # The arguments with which each method turns the shape (rows, 1) into (rows,).
 _TO_VECTOR: dict[str, list[tuple[int, ...]]] = {
     "squeeze": [(), (1,), (-1,)], "flatten": [()], "view": [(-1,)], "reshape": [(-1,)],
 }  # fmt: skip
+
+
+def _recorded(name: str) -> Callable[..., Any]:
+    return lambda proxy, other: proxy.tracer.create_proxy(
+        "call_function", getattr(operator, name), (proxy, other), {}
+    )
+
+
+# torch.fx's own proxy records `h += y` as `h = h + y`, which leaves other names for h unchanged.
+_Proxy = type("_Proxy", (fx.Proxy,), {f"__{name}__": _recorded(name) for name in _IN_PLACE})
+
+
+class _Recorder(fx.Tracer):  # type: ignore[misc]
+    def proxy(self, node: Any) -> Any:
+        return _Proxy(node, self)
 
 
 def open_object(module: Any, name: str) -> Opened:
@@ -79,11 +108,15 @@ def build_graph(module: Any, name: str) -> Graph:
     for path, part in module.named_modules():
         if part._forward_hooks or part._forward_pre_hooks:  # which tracing does not see
             raise UnsupportedError(f"module {path or name!r} has a hook")
+        if "forward" in vars(part):
+            raise UnsupportedError(f"module {path or name!r} has had its forward replaced")
     if _dtype(module) not in (torch.float32, torch.float64):
         raise UnsupportedError(f"it computes in {_dtype(module)}")
     module = _frozen(nn.Sequential(module) if _is_standard_layer(module) else module)
     try:
-        traced = fx.symbolic_trace(module)
+        recorder = _Recorder()
+        steps = recorder.trace(module)
+        traced = fx.GraphModule(recorder.root, steps)
     except Exception as error:
         raise UnsupportedError(f"its forward cannot be traced ({error})") from error
     widths = [part.in_features for part in _called(traced) if type(part) is nn.Linear]
@@ -138,9 +171,21 @@ class _Tracer:
                     self.positions[step] = self._step(step)
                 except InputError as error:  # its input is not as wide as the first Linear's
                     raise UnsupportedError(str(error).rstrip(".")) from error
+                if step.op != "placeholder" and self._describe(step)[2].get("inplace"):
+                    self._overwrite(step)
         if not isinstance(last.args[0], fx.Node) or last.args[0] not in self.positions:
             raise InputError("must return one tensor, of the scores for each row.")
         return self.builder.finish(self.positions[last.args[0]])
+
+    def _overwrite(self, step: Any) -> None:
+        """Give a change in place to every name for the tensor, from this step on.
+
+        Steps that return their input or a view of it, such as dropout, share its position.
+        """
+        if (changed := self.positions.get(step.args[0])) is None:
+            raise UnsupportedError(f"step {step.name!r} changes a parameter in place")
+        aliases = [node for node, position in self.positions.items() if position == changed]
+        self.positions |= dict.fromkeys(aliases, self.positions[step])
 
     def _array(self, tensor: Any) -> Any:
         return None if tensor is None else tensor.detach().numpy().astype(self.dtype)
@@ -154,15 +199,19 @@ class _Tracer:
             ("torch", "_operator")
         )
         kind = str(getattr(step.target, "__name__", step.target)) if own else "function"
-        second = {
-            "leaky_relu": "negative_slope",
-            "elu": "alpha",
-            "softplus": "beta",
-            "dropout": "p",
+        in_place = {"inplace": True} if kind.endswith("_") or kind in _IN_PLACE else {}
+        kind = kind[1:] if kind in _IN_PLACE else kind.replace("_", "")
+        names = [name for name in _PARAMETERS.get(kind, ()) if name not in in_place]
+        named = {
+            "training" if key == "train" else key: value
+            for key, value in step.kwargs.items()
+            if key != "_stacklevel" and value is not None
         }
-        options = dict(zip([second.get(kind, "dim")], step.args[1:], strict=False)) | step.kwargs
-        in_place = {"inplace": True} if kind.endswith("_") else {}
-        return step.name, kind.replace("_", ""), options | in_place
+        options = dict(zip(names, step.args[1:], strict=False)) | named
+        traced = any(isinstance(own, fx.Node) for key, own in options.items() if key != "other")
+        if traced or not step.args or len(step.args) > 1 + len(names) or named.keys() - set(names):
+            raise UnsupportedError(f"step {step.name!r} ({kind}) is not supported as it is used")
+        return step.name, kind, options | in_place
 
     def _step(self, step: Any) -> int:
         if step.op == "placeholder":
@@ -173,8 +222,7 @@ class _Tracer:
         refusal = UnsupportedError(f"step {source!r} ({kind}) is not supported as it is used")
         inputs = step.all_input_nodes
         given = [self.positions[node] for node in inputs if node in self.positions]
-        # Tracing does not show that a change in place also reaches the tensor's other readers.
-        if not given or (options.get("inplace") and self._is_shared(inputs[0])):
+        if not given:
             raise refusal
         add, x = partial(self.builder.add, source=source), given[0]
         if self.squeezed.intersection(inputs):
@@ -184,10 +232,10 @@ class _Tracer:
         if function := _activation(kind, options):
             return add(function, x)
         if kind in ("identity", "contiguous") or (
-            kind.endswith("dropout") and not options.get("training")
+            kind.endswith("dropout") and options.get("training") is False
         ):
             return x
-        if kind == "flatten" and options.get("start_dim", options.get("dim")) == 1:
+        if kind == "flatten" and options.get("start_dim") == 1:
             return x
         if kind in _TO_VECTOR and self._drops_last_axis(kind, step, x):
             self.squeezed.add(step)
@@ -205,12 +253,6 @@ class _Tracer:
         if step.op == "call_module":
             return self._module(step, x, refusal)
         raise refusal
-
-    def _is_shared(self, step: Any) -> bool:
-        """Tell whether a tensor has another reader, also under a name that only passes it on."""
-        position = self.positions.get(step)
-        aliases = [node for node, own in self.positions.items() if own == position]
-        return any(len(node.users) > 1 for node in aliases)
 
     def _drops_last_axis(self, kind: str, step: Any, x: int) -> bool:
         arguments = (*step.args[1:], *step.kwargs.values())
@@ -244,7 +286,7 @@ class _Tracer:
             weights = np.ascontiguousarray(self._array(part.weight).T)
             bias = np.zeros_like(weights[0]) if part.bias is None else self._array(part.bias)
             return self._end_layer(step, self.builder.add(Dense(weights, bias), x, source))
-        if type(part) is nn.BatchNorm1d and part.running_mean is not None:
+        if type(part) is nn.BatchNorm1d and part.running_mean is not None and not part.training:
             mean, variance = self._array(part.running_mean), self._array(part.running_var)
             affine = self._array(part.weight), self._array(part.bias)
             return add_batch_norm(self.builder, x, source, mean, variance + part.eps, *affine)

@@ -84,19 +84,19 @@ class Origin:
         `disputed` names what releases compute in different ways, which no one of them can settle.
         """
 
-        def bind(schema: Schema) -> Model:
+        def checked(schema: Schema, bind: Callable[[], Model]) -> Model:
             with self.reading():
-                model = opened.bind(schema)
+                model = bind()
             alone = not self.familiar and isinstance(model, GraphModel) and model.library is None
             return marked(model, self._doubt(opened.name) if alone else disputed(schema))
 
-        return replace(opened, bind=bind)
+        return opened.around(checked)
 
     @property
     def _newer(self) -> str:
         return (
-            f"the file is from {self.library} {spelled(self.release)}, and butfor knows the files "
-            f"of {self.library} up to {spelled(self.newest_known)}"
+            f"the file is from {self.library} {spelled(self.release)}, and butfor knows releases "
+            f"up to {spelled(self.newest_known)}"
         )
 
     def _doubt(self, name: str) -> str:

@@ -48,7 +48,7 @@ def vet(subject: Subject, budget: Budget, seed: int, progress: OnProgress = sile
     """Compare the graph with the model's own library, if that is at hand."""
     model, obstacle, library = subject.model, None, None
     if isinstance(model, OpaqueModel):
-        obstacle = model.reason
+        obstacle = "; and ".join(filter(None, [model.reason, model.unconfirmed]))
     elif isinstance(model, GraphModel):
         progress(Progress("Comparing with the model's own library"))
         with budget.paused():  # importing a library is start-up

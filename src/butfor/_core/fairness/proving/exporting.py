@@ -23,8 +23,7 @@ def export_paths(export: StrPath, inputs: Iterable[object]) -> tuple[Path, Path]
 
 
 def export_dual(subject: Vetted, relation: Relation, paths: tuple[Path, Path]) -> None:
-    from butfor._core.formats.vnnlib.network import onnx_file
-    from butfor._core.formats.vnnlib.question import vnnlib_file
+    from butfor._core.formats.vnnlib import onnx_file, vnnlib_file
 
     try:
         if not isinstance(subject.model, GraphModel):

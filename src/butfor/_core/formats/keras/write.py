@@ -3,18 +3,20 @@
 import copy
 import io
 import json
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
 
 import h5py
+import numpy as np
 
-from butfor._core.errors import UnsupportedError
+from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.formats.keras.files import Saved, hdf5_slots, parse_file, zip_file, zipped_groups
 from butfor._core.formats.keras.layer import MODELS, Layer, Port, port_entries
 from butfor._core.formats.keras.modern import modernize
 from butfor._core.formats.keras.store import store, with_modern_hard_sigmoid
 from butfor._core.formats.keras.tensors import DIRECTIONS
 from butfor._core.formats.keras.wiring import build_graph
-from butfor._core.formats.rereading import check_reread
 from butfor._core.graph.dense import Dense
 from butfor._core.graph.graph import Graph, Operation
 
@@ -35,7 +37,7 @@ def serialize(original: Saved, graph: Graph) -> bytes:
     ambiguous = original.version == 2 and "hard_sigmoid" in json.dumps(model.to_entry())
     release = "3.0.0" if ambiguous else original.release
     content = (_as_zip if original.zipped else _as_hdf5)(model, release)
-    check_reread(graph, lambda: build_graph(replace(parse_file(content), release="3")))
+    _check_reread(graph, lambda: build_graph(replace(parse_file(content), release="3")))
     return content
 
 
@@ -145,3 +147,26 @@ def _as_hdf5(model: Layer, release: str) -> bytes:
                 group[names[-1]] = layer.weights[role]
             group.attrs["weight_names"] = names
     return content.getvalue()
+
+
+def _check_reread(wanted: Graph, reread: Callable[[], Graph]) -> None:
+    """Raise UnsupportedError unless the new file, read again, has the same operations."""
+    try:
+        found = reread()
+    except (InputError, ValueError) as error:
+        raise UnsupportedError(f"the changed network cannot be stored: {error}") from error
+    for ours, theirs in zip(wanted.nodes[1:], found.nodes[1:], strict=False):
+        if ours.inputs != theirs.inputs or not _same(ours.operation, theirs.operation):
+            raise UnsupportedError(f"the file's format cannot hold the change to {ours.source!r}")
+    if len(wanted.nodes) != len(found.nodes):
+        raise UnsupportedError("the file's format cannot hold a change to the last layers")
+
+
+def _same(ours: Any, theirs: Any) -> bool:
+    if is_dataclass(ours):
+        return type(ours) is type(theirs) and all(
+            _same(getattr(ours, part.name), getattr(theirs, part.name)) for part in fields(ours)
+        )
+    if isinstance(theirs, np.ndarray):  # the file keeps its own precision
+        return np.array_equal(np.asarray(ours, theirs.dtype), theirs)
+    return bool(ours == theirs)

@@ -143,6 +143,8 @@ def with_constant(step: Step, kind: Operator, x: Stream, constant: Any) -> Strea
 
 
 def _combine(kind: Operator, step: Step) -> Stream:
+    if "axis" in step.options:
+        raise step.refuse("that broadcasts along an axis, as before operator set 7")
     count = len(step.proto.input)
     places = [place for place in range(count) if isinstance(step.given(place), Stream)]
     parts = [step.numbers(place) for place in places]

@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, defs, helper, numpy_helper
 
 from butfor._core.errors import InputError
 from butfor._core.formats.bare import MAX_FILE_BYTES
+from butfor._core.formats.releases import Origin
 from butfor._core.formats.steps import check_size
 from butfor._core.graph.graph import Shape, Tensor
 from butfor._core.runtime.files import read_bytes
 
 ML = "ai.onnx.ml"
 
+_NEWEST = {"": 29, ML: 5}  # of the operator sets, as far as the rules were checked against them
 _WEIGHTS_NAME = re.compile(r"[^/\\:]+\.onnx[._]data")
 
 
@@ -132,3 +134,23 @@ def array(tensor: TensorProto) -> Tensor:
 def opset(model: ModelProto) -> int:
     """Return the version of the standard operators."""
     return max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=13)
+
+
+def origin_of(model: ModelProto) -> Origin:
+    """ONNX Runtime refuses a set or an attribute that it does not know, so any release will do."""
+    versions = {"": opset(model), ML: 1} | {o.domain: o.version for o in model.opset_import}
+    unknown: dict[str, None] = {}
+    for node in model.graph.node:
+        domain = ML if node.domain == ML else ""
+        try:
+            schema = defs.get_schema(node.op_type, min(versions[domain], _NEWEST[domain]), domain)
+        except defs.SchemaError:
+            continue  # no rule reads it
+        unknown |= dict.fromkeys(
+            f"{node.op_type}.{own.name}"
+            for own in node.attribute
+            if own.name not in schema.attributes
+        )
+    domain = ML if versions[ML] > _NEWEST[ML] else ""
+    title = f"{domain or 'ONNX'} operator set"
+    return Origin(title, (versions[domain],), (_NEWEST[domain],), tuple(unknown), "ONNX Runtime")

@@ -10,7 +10,7 @@ from onnx import TensorProto
 from butfor._core.formats.onnx.encoders import mapping
 from butfor._core.formats.onnx.layout import cast
 from butfor._core.formats.onnx.step import Label, Step, Stream
-from butfor._core.formats.onnx.trees import add_trees
+from butfor._core.formats.onnx.trees import Forest, add_trees, always_scored, read_forest
 from butfor._core.formats.steps import check_size
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import Arithmetic, Concatenate
@@ -59,7 +59,13 @@ def _linear(step: Step) -> tuple[int, Dense]:
 
 def _linear_regressor(step: Step) -> Stream:
     node, dense = _linear(step)
-    return Stream(_transformed(step, step.add(dense, node)), (0, 1))
+    return _regression(step, step.add(dense, node))
+
+
+def _regression(step: Step, node: int) -> Stream:
+    if step.node(node).shape == (1,) and _transform(step):
+        raise step.refuse("with a transform of its one score, which ONNX Runtime leaves out")
+    return Stream(_transformed(step, node), (0, 1))
 
 
 def _linear_classifier(step: Step) -> list[Any]:
@@ -69,41 +75,56 @@ def _linear_classifier(step: Step) -> list[Any]:
     scores = _transformed(step, step.add(dense, node))
     both = np.vstack([dense.weights, dense.bias])
     if len(classes) != 2 or _transform(step) == "softmax" or both.sum(axis=1).any():
-        return [Label(scores, Argmax(), classes, step.proto.output[1]), Stream(scores, (0, 1))]
+        return _best_class(step, scores)
     # The first class scores the negative of the second, so the second alone decides.
     second = step.add(Dense(dense.weights[:, 1:].copy(), dense.bias[1:]), node)
     return [_binary_label(step, _transformed(step, second), 0.0), Stream(scores, (0, 1))]
 
 
+def _best_class(step: Step, scores: int) -> list[Any]:
+    """ONNX Runtime takes the label from the scores before their transform."""
+    rule, classes = Argmax(on_logits=bool(_transform(step))), class_labels(step.options)
+    return [Label(scores, rule, classes, step.proto.output[1]), Stream(scores, (0, 1))]
+
+
 def _binary_label(step: Step, node: int, raw_cut: float) -> Label:
-    rule = Threshold(0.5 if _transform(step) else raw_cut)
+    rule = Threshold(on_logits=True) if _transform(step) else Threshold(raw_cut)
     return Label(node, rule, class_labels(step.options), step.proto.output[1])
 
 
-def _summed_trees(step: Step, prefix: str, outputs: int) -> int:
-    node = add_trees(step, _input(step, may_be_double=True), prefix, *check_size((outputs,)))
+def _summed_trees(step: Step, forest: Forest, outputs: int) -> int:
+    node = add_trees(step, _input(step, may_be_double=True), forest, *check_size((outputs,)))
     base = np.asarray(step.options.get("base_values", ()), step.node(node).dtype)
+    if base.size not in (0, outputs):
+        raise step.refuse("that does not have one base value for each score")
     return step.add(Arithmetic("add", base), node) if base.any() else node  # it is added last
 
 
 def _tree_regressor(step: Step) -> Stream:
-    node = _transformed(step, _summed_trees(step, "target", step.options["n_targets"]))
-    newer = step.proto.op_type == "TreeEnsemble"
-    return Stream(node, (0, 1)) if newer else cast(step, Stream(node, (0, 1)), np.float32)
+    forest = read_forest(step, "target")
+    scores = _regression(step, _summed_trees(step, forest, step.options["n_targets"]))
+    return scores if step.proto.op_type == "TreeEnsemble" else cast(step, scores, np.float32)
 
 
 def _tree_classifier(step: Step) -> list[Any]:
     classes, options = class_labels(step.options), step.options
+    forest, based = read_forest(step, "class"), len(options.get("base_values", ()))
+    scored = always_scored(forest)
     if len(classes) != 2:
-        scores = _transformed(step, _summed_trees(step, "class", len(classes)))
-        return [Label(scores, Argmax(), classes, step.proto.output[1]), Stream(scores, (0, 1))]
+        # A class that no leaf scores cannot win, though its score is given as 0. Beside scores that
+        # are all above 0, that comes to the same.
+        some_leaf = any(all(n.weights for n in tree if n.mode == "LEAF") for tree in forest)
+        positive = some_leaf and min(options["class_weights"]) > 0
+        if not (based or positive or len(scored) == len(classes)):
+            raise step.refuse("whose leaves score only some of the classes")
+        return _best_class(step, _transformed(step, _summed_trees(step, forest, len(classes))))
     # A binary ensemble files the second class's score under id 0. ONNX Runtime takes it for a
     # probability if no leaf is negative, and else for a margin.
     is_probability = min(options["class_weights"]) >= 0
-    unusual = any(options["class_ids"]) or len(options.get("base_values", ())) > 1
+    unusual = any(options["class_ids"]) or based > 1 or (based and not scored)
     if unusual or _transform(step) not in ((None,) if is_probability else (None, "sigmoid")):
         raise step.refuse("of two classes, in a form that ONNX leaves open")
-    score = _transformed(step, _summed_trees(step, "class", 1))
+    score = _transformed(step, _summed_trees(step, forest, 1))
     first = step.add(Arithmetic("multiply", np.asarray(-1, step.node(score).dtype)), score)
     if is_probability or _transform(step):
         first = step.add(Arithmetic("add", np.asarray(1, step.node(score).dtype)), first)

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from butfor._core.errors import InputError, UnsupportedError
+from butfor._core.errors import InputError, UnsupportedError, abridge
 from butfor._core.formats.bare import (
     MAX_FILE_BYTES,
     Runner,
@@ -12,7 +12,7 @@ from butfor._core.formats.bare import (
     reading,
 )
 from butfor._core.formats.network import Network
-from butfor._core.formats.onnx.files import read_model
+from butfor._core.formats.onnx.files import origin_of, read_model
 from butfor._core.formats.onnx.library import Session
 from butfor._core.formats.onnx.step import Unknown
 from butfor._core.formats.onnx.table import open_pipeline
@@ -26,7 +26,11 @@ _WHAT = "ONNX model"
 
 
 def open_file(path: Path, trust: bool) -> Opened:
-    name, parsed = str(path), _parse(path)
+    parsed = _parse(path)
+    return origin_of(parsed.model).vouch(_open(str(path), parsed))
+
+
+def _open(name: str, parsed: Parsed) -> Opened:
     names = [entry.name for entry in parsed.entries]
     if parsed.of_table or (parsed.gives_classes and not _ends_in_argmax(parsed)):
         with reading(name, _WHAT):
@@ -45,6 +49,8 @@ def read_network(path: Path, name: str) -> Network:
     parsed = _parse(path)
     if isinstance(parsed.graph, Unknown):
         raise UnsupportedError(parsed.graph.reason)
+    if unknown := origin_of(parsed.model).unknown:
+        raise UnsupportedError(f"holds {abridge(unknown, 5)}, which butfor does not know")
     if parsed.of_table or parsed.gives_classes:
         raise UnsupportedError(
             "is a pipeline or gives classes, but only a network's scores will do"

@@ -1,7 +1,8 @@
 """The tree ensembles of ai.onnx.ml, in their older and their newer form."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,24 @@ class _Node:
     weights: dict[int, float] = field(default_factory=dict)  # by output
 
 
-def add_trees(step: Step, node: int, prefix: str, outputs: int) -> int:
-    """Add the sum of the leaves. `prefix` starts the names of the attributes that list them."""
+Forest = list[list[_Node]]
+
+
+def read_forest(step: Step, prefix: str) -> Forest:
+    """`prefix` starts the names of the attributes that list the leaves."""
     newer = step.proto.op_type == "TreeEnsemble"
     forest = _newer_forest(step.options) if newer else _older_forest(step.options, prefix)
+    return [_without_chains(step, nodes) for nodes in forest]
+
+
+def always_scored(forest: Forest) -> set[int]:
+    """Return the outputs to which some tree adds at every one of its leaves."""
+    leaves = ([set(node.weights) for node in tree if node.mode == "LEAF"] for tree in forest)
+    return {output for own in leaves for output in set.intersection(*own)}
+
+
+def add_trees(step: Step, node: int, forest: Forest, outputs: int) -> int:
+    """Add the sum of the leaves."""
     aggregate = step.options.get("aggregate_function", "SUM")
     if aggregate not in ("SUM", 1, "AVERAGE", 0):
         raise step.refuse("that takes the least or the greatest of its trees")
@@ -45,7 +60,39 @@ def add_trees(step: Step, node: int, prefix: str, outputs: int) -> int:
     return step.add(ensemble, joined(step, columns))
 
 
-def _older_forest(options: dict[str, Any], prefix: str) -> list[list[_Node]]:
+def _without_chains(step: Step, nodes: list[_Node]) -> list[_Node]:
+    """Return the nodes that the root leads to, with each chain of tests for equality as one test.
+
+    A set of categories is exported as "x == 1, else x == 4, else ...", with one child for them all.
+    """
+    tree, waiting = [], [0]
+    for place in waiting:  # grows as it is read
+        if len(waiting) > 2 * len(nodes) + 1:
+            splits = {at: own.children for at, own in enumerate(nodes) if own.mode != "LEAF"}
+            TopologicalSorter(splits).prepare()  # a cycle is damage, which no library should meet
+            raise step.refuse("whose trees share nodes")
+        node = nodes[place]
+        if node.mode == "EQ":
+            node = _joined_chain(nodes, node)
+        if node.mode != "LEAF":
+            waiting += node.children
+            node = replace(node, children=(len(waiting) - 2, len(waiting) - 1))
+        tree.append(node)
+    return tree
+
+
+def _joined_chain(nodes: list[_Node], first: _Node) -> _Node:
+    chain, link = [first], (first.mode, first.feature, first.children[0])
+    while len(chain) <= len(nodes):
+        after = nodes[chain[-1].children[1]]
+        if (after.mode, after.feature, after.children[0]) != link:
+            break
+        chain.append(after)
+    values = tuple(sorted({node.values[0] for node in chain}))
+    return replace(chain[-1], values=values, missing_true=any(n.missing_true for n in chain))
+
+
+def _older_forest(options: dict[str, Any], prefix: str) -> Forest:
     def listed(*names: str) -> Any:
         return zip(*(np.asarray(options[name]).tolist() for name in names), strict=True)
 
@@ -69,7 +116,7 @@ def _older_forest(options: dict[str, Any], prefix: str) -> list[list[_Node]]:
     return list(forest.values())
 
 
-def _newer_forest(options: dict[str, Any]) -> list[list[_Node]]:
+def _newer_forest(options: dict[str, Any]) -> Forest:
     modes = [_MODES[number] for number in options["nodes_modes"].tolist()]
     values: list[tuple[float, ...]] = [(split,) for split in options["nodes_splits"].tolist()]
     members = iter(np.asarray(options.get("membership_values", ())).tolist())
@@ -80,7 +127,7 @@ def _newer_forest(options: dict[str, Any]) -> list[list[_Node]]:
     missing = options.get("nodes_missing_value_tracks_true") or [0] * len(modes)
     forest, visits = [], 0
     for root in options["tree_roots"]:
-        tree, waiting = [], [(root, 0)]
+        tree, waiting, places = [], [(root, 0)], {(root, 0): 0}
         for index, is_leaf in waiting:  # grows as it is read
             if is_leaf:
                 weight = float(options["leaf_weights"][index])
@@ -88,12 +135,15 @@ def _newer_forest(options: dict[str, Any]) -> list[list[_Node]]:
                 continue
             if (visits := visits + 1) > len(modes):
                 raise ValueError("its nodes do not form trees")
-            feature, children = options["nodes_featureids"][index], (len(waiting), len(waiting) + 1)
+            true, false = (
+                (options[f"nodes_{side}nodeids"][index], options[f"nodes_{side}leafs"][index])
+                for side in ("true", "false")
+            )
+            for child in (true, false):
+                if places.setdefault(child, len(waiting)) == len(waiting):
+                    waiting.append(child)
+            feature, children = options["nodes_featureids"][index], (places[true], places[false])
             tree.append(_Node(modes[index], feature, values[index], bool(missing[index]), children))
-            for side in ("true", "false"):
-                waiting.append(
-                    (options[f"nodes_{side}nodeids"][index], options[f"nodes_{side}leafs"][index])
-                )
         forest.append(tree)
     return forest
 

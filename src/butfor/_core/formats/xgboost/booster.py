@@ -16,7 +16,7 @@ from butfor._core.formats.inputs import Feed, Input, Inputs, match_inputs
 from butfor._core.formats.releases import Release, spelled
 from butfor._core.formats.xgboost.integrity import category_bytes, tree_weights
 from butfor._core.graph.columnwise import Impute
-from butfor._core.graph.decision import Argmax
+from butfor._core.graph.decision import Argmax, Threshold
 from butfor._core.graph.dense import Dense
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.trees import LEAF, Tree, TreeEnsemble, below
@@ -137,12 +137,16 @@ class XGBoost:
             raise UnsupportedError(f"{source} has the objective {self.objective!r}")
         if not (math.isnan(self.missing) or self.missing == 0):
             raise UnsupportedError(f"{source} takes the number {self.missing:g} as missing")
-        rule = rule_for(len(self.classes), self.width)
-        return Head(
-            flow.activate(_LINKS[self.objective], node, source),
-            Argmax(on_logits=True) if self.classes and self.objective == "multi:softmax" else rule,
-            "predict_proba" if self.classes else "predict",
-        )
+        link, rule = _LINKS[self.objective], rule_for(len(self.classes), self.width)
+        if self.classes and self.objective == "multi:softmax":
+            rule = Argmax(on_logits=True)
+        live = "type" in self.wrapper and self.release >= (3, 5)
+        if live and self.classes and self.objective == "binary:logitraw":
+            # Its predict_proba now takes the sigmoid, and predict still wants a margin above 0.5.
+            # The cut is between that and the next float32, so that its own rounding cannot matter.
+            link, rule = "sigmoid", Threshold(1 / (1 + math.exp(-0.5 - 1e-12)), on_logits=True)
+        method = "predict_proba" if self.classes else "predict"
+        return Head(flow.activate(link, node, source), rule, method)
 
     def _base(self) -> Tensor:
         """Return the margin to start from. It is stored as a prediction, such as "[2.5E-1]"."""

@@ -1,4 +1,4 @@
-"""The existence of a witness as a VNN-LIB 1.0 property of the exported dual network.
+"""A dual network for other verifiers: as ONNX, and the existence of a witness in VNN-LIB 1.0.
 
 That language has real numbers and closed inequalities only. So whole numbers are listed where
 they are few. And two copies that both sit exactly at the threshold would always pass for a
@@ -10,10 +10,13 @@ from collections.abc import Iterator
 from itertools import permutations, product
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from butfor._core.errors import UnsupportedError
+from butfor._core.graph.chain import Layer, as_chain
 from butfor._core.graph.decision import Argmax, Threshold
 from butfor._core.graph.dual import Dual
+from butfor._core.runtime.extras import require
 from butfor._core.space.boxes import Boxes
 from butfor._core.space.requirements import (
     All,
@@ -30,6 +33,59 @@ MAX_CASES = 4096  # that listing whole numbers, or one constraint, may multiply 
 STEP = 1e-6  # about float32's rounding; a larger one hides witnesses on a plateau at the threshold
 
 Cases = list[list[str]]  # an `or` of `and`s of inequalities
+
+_OPERATORS = {"relu": "Relu", "tanh": "Tanh", "sigmoid": "Sigmoid"}
+_OPSET, _IR_VERSION = 13, 7  # old enough for every verifier
+
+
+def dual_layers(dual: Dual) -> list[Layer]:
+    """Return both copies side by side, from a pair row to the outputs of `a`, then those of `b`.
+
+    A copy has one output, which rises toward the second class, or one logit for each class.
+    """
+    pairs, logits = dual.pairs, dual.logits
+    *hidden, last = as_chain(logits.graph, pairs.relation.schema)
+    if not isinstance(logits.rule, Argmax):
+        last = Layer(last.matrix @ logits.weights[:, 1:], last.activation)
+    layers: list[Layer] = []
+    for layer in (*hidden, last):
+        bias, weights = layer.matrix[0], block_diag(layer.matrix[1:], layer.matrix[1:])
+        if not layers:
+            weights = np.eye(len(pairs.origins))[:, [*pairs.a, *pairs.b]] @ weights
+        layers.append(Layer(np.vstack([np.tile(bias, 2), weights]), layer.activation))
+    return layers
+
+
+def onnx_file(dual: Dual) -> bytes:
+    """Return the dual network as Gemm and activation nodes alone."""
+    onnx = require("onnx", extra="onnx", purpose="Exporting the dual network")
+    helper, layers = onnx.helper, dual_layers(dual)
+    nodes, constants, current = [], [], "X"
+    for number, layer in enumerate(layers, 1):
+        parts = {f"weights_{number}": layer.matrix[1:].T, f"bias_{number}": layer.matrix[0]}
+        constants += [
+            onnx.numpy_helper.from_array(part.astype(np.float32), name)
+            for name, part in parts.items()
+        ]
+        total = "Y" if number == len(layers) else f"sum_{number}"
+        nodes.append(helper.make_node("Gemm", [current, *parts], [total], total, transB=1))
+        current = f"layer_{number}"
+        if layer.activation in _OPERATORS:
+            nodes.append(
+                helper.make_node(_OPERATORS[layer.activation], [total], [current], current)
+            )
+    ends = {"X": len(dual.pairs.origins), "Y": layers[-1].matrix.shape[1]}
+    first, last = (
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, width])
+        for name, width in ends.items()
+    )
+    model = helper.make_model(
+        helper.make_graph(nodes, "dual", [first], [last], constants),
+        producer_name="butfor",
+        ir_version=_IR_VERSION,
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+    )
+    return bytes(model.SerializeToString())
 
 
 def vnnlib_file(dual: Dual) -> str:

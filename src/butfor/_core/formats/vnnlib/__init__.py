@@ -1,1 +1,0 @@
-"""A dual network for other verifiers: the network as ONNX, and the question in VNN-LIB."""
