@@ -9,7 +9,7 @@ with `on_logits` decides before it.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -24,7 +24,7 @@ class Threshold:
 
     cut: float = 0.5
     inclusive: bool = False
-    on_logits: bool = False
+    on_logits: bool = field(default=False, repr=False)  # stored journals are named by the repr
     gap: ClassVar[float] = 0.0
 
     def decide(self, scores: Tensor) -> Floats:
@@ -36,7 +36,7 @@ class Threshold:
 class Argmax:
     """The class with the greatest score; the first of them in a tie."""
 
-    on_logits: bool = False
+    on_logits: bool = field(default=False, repr=False)  # stored journals are named by the repr
     gap: ClassVar[float] = 0.0
 
     def decide(self, scores: Tensor) -> Floats:
