@@ -1,4 +1,4 @@
-"""How long questions take, compiling aside. With `differential`, many random C programs instead."""
+"""How long questions take, compiling aside. With `differential`, many random programs instead."""
 
 import runpy
 import shutil
@@ -17,7 +17,7 @@ import butfor
 from benchmarks.nets import DATA, NETS, print_table
 from butfor._core.space import sampling
 from butfor._core.space.schema_file import read_schema
-from tests.programs import differential, large
+from tests.programs import differential, generated, large
 from tests.programs.subjects import answers, question, write
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -95,6 +95,13 @@ def random_programs(folder: Path) -> None:
         counts += differential.compare(folder / str(first), range(first, first + 20), INPUTS)
     header = ("Programs", "Runs equal to native", "Undefined, at the same line", "Solved again")
     print_table(header, [(PROGRAMS, counts["equal"], counts["undefined"], counts["solved"])])
+    rows = []
+    for language, compare in (("Python", generated.compare_python), ("C", generated.compare_c)):
+        counts = Counter()
+        for first in range(1000, 1000 + PROGRAMS, 20):
+            counts += compare(folder / str(first), range(first, first + 20))
+        rows.append((language, PROGRAMS, counts["proved"], counts["shown"], counts["unknown"]))
+    print_table(("Language", "Programs", "Proved", "Shown by a scenario", "Unknown"), rows)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import butfor
 from benchmarks.nets import print_table
-from butfor._core.query.answer import Answer
+from butfor._core.results.ask import Answer
 from butfor._examples.intersection import training
 from butfor._examples.intersection.actions import write_case
 from butfor._examples.intersection.crash import CRASH, five_questions

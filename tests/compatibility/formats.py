@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import butfor
 from butfor._core.api import lending
-from butfor._core.query.case import Case
+from butfor._core.results.case import Case
 from butfor._core.results.result import checksums
 from butfor._core.space.schema import Schema
 

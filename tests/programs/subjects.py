@@ -1,10 +1,19 @@
 """Shortcuts for questioning source text, and for reading formulas at a point."""
 
+import platform
+import shutil
 import textwrap
+
+import pytest
 
 import butfor
 from butfor._core.programs.subject import stop_at
 from butfor._core.smt.evaluation import Plan
+
+needs_x86_linux = pytest.mark.skipif(
+    (platform.system(), platform.machine()) != ("Linux", "x86_64") or not shutil.which("cc"),
+    reason="needs a C compiler for x86-64 Linux",
+)
 
 
 def write(folder, name, text):

@@ -13,7 +13,7 @@ import z3
 import butfor
 from tests.programs.subjects import question, write
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +109,7 @@ def case(tmp_path):
 )
 def test_expected_answers_are_a_gate(case, cli, expect, options, status):
     path = case(f'kind = "might"\nvary = ["income"]\noutcome = "result"\nexpect = "{expect}"')
-    assert cli("ask", path, *options).status == status
+    assert cli("ask", path, "--trust", *options).status == status
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_expected_answers_are_a_gate(case, cli, expect, options, status):
 )
 def test_facts_come_from_a_row_of_a_log(case, tmp_path, name, text, row):
     write(tmp_path, name, text)
-    (answer,) = butfor.ask(case(facts="", top=f'log = "{name}"\n{row}')).answers
+    (answer,) = butfor.ask(case(facts="", top=f'log = "{name}"\n{row}'), trust=True).answers
     assert (answer.answer, answer.scenario) == (
         "yes",
         {"age": 30, "income": 1000.75, "member": False},
@@ -141,13 +141,15 @@ def test_questions_are_ordered_and_skipped_and_the_transcript_asks_the_same_agai
         question("did", "result", skip=True),
         question("would", "not result", "member", exclude_logged=True, facts={"income": math.nan}),
     ]
-    first = butfor.ask(case(), asked, labels={"member": ["guest", "member"]}, names={"age": "Âge"})
+    first = butfor.ask(
+        case(), asked, labels={"member": ["guest", "member"]}, names={"age": "Âge"}, trust=True
+    )
     assert [(each.name, each.answer) for each in first.answers] == [
         ("question 3", "no"),
         ('late "one"', "yes"),
     ]
     assert first.answers[0].question.startswith("Suppose that income is nan. Varying member away")
-    again = butfor.ask(write(tmp_path, "again.toml", first.cases[0].toml))
+    again = butfor.ask(write(tmp_path, "again.toml", first.cases[0].toml), trust=True)
     kept = {"name", "answer", "question", "scenario"}
     assert [a.model_dump_json(include=kept) for a in again.answers] == [
         a.model_dump_json(include=kept) for a in first.answers
@@ -159,7 +161,7 @@ def test_saved_formulas_give_the_same_answers_in_another_solver(case, tmp_path):
         question("might", "result", ["age", "income"], "age < 18"),
         question("might", "result", "income"),
     ]
-    butfor.ask(case(), asked, smtlib=tmp_path / "formulas")
+    butfor.ask(case(), asked, smtlib=tmp_path / "formulas", trust=True)
     found = {}
     for path in (tmp_path / "formulas").iterdir():
         solver = z3.Solver()
@@ -197,7 +199,10 @@ def test_another_engine_joins_by_handing_over_smtlib():
 
 def test_the_page_is_a_transcript_in_which_names_stay_text(case):
     result = butfor.ask(
-        case(), question("might", "result", "income", name="<script>"), names={"income": "<b>pay"}
+        case(),
+        question("might", "result", "income", name="<script>"),
+        names={"income": "<b>pay"},
+        trust=True,
     )
     page = result.to_html()
     assert "<script>" not in page and "<b>" not in page
@@ -243,7 +248,7 @@ def test_the_page_is_a_transcript_in_which_names_stay_text(case):
     ],
 )
 def test_bad_input_is_refused_with_its_place(case, cli, changes, message):
-    run = cli("ask", case(**changes))
+    run = cli("ask", case(**changes), "--trust")
     assert (run.status, run.out) == (2, "")
     assert message in run.err
 
@@ -306,22 +311,8 @@ def test_an_untrusted_case_reads_nothing_outside_its_folder(tmp_path, source, to
 
 def test_an_untrusted_case_may_use_its_own_headers_and_the_compilers_but_not_python(case, tmp_path):
     with pytest.raises(butfor.InputError, match="outside the sandbox"):
-        butfor.ask(case(), untrusted=True)
+        butfor.ask(case(), untrusted=True, trust=True)
     write(tmp_path, "own.h", "#include <math.h>\n#define LIMIT M_PI\n")
     path = write(tmp_path, "a.c", '#include "own.h"\nint f(int x) { return x > LIMIT; }')
     (found,) = butfor.ask(path, question("might", "result", "x"), entry="f", untrusted=True).answers
     assert found.scenario == {"x": 4}
-
-
-def test_verify_replays_scenarios_and_names_what_has_changed(case, tmp_path):
-    path = case('kind = "might"\nvary = ["income"]\noutcome = "result"')
-    report = write(tmp_path, "report.json", butfor.ask(path).to_json())
-    with pytest.raises(butfor.InputError, match="--trust"):
-        butfor.verify(report)
-    assert {each.outcome for each in butfor.verify(report, trust=True).checks} == {"confirmed"}
-    write(tmp_path, "rule.py", RULE.replace("1000.5", "20000.5"))
-    failed = [
-        each.detail for each in butfor.verify(report, trust=True).checks if each.outcome == "failed"
-    ]
-    assert failed[0] == "rule.py has changed"
-    assert "its scenario gives {'result': False}" in failed[1]

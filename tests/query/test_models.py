@@ -146,3 +146,21 @@ def test_a_fact_outside_the_schema_is_refused(lender):
         butfor.InputError, match="age cannot be 17: its type, integer, holds 18 to 90"
     ):
         answers(lender[0], FACTS | {"age": 17}, schema=lender[1])
+
+
+def test_why_never_names_a_fact_that_the_model_does_not_read(tmp_path):
+    import pandas as pd
+    from xgboost import XGBClassifier
+
+    rng, names = np.random.default_rng(0), [f"x{i}" for i in range(6)]
+    table = pd.DataFrame(rng.uniform(0, 100, (2000, 6)), columns=names).assign(flat=1.0)
+    model = XGBClassifier().fit(table, table[names].sum(axis=1) + rng.normal(0, 40, 2000) > 300)
+    features = [{"name": name, "type": "real", "min": 0, "max": 100} for name in table]
+    features.append({"name": "race", "type": "category", "values": ["a", "b"], "input": False})
+    facts = dict.fromkeys(table, 20.0) | {"race": "a"}
+    for seconds in (0.2, 2):  # with little time, much is undecided
+        (found,) = answers(
+            model, facts, question("why"), schema={"features": features}, seconds=seconds
+        )
+        assert found.forcing.keys() <= set(names)
+        assert "race" not in (found.reason or "") and "flat" not in (found.reason or "")

@@ -100,3 +100,54 @@ def test_python_rules_follow_links_epsilon_and_one_way_questions(files, tmp_path
 def test_a_rule_that_does_not_fit_its_schema_is_refused(files, tmp_path, source, message):
     with pytest.raises(butfor.InputError, match=message):
         prove(f"{write(tmp_path, 'f.c', source)}:f", files[1])
+
+
+WIDE = """
+    #include <stdlib.h>
+    #include <string.h>
+    typedef struct { const char *sex; int income; } Form;
+    static int calls, bonus[2] = {0, 0}, beside[4] = {9};
+    static int next(void) { return ++calls; }
+    int wide(int sex, int income) { return sex && income * 100000UL > 5e9; }
+    int named(const char *sex, int income) { return !strcmp(sex, "male") && income == 4321; }
+    int field(const Form *form) { return form->sex[0] == 'f' && form->income == 4321; }
+    int dice(int sex, int income) { return sex && income == 4321 && rand() % 2; }
+    int ordered(int sex, int income) { return sex && income == 4321 && next() - next() > 0; }
+    int past(int sex, int income) { int *p = bonus; return p[sex + (income == 4321)]; }
+    int unset(int sex, int income) { int x; if (!sex || income != 4321) x = 0; return x > 0; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("entry", "verdict", "cause"),
+    [
+        ("wide", "unfair", None),
+        ("named", "unfair", None),
+        ("field", "unfair", None),
+        ("dice", "unknown", "rand"),
+        ("ordered", "unknown", "order of its operands"),
+        ("past", "unknown", "outside its object"),
+        ("unset", "unknown", "never set"),
+    ],
+)
+def test_a_rule_is_not_fair_by_the_luck_of_one_build(files, tmp_path, entry, verdict, cause):
+    result = prove(f"{write(files[0].parent, 'wide.c', WIDE)}:{entry}", files[1])
+    assert result.verdict == verdict
+    assert cause is None or cause in result.obstacle
+
+
+def test_a_category_of_letters_reaches_c_as_its_letters(files, tmp_path):
+    rule = write(tmp_path, "f.c", "int f(char sex) { return sex == 'M'; }")
+    letters = write(tmp_path, "s.toml", SCHEMA.replace('"female", "male"', '"F", "M"'))
+    assert prove(f"{rule}:f", letters).verdict == "unfair"
+    with pytest.raises(butfor.InputError, match="each value must be one letter"):
+        prove(f"{rule}:f", files[1])
+
+
+def twice(sex: str, income: int):
+    pairs = zip([1, 2], [income, 0], strict=True)
+    return sum(a * b for a, b in pairs) == 4321 and (len(list(pairs)) > 0 or sex == "male")
+
+
+def test_a_rule_that_reads_an_iterator_twice_is_judged_as_cpython_runs_it(files):
+    assert {witness.a["income"] for witness in prove(twice, files[1]).witnesses} == {4321}

@@ -12,7 +12,15 @@ from butfor._core.programs.conditions import condition
 from butfor._core.programs.features import is_code, meets, row_code, type_of
 from butfor._core.programs.rule import RuleModel
 from butfor._core.programs.scalar import Scalar, Typed
-from butfor._core.programs.subject import GARBAGE, RESULT, Behavior, decides, reads_garbage, stop_at
+from butfor._core.programs.subject import (
+    GARBAGE,
+    RESULT,
+    Behavior,
+    decides,
+    stop_at,
+    swayed_by_garbage,
+)
+from butfor._core.programs.trials import Axis, check_points, cross_check
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan, Point
@@ -35,35 +43,55 @@ class Settled:
 
 def settle(model: RuleModel, relation: Relation, budget: Budget) -> Settled:
     """Decide whether any two related people are decided differently by a rule."""
-    a, b, related = _pair(relation)
+    a, b, related, axes = _pair(relation)
     first, second = (
         model.subject.encode(model.inputs(each), related, (), budget.portion(0.3))
         for each in (a, b)
     )
-    both_decide = f.both(decides(first), decides(second))
-    differ = _differ(model, relation, first, second) if both_decide is not FALSE else FALSE
-    solution = satisfy(f.both(related, both_decide, differ), budget.portion(0.8))
-    results = [each.outputs[RESULT].term for each in (first, second) if RESULT in each.outputs]
-    if reads_garbage(*results):  # the copies would share it, and real runs need not
+    # Were the copies to share uninitialized memory, a rule that reads it could seem fair.
+    if any(swayed_by_garbage(one, related, budget.portion(0.3)) for one in (first, second)):
         return Settled(obstacle=GARBAGE)
+    both_decide = f.both(decides(first), decides(second))
+    decisive = both_decide is not FALSE and RESULT in first.outputs.keys() & second.outputs.keys()
+    differ = _differ(model, relation, first, second) if decisive else FALSE
+    solution = satisfy(f.both(related, both_decide, differ), budget.portion(0.8))
     if solution.status == "sat":
-        return Settled(Pair(*(_row(relation, each, solution.values) for each in (a, b))))
+        return Settled(Pair(*(_row(relation, person, solution.values) for person in (a, b))))
     if solution.status == "unknown":
         return Settled(obstacle=solution.reason)
-    solution = satisfy(f.both(related, f.negate(both_decide)), budget)
-    if solution.status == "unsat":
-        return Settled()
-    for behavior, person in ((first, a), (second, b)) if solution.status == "sat" else ():
+    solution = satisfy(f.both(related, f.negate(both_decide)), budget.portion(0.8))
+    copies = ((first, a), (second, b))
+    if solution.status == "unsat" and decisive:
+        found = (_disagreement(model, relation, *copy, related, axes, budget) for copy in copies)
+        return Settled(obstacle=next(filter(None, found), None))
+    for behavior, person in copies if solution.status == "sat" else ():
         if stop := stop_at(behavior, solution.values):
             who = model.schema.individual(_row(relation, person, solution.values))
             return Settled(obstacle=f"it gives no decision for {who}: {stop}")
-    return Settled(
-        obstacle=f"it is not known whether it always gives a decision: {solution.reason}"
-    )
+    reason = solution.reason or "its result is not one value"
+    return Settled(obstacle=f"it is not known whether it always gives a decision: {reason}")
 
 
-def _pair(relation: Relation) -> tuple[Person, Person, Term]:
-    """Return two people, and the formula that says that they must be decided alike."""
+def _disagreement(
+    model: RuleModel, relation: Relation, behavior: Behavior, person: Person, related: Term,
+    axes: list[Axis], budget: Budget,
+) -> str | None:  # fmt: skip
+    """Compare the formulas for one of the two people with real runs of the rule."""
+    start = satisfy(related, budget.limited(max(1.0, budget.remaining / 4))).values
+    zeros = {axis.variable: constant(0, axis.type.sort).detail for axis in axes}
+    points = check_points(axes, related, {**zeros, **start}, behavior)
+
+    def run(point: Point, budget: Budget) -> Behavior:
+        return model.subject.run(model.inputs_of(_row(relation, person, point)), (), budget)
+
+    found = cross_check(model.subject, behavior, points, run, budget)
+    if found and found[1] is not None:
+        return f"{found[0]}, for {model.schema.individual(_row(relation, person, found[1]))}"
+    return found[0] if found else None
+
+
+def _pair(relation: Relation) -> tuple[Person, Person, Term, list[Axis]]:
+    """Return two people, the formula that says that they must be decided alike, and its inputs."""
     schema, variants = relation.schema, relation.variants
 
     def person(side: str, own: tuple[int, ...]) -> Person:
@@ -75,7 +103,8 @@ def _pair(relation: Relation) -> tuple[Person, Person, Term]:
         }
 
     a, b = (person(side, (*variants.protected, *relation.epsilon)) for side in "ab")
-    parts = [type_of(schema[name]).admits(term) for each in (a, b) for name, term in each.items()]
+    free = {term: type_of(schema[name]) for one in (a, b) for name, term in one.items()}
+    parts = [scalar.admits(term) for term, scalar in free.items()]
     parts.append(f.any_of(f.negate(f.equal(a[name], b[name])) for name in variants.names))
     for index, reach in relation.epsilon.items():
         feature = schema.features[index]
@@ -95,7 +124,7 @@ def _pair(relation: Relation) -> tuple[Person, Person, Term]:
             for each in (a, b)
         )
         parts += [f.negate(inside_a), inside_b]
-    return a, b, f.all_of(parts)
+    return a, b, f.all_of(parts), [Axis(term.detail, scalar, term) for term, scalar in free.items()]
 
 
 def _linked(relation: Relation, person: Person) -> Iterator[tuple[str, Term]]:

@@ -6,8 +6,10 @@ import inspect
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,18 +23,23 @@ from butfor._core.programs import numbers
 from butfor._core.programs.c.compiler import Build, is_compiled
 from butfor._core.programs.features import is_code, term_of, type_of
 from butfor._core.programs.scalar import Plain, Scalar, Typed
-from butfor._core.programs.subject import RESULT, Subject
+from butfor._core.programs.subject import RESULT, Cause, Subject
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.files import read_text
 from butfor._core.smt import formulas as f
 from butfor._core.smt.terms import FLOAT64, Term, constant
-from butfor._core.space.schema import Feature, Rows, Schema
+from butfor._core.space.schema import Feature, Floats, Rows, Schema
 from butfor._core.space.tables.spelling import name_key
 
 MAX_SECONDS_FOR_A_RUN = 5
 
 _NAMED = re.compile(r"(.+?\.[\w+]+):([\w:.<>]+)")
 _SCALARS = ("int", "float", "bool", "str")
+_RUNS_LOOKED_INTO = 64
+
+
+class NoDecisionError(InputError):
+    """What a rule decides for someone is not known: it differs between builds, say."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -41,25 +48,38 @@ class RuleModel(OpaqueModel):
 
     subject: Subject
     wiring: Mapping[str, Feature]  # the feature that feeds each input
+    codes: Mapping[str, list[Any]]  # for an input that a category feeds, its code for each value
 
     def inputs(self, features: Mapping[str, Term]) -> dict[str, Term]:
         """Return the rule's inputs, given a term for each feature."""
         return {
-            name: _converted(feature, features[feature.name], self.subject.inputs[name].type)
+            name: _converted(
+                feature,
+                features[feature.name],
+                self.subject.inputs[name].type,
+                self.codes.get(name),
+            )
             for name, feature in self.wiring.items()
         }
 
+    def inputs_of(self, row: Floats) -> dict[str, Term]:
+        pairs = zip(self.schema.features, row.tolist(), strict=True)
+        return self.inputs({feature.name: term_of(feature, code) for feature, code in pairs})
+
+    @cached_property
+    def _runs(self) -> Iterator[int]:
+        return count()
+
     def _run(self, rows: Rows) -> Any:
         results = []
-        for row in rows.tolist():
-            terms = {
-                each.name: term_of(each, code)
-                for each, code in zip(self.schema.features, row, strict=True)
-            }
-            run = self.subject.run(self.inputs(terms), (), Budget(MAX_SECONDS_FOR_A_RUN))
+        for row in rows:
+            # The first runs also look for what only formulas show, such as uninitialized memory.
+            call = self.subject.replay if next(self._runs) < _RUNS_LOOKED_INTO else self.subject.run
+            run = call(self.inputs_of(row), (), Budget(MAX_SECONDS_FOR_A_RUN))
             if run.stops or RESULT not in run.outputs:
                 why = run.stops[0] if run.stops else "its result is not one value"
-                raise InputError(
+                is_open = run.stops and run.stops[0].cause is not Cause.CRASH
+                raise (NoDecisionError if is_open else InputError)(
                     f"{self.name} gives no decision for {self.schema.individual(row)}: {why}."
                 )
             results.append(self._named(run.outputs[RESULT]))
@@ -91,18 +111,19 @@ def open_rule(source: object) -> Opened | None:
         named = {each.name: _example(each) for each in schema.features}
         subject: Subject
         if in_python:
-            from butfor._core.programs.python.subject import PythonSubject, find_function
+            from butfor._core.programs.python.subject import PythonSubject
 
-            function, owner = find_function(path, entry) if match else (source, None)
-            subject = PythonSubject(function, named, owner)
+            from_file = PythonSubject.from_file
+            subject = from_file(path, entry, named) if match else PythonSubject(source, named)
         else:
             from butfor._core.programs.c.subject import CSubject
 
-            subject = CSubject(Build((path,), entry), dict.fromkeys(named), Budget())
+            subject = CSubject(Build((path,), entry), named, Budget())
+        wiring, codes = _wiring(subject, schema, in_python=in_python)
         model = RuleModel(
             name=name, schema=schema, rule=Threshold(), classes=schema.decision.classes,
             function=len, arrange=np.asarray, reason="it is code, whose rate is only estimated",
-            subject=subject, wiring=_wiring(subject, schema), remote=True,
+            subject=subject, wiring=wiring, codes=codes, remote=True,
         )  # fmt: skip
         model.function = model._run
         return model
@@ -150,51 +171,85 @@ def _defines_a_rule(path: Path, entry: str) -> bool:
 
 
 def _example(feature: Feature) -> object:
-    """Return what shows a Python rule the type of a feature, where it has no annotation."""
+    """Return what shows a rule the type of a feature, where its code does not."""
     if feature.values:
         return feature.values if isinstance(feature.values[0], str) else feature.values[0]
     return 0 if feature.discrete and not feature.missing else 0.0
 
 
-def _wiring(subject: Subject, schema: Schema) -> dict[str, Feature]:
+def _wiring(
+    subject: Subject, schema: Schema, *, in_python: bool
+) -> tuple[dict[str, Feature], dict[str, list[Any]]]:
     """Match inputs to features by name: applicant.age is fed by "applicant.age", or by "age"."""
-    features = {name_key(each.name): each for each in schema.features if each.input}
-    wiring = {}
-    for name, each in subject.inputs.items():
-        feature = features.get(name_key(name)) or features.get(name_key(name.rpartition(".")[2]))
-        if feature is None and each.initial is None:
+    features = {name_key(feature.name): feature for feature in schema.features if feature.input}
+    texts = () if in_python else (file.read_text("utf-8", "replace") for file in subject.files)
+    letters = {letter for text in texts for letter in re.findall(r"'([A-Za-z])'", text)}
+
+    def feeding(name: str) -> Feature | None:
+        return features.get(name_key(name)) or features.get(name_key(name.rpartition(".")[2]))
+
+    wiring, codes = {}, {}
+    for name, one in subject.inputs.items():
+        whole = name.rpartition("[")[0]
+        spelled = None if feeding(name) or not subject.holds_text(whole) else feeding(whole)
+        feature = spelled or feeding(name)
+        if feature is None and one.initial is None:
             raise InputError(
                 f"{subject.name} takes {name}, which is none of {abridge(schema.names)}."
             )
-        if feature is not None and (
-            each.initial is None or not name.isupper() or name == feature.name
-        ):
-            wiring[name] = feature
-            _check(feature, name, each.type, subject)
-    return wiring
+        if feature is None or (one.initial is not None and name.isupper() and name != feature.name):
+            continue
+        wiring[name] = feature
+        try:
+            if spelled:
+                codes[name] = [text[name] for text in _strings(feature, whole, subject)]
+            elif feature.values:
+                codes[name] = _characters(feature, one.type, letters) or _category_codes(
+                    feature, one.type
+                )
+            else:
+                _check_range(feature, one.type)
+        except InputError as error:
+            raise InputError(
+                f"The feature {feature.name!r} does not fit {subject.name}: {name} {error}"
+            ) from None
+    return wiring, codes
 
 
-def _check(feature: Feature, name: str, target: Scalar, subject: Subject) -> None:
-    try:
-        if feature.values:
-            _category_codes(feature, target)
-            return
-        if target.kind == "label" or (target.kind != "float" and not feature.discrete):
-            raise InputError(f"is of type {target.name}, which cannot hold its numbers.")
-        every = (
-            target.closed and feature.size is not None and feature.size <= len(target.labels) + 1
-        )
-        ends = (
-            range(int(feature.low), int(feature.high) + 1) if every else (feature.low, feature.high)
-        )
-        if target.closed and not every:
-            raise InputError(f"is of type {target.name}, which has fewer values.")
-        for value in (*ends, *[math.nan if target.kind == "float" else None] * feature.missing):
-            target.code(value)
-    except InputError as error:
-        raise InputError(
-            f"The feature {feature.name!r} does not fit {subject.name}: {name} {error}"
-        ) from None
+def _check_range(feature: Feature, target: Scalar) -> None:
+    if target.kind == "label" or (target.kind != "float" and not feature.discrete):
+        raise InputError(f"is of type {target.name}, which cannot hold its numbers.")
+    every = target.closed and feature.size is not None and feature.size <= len(target.labels) + 1
+    ends = range(int(feature.low), int(feature.high) + 1) if every else (feature.low, feature.high)
+    if target.closed and not every:
+        raise InputError(f"is of type {target.name}, which has fewer values.")
+    for value in (*ends, *[math.nan if target.kind == "float" else None] * feature.missing):
+        target.code(value)
+
+
+def _strings(feature: Feature, name: str, subject: Subject) -> list[dict[str, Any]]:
+    """Return the characters of a C string for each value of a category."""
+    if feature.missing or not feature.values:
+        raise InputError("is part of a string, which needs a category that is never missing.")
+    return [subject.coded({name: str(value)}, "is too short") for value in feature.values]
+
+
+def _characters(feature: Feature, target: Scalar, letters: set[str]) -> list[Any] | None:
+    """Return a category's letters, for C that compares with 'F'. It would never meet a position."""
+    words = [value for value in feature.values if isinstance(value, str) and value[:1].isalpha()]
+    if target.kind != "int" or target.labels or len(words) < len(feature.values):
+        return None
+    is_char = target.name == "char"
+    if not (
+        letters & {word[0].swapcase() * is_char for word in words}
+        or letters & {word[0] for word in words}
+    ):
+        return None
+    if all(len(word) == 1 for word in words) and not feature.missing:
+        return [target.code(ord(word)) for word in words]
+    if is_char:
+        raise InputError("is one character, so each value must be one letter.")
+    return None
 
 
 def _category_codes(feature: Feature, target: Scalar) -> list[Any]:
@@ -217,11 +272,9 @@ def _category_codes(feature: Feature, target: Scalar) -> list[Any]:
     ]
 
 
-def _converted(feature: Feature, term: Term, target: Scalar) -> Term:
-    if feature.values:
-        *others, (_, result) = enumerate(
-            constant(c, target.sort) for c in _category_codes(feature, target)
-        )
+def _converted(feature: Feature, term: Term, target: Scalar, codes: list[Any] | None) -> Term:
+    if codes:
+        *others, (_, result) = enumerate(constant(c, target.sort) for c in codes)
         for index, code in others:
             result = f.ite(is_code(term, index), code, result)
         return result

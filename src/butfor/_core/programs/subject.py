@@ -1,17 +1,19 @@
 """The one interface to whatever is questioned: C or C++, Python, a model, or another engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from butfor._core.programs.scalar import Scalar, Typed
+from butfor._core.errors import InputError, abridge, suggest
+from butfor._core.programs.scalar import Plain, Scalar, Typed
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan, Point
-from butfor._core.smt.terms import FALSE, TRUE, Term, variables_in
+from butfor._core.smt.satisfy import satisfy
+from butfor._core.smt.terms import FALSE, TRUE, Term, constant, variables_in
 
 RESULT = "result"
 UNINITIALIZED = "uninitialized memory"  # starts the name of each variable that stands for it
@@ -47,6 +49,9 @@ class Cause(Enum):
     UNDESCRIBED = "undescribed"  # it reads what the case does not give, so even a run says nothing
 
 
+FAULTS = (Cause.CRASH, Cause.UNDEFINED)  # the subject's own; the other causes are gaps of ours
+
+
 @dataclass(frozen=True)
 class Stop:
     """A way for a run to end with no decision, and the inputs on which it does."""
@@ -72,6 +77,11 @@ class Behavior:
     stops: tuple[Stop, ...] = ()
     paths: int = 1
     notes: tuple[str, ...] = ()
+    doubt: str | None = None  # of a real run: why it is no proof of what another would do
+
+    @property
+    def terms(self) -> list[Term]:
+        return [*(x.term for x in self.outputs.values()), *(x.condition for x in self.stops)]
 
 
 def decides(behavior: Behavior) -> Term:
@@ -94,8 +104,28 @@ def stop_at(behavior: Behavior, point: Point) -> Stop | None:
     return next((stop for stop in behavior.stops if holds[stop.condition][0]), None)
 
 
-def reads_garbage(*terms: Term) -> bool:
-    return any(term.detail.startswith(UNINITIALIZED) for term in variables_in(*terms))
+def garbage_in(*terms: Term) -> list[Term]:
+    return [term for term in variables_in(*terms) if term.detail.startswith(UNINITIALIZED)]
+
+
+def without_garbage(behavior: Behavior) -> Behavior:
+    """Return the behavior if all uninitialized memory holds zeros."""
+    zeros = {term: constant(0, term.sort) for term in garbage_in(*behavior.terms)}
+    terms = iter(f.substitute(behavior.terms, zeros) if zeros else behavior.terms)
+    outputs = {name: Typed(next(terms), value.type) for name, value in behavior.outputs.items()}
+    stops = tuple(replace(stop, condition=next(terms)) for stop in behavior.stops)
+    return replace(behavior, outputs=outputs, stops=stops)
+
+
+def swayed_by_garbage(behavior: Behavior, assumed: Term, budget: Budget) -> bool:
+    """Tell whether uninitialized memory may change how a run ends, or what it gives."""
+    if not garbage_in(*behavior.terms):
+        return False
+    other = without_garbage(behavior)
+    pairs = zip(behavior.outputs.values(), other.outputs.values(), strict=True)
+    alike = f.all_of(f.equal(a.term, b.term) for a, b in pairs)
+    same = f.ite(decides(behavior), f.both(decides(other), alike), f.negate(decides(other)))
+    return satisfy(f.both(assumed, f.negate(same)), budget).status != "unsat"
 
 
 class Subject(ABC):
@@ -111,6 +141,9 @@ class Subject(ABC):
     constants: Mapping[str, Typed] = {}  # names that expressions may use, such as enumerators
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()  # those that it was found to use, such as headers
+    unread: frozenset[str] = frozenset()  # inputs that it is known never to read
+    taken_as_whole: frozenset[str] = frozenset()  # numbers of no stated type, first seen as whole
+    tolerance = 0.0  # by how much a float of a run may differ from that of the formulas
 
     @abstractmethod
     def encode(
@@ -122,6 +155,20 @@ class Subject(ABC):
     def run(self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget) -> Behavior:
         """Run on constants, by means that share as little as possible with `encode`."""
 
+    def replay(
+        self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget
+    ) -> Behavior:
+        """Do as `run`, for evidence: also look for the faults that a run itself cannot show."""
+        return self.run(inputs, reads, budget)
+
+    def unconfirmed(self) -> str | None:
+        """Return why its formulas prove nothing, if so. This may be slow: a proof is at hand."""
+        return None
+
+    def with_fractions(self, names: Collection[str]) -> "Subject":
+        """Return the same subject, with some of `taken_as_whole` as floats."""
+        return self
+
     def requires(self, inputs: Mapping[str, Term]) -> Mapping[str, Term]:
         """Return what must hold between the inputs besides their types, each under its text."""
         return {}
@@ -130,6 +177,50 @@ class Subject(ABC):
     def outputs(self) -> Mapping[str, Scalar] | None:
         """The type of the result, or of each of its parts, if that is known before a run."""
         return None
+
+    def coded(self, facts: Mapping[str, Plain], origin: str) -> dict[str, Any]:
+        """Return the code of each fact, rounded to its input's type."""
+        codes = {}
+        for name, value in self._spelled_out(facts, origin):
+            if name not in self.inputs:
+                raise InputError(f"{origin}: {self.no_input(name)}")
+            try:
+                codes[name] = self.inputs[name].type.code(value)
+            except InputError as error:
+                raise InputError(f"{origin}: {name} {error}") from None
+        return codes
+
+    def plain(self, codes: Mapping[str, Any]) -> dict[str, Plain]:
+        return {name: self.inputs[name].type.plain(code) for name, code in codes.items()}
+
+    def holds_text(self, name: str) -> bool:
+        """Tell whether a name is that of a C string, whose characters are the inputs."""
+        first = self.inputs.get(f"{name}[0]")
+        return bool(first and first.type.name == "char")
+
+    def _spelled_out(self, facts: Mapping[str, Plain], origin: str) -> Iterator[tuple[str, Plain]]:
+        """Yield the facts, with a C string as its characters and the zeros that end it."""
+        for name, value in facts.items():
+            if not (isinstance(value, str) and self.holds_text(name)):
+                yield name, value
+                continue
+            items, text = self.parts_of(name), value.encode()
+            if len(text) > len(items):
+                raise InputError(f"{origin}: {name} holds at most {len(items)} bytes.")
+            for item, byte in zip(items, text.ljust(len(items), b"\0"), strict=True):
+                yield item, byte - 256 * (byte > 127)
+
+    def parts_of(self, name: str) -> list[str]:
+        """Return the inputs that a name stands for: itself, or all its fields and items."""
+        return [name] if name in self.inputs else [x for x in self.inputs if is_within(x, name)]
+
+    def no_input(self, name: str) -> str:
+        if parts := self.parts_of(name):
+            return f"{name} has parts, each of which needs a value: {abridge(parts, 6)}."
+        if name in self.constants:
+            return f"{name} is a constant of {self.name}, so it cannot be given or varied."
+        hint = suggest(name, self.inputs) if self.inputs else "It takes none."
+        return f"{self.name} has no input {name!r}. {hint}"
 
     @staticmethod
     def from_smtlib(text: str, name: str = "the formula") -> "Subject":

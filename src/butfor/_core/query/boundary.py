@@ -7,24 +7,28 @@ from typing import Any, NamedTuple
 from butfor._core.errors import InputError
 from butfor._core.programs.scalar import Scalar, Typed
 from butfor._core.programs.subject import (
+    FAULTS,
     GARBAGE,
     RESULT,
     Behavior,
+    Cause,
     Stop,
     decides,
     stop_at,
     stops_at,
+    swayed_by_garbage,
+    without_garbage,
 )
-from butfor._core.query.answer import Answer, Finding, Region
+from butfor._core.query.encoding import Encoding
 from butfor._core.query.nearest import distance
 from butfor._core.query.scan import Scan
-from butfor._core.query.search import FAULTS, evidence, finding
-from butfor._core.query.setting import Setting
+from butfor._core.query.search import evidence, finding
+from butfor._core.results.ask import Answer, Finding, Region
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan
 from butfor._core.smt.solver import OUT_OF_TIME
-from butfor._core.smt.terms import Term, constant, variables_in
+from butfor._core.smt.terms import FALSE, Term, constant
 
 MAX_REGIONS = 50
 
@@ -39,20 +43,18 @@ class _Stretch(NamedTuple):
 
 
 class Boundary:
-    def __init__(self, setting: Setting, budget: Budget) -> None:
-        self._setting, self._budget, (self._axis,) = setting, budget, setting.axes
-        self._behavior = setting.encode(budget.portion(0.6))
+    def __init__(self, encoding: Encoding, budget: Budget) -> None:
+        self._encoding, self._budget, (self._axis,) = encoding, budget, encoding.axes
+        behavior = encoding.encode(budget.portion(0.6))
+        self._is_swayed = swayed_by_garbage(behavior, encoding.assumed, budget.portion(0.3))
+        self._behavior = without_garbage(behavior)
         self._decision = self._decision_of(self._behavior, None)
 
     def answer(self) -> Answer:
         axis, name = self._axis, self._axis.name
         terms = (self._decision.term, decides(self._behavior))
-        if any(each is not axis.variable for each in variables_in(*terms)):
-            return Answer(
-                answer="unknown",
-                input=name,
-                reason=GARBAGE,
-            )
+        if self._is_swayed:
+            return Answer(answer="unknown", input=name, reason=GARBAGE)
         inexact = axis.type.kind == "float" and any(Plan(term).calls for term in terms)
         for slack in _SLACKS if inexact else (0.0,):
             last_try = slack in (0.0, _SLACKS[-1])
@@ -71,6 +73,9 @@ class Boundary:
             or doubt
             or next((str(s.stop) for s in stretches if s.stop and s.stop.cause not in FAULTS), None)
         )
+        doubt = doubt or self._doubt(stretches)
+        if doubt:  # what was replayed of it is no evidence of an answer
+            fields = {"findings": fields.get("findings", ())}
         plain = [axis.type.plain(axis.type.at(each.first)) for each in stretches]
         return Answer(
             answer="unknown" if doubt else "yes" if len(stretches) > 1 else "no",
@@ -82,28 +87,46 @@ class Boundary:
             **fields,
         )
 
-    def _decision_of(self, behavior: Behavior, point: Any) -> Typed:
-        inquiry = self._setting.inquiry
-        if inquiry.outcome:
-            return Typed(self._setting.outcome(behavior, point), Scalar.boolean())
+    def _doubt(self, stretches: list[_Stretch]) -> str | None:
+        """Return why stretches that the formulas give, and whose ends repeat, are no proof."""
+        stops = [stretch.stop for stretch in stretches]
+        if stops and all(stop and stop.cause is Cause.UNDEFINED for stop in stops):
+            return f"{stops[0]}, after which the program could do anything"
+        if found := self._encoding.disagreement(self._behavior, self._budget):
+            return found[0]
+
+        def strays(wider: Encoding, behavior: Behavior) -> Term:
+            """Say that a fraction within a stretch is decided otherwise than the stretch."""
+            (axis,), decision = wider.axes, self._decision_of(behavior, None, wider)
+            ends = [[axis.type.position(float(end)) for end in one[:2]] for one in stretches]
+            inside = [axis.type.between(axis.variable, *pair) for pair in ends]
+            differ = [f.negate(_is(decision, one.decision)) for one in stretches]
+            return f.any_of(map(f.both, inside, differ))
+
+        return self._encoding.between_integers(strays, self._budget)
+
+    def _decision_of(self, behavior: Behavior, point: Any, of: Encoding | None = None) -> Typed:
+        query = self._encoding.query
+        if query.outcome:
+            return Typed((of or self._encoding).outcome(behavior, point), Scalar.boolean())
         if (behavior.outputs and RESULT not in behavior.outputs) or not (
             behavior.outputs or behavior.stops
         ):
-            raise InputError(f"{inquiry.origin}: there is no single result, so give an outcome.")
+            raise InputError(f"{query.origin}: there is no single result, so give an outcome.")
         return behavior.outputs.get(RESULT, Typed(f.all_of([]), Scalar.boolean()))
 
     def _sweep(self, slack: float, budget: Budget) -> tuple[list[_Stretch], str | None]:
         """Go up the input's values. Return the stretches so far, and why there are no more."""
-        setting, axis = self._setting, self._axis
+        encoding, axis = self._encoding, self._axis
         low, high = axis.type.span
         # NaN or "missing" comes last in the order, but continues no stretch of numbers.
         apart = axis.type.missing or (axis.type.kind == "float" and axis.type.low is None)
-        allowed, stretches = Scan(setting.assumed, axis), list[_Stretch]()
+        allowed, stretches = Scan(encoding.assumed, axis), list[_Stretch]()
         start, sure = allowed.first(low, high - apart, budget)
         while start is not None and sure and len(stretches) < MAX_REGIONS:
             decision, stop, differs = self._at(start)
-            formula = f.both(setting.assumed, differs)
-            setting.inquiry.record.formulas.append(
+            formula = f.both(encoding.assumed, differs)
+            encoding.query.record.formulas.append(
                 (
                     f"the decision differs from that at {axis.type.plain(axis.type.at(start))}",
                     formula,
@@ -150,7 +173,7 @@ class Boundary:
 
     def _replay(self, stretches: list[_Stretch], slack: float) -> tuple[dict[str, Any], str | None]:
         """Run both ends of each stretch. The scenario is the nearest with another decision."""
-        setting, axis = self._setting, self._axis
+        encoding, axis = self._encoding, self._axis
         findings: dict[str, Finding] = {}
         shown: list[tuple[bool, float, int, dict[str, Any]]] = []
         logged = None if axis.fact is None else self._at(axis.type.position(axis.fact))[0]
@@ -160,25 +183,25 @@ class Boundary:
             for end, inward in ((stretch.first, 1), (stretch.last, -1)):
                 for position in self._inside(stretch, end, inward, slack):
                     point = {axis.variable: axis.type.at(position)}
-                    run = setting.run(point, self._budget.portion(0.5))
+                    run = encoding.replay(point, self._budget.portion(0.5))
                     if _agrees(
                         stretch, run, None if run.stops else self._decision_of(run, point).plain
                     ):
                         break
                 else:
-                    return {}, f"a boundary did not repeat on {setting.subject.replayer}"
+                    return {}, f"a boundary did not repeat on {encoding.subject.replayer}"
                 if run.stops:
-                    findings.setdefault(str(run.stops[0]), finding(setting, point, run.stops[0]))
+                    findings.setdefault(str(run.stops[0]), finding(encoding, point, run.stops[0]))
                 elif stretch.decision != logged:
                     value = axis.type.plain(point[axis.variable])
                     odd = value is None or (isinstance(value, float) and not math.isfinite(value))
                     shown.append(
-                        (odd, distance(axis, point), len(shown), evidence(setting, point, run))
+                        (odd, distance(axis, point), len(shown), evidence(encoding, point, run))
                     )
         fields = (
             min(shown)[-1]
             if shown and len(stretches) > 1
-            else {"replayed": setting.subject.replayer}
+            else {"replayed": encoding.subject.replayer}
         )
         return {**fields, "findings": tuple(findings.values())}, None
 
@@ -188,6 +211,13 @@ class Boundary:
         if slack:
             moved = Scan(self._decision.term, self._axis, slack).beyond(end, inward)
             yield min(max(moved, stretch.first), stretch.last)
+
+
+def _is(value: Typed, plain: Any) -> Term:
+    try:
+        return f.equal(value.term, constant(value.type.code(plain), value.term.sort))
+    except InputError:  # its type has no such value
+        return FALSE
 
 
 def _agrees(stretch: _Stretch, run: Behavior, decision: Any) -> bool:

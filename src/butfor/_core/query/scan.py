@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from butfor._core.query.setting import Axis
+from butfor._core.programs.trials import Axis
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from butfor._core.programs.scalar import Plain
 from butfor._core.programs.subject import RESULT
-from butfor._core.query.case import Question
+from butfor._core.results.ask import label_of
+from butfor._core.results.case import Question
 from butfor._core.space import expression as syntax
 from butfor._core.space.expression import Apply, Constant, Name
 
@@ -65,9 +66,7 @@ class Vocabulary:
         return self.names.get(name, "the result" if name == RESULT else name)
 
     def label(self, name: str, value: Plain) -> str | None:
-        known = self.labels.get(name, {})
-        keys = (str(value).lower(), str(int(value))) if isinstance(value, bool) else (str(value),)
-        return next((known[key] for key in keys if key in known), None)
+        return label_of(self.labels.get(name, {}), value)
 
     def sentence(
         self,

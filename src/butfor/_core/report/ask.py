@@ -8,11 +8,16 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from butfor._core.api.ask import AskResult, CaseSummary
-from butfor._core.programs.scalar import Plain
-from butfor._core.query.answer import Answer, Finding, Region
-from butfor._core.query.wording import Vocabulary
 from butfor._core.report import layout, words
+from butfor._core.results.ask import (
+    Answer,
+    AskResult,
+    CaseSummary,
+    Finding,
+    Plain,
+    Region,
+    label_of,
+)
 
 _MOST_LISTED = 12
 _STYLES = {"yes": "bold", "no": "bold", "unknown": "bold yellow", "vacuous": "bold yellow"}
@@ -23,7 +28,6 @@ class Transcript:
 
     def __init__(self, case: CaseSummary, answers: list[Answer]) -> None:
         self.case, self.answers = case, answers
-        self._vocabulary = Vocabulary(case.names, case.labels)
 
     @property
     def heading(self) -> str:
@@ -34,7 +38,7 @@ class Transcript:
 
     def value(self, name: str, value: Plain) -> str:
         """Write a value with all its digits: at a boundary, the last one decides."""
-        if (label := self._vocabulary.label(name, value)) is not None:
+        if (label := label_of(self.case.labels.get(name, {}), value)) is not None:
             return words.value(label)
         if isinstance(value, bool):
             return str(value).lower()
@@ -96,9 +100,11 @@ class Transcript:
         if answer.scenario is not None and answer.kind in ("would", "might"):
             label = "Nearest" if answer.nearest else "For example"
             yield label, self.differences(answer.scenario, self.logged(answer))
+        if answer.forcing and answer.answer == "unknown":
+            yield "Needed", self.listing(answer.forcing)
         if answer.outputs and answer.kind != "boundary":
             yield "Gives", f"{self.listing(answer.outputs)} (replayed on {answer.replayed})"
-        elif answer.regions and answer.replayed:
+        elif answer.regions and answer.replayed and answer.answer != "unknown":
             yield "Replayed", f"both ends of each stretch, on {answer.replayed}"
         for finding in answer.findings:
             yield (

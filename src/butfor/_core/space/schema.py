@@ -13,10 +13,10 @@ from typing import Any, Literal, Self
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
+import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from butfor._core.errors import InputError, abridge, suggest
-from butfor._core.runtime.toml import to_toml
 
 Value = bool | int | float | str
 Rows = npt.NDArray[np.float64]
@@ -232,7 +232,7 @@ class Schema(_Part):
 
     def to_toml(self) -> str:
         """Return the text of a schema file."""
-        return to_toml({"format": self.format, **self.model_dump(exclude_defaults=True)})
+        return tomli_w.dumps({"format": self.format, **self.model_dump(exclude_defaults=True)})
 
     def individual(self, row: Floats) -> dict[str, Value | None]:
         """Return one row in the schema's own values."""

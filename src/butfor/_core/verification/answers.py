@@ -1,20 +1,43 @@
-"""Checks the report of `ask`: the hashes of its files, its scenarios, and its answers."""
+"""Checks the report of `ask`: its cases against their files, its scenarios, and its answers."""
 
+import math
+import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-from butfor._core.api.ask import CaseSummary
-from butfor._core.errors import InputError
-from butfor._core.query.answer import Answer
-from butfor._core.query.case import Case
-from butfor._core.query.hearing import Hearing, Posed
-from butfor._core.query.subjects import Source
+from pydantic import BaseModel
+
+from butfor._core.errors import InputError, abridge
+from butfor._core.loading.case import CaseSource, find_cases
+from butfor._core.programs.subject import Behavior
+from butfor._core.query.encoding import Encoding
+from butfor._core.query.query import Query
+from butfor._core.query.search import evidence
+from butfor._core.query.session import Session
+from butfor._core.results.ask import Answer, CaseSummary, Values
+from butfor._core.results.case import Case
 from butfor._core.results.result import Frozen
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.files import validate
+from butfor._core.smt.evaluation import Plan, Point
+from butfor._core.smt.terms import TRUE
 from butfor._core.verification.check import Check, judged, unchecked
 from butfor._core.verification.request import Request
+
+# Every other field of an answer, or of a case, is worked out again.
+NOT_CHECKED = {
+    "answers": (
+        "reason", "notes", "nearest", "replayed", "paths", "seconds", "executing_seconds",
+        "solving_seconds",
+    ),
+    "cases": ("inputs", "results", "notes"),
+}  # fmt: skip
+
+_MAX_SECONDS_TO_REPLAY = 30
+_PROVED = ("answer", "conflict", "input", "regions", "boundaries", "forcing")
+_REPLACEABLE = frozenset(("entry", "facts", "labels", "names", "questions", "target"))
 
 
 class _Claims(Frozen):
@@ -22,62 +45,205 @@ class _Claims(Frozen):
     cases: tuple[CaseSummary, ...]
 
 
+class _Options(BaseModel):
+    replaced: frozenset[str] | None = None  # the first release did not record it
+
+
 def check_answers(request: Request) -> Iterator[Check]:
     claims = request.read(_Claims)
-    for summary in claims.cases:
-        try:
-            content = tomllib.loads(summary.toml)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(f"{request.origin}: holds a case that is not valid TOML.") from error
-        case, source = validate(Case, content, request.origin), _source(request, summary)
-        hearing = Hearing(case, source, request.budget, request.progress)
-        changed = [
-            name for name, digest in summary.files.items() if hearing.files.get(name) != digest
-        ]
-        yield judged(
-            summary.subject, [f"{name} has changed" for name in changed], "has the recorded hashes"
-        )
-        answers, posed = (
-            [each for each in claims.answers if each.case == summary.file],
-            hearing.posed(),
-        )
-        if len(answers) != len(posed):
-            yield judged("answers", [f"are {len(answers)}, to {len(posed)} questions"], "")
-            continue
-        for question, answer in zip(posed, answers, strict=True):
-            yield _check(question, answer, request.budget)
+    files, listed = _case_files(request), [summary.file for summary in claims.cases]
+    faults = [f"the report has {abridge(listed)}, and not {abridge(files)}"] * (
+        listed != list(files)
+    )
+    faults += [f"{x.name!r} belongs to none" for x in claims.answers if x.case not in listed]
+    yield judged("cases", faults, "are all there")
+    for summary in claims.cases if not faults else ():
+        answers = [answer for answer in claims.answers if answer.case == summary.file]
+        yield from _check_case(request, summary, files[summary.file], answers)
+    fields = (f"{part}.{name}" for part, names in NOT_CHECKED.items() for name in names)
+    yield unchecked(", ".join(fields), "describe the work, and are not worked out again")
 
 
-def _source(request: Request, summary: CaseSummary) -> Source:
-    """Find the folder to which a case's paths are relative, wherever it has moved."""
-    found, recorded = request.inputs.found, request.document["provenance"]["inputs"]
-    folder, live = Path(), None
-    if summary.file is not None:
-        place, was = Path(str(request.inputs.need("case"))), Path(recorded["case"]["path"] or "")
-        file = Path(summary.file)
-        folder = (
-            place / file.relative_to(was) if place.is_dir() and file.is_relative_to(was) else place
-        ).parent
-    elif not isinstance(model := request.inputs.need("model"), str | Path):
-        live = model
-    native = request.trust or live is not None
-    return Source(request.origin, folder, live, found.get("schema"), request.trust, native)
+def _case_files(request: Request) -> dict[str | None, Path | None]:
+    """Return where each case file now is, by the name that the report must have for it."""
+    recorded = request.document["provenance"]["inputs"]
+    if "case" not in recorded and "case" not in request.inputs.found:
+        return {None: None}
+    place = Path(str(request.inputs.need("case")))
+    was = Path(recorded.get("case", {}).get("path") or "")
+    found = (Path(file) for file, _, _ in find_cases(place, None) if file)
+    return {str(was / file.relative_to(place)): file for file in found}
 
 
-def _check(question: Posed, claimed: Answer, budget: Budget) -> Check:
-    claim = f"answer to {claimed.name!r}"
+def _check_case(
+    request: Request, summary: CaseSummary, file: Path | None, answers: list[Answer]
+) -> Iterator[Check]:
+    try:
+        case = validate(Case, tomllib.loads(summary.toml), request.origin)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{request.origin}: holds a case that is not valid TOML.") from error
+    if file:
+        yield (check := _check_against_file(request, case, file))
+        if check.outcome == "failed":
+            return
+    source = _source(request, summary, case, file)
+    session = Session(case, request.origin, *source.open(request.budget, request.progress))
+    again = session.summary(summary.file, source.hashes(session.subject))
+    changed = [name for name, digest in summary.files.items() if again.files.get(name) != digest]
+    faults = [f"{name} has changed" for name in changed]
+    faults += _differences(again, summary, ("title", "facts", "names", "labels"))
+    if _bare(again.subject) != _bare(summary.subject):
+        faults.append(f"is {again.subject}")
+    yield judged(summary.subject, faults, "has the recorded hashes, facts and words")
+    if unhashed := again.files.keys() - summary.files.keys():
+        yield unchecked(summary.subject, f"uses {abridge(sorted(unhashed))}, with no recorded hash")
+    if len(answers) != len(session.queries):
+        yield judged("answers", [f"are {len(answers)}, to {len(session.queries)} questions"], "")
+        return
+    for query, answer in zip(session.queries, answers, strict=True):
+        yield _check_answer(session, query, answer, request.budget)
+
+
+def _bare(name: str) -> str:
+    """A model is named by its path, which changes when its folder moves."""
+    return re.split(r"[/\\]", name)[-1]
+
+
+def _check_against_file(request: Request, case: Case, file: Path) -> Check:
+    ((_, content, _),) = find_cases(file, None)
+    written = validate(Case, content, file)
+    differing = {
+        k for k in Case.model_fields if repr(getattr(case, k)) != repr(getattr(written, k))
+    }
+    replaced, claim = request.options(_Options).replaced, f"the case in {file.name}"
+    if strange := differing - _REPLACEABLE.intersection(
+        _REPLACEABLE if replaced is None else replaced
+    ):
+        return judged(claim, [f"differs from the report's in {abridge(sorted(strange))}"], "")
+    if differing and replaced is None:
+        return unchecked(claim, f"differs from the report's in {abridge(sorted(differing))}")
+    but = f", but for its {abridge(sorted(differing))}, which the caller replaced" * bool(differing)
+    return judged(claim, [], f"is the report's{but}")
+
+
+def _source(request: Request, summary: CaseSummary, case: Case, file: Path | None) -> CaseSource:
+    first, model = Path(case.subject[0]), request.inputs.found.get("model")
+    folder = file.parent if file else first.parent if first.name in summary.files else Path()
+    live = None if file or isinstance(model, str | Path) else model
+    if not (file or live is not None or first.exists()):
+        request.inputs.need("model")
+    schema, native = request.inputs.found.get("schema"), request.trust or live is not None
+    return CaseSource(case, request.origin, folder, live, schema, request.trust, native)
+
+
+def _differences(now: BaseModel, then: BaseModel, fields: tuple[str, ...]) -> list[str]:
+    new, old = (part.model_dump(mode="json", include=set(fields)) for part in (now, then))
+    return [f"{key} is {new[key]}, not {old[key]}" for key in fields if new[key] != old[key]]
+
+
+def _check_answer(session: Session, query: Query, claimed: Answer, budget: Budget) -> Check:
+    """What is due follows from the question, and never from what the answer says of itself."""
+    claim, kind = f"answer to {claimed.name!r}", query.question.kind
     with budget.paused():  # a replay is not part of the time for new proofs
-        faults = question.replay(claimed)
+        faults = [*_misstated(session, query, claimed), *_not_replayed(query, claimed)]
+    blank = Answer(answer=claimed.answer, input=query.varied[0] if kind == "boundary" else None)
+    is_shown = kind == "did" or {"might": "yes", "would": "no"}.get(kind) == claimed.answer
+    is_partial = claimed.answer == "unknown" and kind in ("boundary", "why")
+    if claimed.answer != "vacuous" and (is_shown or claimed.answer == "unknown"):
+        own = ("regions", "boundaries") if kind == "boundary" else ("forcing",) * (kind == "why")
+        given = blank.model_copy(update={"input": claimed.input and blank.input})
+        faults += _differences(given, claimed, tuple(key for key in _PROVED if key not in own))
+        if faults or not (is_partial and any(getattr(claimed, key) for key in own)):
+            said = (
+                "claims nothing" if claimed.answer == "unknown" else "has a scenario that repeats"
+            )
+            return judged(claim, faults, f"{claimed.answer} {said}")
     if faults:
         return judged(claim, faults, "")
-    if claimed.scenario is not None and claimed.kind in ("did", "would", "might"):
-        return judged(claim, [], f"{claimed.answer}: its scenario was replayed")
-    if claimed.answer == "unknown":
-        return judged(claim, [], "unknown claims nothing")
-    again = question.answer(budget.portion(0.5))
-    if again.answer == "unknown":
-        return unchecked(claim, f"was not reached again: {again.reason}")
-    fields = ("answer", "boundaries", "forcing")
-    then, now = (each.model_dump(mode="json", include=set(fields)) for each in (claimed, again))
-    faults = [f"{key} is {now[key]}, not {then[key]}" for key in fields if now[key] != then[key]]
+    again = session.answer(query, budget.portion(0.5))
+    if is_partial:  # with more time it may go further, but what it has must be the start of that
+        count = len(claimed.regions)
+        again = again.model_copy(update={"answer": "unknown", "regions": again.regions[:count]})
+        again = again.model_copy(update={"boundaries": again.boundaries[: max(0, count - 1)]})
+    faults = _differences(again, claimed, _PROVED)
+    if faults and again.answer == "unknown":
+        return unchecked(claim, f"was not reached again: {again.reason or faults[0]}")
     return judged(claim, faults, f"{claimed.answer} was reached again")
+
+
+def _misstated(session: Session, query: Query, claimed: Answer) -> list[str]:
+    restated = session.restated(query)
+    # A transcript of the web app numbers each question by itself, and expects what was answered.
+    if all(re.fullmatch(r"question \d+", name) for name in (restated["name"], claimed.name)):
+        del restated["name"]
+    if claimed.expect is None and restated["expect"] == claimed.answer:
+        del restated["expect"]
+    faults = _differences(claimed.model_copy(update=restated), claimed, tuple(restated))
+    is_open = claimed.answer in ("unknown", "vacuous")
+    if is_open != bool(claimed.reason) and (is_open or query.question.kind != "why"):
+        faults.append(
+            f"a reason does not go with {claimed.answer}" if claimed.reason else "it has no reason"
+        )
+    return faults
+
+
+def _not_replayed(query: Query, claimed: Answer) -> Iterator[str]:
+    """Run the scenario and the findings of an answer, and say how they differ from it."""
+    encoding, kind = Encoding(query), query.question.kind
+    for finding in claimed.findings:
+        _, run = _run(encoding, finding.scenario)
+        ends = [(stop.cause.value, stop.place, stop.reason) for stop in run.stops[:1]]
+        if ends != [(finding.kind, finding.place, finding.reason)]:
+            yield f"the {finding.kind} at {finding.place} does not happen"
+    decided = claimed.answer in ("yes", "no")
+    shows = {"might": "yes", "would": "no", "did": claimed.answer}.get(kind)
+    if claimed.scenario is None:
+        if (
+            (decided and (claimed.answer == shows or kind == "why"))
+            or claimed.outputs
+            or claimed.changed
+        ):
+            yield "its scenario is missing"
+        return
+    point, run = _run(encoding, claimed.scenario)
+    if point is None or not all(stop.cause.value == "crash" for stop in run.stops):
+        yield "its scenario is not one that the question allows, or gives no decision"
+        return
+    now = claimed.model_copy(update=evidence(encoding, point, run))
+    yield from _differences(now, claimed, ("changed",))
+    if not _are_close(now, claimed):
+        yield f"its scenario gives {now.outputs}, not {claimed.outputs}"
+    if shows:
+        holds = encoding.outcome(run, point) is TRUE
+        if not decided or claimed.answer != shows or holds != (shows == "yes"):
+            yield f"its scenario does not show that the answer is {claimed.answer}"
+
+
+def _run(encoding: Encoding, scenario: Values) -> tuple[Point | None, Behavior]:
+    """Return a scenario's point and run, or nothing if the question does not allow it."""
+    subject = encoding.subject
+    try:
+        codes = subject.coded(scenario, "")
+    except InputError:
+        return None, Behavior()
+    given = {axis.variable: codes[axis.name] for axis in encoding.axes if axis.name in codes}
+    point = {**encoding.unconstrained, **given}
+    is_whole = _texts(encoding.scenario(point)) == _texts(subject.plain(codes))
+    if not (is_whole and Plan(encoding.assumed).at(point)):
+        return None, Behavior()
+    return point, encoding.replay(point, Budget(_MAX_SECONDS_TO_REPLAY))
+
+
+def _texts(values: Mapping[str, Any]) -> dict[str, str]:
+    return {name: repr(value) for name, value in values.items()}  # so that NaN equals itself
+
+
+def _are_close(now: Answer, then: Answer) -> bool:
+    """A model's score may differ in its last digits on another machine."""
+    new, old = (answer.model_dump(mode="json")["outputs"] for answer in (now, then))
+    return new.keys() == old.keys() and all(
+        math.isclose(value, old[name], rel_tol=1e-5)
+        if isinstance(value, float) and isinstance(old[name], float)
+        else value == old[name]
+        for name, value in new.items()
+    )

@@ -4,9 +4,9 @@ import tomllib
 from pathlib import Path
 
 import butfor
-from butfor._core.api.ask import AskResult
-from butfor._core.query.case import Case
 from butfor._core.report.ask import Transcript
+from butfor._core.results.ask import AskResult
+from butfor._core.results.case import Case
 from butfor._core.results.stored import read_report
 from butfor._core.runtime.files import read_text, read_toml, validate, write_atomically
 from butfor._core.web.actions.desk import Arguments, Desk

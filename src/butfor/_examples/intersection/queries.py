@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from butfor._core.query.case import Case, Question
 from butfor._core.query.wording import listed
+from butfor._core.results.case import Case, Question
 from butfor._examples.intersection.scene import (
     ACTIONS,
     CHOICES,

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from butfor._core.errors import ButforError, InputError
-from butfor._core.programs.c.compiler import library_folder
+from butfor._core.programs.c.toolchain import library_folder
 from butfor._core.runtime.extras import require
 from butfor._examples.intersection.scene import (
     ACTIONS,

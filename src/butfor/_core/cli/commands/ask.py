@@ -17,17 +17,18 @@ Seconds = Annotated[
     Option(min=0, metavar="N", help="The time for all questions.  [default: 30 for each]"),
 ]
 Smtlib = Annotated[Path | None, Option(metavar="FOLDER", help="Save each formula as SMT-LIB.")]
-Seed = Annotated[int, Option(min=0, hidden=True)]  # no answer depends on one, but scripts pass it
+Trust = Annotated[
+    bool, Option("--trust", help="Run the Python, command, URL or pickle that a case names.")
+]
 
 
 def ask(
     case: Cases,
     seconds: Seconds = None,
     smtlib: Smtlib = None,
-    trust: options.Trust = False,
+    trust: Trust = False,
     json: options.Json = None,
     html: options.Html = None,
-    seed: Seed = 0,
 ) -> None:
     """Question a program or a model: did it, would it, might it?
 

@@ -34,7 +34,7 @@ class Array:
 @dataclass(frozen=True)
 class Pointer:
     target: Callable[[], "CType"]  # read on demand, as a type can point to itself
-    size: int = 4
+    size: int
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Vector:
     """A std::vector: pointers to its start, its end, and the end of its storage."""
 
     item: "CType"
-    size: int = 12
+    size: int
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ def is_constant(entry: Entry) -> bool:
 class Types:
     """Reads types. `defined` has the records of every file, for one that only declares some."""
 
-    def __init__(self, defined: Mapping[str, Entry]) -> None:
-        self._defined = defined
+    def __init__(self, defined: Mapping[str, Entry], pointer_size: int) -> None:
+        self._defined, self._pointer_size = defined, pointer_size
         self._read: dict[int, CType] = {}
 
     def of(self, owner: Entry) -> CType:
@@ -140,7 +140,7 @@ class Types:
                 return Leaf(replace(found.scalar, name=name), found.size)
             return found
         if kind in ("pointer_type", "reference_type", "rvalue_reference_type"):
-            return Pointer(lambda: self.of(entry))
+            return Pointer(lambda: self.of(entry), self._pointer_size)
         if kind == "array_type":
             found = self.of(entry)
             for extent in reversed(list(children(entry, "subrange_type"))):
@@ -178,7 +178,7 @@ class Types:
             if name.startswith("array<") and members:
                 return Record(size, [replace(members[0], name="")])
             if name.startswith("vector<") and not name.startswith("vector<bool"):
-                return Vector(self.of(next(children(entry, "template_type_param"))))
+                return Vector(self.of(next(children(entry, "template_type_param"))), size)
             if not name.startswith("pair<"):
                 return Opaque(f"std::{name.partition('<')[0].removeprefix('basic_')}", size)
         members = [each for each in members if not each.name.startswith("__")]

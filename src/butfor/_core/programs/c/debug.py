@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from butfor._core.programs.c.compiler import library_folder
 from butfor._core.programs.c.datatypes import (
     CType,
     Entry,
@@ -22,6 +21,7 @@ from butfor._core.programs.c.datatypes import (
     referred,
     tag,
 )
+from butfor._core.programs.c.toolchain import is_users, library_folder
 from butfor._core.programs.scalar import Typed
 from butfor._core.programs.wasm.module import Function, Module
 from butfor._core.runtime.extras import require
@@ -51,18 +51,19 @@ class Parameter:
 
 
 class Debug:
-    def __init__(self, module: Module, units: Sequence[Path]) -> None:
-        self._code_start = module.code_start
+    def __init__(self, module: Module) -> None:
+        self._code_start, self._pointer_size = module.code_start, module.pointer_size
         self._ranges = memoryview(module.custom.get(".debug_ranges", b""))
         self._dwarf = _open(module)
-        self._units = list(_own_units(self._dwarf, module, units))
+        self._units = list(self._dwarf.iter_CUs())  # the libraries have none
         self._entries = [entry for unit in self._units for entry in unit.iter_DIEs() if entry.tag]
         self._types = Types(
             {
                 attribute(entry, "name"): entry
                 for entry in self._tagged("structure_type", "class_type", "union_type")
                 if not attribute(entry, "declaration")
-            }
+            },
+            module.pointer_size,
         )
 
     def _tagged(self, *tags: str) -> Iterator[Entry]:
@@ -93,7 +94,8 @@ class Debug:
         for entry in self._tagged("variable"):
             location = entry.attributes.get("DW_AT_location")
             operations = location.value if location and isinstance(location.value, list) else []
-            if len(operations) == 5 and operations[0] == _ADDRESS_OPERATION and self._is_own(entry):
+            is_fixed = len(operations) == 1 + self._pointer_size
+            if is_fixed and operations[0] == _ADDRESS_OPERATION and self._is_own(entry):
                 address = int.from_bytes(bytes(operations[1:]), "little")
                 names, placed = _names(entry), address if address < _DROPPED else None
                 found[names, placed] = Variable(
@@ -137,7 +139,7 @@ class Debug:
     def trap_reason(self, offset: int) -> str | None:
         """Return the sanitizer's own words for the trap at an instruction."""
         trap = self._traps.get(offset)
-        return trap and attribute(trap, "name").split("$", 2)[2]
+        return trap and attribute(trap, "name").split("$", 2)[2].split(" failed: ")[-1].strip()
 
     @cached_property
     def _traps(self) -> dict[int, Entry]:
@@ -154,7 +156,8 @@ class Debug:
             yield self._start(entry)
         elif ranges := entry.attributes.get("DW_AT_ranges"):
             base = self._start(entry.cu.get_top_DIE())
-            for start, end in struct.iter_unpack("<II", self._ranges[ranges.value :]):
+            form = "<QQ" if self._pointer_size == 8 else "<II"
+            for start, end in struct.iter_unpack(form, self._ranges[ranges.value :]):
                 if start == end == 0:
                     return
                 yield base + start
@@ -173,11 +176,6 @@ class Debug:
                     dropped &= not state.end_sequence
         return sorted(rows), [rows[address] for address in sorted(rows)]
 
-    @property
-    def files(self) -> set[Path]:
-        """The user's files that hold code or types."""
-        return {path for files in self._own_files.values() for path in files.values()}
-
     def _files(self, unit: Any) -> dict[int, Path]:
         return self._own_files[unit.cu_offset]
 
@@ -185,15 +183,14 @@ class Debug:
     def _own_files(self) -> dict[int, dict[int, Path]]:
         """For each unit, each of its files that is neither ours nor the compiler's."""
         found = {}
-        foreign = (library_folder(), Path(__file__).parent)
         for unit in self._units:
             header = self._dwarf.line_program_for_CU(unit).header
-            folders = [foreign[0] / os.fsdecode(each) for each in (b"", *header.include_directory)]
+            folders = [
+                library_folder() / os.fsdecode(name) for name in (b"", *header.include_directory)
+            ]
             paths = [folders[each.dir_index] / os.fsdecode(each.name) for each in header.file_entry]
             found[unit.cu_offset] = {
-                index: path
-                for index, path in enumerate(paths, 1)
-                if not any(map(path.is_relative_to, foreign))
+                index: path for index, path in enumerate(paths, 1) if is_users(path)
             }
         return found
 
@@ -209,19 +206,7 @@ def _open(module: Module) -> Any:
         content = module.custom[f".debug_{name}"]
         described = dwarf.DebugSectionDescriptor(io.BytesIO(content), name, 0, len(content), 0)
         sections[f"debug_{name}_sec"] = described
-    return dwarf.DWARFInfo(dwarf.DwarfConfig(True, "wasm", 4), **sections)
-
-
-def _own_units(dwarf: Any, module: Module, paths: Sequence[Path]) -> Iterator[Any]:
-    """Yield the units of these files. Parsing all of the libraries' would take seconds."""
-    strings, info = module.custom[".debug_str"], module.custom[".debug_info"]
-    names = {path.name for path in paths}
-    for unit in dwarf.iter_CUs():
-        # clang starts a unit with its code, its producer and its language, and then its name.
-        start = int.from_bytes(info[unit.cu_die_offset + 7 : unit.cu_die_offset + 11], "little")
-        name = Path(strings[start : strings.find(b"\0", start)].decode(errors="replace"))
-        if name.name in names and library_folder() / name in paths:
-            yield unit
+    return dwarf.DWARFInfo(dwarf.DwarfConfig(True, "wasm", module.pointer_size), **sections)
 
 
 def _names(entry: Entry) -> tuple[str, ...]:

@@ -1,11 +1,10 @@
 """The harness, as a layout of memory: where each input, argument and result lies.
 
-A signature does not say how many items a pointer leads to, so the names in the case do. Each such
-object is followed by a stretch that must not be read, which shows when the case gives too few.
+A signature does not say how many items a pointer leads to, so the names in the case do. A run that
+goes outside such an object shows that the case gives too few.
 """
 
 import re
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from butfor._core.programs.c.program import Program
 from butfor._core.programs.scalar import Scalar
 from butfor._core.programs.subject import RESULT, is_result
 from butfor._core.programs.wasm.memory import Memory
+from butfor._core.programs.wasm.objects import MARGIN
 from butfor._core.programs.wasm.operators import as_bits, as_float, flag, is_zero, lifted, lowered
 from butfor._core.smt import formulas as f
 from butfor._core.smt.semantics import float_of_bits
@@ -24,7 +24,6 @@ from butfor._core.smt.terms import BOOL, Term, bits, constant
 
 MAX_INPUTS = 100_000
 
-_GAP = 4096
 _LISTED_BYTES = 512  # of a larger array in the state, only the items that a case names are inputs
 _NULL = Scalar("int", bits(32), "a null pointer", 0, 0, {0: "NULL"}, closed=True)
 
@@ -82,7 +81,7 @@ _COPIED, _POINTED_TO, _STATE = _Role(True, False), _Role(True, True), _Role(Fals
 
 
 class Layout:
-    """`named` has every name in the case, each with its fact or None."""
+    """`named` has every name in the case, each with its fact or None. A tuple lists its texts."""
 
     def __init__(self, program: Program, named: Mapping[str, object], source: str) -> None:
         self._named, self._memory = named, bytearray(program.image)
@@ -92,7 +91,8 @@ class Layout:
             for item in re.finditer(r"\[(\d+)\]", name):
                 stem = name[: item.start()]
                 self._lengths[stem] = max(self._lengths[stem], int(item[1]) + 1)
-        self._objects: list[tuple[int, int, str]] = []  # the start, end and name of each
+        self.objects: dict[int, tuple[str, int]] = {}  # the name and size of each, by its start
+        self._word = program.module.pointer_size
         self.inputs: dict[str, Slot] = {}
         self.arguments: list[Argument] = []
         self._place_result(program.result)
@@ -105,25 +105,13 @@ class Layout:
         if len(self.arguments) != len(program.entry.signature.parameters):
             raise InputError("the entry's parameters cannot be given in a case: they are variadic.")
         self._place_state(program)
-        self._allocate(0, "")
         self.image = bytes(self._memory + bytes(-len(self._memory) % 2**16))
-        self._starts = [start for start, _, _ in self._objects]
-
-    def forbidden(self, address: int) -> str | None:
-        if not self._starts[0] <= address < self._starts[-1]:
-            return None
-        start, end, name = self._objects[bisect_right(self._starts, address) - 1]
-        if address < end:
-            return None
-        if start == end:
-            return f"it reads through {name}, which the case does not give"
-        return f"it goes outside the items of {name} that the case gives"
 
     def _allocate(self, size: int, name: str) -> int:
-        self._memory += bytes(-len(self._memory) % 16)
+        self._memory += bytes(-len(self._memory) % 16 + MARGIN)
         start = len(self._memory)
-        self._memory += bytes(size + _GAP)
-        self._objects.append((start, start + size, name))
+        self._memory += bytes(size + MARGIN)
+        self.objects[start] = name, size
         return start
 
     def _place_result(self, kind: CType) -> None:
@@ -220,9 +208,13 @@ class Layout:
     ) -> Iterator[tuple[str, Slot]]:
         fact = self._fact(name)
         if isinstance(kind, Pointer) and fact in ("NULL", "nullptr"):
-            yield name, Slot(_NULL, at, 4, 0, *role)
+            yield name, Slot(_NULL, at, self._word, 0, *role)
             return
         item = kind.target() if isinstance(kind, Pointer) else kind.item
+        listed = self._named.get(name.rpartition(".")[2])  # a schema names a field by itself
+        if isinstance(listed, tuple) and _is_character(item):
+            fact = max(listed, key=lambda text: len(text.encode()))
+            self._stems.add(name)
         if isinstance(fact, str) and _is_character(item):
             count = len(fact.encode()) + 1
         else:
@@ -236,7 +228,8 @@ class Layout:
         if max(count * item.size, count) > 8 * MAX_INPUTS:
             raise InputError(f"{name}[{count - 1}] is past the limit of {MAX_INPUTS:,} inputs.")
         whole = Array(item, count) if count or isinstance(kind, Vector) else item
-        start, end = (int.from_bytes(self._memory[at + i : at + i + 4], "little") for i in (0, 4))
+        word = self._word
+        start, end = (int.from_bytes(self._memory[i : i + word], "little") for i in (at, at + word))
         if start and not role.required:  # the program has set it up
             length = (end - start) // item.size if isinstance(kind, Vector) else None
             yield from self._slots(
@@ -245,9 +238,9 @@ class Layout:
             return
         given = self._is_named(name) and not (isinstance(item, Opaque) and not item.size)
         size = whole.size if given else 0
-        start = self._allocate(size + (-size % 4 if _is_character(item) else 0), name)
+        start = self._allocate(size, name)
         ends = (start, start + size, start + size) if isinstance(kind, Vector) else (start,)
-        self._memory[at : at + kind.size] = b"".join(end.to_bytes(4, "little") for end in ends)
+        self._memory[at : at + kind.size] = b"".join(end.to_bytes(word, "little") for end in ends)
         if given:
             yield from self._slots(name, whole, start, _POINTED_TO)
 

@@ -2,23 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from butfor._core.programs.c.compiler import STACK_BYTES
-from butfor._core.programs.exploration import Exploration
+from butfor._core.programs.c.sandbox import MAX_TEXT, host_function, is_hosted
+from butfor._core.programs.c.toolchain import HOST_PREFIX
 from butfor._core.programs.subject import UNINITIALIZED, Cause
-from butfor._core.programs.wasm.executor import Executor, Intrinsic
+from butfor._core.programs.wasm.executor import Intrinsic
 from butfor._core.programs.wasm.machine import Machine
 from butfor._core.programs.wasm.memory import Memory
-from butfor._core.programs.wasm.module import F32, F64, Function, Module
+from butfor._core.programs.wasm.module import F32, SIZES, Function
+from butfor._core.programs.wasm.objects import Extent
 from butfor._core.programs.wasm.operators import Word, as_bits, as_float, lifted
 from butfor._core.programs.wasm.state import Path, State
-from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.elementary import BOUNDS, Elementary
 from butfor._core.smt.semantics import bits_of_float, float_of_bits
-from butfor._core.smt.terms import TRUE, Sort, bits, variable
+from butfor._core.smt.terms import FALSE, Sort, bits, variable
 
 _PRINTERS = frozenset(
     ["printf", "fprintf", "vprintf", "vfprintf", "puts", "fputs", "putchar", "putc", "fputc",
@@ -27,7 +28,7 @@ _PRINTERS = frozenset(
 _STREAM_OUTPUT = re.compile(r"(basic_ostream<.*>|std::__\w+)::(operator<<|endl|flush)")
 _ENDINGS = (
     (r"__assert_fail", Cause.CRASH, "an assertion fails"),
-    (r"exit|_Exit|_exit|proc_exit", Cause.CRASH, "it exits"),
+    (r"exit|_Exit|_exit|quick_exit", Cause.CRASH, "it exits"),
     (r"__cxa_allocate_exception|.*::__throw_\w+.*", Cause.UNMODELED, "it throws a C++ exception"),
     (r"abort|std::terminate\(\)|.*__libcpp_verbose_abort.*", Cause.CRASH, "it aborts"),
 )
@@ -36,16 +37,13 @@ _ENDINGS = (
 def ending(function: Function) -> tuple[Cause, str] | None:
     """Tell why a run that calls this function gives no decision, if it does not."""
     for pattern, cause, reason in _ENDINGS:
-        if re.fullmatch(pattern, _plain_name(function)):
+        if re.fullmatch(pattern, function.name):
             return cause, reason
+    if not function.start and re.fullmatch(r"s?rand(om|_r)?|s?[delmnj]?rand48", function.name):
+        return Cause.UNMODELED, f"it calls {function.name}, whose numbers differ between libraries"
     if not function.start:
         return Cause.UNMODELED, f"it calls {function.name}, which is outside the subject's files"
     return None
-
-
-def _plain_name(function: Function) -> str:
-    """Return a function's name in C. Those that are written in Zig carry their module's too."""
-    return re.sub(r"^(c|compiler_rt)\.(\w+\.)*", "", function.name)
 
 
 def start(memory: Memory) -> State:
@@ -55,10 +53,8 @@ def start(memory: Memory) -> State:
 class Library:
     """Finds the stand-in for a function. A user's own function of the same name has none."""
 
-    def __init__(
-        self, module: Module, image: bytes, consoles: Collection[int], own: Collection[int]
-    ) -> None:
-        self._module, self._image, self._consoles, self._own = module, image, consoles, own
+    def __init__(self, consoles: Collection[int], own: Collection[int]) -> None:
+        self._consoles, self._own = consoles, own
         self._found: dict[Function, Intrinsic | None] = {}
 
     def __call__(self, function: Function) -> Intrinsic | None:
@@ -67,39 +63,77 @@ class Library:
         return self._found[function]
 
     def _stand_in(self, function: Function) -> Intrinsic | None:
-        name, (parameters, results) = _plain_name(function), function.signature
+        name, results = function.name, function.signature.results
         if _STREAM_OUTPUT.search(name):
             return lambda _, __, given: [given[0]] if given[0] in self._consoles else None
         if function.start in self._own and "::" not in name:
             return None
+        if name in _HOOKS:
+            return _HOOKS[name]
+        if is_hosted(function):
+            return _elementary(function)
         if why := ending(function):
             return lambda machine, state, _: machine.halt(state, *why)
         if name in _PRINTERS:
-            return lambda *_: [variable(f"{UNINITIALIZED} of {name}", bits(32))] * len(results)
-        family = name if name in BOUNDS else name.removesuffix("f")
-        if family in BOUNDS and set(parameters + results) in ({F32}, {F64}):
-            return self._elementary(function, family, 32 if F32 in results else 64)
+            counts = [variable(f"{UNINITIALIZED} of {name}", bits(8 * SIZES[x])) for x in results]
+            return lambda *_: list(counts)
         return None
 
-    def _elementary(self, function: Function, name: str, width: int) -> Intrinsic:
-        """Return a call that solvers do not see into: on a varied input its code is too hard."""
 
-        @lru_cache(maxsize=4096)
-        def on_bits(*words: int) -> int:
-            executor = Executor(self._module, Exploration(TRUE, Budget()), lambda _: None)
-            end = executor.call(function, start(Memory(self._image, STACK_BYTES)), words)
-            assert end and isinstance(end.stack[0], int)
-            return end.stack[0]
+def _elementary(function: Function) -> Intrinsic:
+    """Return a call that solvers do not see into: on a varied input its code is too hard."""
+    name, (parameters, results) = function.name.removeprefix(HOST_PREFIX), function.signature
+    family, width = (name.removesuffix("f"), 32) if F32 in results else (name, 64)
+    compute = host_function(name, len(parameters), width)
+    called = Elementary(family, Sort("float", width), compute)
 
-        def compute(*values: float) -> float:
-            return float_of_bits(on_bits(*(bits_of_float(each, width) for each in values)), width)
+    def intrinsic(machine: Machine, state: State, given: Sequence[Word]) -> list[Word]:
+        if len(numbers := [x for x in given if isinstance(x, int)]) == len(given):
+            return [bits_of_float(compute(*(float_of_bits(x, width) for x in numbers)), width)]
+        if family not in BOUNDS:
+            machine.halt(state, Cause.LIMIT, f"{name} of a varied input has no bounds")
+        return [as_bits(f.call(called, called.sort, *(as_float(lifted(x, width)) for x in given)))]
 
-        called = Elementary(name, Sort("float", width), compute)
+    return intrinsic
 
-        def intrinsic(_: Machine, __: State, given: Sequence[Word]) -> list[Word] | None:
-            if all(isinstance(word, int) for word in given):
-                return [on_bits(*given)]
-            arguments = (as_float(lifted(word, width)) for word in given)
-            return [as_bits(f.call(called, called.sort, *arguments))]
 
-        return intrinsic
+def _doubt(machine: Machine, state: State, given: Sequence[Any]) -> list[Word]:
+    if (test := machine.truth(state, given[0])) is not FALSE:
+        text = state.memory.image[given[1] : given[1] + MAX_TEXT].partition(b"\0")[0]
+        machine.halt(state, Cause.UNMODELED, text.decode(errors="replace"), test)
+    return []
+
+
+def _local(machine: Machine, state: State, given: Sequence[Any]) -> list[Word]:
+    state.memory.locals += (Extent(*given),)
+    return []
+
+
+def _move(machine: Machine, state: State, given: Sequence[Word]) -> list[Word]:
+    machine.move(state, *given)
+    return []
+
+
+def _leave(machine: Machine, state: State, given: Sequence[Any]) -> list[Word]:
+    machine.leave(state, *given)
+    return []
+
+
+def _allocate(machine: Machine, state: State, given: Sequence[Any]) -> list[Word]:
+    return [machine.allocate(state, *given)]
+
+
+def _allocated_size(machine: Machine, state: State, given: Sequence[Any]) -> list[Word]:
+    return [machine.allocated_size(state, *given)]
+
+
+# What runtime/objects.c does in a real run.
+_HOOKS: dict[str, Callable[[Machine, State, Sequence[Any]], list[Word]]] = {
+    "butfor_doubt": _doubt,
+    "butfor_local": _local,
+    "butfor_move": _move,
+    "butfor_leave": _leave,
+    "butfor_use": lambda *_: [],  # the machine checks every load and store
+    "butfor_allocate": _allocate,
+    "butfor_allocated_size": _allocated_size,
+}

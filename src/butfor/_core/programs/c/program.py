@@ -1,7 +1,6 @@
 """A compiled program, with all that is read from it once and serves every question."""
 
 from functools import lru_cache
-from pathlib import Path
 
 from butfor._core.errors import InputError
 from butfor._core.programs.c.debug import Debug
@@ -10,6 +9,7 @@ from butfor._core.programs.c.sandbox import Instance, Sandbox, TrapError
 from butfor._core.programs.subject import Cause, Stop
 from butfor._core.programs.wasm.machine import Trace
 from butfor._core.programs.wasm.module import Module
+from butfor._core.programs.wasm.objects import Fault, Objects
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt.terms import TRUE, Term
 
@@ -17,9 +17,9 @@ MAX_STARTUP_SECONDS = 5  # for the constructors of globals
 
 
 class Program:
-    def __init__(self, content: bytes, units: tuple[Path, ...], name: str) -> None:
+    def __init__(self, content: bytes, name: str) -> None:
         self.module = Module(content)
-        self.debug = Debug(self.module, units)
+        self.debug = Debug(self.module)
         self.sandbox = Sandbox(self.module)
         try:
             with self.sandbox.limited(Budget(MAX_STARTUP_SECONDS)):
@@ -28,10 +28,13 @@ class Program:
                 self.object = instance.exported("butfor_object")  # 0 if there is none
                 consoles = {instance.exported("butfor_console", which) for which in range(3)}
         except TrapError as trap:
-            raise InputError(f"{name}: stops before it is called: {self.stop_of(trap)}.") from None
+            raise InputError(
+                f"{name}: stops before it is called: {self.stop_of(trap, Objects((), {}))}."
+            ) from None
         self.image = instance.read()
-        self.library = Library(self.module, self.image, consoles - {0}, self.debug.functions)
-        self.allocates = any("alloc" in function.name for function in self.module.functions)
+        self.library = Library(consoles - {0}, self.debug.functions)
+        doubt = instance.state.unportable and instance.text(instance.state.unportable)
+        self.unportable = Stop(Cause.UNMODELED, doubt) if doubt else None  # of every run
         entry = self.module.table.get(self.slot)
         signature = entry and self.debug.signature(entry)
         if not entry or not signature:
@@ -46,7 +49,12 @@ class Program:
             cause, reason = Cause.UNDEFINED, self.debug.trap_reason(trace[0]) or "it traps"
         return Stop(cause, reason[:1].lower() + reason[1:], self.debug.place(trace), condition)
 
-    def stop_of(self, trap: TrapError) -> Stop:
+    def stop_of(self, trap: TrapError, objects: Objects) -> Stop:
+        state = trap.instance.state
+        if state.fault == Fault.DOUBT:
+            return self.stop(Cause.UNMODELED, trap.instance.text(state.subject), trap.trace)
+        if state.fault in tuple(Fault):
+            return self.stop(*objects.explain(Fault(state.fault), state.subject), trap.trace)
         endings = [found for function in trap.inside if (found := ending(function))]
         cause, reason = endings[-1] if endings else (trap.cause, trap.reason)
         return self.stop(cause, reason, trap.trace)

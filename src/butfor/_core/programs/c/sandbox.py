@@ -1,23 +1,32 @@
 """Runs the compiled program in wasmtime, where it reaches no file, network or clock."""
 
+import ctypes
+import ctypes.util
+import os
 import struct
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
+from butfor._core.errors import InputError
+from butfor._core.programs.c.compiler import REGISTER
+from butfor._core.programs.c.toolchain import FROM_HOST, HOST_PREFIX
 from butfor._core.programs.exploration import LONG_LOOP
 from butfor._core.programs.subject import Cause
 from butfor._core.programs.wasm.machine import MAX_MEMORY, OUT_OF_BOUNDS, STACK_OVERFLOW, Trace
 from butfor._core.programs.wasm.module import F32, F64, I32, I64, PAGE, SIZES, Function, Module
+from butfor._core.programs.wasm.objects import Extent
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.extras import require
 from butfor._core.smt.semantics import bits_of_float, float_of_bits, signed
 
+MAX_TEXT = 256
+
 _POLL_SECONDS = 0.05
 _TYPE_NAMES = {I32: "i32", I64: "i64", F32: "f32", F64: "f64"}
-_BAD_FILE = 8
 _TRAPS = {
     "INTERRUPT": (Cause.LIMIT, LONG_LOOP),
     "STACK_OVERFLOW": (Cause.LIMIT, STACK_OVERFLOW),
@@ -29,8 +38,30 @@ _TRAPS = {
 class TrapError(Exception):
     """A run has stopped. Where `cause` is None, the functions on the stack tell why."""
 
-    def __init__(self, cause: Cause | None, reason: str, trace: Trace, inside: list[Function]):
+    def __init__(
+        self, cause: Cause | None, reason: str, trace: Trace, inside: list[Function],
+        instance: "Instance",
+    ) -> None:  # fmt: skip
         self.cause, self.reason, self.trace, self.inside = cause, reason, trace, inside
+        self.instance = instance
+
+
+class RuntimeState(NamedTuple):
+    """`butfor_state` of runtime/objects.c."""
+
+    unportable: int
+    fault: int
+    subject: int
+    objects: int
+    length: int
+
+
+@cache
+def host_function(name: str, count: int, width: int) -> Callable[..., float]:
+    """Return a function of math.h from this machine's own library. It gets only numbers."""
+    library = ctypes.CDLL("ucrtbase" if os.name == "nt" else ctypes.util.find_library("m"))
+    kind = ctypes.c_float if width == 32 else ctypes.c_double
+    return partial(ctypes.CFUNCTYPE(kind, *[kind] * count)((name, library)))  # which can be hashed
 
 
 class Sandbox:
@@ -40,9 +71,14 @@ class Sandbox:
         self.wasmtime = wasmtime = require("wasmtime", extra="c", purpose="Questioning C or C++")
         config = wasmtime.Config()
         config.epoch_interruption = config.cranelift_nan_canonicalization = True
+        config.wasm_memory64 = True
         config.cranelift_opt_level = "none"
         self.module, self.engine, self.lock = module, wasmtime.Engine(config), threading.Lock()
-        self.compiled = wasmtime.Module(self.engine, module.content)
+        try:
+            self.compiled = wasmtime.Module(self.engine, module.content)
+        except wasmtime.WasmtimeError as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"The compiler made a program that cannot be run: {cause}.") from None
         # An import traps from a module of its own, so that the trace shows who called it.
         stubs = "".join(
             f'(func (export "{index}") {_wat(function)} unreachable)'
@@ -82,17 +118,38 @@ class Instance:
         self._store.set_limits(memory_size=MAX_MEMORY)
         missing = wasmtime.Instance(self._store, sandbox.stubs, []).exports(self._store)
         imports = [
-            self._host(function.name, wanted.type) or missing[str(index)]
+            self._host(function, wanted.type) or missing[str(index)]
             for index, (function, wanted) in enumerate(
                 zip(sandbox.module.imports, sandbox.compiled.imports, strict=True)
             )
         ]
         exports = wasmtime.Instance(self._store, sandbox.compiled, imports).exports(self._store)
         self._exports, self._memory = exports, exports["memory"]
+        self._state = self.exported("butfor_locate")
+        for name in exports:
+            if name.startswith(REGISTER):
+                self.exported(name)
         self.exported("_initialize")
 
+    @property
+    def state(self) -> RuntimeState:
+        return RuntimeState(*self._words(self._state, len(RuntimeState._fields)))
+
+    @property
+    def objects(self) -> list[Extent]:
+        words = iter(self._words(self.state.objects, 3 * self.state.length))
+        return list(map(Extent, words, words, words))
+
+    def _words(self, address: int, count: int) -> tuple[int, ...]:
+        form = f"<{count}{'Q' if self._sandbox.module.pointer_size == 8 else 'I'}"
+        return struct.unpack_from(form, self._memory.get_buffer_ptr(self._store), address)
+
+    def text(self, address: int) -> str:
+        content = self._memory.read(self._store, address, min(self.size, address + MAX_TEXT))
+        return str(content.partition(b"\0")[0].decode(errors="replace"))
+
     def exported(self, name: str, *arguments: int) -> int:
-        return (self._call(self._exports[name], arguments) or 0) % 2**32
+        return self._call(self._exports[name], arguments) or 0
 
     def call(self, slot: int, arguments: Sequence[int]) -> int | None:
         """Call a function of the table. Arguments and the result are bits."""
@@ -131,28 +188,23 @@ class Instance:
             # A stub has the index of the import that it stands for.
             inside = [self._sandbox.module.functions[frame.func_index] for frame in frames]
             trace = tuple(frame.module_offset for frame in frames if frame.module_name != "missing")
-            raise TrapError(cause, reason, trace, inside) from None
+            raise TrapError(cause, reason, trace, inside, self) from None
 
-    def _host(self, name: str, signature: Any) -> Any:
-        """Return what stands for the system where a program only prints, or starts up."""
-        stand_ins: Mapping[str, Any] = {
-            "fd_write": self._swallow,
-            "environ_sizes_get": lambda *counts: self._put(0, *counts),
-            "environ_get": lambda *_: 0,
-            **dict.fromkeys(("fd_close", "fd_seek", "fd_fdstat_get"), lambda *_: _BAD_FILE),
-        }
-        return name in stand_ins and self._sandbox.wasmtime.Func(
-            self._store, signature, stand_ins[name]
-        )
+    def _host(self, function: Function, signature: Any) -> Any:
+        if not is_hosted(function):
+            return None
+        parameters, name = function.signature.parameters, function.name.removeprefix(HOST_PREFIX)
+        compute = host_function(name, len(parameters), 8 * SIZES[parameters[0]])
+        return self._sandbox.wasmtime.Func(self._store, signature, compute)
 
-    def _swallow(self, _: int, pieces: int, count: int, written: int) -> int:
-        listed = self._memory.read(self._store, pieces, pieces + 8 * count)
-        return self._put(sum(size for _, size in struct.iter_unpack("<II", listed)), written)
 
-    def _put(self, number: int, *addresses: int) -> int:
-        for address in addresses:
-            self._memory.write(self._store, struct.pack("<I", number % 2**32), address)
-        return 0
+def is_hosted(function: Function) -> bool:
+    """Tell whether an import is of math.h. A program can import any name, with any types."""
+    parameters, results = function.signature
+    name = function.name.removeprefix(HOST_PREFIX)
+    family = name.removesuffix("f") if F32 in results else name
+    is_listed = function.name.startswith(HOST_PREFIX) and FROM_HOST.get(family) == len(parameters)
+    return is_listed and not function.start and set(parameters + results) in ({F32}, {F64})
 
 
 def _wat(function: Function) -> str:

@@ -1,31 +1,39 @@
 """A C or C++ function as a subject."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from butfor._core.errors import InputError
 from butfor._core.programs.c.compiler import STACK_BYTES, Build, compile_module
 from butfor._core.programs.c.layout import Argument, Layout, Slot
 from butfor._core.programs.c.library import start
 from butfor._core.programs.c.program import load_program
-from butfor._core.programs.c.sandbox import Instance, TrapError
-from butfor._core.programs.exploration import Exploration
+from butfor._core.programs.c.sandbox import MAX_TEXT, Instance, TrapError
+from butfor._core.programs.exploration import ENDLESS_LOOP, Exploration
 from butfor._core.programs.scalar import Scalar, Typed
-from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Stop, Subject
+from butfor._core.programs.subject import (
+    GARBAGE,
+    RESULT,
+    Behavior,
+    Cause,
+    Input,
+    Stop,
+    Subject,
+    swayed_by_garbage,
+)
 from butfor._core.programs.wasm.addresses import evident_values, look_up
 from butfor._core.programs.wasm.executor import Executor
 from butfor._core.programs.wasm.memory import Memory
 from butfor._core.programs.wasm.module import SIZES
+from butfor._core.programs.wasm.objects import Kind, Objects
 from butfor._core.programs.wasm.operators import Word, lifted, lowered
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.progress import OnProgress, silent
 from butfor._core.smt import formulas as f
 from butfor._core.smt.ranges import Ranges
-from butfor._core.smt.terms import Term, bits, constant
+from butfor._core.smt.terms import TRUE, Term, bits, constant
 
-_MAX_TEXT = 256
-_PLAIN_LONG = re.compile(r"(?<!long )\blong\b(?! long| double)")
-_COMMENT = re.compile(r"//.*|(?s:/\*.*?\*/)")
+_REPLAY_SECONDS = 1.0
 
 
 class CSubject(Subject):
@@ -40,15 +48,20 @@ class CSubject(Subject):
     ) -> None:
         """Compile. `named` has every name in the case, each with its fact or None."""
         self.name = f"{build.entry} in {build.home.name}"
-        content = compile_module(build, budget, progress)
+        content, self.files = compile_module(build, budget, progress)
         with budget.paused():
-            self._program = load_program(content, tuple(build.units), self.name)
+            self._program = load_program(content, self.name)
         try:
             self._layout = Layout(self._program, named, build.texts[build.home])
         except InputError as error:
             raise InputError(f"{build.home}: {error}") from None
-        self._instance: Instance | None = None
-        self.files = tuple(sorted(self._program.debug.files))
+        with self._program.sandbox.limited(Budget()):
+            instance = Instance(self._program.sandbox)
+            instance.write(0, self._layout.image)
+            for address, (_, size) in self._layout.objects.items():
+                instance.exported("butfor_global", address, size, Kind.VARIABLE)
+            self._image, self._extents = instance.read(), instance.objects
+        self._instance: Instance | None = instance
         memory = self._memory({})
         self.inputs = {
             name: Input(name, s.type, None if s.required else s.read(memory).detail, s.lasting)
@@ -56,10 +69,6 @@ class CSubject(Subject):
         }
         fixed = {name: Typed(s.read(memory), s.type) for name, s in self._layout.constants.items()}
         self.constants = {**self._program.debug.enumerators, **fixed}
-        if any(_PLAIN_LONG.search(_COMMENT.sub("", text)) for text in build.texts.values()):
-            self.notes = (
-                "long has 32 bits here, as on Windows; on 64-bit Linux and macOS it has 64.",
-            )
 
     @property
     def outputs(self) -> Mapping[str, Scalar] | None:
@@ -70,14 +79,10 @@ class CSubject(Subject):
         self, inputs: Mapping[str, Term], assumed: Term, reads: Collection[str], budget: Budget
     ) -> Behavior:
         program, memory = self._program, self._memory(inputs)
+        if program.unportable:
+            return Behavior({}, (program.unportable,), 0)
         exploration = Exploration(assumed, budget)
-        executor = Executor(
-            program.module,
-            exploration,
-            program.library,
-            self._layout.forbidden,
-            self._is_allocated if program.allocates else None,
-        )
+        executor = Executor(program.module, exploration, program.library, self._objects())
         end = executor.call(program.entry, start(memory), self._arguments(memory))
         stops = tuple(
             program.stop(h.cause, h.reason, h.trace, h.condition) for h in executor.machine.halts
@@ -88,6 +93,8 @@ class CSubject(Subject):
 
     def run(self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget) -> Behavior:
         program, memory = self._program, self._memory(inputs)
+        if program.unportable:
+            return Behavior({}, (program.unportable,))
         arguments = [lifted(word, 64).detail for word in self._arguments(memory)]
         try:
             with program.sandbox.limited(budget):
@@ -100,18 +107,29 @@ class CSubject(Subject):
                 after = Memory(instance.read(), STACK_BYTES)
                 self._instance = instance if after.size == memory.size else None
         except TrapError as trap:
-            return Behavior({}, (program.stop_of(trap),))
+            return Behavior({}, (program.stop_of(trap, self._objects()),))
         return self._behavior(after, [] if result is None else [result], reads, (), 1)
 
-    def _is_allocated(self, address: int) -> bool:
-        """Tell whether an address is the allocator's: before the case's objects, or after them."""
-        program = self._program
-        return program.module.initial_size <= address < len(program.image) or address >= len(
-            self._layout.image
-        )
+    def replay(
+        self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget
+    ) -> Behavior:
+        """Only the formulas show a read of uninitialized memory, or an overrun in a library."""
+        encoded = self.encode(inputs, TRUE, reads, budget.portion(0.25, at_most=_REPLAY_SECONDS))
+        stop = next((stop for stop in encoded.stops if stop.condition is TRUE), None)
+        if stop and (stop.cause is Cause.UNDESCRIBED or stop.reason == ENDLESS_LOOP):
+            return Behavior({}, (stop,))
+        if swayed_by_garbage(encoded, TRUE, budget.limited(_REPLAY_SECONDS)):
+            return Behavior({}, (Stop(Cause.UNDESCRIBED, GARBAGE),))
+        run = self.run(inputs, reads, budget)
+        if stop and stop.cause is Cause.LIMIT:
+            return replace(run, doubt=str(stop))
+        return Behavior({}, (stop,)) if stop and not run.stops else run
+
+    def _objects(self) -> Objects:
+        return Objects(self._extents, self._layout.objects)
 
     def _memory(self, inputs: Mapping[str, Term]) -> Memory:
-        memory = Memory(self._layout.image, STACK_BYTES)
+        memory = Memory(self._image, STACK_BYTES)
         for name, term in inputs.items():
             self._layout.inputs[name].write(memory, term)
         return memory
@@ -139,7 +157,7 @@ class CSubject(Subject):
         slots: dict[str, Slot] = {**layout.results, **{name: layout.inputs[name] for name in reads}}
         outputs = {name: Typed(slot.read(memory), slot.type) for name, slot in slots.items()}
         if layout.text_result:
-            text = _text(memory, lifted(returned[0], 32))
+            text = _text(memory, lifted(returned[0], 8 * self._program.module.pointer_size))
             if text is None:
                 stop = Stop(Cause.UNMODELED, "it returns text that it builds from a varied input")
                 return Behavior({}, (*stops, stop), paths)
@@ -152,7 +170,7 @@ def _text(memory: Memory, pointer: Term) -> Typed | None:
     texts: dict[int, str | None] = {}
     for address in evident_values(pointer, {}, Ranges({})) or ():
         found = bytearray()
-        while address and len(found) < _MAX_TEXT and (byte := memory.load(address + len(found), 1)):
+        while address and len(found) < MAX_TEXT and (byte := memory.load(address + len(found), 1)):
             if not isinstance(byte, int):
                 return None
             found.append(byte)

@@ -3,10 +3,11 @@
 import ast
 import builtins
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from types import FunctionType
+from itertools import count
+from types import FunctionType, GeneratorType
 from typing import Any
 
 from butfor._core.errors import UnsupportedError
@@ -22,6 +23,7 @@ from butfor._core.programs.python.values import (
     Formatted,
     Guarded,
     Items,
+    Lazy,
     Value,
     concrete,
     flag,
@@ -31,7 +33,7 @@ from butfor._core.programs.python.values import (
 )
 from butfor._core.programs.subject import Cause
 from butfor._core.smt import formulas as f
-from butfor._core.smt.terms import FALSE, TRUE, Term
+from butfor._core.smt.terms import TRUE, Term
 
 BINARY = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%",
@@ -80,6 +82,7 @@ class Evaluator(ABC):
 
     def write_global(self, module: dict[str, Any], name: str, value: Value) -> None:
         before = self.read_global(module, name)
+        self.flow.changes += 1
         self._globals[id(module), name] = merge(self.flow.guard, value, before)
 
     def test(self, node: ast.expr) -> Term:
@@ -126,7 +129,7 @@ class Evaluator(ABC):
             case ast.List(parts):
                 return Items([(TRUE, each) for each in self._spread(parts)], flow.guard)
             case ast.Set(parts):
-                return frozenset(concrete(tuple(self._spread(parts))))
+                return set(concrete(tuple(self._spread(parts))))
             case ast.Dict(keys, values) if all(keys):
                 pairs = (
                     (self.evaluate(k), self.evaluate(v))
@@ -138,10 +141,12 @@ class Evaluator(ABC):
                 return slice(
                     *(each and concrete(self.evaluate(each)) for each in (low, high, step))
                 )
-            case ast.ListComp(element, loops) | ast.GeneratorExp(element, loops):
-                return self._comprehension(element, loops, lazy=isinstance(node, ast.GeneratorExp))
+            case ast.GeneratorExp(element, loops):
+                return self._generator(element, loops)
+            case ast.ListComp(element, loops):
+                return Items(list(self._generator(element, loops).pull()), flow.guard)
             case ast.DictComp(key, value, loops):
-                entries = self._comprehension(ast.Tuple([key, value]), loops, lazy=False).entries
+                entries = self._generator(ast.Tuple([key, value]), loops).pull()
                 table = Fields(dict, {}, flow.guard)
                 for there, (name, each) in entries:
                     flow.under(there, partial(op.set_item, flow, table, name, each))
@@ -248,31 +253,44 @@ class Evaluator(ABC):
             named |= {keyword.arg: value} if keyword.arg else value.entries
         return self.objects.call(target, *given, **named)
 
-    def _comprehension(
-        self, element: ast.expr, loops: Sequence[ast.comprehension], *, lazy: bool
-    ) -> Items:
-        flow, outer, made = self.flow, self.frame, Items([], self.flow.guard)
+    def _generator(self, element: ast.expr, loops: Sequence[ast.comprehension]) -> Lazy:
+        """Only the first iterable is evaluated now. All else waits until an item is asked for."""
+        flow, place, reads = self.flow, self.flow.place, count()
+        first = flow.over(partial(op.iterator, flow), self.evaluate(loops[0].iter))
+        frame = Frame(self.frame.file, self.frame.module, {}, self.frame)
 
-        def fill(steps: Sequence[ast.comprehension | ast.expr], there: Term) -> None:
+        def inside(there: Term, action: Callable[..., Value], *given: Value) -> list[Value]:
+            def run() -> Value:
+                self.frame, flow.place = frame, place
+                self.check_time()
+                return action(*given)
+
+            outer = self.frame
+            try:
+                return [result for _, result in flow.under(there, run)]
+            finally:
+                self.frame = outer
+
+        def fill(steps: Sequence[ast.comprehension | ast.expr], there: Term) -> Iterator[Guarded]:
             if not steps:
-                made.entries.append((there, self.evaluate(element)))
+                yield from ((there, value) for value in inside(there, self.evaluate, element))
             elif isinstance(step := steps[0], ast.comprehension):
-                for test, each in op.iterate(flow, self.evaluate(step.iter)):
-                    self.check_time()
-                    self.assign(step.target, each)
-                    flow.under(test, partial(fill, steps[1:], f.both(there, test)))
-            elif (test := self.test(step)) is not FALSE:
-                flow.under(test, partial(fill, steps[1:], f.both(there, test)))
+                sources = [first] if step is loops[0] else inside(there, self.evaluate, step.iter)
+                for source in sources:
+                    for test, value in op.pull(flow, source, lambda: there):
+                        if inside(f.both(there, test), self.assign, step.target, value):
+                            yield from fill(steps[1:], f.both(there, test))
+            else:
+                for test in inside(there, self.test, step):
+                    yield from fill(steps[1:], f.both(there, test))
 
-        steps: list[Any] = [step for loop in loops for step in (loop, *loop.ifs)]
-        self.frame = Frame(outer.file, outer.module, {}, outer)
-        # A generator may be left unfinished, so what it would raise is not sure to happen.
-        flow.handlers += lazy
-        try:
-            fill(steps, TRUE)
-        finally:
-            self.frame, flow.handlers = outer, flow.handlers - lazy
-        return made
+        def rest() -> Iterator[Guarded]:
+            if next(reads) and len(loops) > 1:  # it would have to resume within an inner loop
+                raise UnsupportedError("a generator of several loops cannot be read twice")
+            steps: list[Any] = [step for loop in loops for step in (loop, *loop.ifs)]
+            return fill(steps, TRUE)
+
+        return Lazy(GeneratorType, rest)
 
     def check_time(self) -> None:
         if self.flow.exploration.budget.spent:

@@ -1,11 +1,20 @@
 """Which runs are at the statement in hand, and the ways in which some of them stop."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.programs.exploration import Exploration
-from butfor._core.programs.python.values import Choice, Copies, Guarded, Value, merge_all
+from butfor._core.programs.python.values import (
+    Choice,
+    Copies,
+    Fields,
+    Guarded,
+    Items,
+    Value,
+    merge_all,
+)
 from butfor._core.programs.subject import Cause, Stop
 from butfor._core.smt import formulas as f
 from butfor._core.smt.terms import FALSE, TRUE, Term
@@ -23,7 +32,11 @@ class Flow:
         self.guard: Term = TRUE
         self.place: str | None = None
         self.stops: list[Stop] = []
+        self.changes = 0  # how often a global, or an object that one leads to, has been written
         self.handlers = 0  # how many `try` blocks are open
+        self.order_matters = (
+            True  # false for a reader such as `any`, which a set's order cannot sway
+        )
 
     def stop(self, cause: Cause, reason: str, test: Term = TRUE) -> None:
         if (test := self.exploration.settled(test)) is not FALSE:
@@ -87,6 +100,19 @@ class Flow:
                 before, after = values[:index], values[index + 1 :]
                 return self.among(value.options, lambda x: self.over(action, *before, x, *after))  # noqa: B023
         return action(*values)
+
+    @contextmanager
+    def in_any_order(self) -> Iterator[None]:
+        before, self.order_matters = self.order_matters, False
+        try:
+            yield
+        finally:
+            self.order_matters = before
+
+    def change(self, thing: Items | Fields) -> Term:
+        """Note a write to an object, and return its condition."""
+        self.changes += thing in self.copies
+        return self.since(thing.born)
 
     def since(self, born: Term) -> Term:
         """Return the condition of a change to an object: none, if all who have it are here."""

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -241,8 +242,9 @@ class Interpreter(Evaluator):
                 self._block(otherwise)
             case ast.FunctionDef(name):
                 self.frame.variables[name] = self.closure(statement)
-            case ast.Import(names) if all(each.name in sys.modules for each in names):
+            case ast.Import(names):
                 for each in names:
+                    flow.natively(__import__, each.name)
                     name = each.name if each.asname else each.name.partition(".")[0]
                     self.frame.variables[each.asname or name] = sys.modules[name]
             case ast.Pass() | ast.Global():
@@ -258,7 +260,7 @@ class Interpreter(Evaluator):
 
         def updated(before: Value, change: Value) -> Value:
             if not isinstance(before, Items):
-                if isinstance(before, set | Fields):
+                if isinstance(before, set | Fields | deque | bytearray):
                     raise UnsupportedError("this update in place cannot be followed")
                 return op.binary(self.flow, name, before, change)
             self.objects.call(

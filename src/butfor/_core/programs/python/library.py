@@ -7,8 +7,9 @@ import fractions
 import logging
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
+from itertools import takewhile
 from typing import Any
 
 from butfor._core.errors import UnsupportedError
@@ -21,7 +22,9 @@ from butfor._core.programs.python.values import (
     UNSET,
     Fields,
     Formatted,
+    Guarded,
     Items,
+    Lazy,
     Value,
     as_number,
     concrete,
@@ -52,11 +55,23 @@ _PURE = {getattr(builtins, name) for name in _PURE_NAMES.split()} | {
 _IMMUTABLE = (str, bytes, int, float, tuple, frozenset, range, decimal.Decimal, fractions.Fraction)
 
 
+def reads_all(function: Any) -> bool:
+    """Tell whether a function takes every item of its first argument before it does anything."""
+    is_join = getattr(function, "__name__", "") in ("join", "fsum", "prod") and is_pure(function)
+    return is_join or is_blind_to_order(function)
+
+
+def is_blind_to_order(function: Any) -> bool:
+    return any(function is known for known in (frozenset, max, min, set, sorted, sum))
+
+
 def is_pure(function: Any) -> bool:
     """Tell whether a function from outside may be called for real, on arguments that are fixed."""
     owner = getattr(function, "__self__", None)
     if isinstance(owner, _IMMUTABLE) or owner is math:
         return True
+    if isinstance(owner, set):
+        return hasattr(frozenset, function.__name__)
     return any(function is each for each in _PURE)
 
 
@@ -144,14 +159,6 @@ def _compensated_sum(flow: Flow, entries: list[tuple[Term, Value]], start: Value
     return merge(f.any_of(there for there, _ in entries), result, start)
 
 
-def _any(flow: Flow, values: Value, wanted: bool = True) -> Term:
-    found = FALSE
-    for there, each in op.iterate(flow, values):
-        holds = op.truth(flow, each)
-        found = f.either(found, f.both(there, holds if wanted else f.negate(holds)))
-    return found
-
-
 def _fixed_items(flow: Flow, value: Value) -> list[Value]:
     entries = list(op.iterate(flow, value))
     if any(there is not TRUE for there, _ in entries):
@@ -163,18 +170,50 @@ def _listed(flow: Flow, values: Iterable[Value]) -> Items:
     return Items([(TRUE, each) for each in values], flow.guard)
 
 
-def _enumerate(flow: Flow, values: Value, start: Value = 0) -> Items:
-    entries = []
-    for there, each in op.iterate(flow, values):
-        entries.append((there, (start, each)))
-        start = op.binary(flow, "+", start, flag(there))
-    return Items(entries, flow.guard)
+def _enumerate(flow: Flow, values: Value, start: Value = 0) -> Lazy:
+    source, born = op.iterator(flow, values), flow.guard
+
+    def rest() -> Iterator[Guarded]:
+        nonlocal start
+        index = known = start
+        for there, value in source.pull():
+            index = index if start is known else start  # another reader has taken some meanwhile
+            entry, index = (there, (index, value)), op.binary(flow, "+", index, flag(there))
+            start = known = merge(flow.since(born), index, start)
+            yield entry
+
+    return Lazy(enumerate, rest)
 
 
-def _zip(flow: Flow, *values: Value, strict: bool = False) -> Items:
-    columns = [_fixed_items(flow, each) for each in values]
-    flow.throw(ValueError, TRUE if strict and len(set(map(len, columns))) > 1 else FALSE)
-    return _listed(flow, zip(*columns, strict=False))
+def _zip(flow: Flow, *values: Value, strict: bool = False) -> Lazy:
+    sources = [op.iterator(flow, one) for one in values]
+
+    def following(column: Iterator[Guarded]) -> Value:
+        there, value = next(column, (TRUE, UNSET))
+        if there is not TRUE:
+            raise UnsupportedError("a sequence whose length varies cannot be followed here")
+        return value
+
+    def rest() -> Iterator[Guarded]:
+        columns = [source.pull() for source in sources]
+        while columns:
+            row = tuple(takewhile(lambda value: value is not UNSET, map(following, columns)))
+            if len(row) < len(columns):
+                if strict and (row or any(following(x) is not UNSET for x in columns[1:])):
+                    flow.throw(ValueError)
+                return
+            yield TRUE, row
+
+    return Lazy(zip, rest)
+
+
+def _reversed(flow: Flow, values: Value) -> Lazy:
+    if isinstance(values, set | frozenset) or (isinstance(values, Lazy) and values.is_iterator):
+        flow.throw(TypeError)
+    # A list's items are read as they are by then, but its end is where it is now.
+    entries = values.entries if isinstance(values, Items) else list(op.iterate(flow, values))
+    places = range(len(entries))[::-1]
+    return op.iterator(flow, Lazy(list, lambda: (entries[place] for place in places)))
 
 
 def _range(flow: Flow, *ends: Value) -> op.Span:
@@ -217,8 +256,10 @@ def _text(flow: Flow, *_: Value) -> Formatted:
 
 RULES: dict[Any, Rule] = {
     abs: lambda flow, x: settled(numbers.unary("abs", _number(flow, x))),
-    all: lambda flow, values: flag(f.negate(_any(flow, values, False))),
-    any: lambda flow, values: flag(_any(flow, values)),
+    all: lambda flow, values: flag(
+        f.negate(op.exists(flow, values, lambda x: f.negate(op.truth(flow, x))))
+    ),
+    any: lambda flow, values: flag(op.exists(flow, values, partial(op.truth, flow))),
     bool: lambda flow, x: flag(op.truth(flow, x)),
     divmod: lambda flow, a, b: (op.binary(flow, "//", a, b), op.binary(flow, "%", a, b)),
     dict: lambda flow, **entries: Fields(dict, entries, flow.guard),
@@ -233,7 +274,7 @@ RULES: dict[Any, Rule] = {
     pow: lambda flow, a, b: op.binary(flow, "**", a, b),
     print: lambda *_, **__: None,
     range: _range,
-    reversed: lambda flow, values: Items(list(op.iterate(flow, values))[::-1], flow.guard),
+    reversed: _reversed,
     round: _round,
     sorted: _sorted,
     sum: _sum,
@@ -257,7 +298,7 @@ RULES: dict[Any, Rule] = {
 
 
 def _extend(flow: Flow, items: Items, more: Value) -> None:
-    since = flow.since(items.born)
+    since = flow.change(items)
     items.entries += [(f.both(since, there), each) for there, each in op.iterate(flow, more)]
 
 
@@ -265,12 +306,14 @@ def _get(flow: Flow, table: Fields, key: Value, default: Value = None) -> Value:
     return flow.over(lambda x: default if x is UNSET else x, op.look_up(flow, table, key))
 
 
-def _entries(pick: Callable[[Any, Value], Value], flow: Flow, table: Fields) -> Items:
-    entries = []
-    for key, value in table.entries.items():
-        present = [(guard, each) for guard, each in options(value) if each is not UNSET]
-        entries += [(op.is_set(value), pick(key, merge_all(present)))] if present else []
-    return Items(entries, flow.guard)
+def _view(kind: type, pick: Callable[[Any, Value], Value], flow: Flow, table: Fields) -> Lazy:
+    def entries() -> Iterator[Guarded]:
+        for key in op.keys_of(flow, table):
+            value = table.entries[key]
+            if present := [(guard, one) for guard, one in options(value) if one is not UNSET]:
+                yield op.is_set(value), pick(key, merge_all(present))
+
+    return Lazy(kind, entries)
 
 
 METHODS: dict[tuple[type, str], Rule] = {
@@ -278,7 +321,7 @@ METHODS: dict[tuple[type, str], Rule] = {
     (list, "extend"): _extend,
     (list, "copy"): RULES[list],
     (dict, "get"): _get,
-    (dict, "keys"): partial(_entries, lambda key, _: key),
-    (dict, "values"): partial(_entries, lambda _, value: value),
-    (dict, "items"): partial(_entries, lambda key, value: (key, value)),
+    (dict, "keys"): partial(_view, type({}.keys()), lambda key, _: key),
+    (dict, "values"): partial(_view, type({}.values()), lambda _, value: value),
+    (dict, "items"): partial(_view, type({}.items()), lambda key, value: (key, value)),
 }

@@ -3,7 +3,8 @@
 import dataclasses
 import inspect
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property, partial
@@ -19,6 +20,7 @@ from butfor._core.programs.python.values import (
     Fields,
     Formatted,
     Items,
+    Lazy,
     Value,
     concrete,
     is_concrete,
@@ -28,6 +30,7 @@ from butfor._core.programs.python.values import (
 )
 from butfor._core.programs.subject import Cause
 from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import FALSE, Term
 
 _LOGGING = ("debug", "info", "warning", "error", "exception", "critical", "log")
 
@@ -59,14 +62,15 @@ class Objects:
         read_global: Callable[[dict[str, Any], str], Value],
     ) -> None:
         self._flow, self._interpret, self._read_global = flow, interpret, read_global
+        self._caches: dict[Hashable, tuple[Term, Value]] = {}  # on which runs each is filled
 
     def call(self, target: Value, /, *given: Value, **named: Value) -> Value:
         return self._flow.over(lambda each: self._call(each, given, named), target)
 
     def _call(self, target: Any, given: Sequence[Value], named: Mapping[str, Value]) -> Value:
         flow = self._flow
-        if hasattr(target, "cache_info"):  # a cache changes no result
-            target = target.__wrapped__
+        if hasattr(target, "cache_info"):
+            return self._cached(target, given, named)
         if isinstance(target, Known):
             return target.function(*given, **named)
         if _only_logs(target):
@@ -83,6 +87,8 @@ class Objects:
             return self._instance(target, given, named)
 
         def outside(*values: Value) -> Value:
+            if len(values) == 1 and library.reads_all(target) and not _is_real(values[0]):
+                values = (self._listed(values[0], library.is_blind_to_order(target)),)
             every = (*values, *named.values())
             if library.is_pure(target) and all(map(_is_real, every)):
                 keywords = {key: concrete(each) for key, each in named.items()}
@@ -96,6 +102,28 @@ class Objects:
             return flow.give_up(cause, f"it calls {name}, which cannot be followed")
 
         return flow.over(outside, *given)
+
+    def _listed(self, values: Value, in_any_order: bool) -> Value:
+        if not isinstance(values, Lazy):
+            return values
+        with self._flow.in_any_order() if in_any_order else nullcontext():
+            return Items(list(values.pull()), self._flow.guard)
+
+    def _cached(self, target: Any, given: Sequence[Value], named: Mapping[str, Value]) -> Value:
+        """A cache shows only if the function has effects, or reads what changes between calls."""
+        flow = self._flow
+        fresh = partial(self._call, target.__wrapped__, given, named)
+        arguments = (*given, *named.items())
+        if not all(isinstance(value, Hashable) and _is_real(value) for value in arguments):
+            changes = flow.changes
+            result = fresh()
+            if flow.changes != changes:
+                raise UnsupportedError("a cached function with effects cannot be followed")
+            return result
+        known, before = self._caches.get((target, arguments), (FALSE, None))
+        result = flow.among([(known, lambda: before), (f.negate(known), fresh)], lambda x: x())
+        self._caches[target, arguments] = f.either(known, flow.guard), merge(known, before, result)
+        return result
 
     def _member(self, kind: type[Enum], value: Value) -> Value:
         if is_concrete(value):
@@ -176,7 +204,7 @@ class Objects:
             ):
                 raise UnsupportedError(f"setting {kind.__name__}.{name} cannot be followed")
             before = each.entries.get(name, UNSET if member is None else self.default(member))
-            each.entries[name] = merge(self._flow.since(each.born), value, before)
+            each.entries[name] = merge(self._flow.change(each), value, before)
 
         self._flow.over(assign, owner)
 
@@ -190,7 +218,11 @@ def _apply(rule: library.Rule, /, *given: Value, **named: Value) -> Value:
 
 
 def _is_real(value: Value) -> bool:
-    return is_concrete(value) and not isinstance(value, Known | op.Span)
+    """Tell whether a library may have a value. The user's function would run outside the model."""
+    is_code = isinstance(value, Known) or (
+        callable(value) and not isinstance(value, type) and not library.is_pure(value)
+    )
+    return is_concrete(value) and not (is_code or isinstance(value, op.Span))
 
 
 def _only_logs(target: Any) -> bool:

@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from butfor._core.errors import UnsupportedError
@@ -16,6 +17,7 @@ from butfor._core.programs.python.values import (
     Formatted,
     Guarded,
     Items,
+    Lazy,
     OtherText,
     Value,
     as_number,
@@ -23,6 +25,7 @@ from butfor._core.programs.python.values import (
     flag,
     is_concrete,
     is_number,
+    is_users,
     kind_of,
     merge,
     options,
@@ -51,10 +54,11 @@ def truth(flow: Flow, value: Value) -> Term:
     def of(each: Value) -> Value:
         if isinstance(each, Number):
             return Number(numbers.truth(each))
-        if isinstance(each, OtherText):
-            return True  # the empty text is always listed
-        if isinstance(each, Items) or (isinstance(each, Fields) and each.kind is dict):
-            return flag(f.any_of(guard for guard, _ in iterate(flow, each)))
+        if isinstance(each, OtherText) or (isinstance(each, Lazy) and each.is_iterator):
+            return True  # the empty text is always listed, and an iterator is true even when spent
+        if isinstance(each, Items | Lazy) or (isinstance(each, Fields) and each.kind is dict):
+            with flow.in_any_order():
+                return flag(f.any_of(guard for guard, _ in iterate(flow, each)))
         if isinstance(each, Fields) and not any(
             hasattr(each.kind, n) for n in ("__bool__", "__len__")
         ):
@@ -91,6 +95,8 @@ def binary(flow: Flow, name: str, left: Value, right: Value) -> Value:
 
 def _arithmetic(flow: Flow, name: str, a: Number, b: Number) -> Number:
     zero = number(0)
+    if name in ("&", "|", "^", "<<", ">>") and (a.is_float or b.is_float):
+        flow.throw(TypeError)
     if name in ("/", "//", "%"):
         flow.throw(ZeroDivisionError, numbers.compare("==", b, zero))
     if name in ("<<", ">>") and not b.is_float:
@@ -143,7 +149,7 @@ def compare(flow: Flow, name: str, left: Value, right: Value) -> Term:
         ):
             return False if name == "==" else flow.throw(TypeError)
         if name == "==" and type(a) is type(b) is tuple:
-            pairs = (compare(flow, "==", x, y) for x, y in zip(a, b, strict=False))
+            pairs = (_same_item(flow, x, y) for x, y in zip(a, b, strict=False))
             return len(a) == len(b) and flag(f.all_of(pairs))
         if name == "==" and (a is None or b is None):
             return False
@@ -161,30 +167,93 @@ def _contains(flow: Flow, container: Value, item: Value) -> Term:
         return truth(flow, flow.natively(operator.contains, _real(container), _real(item)))
     if kind_of(container) is str:
         raise UnsupportedError("text that varies cannot be searched")
-    return f.any_of(
-        f.both(there, compare(flow, "==", item, each)) for there, each in iterate(flow, container)
+    return exists(flow, container, partial(_same_item, flow, item))
+
+
+def _same_item(flow: Flow, a: Value, b: Value) -> Term:
+    """Compare as containers do, for which one NaN is equal to itself and to no other."""
+    if a is b and not isinstance(a, Formatted):
+        return TRUE
+    nans = (
+        f.any_of(f.both(g, is_nan(as_number(x))) for g, x in options(side) if kind_of(x) is float)
+        for side in (a, b)
     )
+    flow.stop(Cause.LIMIT, "two NaNs in containers may be one object", f.all_of(nans))
+    return compare(flow, "==", a, b)
+
+
+def exists(flow: Flow, values: Value, holds: Callable[[Value], Term]) -> Term:
+    """Say that some item passes a test. Those after the first that does are never asked for."""
+    found = list[Term]()
+    is_lazy = any(isinstance(one, Lazy) for _, one in options(values))
+    with flow.in_any_order():
+        for there, value in pull(
+            flow, values, lambda: f.negate(f.any_of(found if is_lazy else ()))
+        ):
+            for _, test in flow.under(there, partial(holds, value)):
+                found.append(f.both(there, test))
+    return f.any_of(found)
+
+
+def pull(flow: Flow, values: Value, wanted: Callable[[], Term]) -> Iterator[Guarded]:
+    """Do as `iterate`, but ask for each item only on the runs where it is still wanted."""
+    items = iterate(flow, values)
+    while (found := flow.under(wanted(), lambda: next(items, None))) and found[0][1]:
+        yield found[0][1]
+
+
+def iterator(flow: Flow, values: Value) -> Lazy:
+    """Do as `iter`."""
+    if isinstance(values, Lazy) and values.is_iterator:
+        return values
+    if values is None or is_number(values):
+        flow.throw(TypeError)
+    born, taken, ended = flow.guard, dict[int, Term](), FALSE
+
+    def rest() -> Iterator[Guarded]:
+        nonlocal ended
+        for index, (there, value) in enumerate(iterate(flow, values)):
+            gone = f.either(taken.get(index, FALSE), ended)
+            taken[index] = f.either(gone, flow.since(born))
+            if gone is not TRUE:
+                yield f.both(there, f.negate(gone)), value
+        ended = f.either(ended, flow.since(born))
+
+    return Lazy(Iterator, rest)
+
+
+def keys_of(flow: Flow, table: Fields) -> Iterator[Any]:
+    if flow.order_matters and not table.in_order:
+        raise UnsupportedError("a dict whose order depends on a branch cannot be looped over")
+    size = len(table.entries)
+    for key in list(table.entries):
+        yield key
+        if len(table.entries) != size:
+            raise UnsupportedError("a dict that grows while it is looped over cannot be followed")
 
 
 def iterate(flow: Flow, value: Value) -> Iterator[Guarded]:
     """Yield each item, with the condition on which it is there."""
     if len(options(value)) > 1:
         for guard, each in options(value):
-            for _, entries in flow.under(guard, lambda: list(iterate(flow, each))):  # noqa: B023
-                yield from ((f.both(guard, there), item) for there, item in entries)
+            entries = pull(flow, each, lambda: guard)  # noqa: B023
+            yield from ((f.both(guard, there), item) for there, item in entries)
+    elif isinstance(value, Lazy):
+        yield from value.pull()
     elif isinstance(value, Items):
         yield from value.entries  # which a loop's body may add to, as in Python
     elif isinstance(value, Fields) and issubclass(value.kind, dict):
-        yield from ((is_set(each), key) for key, each in list(value.entries.items()))
+        yield from ((is_set(value.entries[key]), key) for key in keys_of(flow, value))
     elif isinstance(value, Fields) and issubclass(value.kind, tuple):
         yield from ((TRUE, each) for each in value.entries.values())
     elif isinstance(value, Span):
         yield from _count(flow, value)
     elif isinstance(value, tuple | range):
         yield from ((TRUE, flow.copies.of(each)) for each in value)
-    elif isinstance(value, Iterator):
-        raise UnsupportedError("an iterator from outside cannot be followed")
     else:
+        is_shuffled = isinstance(value, set | frozenset) and not all(map(is_number, value))
+        if is_shuffled and flow.order_matters and len(value) > 1:
+            flow.give_up(Cause.UNMODELED, "it loops over a set, whose order differs between runs")
         yield from flow.natively(list, concrete(value)).entries
 
 
@@ -217,9 +286,12 @@ def required(flow: Flow, value: Value, exception: type[Exception]) -> Value:
 def length(flow: Flow, value: Value) -> Value:
     if isinstance(value, tuple | range | str):
         return len(value)
+    if isinstance(value, Lazy) and value.is_iterator:
+        flow.throw(TypeError)
     total: Value = 0
-    for there, _ in iterate(flow, value):
-        total = binary(flow, "+", total, flag(there))
+    with flow.in_any_order():
+        for there, _ in iterate(flow, value):
+            total = binary(flow, "+", total, flag(there))
     return total
 
 
@@ -255,7 +327,14 @@ def look_up(flow: Flow, container: Value, key: Value) -> Value:
 
 def item(flow: Flow, container: Value, key: Value) -> Value:
     def of(whole: Value, part: Value) -> Value:
-        is_dict = issubclass(kind_of(whole), dict)
+        kind = kind_of(whole)
+        is_dict = issubclass(kind, dict)
+        # A defaultdict would be changed for real, and on every run.
+        hooks = ("__getitem__", "__missing__")
+        if (hasattr(kind, "default_factory") and not (is_concrete(part) and part in whole)) or any(
+            is_users(base) and name in vars(base) for base in kind.__mro__ for name in hooks
+        ):
+            raise UnsupportedError(f"an item of a {kind.__name__} cannot be followed")
         if isinstance(part, slice) and isinstance(whole, Items | tuple):
             if isinstance(whole, tuple):
                 return whole[part]
@@ -281,7 +360,9 @@ def set_item(flow: Flow, container: Value, key: Value, value: Value) -> None:
         else:
             flow.stop(Cause.LIMIT, "a key that varies is added to a dict", nowhere)
         for test, place, before in places:
-            after = merge(f.both(flow.since(whole.born), test), value, before)
+            if isinstance(whole, Fields) and place in whole.entries and is_set(before) is not TRUE:
+                whole.in_order &= place == next(reversed(whole.entries))  # some runs add it now
+            after = merge(f.both(flow.change(whole), test), value, before)
             whole.entries[place] = (
                 (whole.entries[place][0], after) if isinstance(whole, Items) else after
             )

@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import re
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from types import NoneType, UnionType
@@ -71,8 +71,11 @@ def enum_type(kind: type[Enum]) -> tuple[Scalar, dict[int, Any]]:
 class Shapes:
     """`named` has each name in the case, with its fact or None. A tuple lists its texts."""
 
-    def __init__(self, named: Mapping[str, object], texts: Callable[[], list[str]]) -> None:
-        self._named, self._texts = named, texts
+    def __init__(
+        self, named: Mapping[str, object], texts: Callable[[], list[str]], real: Collection[str]
+    ) -> None:
+        """Of the numbers whose type is not stated, those in `real` are not taken as whole."""
+        self._named, self._texts, self._real = named, texts, real
         self.guessed: list[Leaf] = []  # those whose type or values the code does not state
 
     def of(self, name: str, hint: Any, default: Any = NOT_GIVEN) -> Shape:
@@ -143,24 +146,23 @@ class Shapes:
         hints = _hints(kind)
         fields = {**{k: v for k, v in vars(kind).items() if k[0] != "_"}, **attributes(kind())}
         parts = {
-            k: self.of(stem + k, hints.get(k, type(v)), v)
+            k: self.of(stem + k, hints[k], v) if k in hints else self._like(stem + k, v, v)
             for k, v in fields.items()
             if _is_scalar(v)
         }
         return Whole(kind, dict(parts), assigned=True)
 
     def state(
-        self, name: str, value: Any, path: tuple[Step, ...]
+        self, name: str, value: Any, path: tuple[Step, ...], hint: Any = NOT_GIVEN
     ) -> Iterator[tuple[Leaf, tuple[Step, ...]]]:
         """Yield a global if it is a scalar, or else those of its parts that the case names."""
         is_named = any(is_within(other, name) for other in self._named)
         if _is_scalar(value) and (is_named or not isinstance(value, str)):
-            hint = (
-                float
-                if type(value) is int and type(self._named.get(name)) is float
-                else type(value)
-            )
-            yield from leaves(self.of(name, hint, value), path)
+            is_real = type(value) is int and type(self._named.get(name)) is float
+            hint = float if is_real else {"int": int, "float": float}.get(hint, hint)
+            is_stated = hint in (int, float) and type(value) in (int, hint)
+            shape = self.of(name, hint, value) if is_stated else self._like(name, value, value)
+            yield from leaves(shape, path)
         elif (
             is_named
             and len(path) < MAX_NESTING
@@ -173,7 +175,8 @@ class Shapes:
             for step, part in parts.items():
                 inner = f"{name}[{step}]" if isinstance(step, int) else f"{name}.{step}"
                 if name in self._named or any(is_within(other, inner) for other in self._named):
-                    yield from self.state(inner, part, (*path, step))
+                    hint = _hints(type(value)).get(step, NOT_GIVEN)
+                    yield from self.state(inner, part, (*path, step), hint)
 
     def _union(self, name: str, members: tuple[Any, ...], default: Any) -> Shape:
         kinds = [each for each in members if each is not NoneType]
@@ -241,9 +244,13 @@ class Shapes:
             return self._text(name, default)
         if not _is_scalar(example):
             raise InputError(f"{name} has no annotation, so it needs a fact that shows its type.")
-        shape = self.of(name, type(example), default)
-        self.guessed += [shape] if isinstance(shape, Leaf) and type(example) is int else []
-        return shape
+        return self._like(name, example, default)
+
+    def _like(self, name: str, example: Any, default: Any) -> Shape:
+        if type(example) is not int:
+            return self.of(name, type(example), default)
+        self.guessed.append(Leaf(name, _REAL if name in self._real else _NUMBERS[int], {}, default))
+        return self.guessed[-1]
 
 
 _NUMBERS = {
@@ -251,6 +258,7 @@ _NUMBERS = {
     int: Scalar.integer(64, signed=True, name="int"),
     float: Scalar.floating(64, "float"),
 }
+_REAL = replace(_NUMBERS[float], low=-(2.0**63), high=2.0**63)
 
 
 def _is_scalar(value: Any) -> bool:

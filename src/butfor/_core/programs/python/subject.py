@@ -4,8 +4,10 @@ import ast
 import inspect
 import linecache
 import traceback
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import nullcontext
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,46 +16,39 @@ from butfor._core.programs.exploration import LONG_LOOP, Exploration
 from butfor._core.programs.python.flow import Flow
 from butfor._core.programs.python.interpreter import Interpreter
 from butfor._core.programs.python.results import outputs
+from butfor._core.programs.python.running import OutOfTime, Snapshot, watched
 from butfor._core.programs.python.signature import NOT_GIVEN, Leaf, Shape, Shapes, Step, leaves
-from butfor._core.programs.python.values import (
-    Value,
-)
-from butfor._core.programs.python.worlds import (
-    OTHER_TEXT,
-    Native,
-    OutOfTime,
-    Symbolic,
-    limited,
-    own_globals,
-)
+from butfor._core.programs.python.values import Value
+from butfor._core.programs.python.worlds import OTHER_TEXT, Native, Symbolic
 from butfor._core.programs.scalar import Typed
 from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Stop, Subject
 from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.script import Script
 from butfor._core.smt.terms import TRUE, Term
-
-
-def find_function(path: Path, entry: str) -> tuple[Callable[..., Any], type | None]:
-    """Import a file, and return a function of it, with its class if it is a method."""
-    from butfor._core.formats.function import import_object
-
-    name, _, method = entry.partition(".")
-    found = import_object(path, name)
-    if not method:
-        return found, None
-    if not hasattr(found, method):
-        raise InputError(f"{path}: {name} has no {method!r}. {suggest(method, vars(found))}")
-    needs_self = isinstance(found, type) and inspect.isfunction(
-        inspect.getattr_static(found, method)
-    )
-    return getattr(found, method), found if needs_self else None
 
 
 class PythonSubject(Subject):
     replayer = "the Python function"
 
+    @classmethod
+    def from_file(cls, path: Path, entry: str, named: Mapping[str, object]) -> "PythonSubject":
+        script, (name, _, method) = Script(path), entry.partition(".")
+        found, owner = script[name], None
+        if method and not hasattr(found, method):
+            raise InputError(f"{path}: {name} has no {method!r}. {suggest(method, vars(found))}")
+        if method:
+            is_method = inspect.isfunction(inspect.getattr_static(found, method))
+            found, owner = (
+                getattr(found, method),
+                found if isinstance(found, type) and is_method else None,
+            )
+        with script.active():
+            return cls(found, named, owner, script)
+
     def __init__(
-        self, function: Any, named: Mapping[str, object], owner: type | None = None
-    ) -> None:
+        self, function: Any, named: Mapping[str, object], owner: type | None = None,
+        script: Script | None = None, real: Collection[str] = (),
+    ) -> None:  # fmt: skip
         """`named` has every name in the case, each with its fact or None."""
         plain = inspect.unwrap(getattr(function, "__func__", function))
         if not inspect.isfunction(plain):
@@ -66,13 +61,19 @@ class PythonSubject(Subject):
             plain.__code__.co_filename,
         )
         self.name = f"{plain.__qualname__.rpartition('>.')[2]} in {Path(self._file).name}"
-        shapes = Shapes(named, self._texts)
+        self._with_real = partial(PythonSubject, function, named, owner, script)
+        self._active = script.active if script else nullcontext
+        self._snapshot = Snapshot(function, owner, self._module)
+        self.files = script.files if script else ()
+        shapes = Shapes(named, self._texts, real)
         try:
             self._self = owner and shapes.instance(owner, "")
             self._parameters = dict(shapes.parameters(function, skip=owner is not None))
             self._paths = self._find_inputs(shapes)
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
+        finally:
+            self._snapshot.restore()  # an object may have been made, to see its fields
         self.inputs = {
             name: Input(
                 name, leaf.type, _code(leaf), lasting=len(path) > 2 or path[0] != "argument"
@@ -80,12 +81,16 @@ class PythonSubject(Subject):
             for name, (leaf, path) in self._paths.items()
         }
         self.constants = dict(self._constants())
+        self.taken_as_whole = frozenset(x.name for x in shapes.guessed if x.type.kind == "int")
         self.notes = tuple(
-            f"{leaf.name} has no annotation, and is taken as a whole number, as it was logged."
-            if leaf.type.kind == "int"
-            else f"For {leaf.name}, {OTHER_TEXT} stands for those that the code does not name."
-            for leaf in shapes.guessed[:5]
-        )
+            f"For {leaf.name}, {OTHER_TEXT} stands for those that the code does not name."
+            for leaf in shapes.guessed
+            if leaf.type.kind == "label"
+        )[:5]
+
+    def with_fractions(self, names: Collection[str]) -> Subject:
+        with self._active():
+            return self._with_real(names)
 
     def _find_inputs(self, shapes: Shapes) -> dict[str, tuple[Leaf, tuple[Step, ...]]]:
         found = [
@@ -97,7 +102,8 @@ class PythonSubject(Subject):
         taken = {RESULT, *self._parameters, *(leaf.name for leaf, _ in found)}
         for name, value in list(self._module.items()):
             if not name.startswith("__") and name not in taken:
-                found += shapes.state(name, value, ("global", name))
+                hint = self._module.get("__annotations__", {}).get(name, NOT_GIVEN)
+                found += shapes.state(name, value, ("global", name), hint)
         return {leaf.name: (leaf, path) for leaf, path in found}
 
     def _texts(self) -> list[str]:
@@ -128,24 +134,25 @@ class PythonSubject(Subject):
     ) -> Behavior:
         flow = Flow(Exploration(assumed, budget))
         interpreter = Interpreter(flow)
-        done = flow.under(
-            TRUE, lambda: self._call(Symbolic(interpreter, self._module), inputs, reads)
-        )
+        with self._active():
+            world = Symbolic(interpreter, self._module)
+            done = flow.under(TRUE, lambda: self._call(world, inputs, reads))
         return Behavior(done[0][1] if done else {}, tuple(flow.stops), interpreter.paths)
 
     def run(self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget) -> Behavior:
+        found, stops, outside = dict[str, Typed](), tuple[Stop, ...](), list[str]()
         try:
-            with own_globals(self._module), limited(budget):
-                return Behavior(self._call(Native(self._module), inputs, reads))
-        except (OutOfTime, RecursionError, MemoryError) as error:
-            reason = (
-                LONG_LOOP if isinstance(error, OutOfTime) else f"it raises {type(error).__name__}"
-            )
-            return Behavior({}, (Stop(Cause.LIMIT, reason, self._place(error)),))
+            with self._active(), watched(budget) as outside:
+                found = self._call(Native(self._module), inputs, reads)
+        except OutOfTime as error:
+            stops = (Stop(Cause.LIMIT, LONG_LOOP, self._place(error)),)
         except (Exception, SystemExit) as error:
-            return Behavior(
-                {}, (Stop(Cause.CRASH, f"it raises {type(error).__name__}", self._place(error)),)
-            )
+            cause = Cause.LIMIT if isinstance(error, RecursionError | MemoryError) else Cause.CRASH
+            stops = (Stop(cause, f"it raises {type(error).__name__}", self._place(error)),)
+        finally:
+            self._snapshot.restore()
+        doubt = f"it uses {outside[0]}, so another run may differ" if outside else None
+        return Behavior(found, stops, doubt=doubt)
 
     def _place(self, error: BaseException) -> str | None:
         frames = traceback.extract_tb(error.__traceback__)

@@ -6,8 +6,7 @@ and anything else that varies is a `Choice`. Lists, dicts and objects are the ru
 
 import dataclasses
 import inspect
-import sysconfig
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 from butfor._core.errors import UnsupportedError
 from butfor._core.programs import numbers
 from butfor._core.programs.numbers import Number
+from butfor._core.runtime.script import is_users_file
 from butfor._core.smt import formulas as f
 from butfor._core.smt.terms import BOOL, FALSE, TRUE, Term
 
@@ -22,7 +22,6 @@ Value = Any
 Guarded = tuple[Term, Value]
 
 UNSET = object()  # in a variable, before it is assigned
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +46,23 @@ class Fields:
     kind: type
     entries: dict[Any, Value]
     born: Term = TRUE
+    in_order: bool = True  # whether its keys were added in this order on every run
+
+
+@dataclass(eq=False)
+class Lazy:
+    """An iterator, or a view of a dict. Its items are made only as they are asked for.
+
+    Each step of `pull` happens on the runs that are at the reader then. An iterator remembers on
+    which runs an item was taken, so that a second reader gets only the rest.
+    """
+
+    kind: type
+    pull: Callable[[], Iterator[Guarded]]
+
+    @property
+    def is_iterator(self) -> bool:
+        return issubclass(self.kind, Iterator)
 
 
 class Formatted:
@@ -68,7 +84,7 @@ def kind_of(value: Value) -> type:
     """Return the Python type of what is not a choice."""
     if isinstance(value, Number):
         return float if value.is_float else bool if value.term.sort == BOOL else int
-    if isinstance(value, Fields):
+    if isinstance(value, Fields | Lazy):
         return value.kind
     return (
         list if isinstance(value, Items) else str if isinstance(value, Formatted) else type(value)
@@ -143,7 +159,7 @@ def is_users(thing: Any) -> bool:
         file = inspect.getfile(thing)
     except (TypeError, OSError):  # built in, or a class that was typed at a prompt
         return getattr(thing, "__module__", None) == "__main__"
-    return not file.startswith((*_LIBRARIES, "<frozen"))
+    return is_users_file(file)
 
 
 def attributes(instance: Any) -> dict[str, Any]:
@@ -157,6 +173,10 @@ class Copies:
 
     def __init__(self) -> None:
         self._made: dict[int, tuple[Any, Value]] = {}
+        self._copies: set[Items | Fields] = set()
+
+    def __contains__(self, value: Items | Fields) -> bool:
+        return value in self._copies
 
     def of(self, thing: Any) -> Value:
         kind = type(thing)
@@ -168,6 +188,7 @@ class Copies:
         if id(thing) not in self._made:
             copy: Any = Items([]) if kind is list else Fields(kind, {})
             self._made[id(thing)] = thing, copy
+            self._copies.add(copy)
             if kind is list:
                 copy.entries += [(TRUE, self.of(each)) for each in thing]
             else:
@@ -182,9 +203,11 @@ def concrete(value: Value) -> Any:
         return tuple(map(concrete, value))
     if isinstance(value, Items) and all(guard is TRUE for guard, _ in value.entries):
         return [concrete(each) for _, each in value.entries]
-    if isinstance(value, Fields) and value.kind is dict:
+    if isinstance(value, Fields) and value.kind is dict and value.in_order:
         return {key: concrete(each) for key, each in value.entries.items() if each is not UNSET}
-    if isinstance(value, Number | Choice | Items | Fields | Formatted):
+    if isinstance(value, Iterator):
+        raise UnsupportedError("an iterator from outside cannot be followed")
+    if isinstance(value, Number | Choice | Items | Fields | Formatted | Lazy):
         raise UnsupportedError("this cannot be followed on a value that varies")
     return value
 

@@ -1,11 +1,5 @@
 """The two ways to call a Python subject: for real, and in the interpreter."""
 
-import copy
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import count
-from types import FrameType
 from typing import Any
 
 from butfor._core.programs import numbers
@@ -20,7 +14,6 @@ from butfor._core.programs.python.values import (
     Items,
     OtherText,
     Value,
-    is_users,
     kind_of,
     merge,
     merge_all,
@@ -28,17 +21,10 @@ from butfor._core.programs.python.values import (
 )
 from butfor._core.programs.scalar import Typed
 from butfor._core.programs.subject import RESULT, Cause
-from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.terms import TRUE, Term, constant
 
 OTHER_TEXT = "(any other text)"
-
-_LINES_BETWEEN_CHECKS = 1000
-
-
-class OutOfTime(BaseException):
-    """Not an Exception, so that the subject's own handlers let it through."""
 
 
 class Native:
@@ -136,41 +122,3 @@ class Symbolic(Native):
             owner.entries[step] = value
         else:
             op.set_item(self._flow, owner, step, value)
-
-
-@contextmanager
-def own_globals(module: dict[str, Any]) -> Iterator[None]:
-    """Give a run copies of a module's variables, so that each run starts from the same state."""
-    saved = dict(module)
-    mutable = {
-        name: value
-        for name, value in saved.items()
-        if not name.startswith("__")
-        and (type(value) in (list, dict, set) or (is_users(type(value)) and not callable(value)))
-    }
-    with suppress(TypeError, copy.Error):  # an open file, say: the run then shares it
-        module.update(copy.deepcopy(mutable))
-    try:
-        yield
-    finally:
-        for name in module.keys() - saved.keys():
-            del module[name]
-        module.update(saved)
-
-
-@contextmanager
-def limited(budget: Budget) -> Iterator[None]:
-    """Raise in the running code when the budget ends. This works in any thread, unlike a signal."""
-    lines = count(1)
-
-    def trace(frame: FrameType, event: str, argument: object) -> Any:
-        if next(lines) % _LINES_BETWEEN_CHECKS == 0 and budget.spent:
-            raise OutOfTime
-        return trace
-
-    before = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        yield
-    finally:
-        sys.settrace(before)

@@ -117,6 +117,8 @@ class Code:
         taken, given = _EFFECTS.get(op, (0, 0))
         if op is Op.GET:
             width = self.widths[operand]
+        elif op in (Op.GET_GLOBAL, Op.MEMORY_SIZE):
+            width = 8 * self._module.pointer_size
         elif op is Op.SELECT:
             width = operand = self._stack[-2] if len(self._stack) > 1 else 32
         elif op is Op.NUMERIC:

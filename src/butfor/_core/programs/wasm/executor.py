@@ -25,6 +25,7 @@ from butfor._core.programs.subject import Cause
 from butfor._core.programs.wasm.code import Code, Op
 from butfor._core.programs.wasm.machine import DeadEndError, Machine, Trace
 from butfor._core.programs.wasm.module import Function, Module, Signature
+from butfor._core.programs.wasm.objects import Objects
 from butfor._core.programs.wasm.operators import Word, lifted
 from butfor._core.programs.wasm.parting import Steering, by_heap, picking_test, split
 from butfor._core.programs.wasm.state import State, merge
@@ -34,6 +35,7 @@ from butfor._core.smt.terms import FALSE, TRUE, Term, constant
 # Looking up a member of an enum takes as long as running the instruction.
 _GET, _CONSTANT, _SET, _BINARY, _CALL = Op.GET, Op.CONSTANT, Op.SET, Op.BINARY, Op.CALL
 _MAX_SPLIT = 256  # values of a function pointer or a length
+_ALLOCATORS = "butfor_allocate"  # starts the names of those whose first argument must be a constant
 _FRAMES_FOR_A_CALL = 16  # of Python's own
 
 # Takes a call's arguments, and returns its results, or None to have the function's own code run.
@@ -53,19 +55,15 @@ class _Frame:
 
 
 class Executor:
-    """`forbidden` says why an address must not be used, and `is_allocated` if it is the heap's."""
-
     def __init__(
         self,
         module: Module,
         exploration: Exploration,
         intrinsic: Callable[[Function], Intrinsic | None],
-        forbidden: Callable[[int], str | None] = lambda _: None,
-        is_allocated: Callable[[int], bool] | None = None,
+        objects: Objects,
     ) -> None:
-        self.machine = Machine(exploration, module.globals, forbidden, self._trace)
+        self.machine = Machine(exploration, module.globals, objects, self._trace)
         self._module, self._exploration, self._intrinsic = module, exploration, intrinsic
-        self._is_allocated = is_allocated
         self._frames: list[_Frame] = []
         self._loops: defaultdict[tuple[Function, int], Steering] = defaultdict(Steering)
         self._steering_arguments: defaultdict[Function, set[int]] = defaultdict(set)
@@ -93,7 +91,9 @@ class Executor:
             end.memory.release(end.stack_pointer)
             end.stack = end.stack[-1:] if function.signature.results else []
         widths = Code.of(self._module, function).widths
-        ends = [merge(each, (), widths) for each in by_heap(returned, self._is_allocated) if each]
+        ends = [
+            merge(each, (), widths) for each in by_heap(returned, self._module.pointer_size) if each
+        ]
         for end in ends:
             end.locals, end.stack = saved if end is ends[-1] else saved.copy(), stack + end.stack
         return ends
@@ -162,7 +162,7 @@ class Executor:
             states = [each for each in states if each not in unmerged]
             unmerged.difference_update(apart)
         if len(states) > 1 and position in code.joins:
-            groups = by_heap(states, self._is_allocated)
+            groups = by_heap(states, self._module.pointer_size)
             states = [merge(each, code.live[position], code.widths) for each in groups]
         return states + apart
 
@@ -205,14 +205,8 @@ class Executor:
         """Do a call or a copy. One that needs a constant is done once for each value there."""
         if op is Op.CALL:
             return self._invoke(self._module.functions[operand], state)
-        word, after = state.stack.pop(), []
-        if isinstance(word, int):
-            parts = [(state, word)]
-        else:
-            *others, last = self.machine.values(state, word, "a length or a pointer", _MAX_SPLIT)
-            parts = [(state.fork(f.equal(word, constant(v, word.sort))), v) for v in others]
-            parts.append((state, last))
-        for each, value in parts:
+        after = []
+        for each, value in self._by_value(state, state.stack.pop()):
             with suppress(DeadEndError):
                 if op is Op.CALL_INDIRECT:
                     after += self._indirect(self._module.signatures[operand], each, value)
@@ -223,10 +217,23 @@ class Executor:
                 after.append(each)
         return after
 
+    def _by_value(self, state: State, word: Word) -> list[tuple[State, int]]:
+        if isinstance(word, int):
+            return [(state, word)]
+        *others, last = self.machine.values(state, word, "a length or a pointer", _MAX_SPLIT)
+        parts = [(state.fork(f.equal(word, constant(v, word.sort))), v) for v in others]
+        return [*parts, (state, last)]
+
     def _invoke(self, function: Function, state: State) -> list[State]:
         kept = len(state.stack) - len(function.signature.parameters)
         state.stack, arguments = state.stack[:kept], state.stack[kept:]
-        return self._call(function, state, arguments)
+        if not function.name.startswith(_ALLOCATORS):
+            return self._call(function, state, arguments)
+        after = []
+        for part, value in self._by_value(state, arguments[0]):
+            with suppress(DeadEndError):
+                after += self._call(function, part, [value, *arguments[1:]])
+        return after
 
     def _indirect(self, signature: Signature, state: State, slot: int) -> list[State]:
         function = self._module.table.get(slot)

@@ -15,10 +15,11 @@ from butfor._core.programs.wasm.addresses import (
 )
 from butfor._core.programs.wasm.code import Access, Op
 from butfor._core.programs.wasm.memory import part, pick
-from butfor._core.programs.wasm.module import PAGE
+from butfor._core.programs.wasm.objects import MARGIN, Extent, Fault, Kind, Objects
 from butfor._core.programs.wasm.operators import Operator, Word, is_zero, lifted, lowered
 from butfor._core.programs.wasm.state import State
 from butfor._core.smt import formulas as f
+from butfor._core.smt.semantics import signed
 from butfor._core.smt.terms import FALSE, TRUE, Term, constant
 
 MAX_MEMORY = 256 * 2**20
@@ -28,6 +29,7 @@ STACK_OVERFLOW = "the stack overflows"
 _MAX_SOLVED = 2048  # values of an address that only a solver can bound
 _MAX_STORED = 64  # a store at more addresses than this is first narrowed by a solver
 _NULL_PAGE = 1024
+_MAX_FIELD_DEPTH = 10  # of the masks that are seen through: a few fields of one word
 
 Trace = tuple[int, ...]  # the places in the file of an instruction and of the calls that led to it
 
@@ -47,19 +49,19 @@ class DeadEndError(Exception):
 
 
 class Machine:
-    """Arithmetic and memory. `forbidden` says why an address must not be used, if so."""
+    """Arithmetic and memory."""
 
     def __init__(
         self,
         exploration: Exploration,
         fixed_globals: Sequence[int],
-        forbidden: Callable[[int], str | None],
+        objects: Objects,
         trace: Callable[[], Trace],
     ) -> None:
         self.halts: list[Halt] = []
         self._globals = fixed_globals
         self.steering: set[Term] = set()  # tests that have picked an address
-        self._exploration, self._forbidden, self._trace = exploration, forbidden, trace
+        self._exploration, self._objects, self._trace = exploration, objects, trace
 
     def halt(self, state: State, cause: Cause | None, reason: str, test: Term = TRUE) -> None:
         """Stop the runs of a state on which `test` holds.
@@ -91,6 +93,7 @@ class Machine:
         elif op is Op.STORE:
             word = stack.pop()
             word = word if 8 * operand.size == operand.width else part(word, 0, operand.size)
+            word = word if isinstance(word, int) else _settled(word)
             self.store(state, stack.pop(), operand.offset, operand.size, word)
         elif op is Op.TEE:
             state.locals[operand] = stack[-1]
@@ -104,9 +107,9 @@ class Machine:
         elif op is Op.SET_GLOBAL:
             if operand or isinstance(stack[-1], Term):
                 self.halt(state, Cause.LIMIT, "the size of an array depends on an input")
-            state.stack_pointer = lifted(stack.pop(), 32).detail
+            state.stack_pointer = lifted(stack.pop(), 64).detail
         else:
-            stack.append(self._grow(state, stack.pop() if op is Op.MEMORY_GROW else 0))
+            self.halt(state, Cause.UNMODELED, "it manages WebAssembly's memory by itself")
 
     def _compute(self, state: State, operator: Operator) -> None:
         stack = state.stack
@@ -150,10 +153,10 @@ class Machine:
 
     def store(self, state: State, base: Word, offset: int, size: int, word: Word) -> None:
         if isinstance(base, int):
-            self._check(state, base + offset, size)
+            self._check(state, base + offset, size, writes=True)
             state.memory.store(base + offset, size, word)
             return
-        for at in self._usable(state, base, offset, size, _MAX_STORED):
+        for at in self._usable(state, base, offset, size, _MAX_STORED, writes=True):
             here, before = (
                 f.equal(base, constant(at, base.sort)),
                 state.memory.load(at + offset, size),
@@ -163,7 +166,7 @@ class Machine:
     def copy(self, state: State, target: Word, source: Word, count: Word) -> None:
         def pieces(length: int) -> list[tuple[int, Word]]:
             if isinstance(source, int):
-                self._check_stretch(state, source, length)
+                self._check(state, source, length)
                 return list(state.memory.pieces(source, length))
             sizes = [(at, min(4, length - at)) for at in range(0, length, 4)]
             return [(size, self.load(state, source, at, size)) for at, size in sizes]
@@ -178,13 +181,6 @@ class Machine:
             return [*[(4, byte * 0x01010101)] * (length // 4), *[(1, byte)] * (length % 4)]
 
         self._write(state, target, count, pieces)
-
-    def _grow(self, state: State, pages: Word) -> int:
-        if isinstance(pages, Term) or state.memory.size + pages * PAGE > MAX_MEMORY:
-            self.halt(state, Cause.LIMIT, "it asks for an amount of memory that we cannot follow")
-        assert isinstance(pages, int)
-        state.memory.size += pages * PAGE
-        return state.memory.size // PAGE - pages
 
     def _write(
         self,
@@ -201,35 +197,142 @@ class Machine:
             self.store(state, target, at, size, word)
             at += size
 
-    def _usable(self, state: State, base: Term, offset: int, size: int, most: int) -> list[int]:
+    def _usable(
+        self, state: State, base: Term, offset: int, size: int, most: int, *, writes: bool = False
+    ) -> list[int]:
         usable: list[int] = []
-        faults: dict[tuple[Cause, str], list[int]] = {}
+        faults: dict[tuple[Cause, str, Term], list[int]] = {}
         for at in self.values(state, base, "an address", most):
-            fault = self._fault(state, at + offset, size)
-            (faults.setdefault(fault, []) if fault else usable).append(at)
-        for (cause, reason), targets in faults.items():
-            self.halt(state, cause, reason, among(base, targets))
+            fault = self._fault(state, at + offset, size, writes=writes)
+            if fault:
+                faults.setdefault(fault, []).append(at)
+            if not fault or fault[2] is not TRUE:
+                usable.append(at)
+        for (cause, reason, test), targets in faults.items():
+            self.halt(state, cause, reason, f.both(test, among(base, targets)))
         if not usable:
             raise DeadEndError
         return usable
 
-    def _check(self, state: State, address: int, size: int) -> None:
-        on_stack = _NULL_PAGE <= address < state.memory.stack_top
-        if not on_stack and (fault := self._fault(state, address, size)):
+    def _check(self, state: State, address: int, size: int, *, writes: bool = False) -> None:
+        cell = state.memory.stack.get(address)  # which was checked when it was written
+        if not (cell and cell[0] >= size) and (
+            fault := self._fault(state, address, size, writes=writes)
+        ):
             self.halt(state, *fault)
 
-    def _check_stretch(self, state: State, address: int, size: int) -> None:
-        self._check(state, address, size)
-        self._check(state, address + size - 1, 1)
-
-    def _fault(self, state: State, address: int, size: int) -> tuple[Cause, str] | None:
-        if reason := self._forbidden(address):
-            return Cause.UNDESCRIBED, reason
+    def _fault(
+        self, state: State, address: int, size: int, *, writes: bool
+    ) -> tuple[Cause, str, Term] | None:
+        """Return why an address must not be used, with the condition on which that is so."""
         if address < _NULL_PAGE or address + size > state.memory.size:
             if not _NULL_PAGE <= state.stack_pointer <= state.memory.stack_top:
-                return Cause.LIMIT, STACK_OVERFLOW
-            return Cause.UNDEFINED, OUT_OF_BOUNDS
+                return Cause.LIMIT, STACK_OVERFLOW, TRUE
+            return Cause.UNDEFINED, OUT_OF_BOUNDS, TRUE
+        if (extent := self.object_at(state, address)) is None:
+            return None
+        if not extent.start <= address <= extent.start + extent.size - size:
+            return *self._objects.explain(Fault.OUTSIDE, extent.start), TRUE
+        if writes and extent.kind == Kind.CONSTANT:
+            return *self._objects.explain(Fault.READ_ONLY), TRUE
+        if extent.kind == Kind.ALLOCATED and (freed := _is_freed(state, extent)) is not FALSE:
+            return *self._objects.explain(Fault.GONE), freed
         return None
+
+    def object_at(self, state: State, address: int) -> Extent | None:
+        """Return the object that has an address within it, or in its margins."""
+        if address >= state.memory.stack_top:
+            return self._objects.find(address)
+        for extent in reversed(state.memory.locals):
+            if address < extent.start + extent.size + MARGIN:
+                return extent if extent.is_near(address) else None
+        return None
+
+    def move(self, state: State, source: Word, target: Word) -> None:
+        """Stop the runs on which arithmetic takes a pointer away from its object."""
+        sources: dict[Extent | None, list[int]] = {}
+        for at in [source] if isinstance(source, int) else self.values(state, source, "an address"):
+            sources.setdefault(self.object_at(state, at), []).append(at)
+        for extent, addresses in sources.items():
+            if extent is None or (isinstance(target, int) and extent.is_near(target)):
+                continue
+            leaves = TRUE
+            if isinstance(target, Term):
+                offset = f.apply("bvsub", target, constant(extent.start - MARGIN, target.sort))
+                leaves = f.negate(
+                    f.apply("bvult", offset, constant(extent.size + 2 * MARGIN, target.sort))
+                )
+            if isinstance(source, Term):
+                # A constant step, as to a field, needs no solver.
+                step = _step(source, target)
+                if step is not None and all(extent.is_near(at + step) for at in addresses):
+                    continue
+                leaves = f.both(leaves, among(source, addresses) if len(sources) > 1 else TRUE)
+            self.halt(state, *self._objects.explain(Fault.OUTSIDE, extent.start), leaves)
+
+    def leave(self, state: State, highest: int, returned: Word) -> None:
+        """End the objects on the stack from one address down."""
+        extent = self.object_at(state, returned) if isinstance(returned, int) else None
+        if extent and extent.start <= highest:
+            self.halt(state, *self._objects.explain(Fault.GONE))
+        state.memory.leave(highest)
+
+    def allocate(self, state: State, size: int) -> int:
+        if size > MAX_MEMORY or state.memory.size > 8 * MAX_MEMORY:
+            self.halt(state, *self._objects.explain(Fault.FULL))
+        extent = self._objects.allocate(state.memory.size, size)
+        state.memory.size = extent.start + size + MARGIN
+        state.memory.store(extent.start - 1, 1, 0)
+        return extent.start
+
+    def allocated_size(self, state: State, start: int, frees: int) -> int:
+        extent = self.object_at(state, start)
+        is_allocated = extent and extent.start == start and extent.kind == Kind.ALLOCATED
+        test = _is_freed(state, extent) if extent and is_allocated else TRUE
+        self.halt(state, *self._objects.explain(Fault.BAD_FREE), test)
+        assert extent
+        state.memory.store(start - 1, 1, frees)
+        return extent.size
+
+
+def _settled(term: Term) -> Word:
+    """Return a constant for a word whose bit-fields have all been set, over whatever it held."""
+    known, value = _known_bits(term, _MAX_FIELD_DEPTH)
+    return value if known == (1 << term.sort.width) - 1 else term
+
+
+def _known_bits(term: Term, depth: int) -> tuple[int, int]:
+    """Return a mask of the bits that masking has fixed, and those of them that are ones."""
+    every = (1 << term.sort.width) - 1
+    if term.is_constant:
+        return every, term.detail
+    if not depth or term.operator not in ("bvand", "bvor", "extract", "zero_extend"):
+        return 0, 0
+    (known, ones), *other = (_known_bits(operand, depth - 1) for operand in term.operands)
+    if term.operator == "extract":
+        return known >> term.detail & every, ones >> term.detail & every
+    if term.operator == "zero_extend":
+        return known | every & -(1 << term.operands[0].sort.width), ones
+    ((their_known, their_ones),) = other
+    zeros, their_zeros = known & ~ones, their_known & ~their_ones
+    if term.operator == "bvand":
+        return zeros | their_zeros | ones & their_ones, ones & their_ones
+    return ones | their_ones | zeros & their_zeros, ones | their_ones
+
+
+def _is_freed(state: State, extent: Extent) -> Term:
+    word = state.memory.load(extent.start - 1, 1)
+    if isinstance(word, int):
+        return TRUE if word else FALSE
+    return f.negate(is_zero(state.simplified(word)))
+
+
+def _step(source: Term, target: Word) -> int | None:
+    """Return the constant by which one address is past another, if its shape shows that."""
+    if isinstance(target, Term) and target.operator == "bvadd" and source in target.operands:
+        other = target.operands[target.operands[0] is source]
+        return signed(other.detail, other.sort.width) if other.is_constant else None
+    return None
 
 
 def _widen(word: Word, access: Access) -> Word:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from butfor._core.programs.subject import UNINITIALIZED
+from butfor._core.programs.wasm.objects import Extent
 from butfor._core.programs.wasm.operators import Word, lifted, lowered
 from butfor._core.smt import formulas as f
 from butfor._core.smt.terms import FALSE, Term, bits, variable
@@ -11,18 +12,20 @@ Cell = tuple[int, Word]  # its size in bytes, and its value
 
 
 class Memory:
-    """Cells never overlap. The stack lies below `stack_top`, and has no image."""
+    """Cells never overlap. The stack lies below `stack_top`; it and the heap have no image."""
 
-    __slots__ = ("heap", "image", "size", "stack", "stack_top")
+    __slots__ = ("heap", "image", "locals", "size", "stack", "stack_top")
 
     def __init__(self, image: bytes, stack_top: int) -> None:
         self.image, self.stack_top, self.size = image, stack_top, len(image)
         self.stack: dict[int, Cell] = {}
         self.heap: dict[int, Cell] = {}
+        self.locals: tuple[Extent, ...] = ()  # the stack's objects, from the highest down
 
     def copy(self) -> "Memory":
         twin = Memory(self.image, self.stack_top)
         twin.size, twin.stack, twin.heap = self.size, self.stack.copy(), self.heap.copy()
+        twin.locals = self.locals
         return twin
 
     def cells_at(self, address: int) -> dict[int, Cell]:
@@ -55,7 +58,7 @@ class Memory:
             address += length
 
     def _untouched(self, address: int, size: int) -> Word:
-        if address < self.stack_top:  # whatever an earlier call left there
+        if not self.stack_top <= address < len(self.image):  # whatever was left there
             return variable(f"{UNINITIALIZED} {address}+{size}", bits(8 * size))
         return int.from_bytes(self.image[address : address + size], "little")
 
@@ -74,6 +77,11 @@ class Memory:
     def release(self, stack_pointer: int) -> None:
         """Forget the frames of calls that have returned."""
         self.stack = {at: cell for at, cell in self.stack.items() if at >= stack_pointer}
+        self.leave(stack_pointer - 1)
+
+    def leave(self, highest: int) -> None:
+        while self.locals and self.locals[-1].start <= highest:
+            self.locals = self.locals[:-1]
 
     def merge(self, test: Term, other: "Memory") -> None:
         """Keep this memory where `test` holds, and take the other's elsewhere."""

@@ -67,7 +67,7 @@ class Module:
         self.table: dict[int, Function] = {}
         self.globals: list[int] = []  # the first is the stack pointer
         self.custom: dict[str, bytes] = {}
-        self.initial_size = 0  # of its memory; an allocator gets more as it runs
+        self.pointer_size = 4
         self.code_start = 0  # debug information counts from here
         reader = Reader(content, 8)
         while reader.at < len(content):
@@ -103,7 +103,7 @@ class Module:
             case 3:
                 self.functions.append(Function(self.signatures[reader.number()]))
             case 5:
-                _, self.initial_size = reader.byte(), PAGE * reader.number()
+                self.pointer_size = 8 if reader.byte() & 4 else 4
             case 6:
                 reader.take(2)
                 self.globals.append(reader.initializer())

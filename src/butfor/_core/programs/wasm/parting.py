@@ -7,7 +7,7 @@ bears on what is computed, only on how fast.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from butfor._core.programs.wasm.operators import Word, lowered
@@ -37,9 +37,9 @@ def picking_test(word: Word) -> Term | None:
     return word.operands[0] if isinstance(word, Term) and word.choices > 1 else None
 
 
-def by_heap(states: list[State], is_allocated: Callable[[int], bool] | None) -> list[list[State]]:
+def by_heap(states: list[State], pointer_size: int) -> list[list[State]]:
     """Group states that hold the same pointers to allocated memory in the same cells."""
-    if is_allocated is None or len(states) == 1:
+    if len(states) == 1 or all(state.memory.size == len(state.memory.image) for state in states):
         return [states]
     groups: defaultdict[Hashable, list[State]] = defaultdict(list)
     for state in states:
@@ -47,12 +47,14 @@ def by_heap(states: list[State], is_allocated: Callable[[int], bool] | None) -> 
         cells = (
             *memory.stack.items(),
             *memory.heap.items(),
-            *enumerate((4, w) for w in state.stack),
+            *enumerate((pointer_size, w) for w in state.stack),
         )
         pointers = (
             (at, word)
             for at, (size, word) in cells
-            if size == 4 and isinstance(word, int) and word < memory.size and is_allocated(word)
+            if size == pointer_size
+            and isinstance(word, int)
+            and len(memory.image) <= word < memory.size
         )
         groups[frozenset(pointers)].append(state)
     return list(groups.values()) if len(groups) <= MAX_HEAPS else [states]

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import tomli_w
+
 import butfor
 from butfor._core.api import lending
-from butfor._core.api.ask import AskResult
+from butfor._core.results.ask import AskResult
 from butfor._core.runtime.files import write_atomically
-from butfor._core.runtime.toml import to_toml
 from butfor._core.web.actions.desk import Arguments, Desk
 from butfor._core.web.actions.transcript import extend_transcript
 from butfor._core.web.workspace import Record
@@ -40,7 +41,7 @@ def sample(desk: Desk, given: Arguments) -> Record:
     lending.write_lender(desk.folder, seed=0)
     case = {"format": 1, "title": "An applicant", "subject": lending.MODEL}
     case |= {"schema": lending.SCHEMA, "log": lending.TABLE, "row": 7}
-    write_atomically(desk.folder / _SAMPLE, to_toml(case))
+    write_atomically(desk.folder / _SAMPLE, tomli_w.dumps(case))
     return {"file": _SAMPLE}
 
 

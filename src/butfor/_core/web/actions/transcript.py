@@ -3,8 +3,8 @@
 import secrets
 import tomllib
 
-from butfor._core.api.ask import AskResult
-from butfor._core.query.case import Case
+from butfor._core.results.ask import AskResult
+from butfor._core.results.case import Case
 from butfor._core.results.stored import read_report
 from butfor._core.runtime.files import write_atomically
 from butfor._core.web.actions.desk import Desk
@@ -36,7 +36,12 @@ def extend_transcript(desk: Desk, latest: AskResult) -> Record:
     toml = case.model_copy(update={"questions": questions}).to_toml()
     write_atomically(desk.output(f"{_STEM}.toml"), toml)
     summary = latest.cases[0].model_copy(update={"toml": toml})
-    return desk.publish(latest.model_copy(update={"answers": answers, "cases": (summary,)}), _STEM)
+    assert latest.provenance
+    options = latest.provenance.options
+    options = options | {"replaced": sorted({*options["replaced"], "questions"})}
+    provenance = latest.provenance.model_copy(update={"options": options})
+    whole = {"answers": answers, "cases": (summary,), "provenance": provenance}
+    return desk.publish(latest.model_copy(update=whole), _STEM)
 
 
 def _case_of(result: AskResult) -> Case:

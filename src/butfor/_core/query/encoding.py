@@ -1,41 +1,35 @@
-"""The setting of one question: what is free, what is assumed, and what the subject does there."""
+"""One question as formulas: what is free, what is assumed, and what the subject does there."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.programs.conditions import condition
 from butfor._core.programs.scalar import Plain, Scalar, Typed
-from butfor._core.programs.subject import Behavior, Subject, is_result
-from butfor._core.query.wording import Vocabulary, spelled
+from butfor._core.programs.subject import (
+    FAULTS,
+    Behavior,
+    Cause,
+    Stop,
+    decides,
+    is_result,
+    stops_at,
+)
+from butfor._core.programs.trials import Axis, check_points, cross_check
+from butfor._core.query.query import Query
+from butfor._core.query.wording import spelled
+from butfor._core.results.case import BEFORE
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan, Point
 from butfor._core.smt.satisfy import satisfy
 from butfor._core.smt.solver import Solution
-from butfor._core.smt.terms import FALSE, Term, constant, variable
+from butfor._core.smt.terms import FALSE, TRUE, Term, constant, variable
 from butfor._core.space import expression as syntax
 from butfor._core.space.expression import Apply, Expression
 
-BEFORE = "before."
-
 _MOST_SUGGESTED = 200
-
-
-@dataclass(frozen=True)
-class Axis:
-    """A varied input, and its logged code if it has one."""
-
-    name: str
-    type: Scalar
-    variable: Term
-    fact: Any
-
-    @property
-    def as_logged(self) -> Term:
-        return f.equal(self.variable, constant(self.fact, self.type.sort))
 
 
 @dataclass(frozen=True)
@@ -45,33 +39,13 @@ class Assumption:
     facts: tuple[str, ...] = ()  # the logged values that it reads, as text
 
 
-@dataclass
-class Record:
-    """What answering one question took, and each formula that its answer rests on."""
-
-    executing_seconds: float = 0.0
-    paths: int = 0
-    formulas: list[tuple[str, Term]] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Inquiry:
-    """A question, checked against its subject. `facts` has codes."""
-
-    subject: Subject
-    vocabulary: Vocabulary
-    origin: str
-    facts: Mapping[str, Any]
-    assume: Sequence[Expression]
-    outcome: Expression | None
-    exclude_logged: bool
-    record: Record = field(default_factory=Record)
-
-
-class Setting:
-    def __init__(self, inquiry: Inquiry, varied: Sequence[str]) -> None:
-        self.inquiry, self.subject = inquiry, inquiry.subject
-        inputs, facts = self.subject.inputs, inquiry.facts
+class Encoding:
+    def __init__(self, query: Query, varied: Sequence[str] | None = None) -> None:
+        """By default what the question varies is free. For why, that is nothing."""
+        self.query, self.subject = query, query.subject
+        if varied is None:
+            varied = () if query.question.kind == "why" else query.varied
+        inputs, facts = self.subject.inputs, query.facts
         self.axes = [
             Axis(
                 name,
@@ -85,8 +59,8 @@ class Setting:
         given |= {axis.name: axis.variable for axis in self.axes}
         self.terms = {name: given[name] for name in inputs if name in given}
         if absent := [n for n, each in inputs.items() if each.initial is None and n not in given]:
-            raise InputError(f"{inquiry.origin}: {abridge(absent)} must be in facts or in vary.")
-        named = inquiry.outcome.names if inquiry.outcome else ()
+            raise InputError(f"{query.origin}: {abridge(absent)} must be in facts or in vary.")
+        named = query.outcome.names if query.outcome else ()
         self.reads = [name for name in named if name in inputs and inputs[name].lasting]
         self.assumptions = list(self._assumptions())
         self.assumed = f.all_of(each.term for each in self.assumptions)
@@ -94,14 +68,14 @@ class Setting:
     def encode(self, budget: Budget) -> Behavior:
         start = budget.elapsed
         behavior = self.subject.encode(self.terms, self.assumed, self.reads, budget)
-        self.inquiry.record.executing_seconds += budget.elapsed - start
-        self.inquiry.record.paths = max(self.inquiry.record.paths, behavior.paths)
+        self.query.record.executing_seconds += budget.elapsed - start
+        self.query.record.paths = max(self.query.record.paths, behavior.paths)
         return behavior
 
     def satisfy(self, meaning: str, formula: Term, budget: Budget) -> Solution:
         """Decide a formula under the assumptions. With "sat", every varied input has a value."""
         formula = f.both(self.assumed, formula)
-        self.inquiry.record.formulas.append((meaning, formula))
+        self.query.record.formulas.append((meaning, formula))
         solution = satisfy(formula, budget)
         return replace(solution, values={**self.unconstrained, **solution.values})
 
@@ -120,19 +94,71 @@ class Setting:
     def run(self, point: Point, budget: Budget) -> Behavior:
         return self.subject.run(self.at(point), self.reads, budget)
 
+    def replay(self, point: Point, budget: Budget) -> Behavior:
+        return self.subject.replay(self.at(point), self.reads, budget)
+
+    def disagreement(self, behavior: Behavior, budget: Budget) -> tuple[str, Point | None] | None:
+        """Compare the formulas with real runs, as `cross_check` does. Every proof needs this."""
+        start = satisfy(self.assumed, budget.limited(max(1.0, budget.remaining / 4))).values
+        points = check_points(self.axes, self.assumed, {**self.unconstrained, **start}, behavior)
+        if found := cross_check(self.subject, behavior, points, self.run, budget):
+            return found
+        logged = self.unconstrained
+        if any(axis.fact is None for axis in self.axes) or Plan(self.assumed).at(logged):
+            return None
+        # The formulas need not hold of a logged run that is not assumed, so it gets its own.
+        own = self.subject.encode(self.at(logged), TRUE, self.reads, budget.limited(1.0))
+        found = cross_check(self.subject, own, [logged], self.run, budget)
+        return (found[0], None) if found and found[1] is not None else None
+
+    def between_integers(
+        self, refutes: Callable[["Encoding", Behavior], Term] | None, budget: Budget
+    ) -> str | None:
+        """Return why a proof fails, or may, if numbers of no stated type need not be whole.
+
+        `refutes` gives the runs that would go against the proof; with None, any scenario does.
+        """
+        names = [axis.name for axis in self.axes if axis.name in self.subject.taken_as_whole]
+        stated = {assumption.text for assumption in self.assumptions}
+        names = [name for name in names if f"{name} % 1 == 0" not in stated]
+        groups = [names] if names else []
+        for group in groups:
+            subject = self.subject.with_fractions(group)
+            facts = subject.coded(self.subject.plain(self.query.facts), self.query.origin)
+            query = replace(self.query, subject=subject, facts=facts)
+            try:
+                wider = Encoding(query, [axis.name for axis in self.axes])
+                behavior = wider.encode(budget.portion(0.4)) if refutes else Behavior()
+                goal = f.both(decides(behavior), refutes(wider, behavior)) if refutes else TRUE
+            except InputError:  # an expression such as `x & 1` is about whole numbers only
+                behavior, goal = Behavior({}, (Stop(Cause.CRASH, "TypeError"),)), FALSE
+            goal = f.either(goal, stops_at(behavior, lambda stop: stop.cause not in FAULTS))
+            # One that must be whole, such as an index, crashes the runs that the rest need.
+            if group is names and any("TypeError" in stop.reason for stop in behavior.stops):
+                groups += [[name] for name in names if len(names) > 1]
+                groups += [[x for x in names if x != name] for name in names if len(names) > 2]
+            if goal is FALSE:
+                continue
+            if wider.satisfy("a fraction refutes it", goal, budget.portion(0.7)).status != "unsat":
+                return (
+                    f"this is proved for whole numbers only, and the code states no type for "
+                    f'{abridge(group, 6)}: assume "{group[0]} % 1 == 0", or log it as a float'
+                )
+        return None
+
     def outcome(self, behavior: Behavior, point: Point | None = None) -> Term:
         """Return the outcome's formula or, for a run at a point, its truth."""
-        assert self.inquiry.outcome
+        assert self.query.outcome
         if not behavior.outputs and behavior.stops:
             return FALSE
-        before = self._scope(self.terms if point is None else self.at(point), self.inquiry.outcome)
+        before = self._scope(self.terms if point is None else self.at(point), self.query.outcome)
         after = {name: self._labeled(name, each) for name, each in behavior.outputs.items()}
         earlier = {BEFORE + name: each for name, each in before.maps[0].items()}
-        return condition(self.inquiry.outcome, ChainMap(after, earlier, *before.maps))
+        return condition(self.query.outcome, ChainMap(after, earlier, *before.maps))
 
     def check_names(self) -> None:
         """Refuse an outcome that is malformed before any work is done, as far as that can be."""
-        if self.inquiry.outcome and (results := self.subject.outputs) is not None:
+        if self.query.outcome and (results := self.subject.outputs) is not None:
             self.outcome(Behavior({n: Typed(variable(n, t.sort), t) for n, t in results.items()}))
 
     def scenario(self, point: Point) -> dict[str, Plain]:
@@ -146,7 +172,7 @@ class Setting:
     def _labeled(self, name: str, value: Typed) -> Typed:
         """Let an expression use the labels that the case gives to a value."""
         aliases = dict(value.type.aliases)
-        for text, label in self.inquiry.vocabulary.labels.get(name, {}).items():
+        for text, label in self.query.vocabulary.labels.get(name, {}).items():
             try:
                 aliases[label] = value.type.position(value.type.code(text))
             except InputError:
@@ -179,7 +205,7 @@ class Setting:
             )
         for text, term in self.subject.requires(self.terms).items():
             yield Assumption(text, term)
-        for expression in self.inquiry.assume:
+        for expression in self.query.assume:
             if results := [name for name in expression.names if is_result(name)]:
                 raise expression.error(
                     f"{results[0]} belongs in the outcome; assume is about inputs."
@@ -195,10 +221,10 @@ class Setting:
                     f"{n} = {scope[n].plain}, as logged" for n in read if scope[n].term.is_constant
                 )
                 yield Assumption(spelled(part), condition(expression, scope, part), tuple(fixed))
-        if self.inquiry.exclude_logged:
+        if self.query.question.exclude_logged:
             if unlogged := [axis.name for axis in self.axes if axis.fact is None]:
                 raise InputError(
-                    f"{self.inquiry.origin}: exclude_logged needs a fact for {abridge(unlogged)}."
+                    f"{self.query.origin}: exclude_logged needs a fact for {abridge(unlogged)}."
                 )
             same = f.all_of(f.either(a.as_logged, _equal_as_numbers(a)) for a in self.axes)
             yield Assumption("the logged scenario is left out", f.negate(same))

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
+import tomli_w
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from butfor._core.runtime.toml import key_literal, literal
+from butfor._core.space.expression import Expression, parse
 
 MAX_NESTING = 32
+BEFORE = "before."  # in an outcome, starts the name of a value as it was before the call
 
 Kind = Literal["did", "would", "might", "boundary", "why"]
 Verdict = Literal["yes", "no", "unknown", "vacuous"]
@@ -98,6 +100,11 @@ class Question(_Part):
             raise ValueError("only a would or a might question can exclude the logged scenario")
         return self
 
+    def expressions(self, place: str) -> tuple[list[Expression], Expression | None]:
+        """Parse `assume` and `outcome`."""
+        assume = [parse(text, f"{place}, assume") for text in self.assume if text.strip()]
+        return assume, None if self.outcome is None else parse(self.outcome, f"{place}, outcome")
+
 
 class Case(_Part):
     """A case file. Its paths are relative to its own folder."""
@@ -108,6 +115,7 @@ class Case(_Part):
     entry: str | None = None
     include: _Texts = ()
     define: _Texts = ()
+    target: Literal["lp64", "ilp32"] = "lp64"  # the data model of C and C++
     schema_file: str | None = Field(None, alias="schema")
     threshold: float | None = None
     log: str | None = None
@@ -122,18 +130,26 @@ class Case(_Part):
     ] = Field(default_factory=dict)
     questions: tuple[Question, ...] = ()
 
+    def asked(self, origin: str) -> Iterator[tuple[Question, str]]:
+        """Yield the questions to ask, in order, each with a name and its place for messages."""
+        for index, question in sorted(enumerate(self.questions, 1), key=lambda x: x[1].order):
+            if not question.skip:
+                place = f"{origin}: question {index}" + f" ({question.name})" * bool(question.name)
+                name = question.name or f"question {index}"
+                yield question.model_copy(update={"name": name}), place
+
     def to_toml(self) -> str:
         content = {"format": 1, **self.model_dump(by_alias=True, exclude_defaults=True)}
-        tables = [
-            (f"[{key}]", content.pop(key)) for key in ("facts", "names", "labels") if key in content
-        ]
-        tables += [("[[questions]]", each) for each in content.pop("questions", ())]
-        blocks = [_pairs(content), *([heading, *_pairs(table)] for heading, table in tables)]
-        return "\n\n".join(map("\n".join, blocks)) + "\n"
+        # A table of its own for each question, however short, so that one can be added at the end.
+        questions = (
+            tomli_w.dumps({"questions": _unlisted(table)}).replace(
+                "[questions]", "[[questions]]", 1
+            )
+            for table in content.pop("questions", ())
+        )
+        return "\n".join([tomli_w.dumps(_unlisted(content)), *questions])
 
 
-def _pairs(table: Mapping[str, Any]) -> Iterator[str]:
-    for key, value in table.items():
-        if key in ("subject", "assume") and isinstance(value, tuple) and len(value) == 1:
-            value = value[0]
-        yield f"{key_literal(key)} = {literal(value)}"
+def _unlisted(table: Mapping[str, Any]) -> dict[str, Any]:
+    single = (k for k in ("subject", "assume", "vary") if len(table.get(k, ())) == 1)
+    return {**table, **{key: table[key][0] for key in single}}

@@ -1,9 +1,9 @@
-"""What was logged: read from a row of a log, and matched to a subject's inputs."""
+"""The facts of a case, from one row of a log."""
 
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from butfor._core.errors import InputError, abridge, suggest
 from butfor._core.programs.scalar import Plain
-from butfor._core.programs.subject import Subject, is_within
-from butfor._core.query.case import flattened
+from butfor._core.programs.subject import Subject
+from butfor._core.results.case import flattened
 from butfor._core.runtime.files import read_text
 from butfor._core.space.tables.numbers import AmbiguousNumberError, DecimalMark, to_numbers
 from butfor._core.space.tables.spelling import name_key, value_key
@@ -108,46 +108,3 @@ def _find(path: Path, row: Row, count: int, names: Mapping[str, object], column:
         listed = f" ({abridge([index + 1 for index in matching], 5)})" if matching else ""
         raise InputError(f"{path}: {len(matching):,} rows{listed} match {dict(row)}; one must.")
     return matching[0]
-
-
-def coded(facts: Mapping[str, Plain], subject: Subject, origin: str) -> dict[str, Any]:
-    """Return the code of each fact, rounded to its input's type."""
-    codes = {}
-    for name, value in _spelled_out(facts, subject, origin):
-        if name not in subject.inputs:
-            raise InputError(f"{origin}: {no_input(name, subject)}")
-        try:
-            codes[name] = subject.inputs[name].type.code(value)
-        except InputError as error:
-            raise InputError(f"{origin}: {name} {error}") from None
-    return codes
-
-
-def _spelled_out(
-    facts: Mapping[str, Plain], subject: Subject, origin: str
-) -> Iterator[tuple[str, Plain]]:
-    """Yield the facts, with a C string as its characters and the zeros that end it."""
-    for name, value in facts.items():
-        first = subject.inputs.get(f"{name}[0]")
-        if not (isinstance(value, str) and first and first.type.name == "char"):
-            yield name, value
-            continue
-        items, text = parts_of(name, subject), value.encode()
-        if len(text) > len(items):
-            raise InputError(f"{origin}: {name} holds at most {len(items)} bytes.")
-        for item, byte in zip(items, text.ljust(len(items), b"\0"), strict=True):
-            yield item, byte - 256 * (byte > 127)
-
-
-def parts_of(name: str, subject: Subject) -> list[str]:
-    """Return the inputs that a name stands for: itself, or all its fields and items."""
-    return [name] if name in subject.inputs else [n for n in subject.inputs if is_within(n, name)]
-
-
-def no_input(name: str, subject: Subject) -> str:
-    if parts := parts_of(name, subject):
-        return f"{name} has parts, each of which needs a value: {abridge(parts, 6)}."
-    if name in subject.constants:
-        return f"{name} is a constant of {subject.name}, so it cannot be given or varied."
-    hint = suggest(name, subject.inputs) if subject.inputs else "It takes none."
-    return f"{subject.name} has no input {name!r}. {hint}"

@@ -1,18 +1,18 @@
 """Any model as a subject. To formulas it is one call, which its graph can bound."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.decision import Threshold, Tolerance
+from butfor._core.graph.dependence import used_features
 from butfor._core.graph.model import GraphModel, Model
 from butfor._core.graph.ranges import Spread, bound_scores
-from butfor._core.loading import subject as loading
-from butfor._core.loading.checks import is_noisy
-from butfor._core.loading.vetting import vet
 from butfor._core.programs.features import meets, row_code, term_of, type_of
 from butfor._core.programs.scalar import Plain, Scalar, Typed
 from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Stop, Subject
@@ -21,29 +21,44 @@ from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan
 from butfor._core.smt.ranges import ANY_FLOAT, exactly
 from butfor._core.smt.terms import FLOAT64, Range, Term, bits, constant
-from butfor._core.space import sampling
-from butfor._core.space.variants import Variants
 
 SCORE = "score"
 
-_ROWS_TO_PROBE = 100
+_NOISY = "the model gives one row different answers"
 _ANY_CLASS = Range(0, 2**31 - 1)
+
+Scope = Callable[[], AbstractContextManager[None]]
 
 
 class ModelSubject(Subject):
     """Its outputs are `result`, the class or a regression's value, and a graph's `score`."""
 
-    def __init__(self, source: object, schema: Any, threshold: float | None, trust: bool) -> None:
-        loaded = loading.load_model(source, schema=schema, threshold=threshold, trust=trust)
-        described = loaded.model.schema
-        nobody_changes = Variants(described, (), np.empty((1, 0)), True, {}, ())
-        vetted = vet(
-            loading.Subject(**vars(loaded), variants=nobody_changes, where=None), Budget(), 0
-        )
-        self._model = model = vetted.model
-        self.name = model.name
-        self.replayer = vetted.library or (
-            "the model's graph" if isinstance(model, GraphModel) else "the model"
+    tolerance = 1e-3  # a library may compute a regression's value in single precision
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        library: str | None,
+        obstacle: str | None,
+        notes: tuple[str, ...],
+        noisy: bool,
+        confirm: Callable[[], str | None],
+        scope: Scope,
+    ) -> None:
+        """`library` replays it, and `obstacle` says why it has no graph that can be trusted.
+
+        `confirm` gives `unconfirmed`, and each call of the model is made within `scope`.
+        """
+        self._model, self._noisy, self._scope, described = model, noisy, scope, model.schema
+        self._confirm, self.name = cache(confirm), model.name
+        has_graph = isinstance(model, GraphModel)
+        self.replayer = library or ("the model's graph" if has_graph else "the model")
+        used = used_features(model.graph, described) if isinstance(model, GraphModel) else None
+        self.unread = frozenset(
+            feature.name
+            for index, feature in enumerate(described.features)
+            if not feature.input or (used is not None and index not in used)
         )
         self.inputs = {
             each.name: Input(
@@ -51,15 +66,11 @@ class ModelSubject(Subject):
             )
             for each in described.features
         }
-        self.notes = loaded.notes
-        if obstacle := vetted.obstacle or _without_bounds(model):
+        self.notes = notes
+        if obstacle := obstacle or _without_bounds(model):
             self.notes += (f"A proof must try each scenario by itself, because {obstacle}.",)
-        # A function names its classes only as it gives them, so this also meets most of those.
-        self._noisy = is_noisy(
-            model, sampling.uniform(described, _ROWS_TO_PROBE, np.random.default_rng(0)), 0
-        )
-        self._closed = isinstance(model, GraphModel) or bool(described.decision.classes)
-        self._calls = {name: _Call(name, model, not obstacle) for name in self._types()}
+        self._closed = has_graph or bool(described.decision.classes)
+        self._calls = {name: _Call(name, model, not obstacle, scope) for name in self._types()}
 
     @property
     def outputs(self) -> Mapping[str, Scalar]:
@@ -78,6 +89,9 @@ class ModelSubject(Subject):
         has_score = isinstance(model, GraphModel) and SCORE not in self.inputs
         return {RESULT: result, **({SCORE: number} if has_score else {})}
 
+    def unconfirmed(self) -> str | None:
+        return self._confirm()
+
     def requires(self, inputs: Mapping[str, Term]) -> Mapping[str, Term]:
         schema = self._model.schema
         return meets(schema, self._all(inputs), schema.constraints)
@@ -95,14 +109,17 @@ class ModelSubject(Subject):
         self, inputs: Mapping[str, Term], assumed: Term, reads: Collection[str], budget: Budget
     ) -> Behavior:
         if self._noisy:
-            return Behavior(
-                {}, (Stop(Cause.UNMODELED, "the model gives one row different answers"),)
-            )
+            return Behavior({}, (Stop(Cause.UNMODELED, _NOISY),))
         if self._model.remote:  # a search through formulas makes many calls
             return Behavior(
                 {}, (Stop(Cause.LIMIT, "a service is asked about a few scenarios only"),)
             )
-        row, types = self._row(inputs), self._types()
+        # Any value will do for a feature that it never reads, and a constant needs no search.
+        features = (
+            feature for feature in self._model.schema.features if feature.name in self.unread
+        )
+        fixed = {feature.name: term_of(feature, feature.low) for feature in features}
+        row, types = self._row({**inputs, **fixed}), self._types()
         outputs = {
             name: Typed(f.call(self._calls[name], kind.sort, *row), kind)
             for name, kind in types.items()
@@ -115,14 +132,16 @@ class ModelSubject(Subject):
 
     def run(self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget) -> Behavior:
         row = [Plan(term).at({}) for term in self._row(inputs)]
-        values = {RESULT: self._model.replay(np.array([row]))[0]}
+        with self._scope():
+            values = {RESULT: self._model.replay(np.array([row]))[0]}
         if SCORE in self._calls:
             (values[SCORE],) = self._calls[SCORE].evaluate([row])
         return Behavior(
             {
                 name: Typed(constant(values[name], kind.sort), kind)
                 for name, kind in self._types().items()
-            }
+            },
+            doubt=_NOISY if self._noisy else None,
         )
 
 
@@ -143,6 +162,7 @@ class _Call:
     name: str
     model: Model
     has_bounds: bool
+    scope: Scope
 
     @property
     def _is_class(self) -> bool:
@@ -152,7 +172,8 @@ class _Call:
         if not rows:
             return []
         if self.name == RESULT:
-            found = self.model.decide(np.array(rows, float))
+            with self.scope():
+                found = self.model.decide(np.array(rows, float))
         else:
             assert isinstance(self.model, GraphModel)
             found = self.model.graph.evaluate(np.array(rows, float))[:, -1]

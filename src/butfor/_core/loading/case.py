@@ -1,0 +1,209 @@
+"""Finds the cases that `ask` is given, and opens the subject of each, whatever it is written in."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from butfor._core.errors import InputError
+from butfor._core.formats.services.service import is_address
+from butfor._core.loading.log import Logged
+from butfor._core.programs.c.compiler import Build, is_compiled
+from butfor._core.programs.subject import Subject
+from butfor._core.results.case import BEFORE, Case
+from butfor._core.results.provenance import describe
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.files import read_text, read_toml
+from butfor._core.runtime.progress import OnProgress
+from butfor._core.runtime.script import Script
+
+_ROWS_TO_PROBE = 100
+_NAMES_CODE = re.compile(r"(.*\.[\w+]+):([\w:.<>]+)", re.DOTALL)
+
+
+def holds_cases(subject: object, schema: object) -> bool:
+    path = Path(subject) if isinstance(subject, str | os.PathLike) else None
+    return bool(path and (path.suffix.lower() == ".toml" or (path.is_dir() and not schema)))
+
+
+def find_cases(subject: Any, schema: object) -> list[tuple[str | None, dict[str, Any], object]]:
+    """Return the file, the content and the live subject of each case."""
+    described = {"schema": os.fspath(schema)} if isinstance(schema, str | os.PathLike) else {}
+    if isinstance(subject, list | tuple):
+        return [(None, {"subject": list(map(os.fspath, subject))}, None)]
+    if not isinstance(subject, str | os.PathLike):
+        name = getattr(subject, "__name__", type(subject).__name__)
+        return [(None, {"subject": name, **described}, subject)]
+    if not holds_cases(subject, schema):
+        return [(None, {"subject": [os.fspath(subject)], **described}, None)]
+    if not (path := Path(subject)).is_dir():
+        return [(str(path), read_toml(path), None)]
+    # Schemas and project files are TOML too.
+    read = {str(file): read_toml(file) for file in sorted(path.rglob("*.toml"))}
+    if found := [file for file, keys in read.items() if "subject" in keys or "questions" in keys]:
+        return [(file, read[file], None) for file in found]
+    raise InputError(f"{path}: holds no case file: none of its .toml files has a subject.")
+
+
+@dataclass(frozen=True)
+class CaseSource:
+    """A case, where it comes from, and what it is allowed to do."""
+
+    case: Case
+    origin: str  # for messages
+    folder: Path
+    live: object = None  # in the place of the case's own subject
+    schema: object = None  # likewise
+    trust: bool = False  # to open a pickle
+    native: bool = False  # to run Python or a command, or to call a service
+    confined: bool = False  # to its folder
+
+    def open(self, budget: Budget, progress: OnProgress) -> tuple[Subject, dict[str, Any]]:
+        """Return the subject, and the codes of the facts that come from the log."""
+        case = self.case
+        if case.log is None and case.row is not None:
+            raise InputError(f"{self.origin}: has a row, but no log to take it from.")
+        log = None if case.log is None else Logged(self._path(case.log), case.row)
+        subject = self._subject(self._names(log), budget, progress)
+        logged = {k: v for k, v in log.facts(subject).items() if k not in case.facts} if log else {}
+        return subject, subject.coded(logged, log.origin if log else "")
+
+    def hashes(self, subject: Subject) -> dict[str, str | None]:
+        """Return the hash of each file that the case uses, by its path from the case's folder."""
+        case, folder = self.case, self.folder.resolve()
+        named = [folder / name for name in (*case.subject, case.log, case.schema_file) if name]
+        found = [path.resolve() for path in (*named, *subject.files) if os.path.isfile(path)]  # noqa: PTH113 - never raises
+        return {Path(os.path.relpath(x, folder)).as_posix(): describe(x).sha256 for x in found}
+
+    def _path(self, name: str) -> Path:
+        path = self.folder / name
+        if "\0" in name or (
+            self.confined and not path.resolve().is_relative_to(self.folder.resolve())
+        ):
+            raise InputError(f"{self.origin}: {name!r} is not a path within the case's folder.")
+        return path
+
+    def _names(self, log: Logged | None) -> dict[str, object]:
+        """Return every name in the case, each with its fact or None."""
+        case, named = self.case, dict[str, object]()
+        for question, place in case.asked(self.origin):
+            assume, outcome = question.expressions(place)
+            read = (name for part in (*assume, outcome) if part for name in part.names)
+            named |= dict.fromkeys((*question.vary, *(name.removeprefix(BEFORE) for name in read)))
+        for facts in (log.cells if log else {}, case.facts, *(x.facts for x in case.questions)):
+            for name, value in facts.items():  # of two texts for one C string, the longer sizes it
+                named[name] = max(value, named.get(name), key=_length)
+        return named
+
+    def _subject(
+        self, named: Mapping[str, object], budget: Budget, progress: OnProgress
+    ) -> Subject:
+        case, live, name = self.case, self.live, self.case.subject[0]
+        if isinstance(live, Subject):
+            return live
+        path = self._path(name)
+        address = name if live is None and is_address(name) else None
+        if live is None and not address and is_compiled(path):
+            from butfor._core.programs.c.subject import CSubject
+
+            return CSubject(self._build(), named, budget, progress)
+        if len(case.subject) > 1:
+            raise InputError(f"{self.origin}: only a C or C++ subject can have several files.")
+        if live is None and not address and path.suffix == ".smt2":
+            return Subject.from_smtlib(read_text(path), path.name)
+        is_python = inspect.isroutine(live) or (
+            live is None and not address and path.suffix == ".py"
+        )
+        code = _NAMES_CODE.fullmatch(str(path)) if live is None and not address else None
+        if not self.native and (is_python or code or address or is_address(str(path))):
+            what = "is a command or a service" if address else "is code"
+            raise InputError(
+                f"{self.origin}: its subject {what} that would run outside the sandbox. If you "
+                "trust it, pass --trust, or trust=True in Python."
+            )
+        schema = self.schema or (case.schema_file and self._path(case.schema_file))
+        with budget.paused():  # imports are start-up
+            if is_python and not schema:
+                from butfor._core.programs.python.subject import PythonSubject
+
+                if live:
+                    return PythonSubject(live, named)
+                return PythonSubject.from_file(path, self._entry(), named)
+            if live is None and not (schema or address or is_python or path.exists()):
+                raise InputError(f"{path}: cannot be read: No such file.")
+            if not schema:
+                raise InputError(
+                    f"{self.origin}: the subject is not C, C++ or Python, and a model needs a "
+                    "schema."
+                )
+            if live is not None:
+                return self._model(live, schema)
+            file, entry = (
+                (path, self._entry()) if is_python else code.groups() if code else ("", "")
+            )
+            if not (str(file).endswith(".py") and entry.isidentifier()):
+                return self._model(address or (f"{file}:{entry}" if file else path), schema)
+            script = Script(Path(file))
+            with script.active(keep=True):
+                subject = self._model(script[entry], schema, script.active)
+            subject.name, subject.files = f"{file}:{entry}", script.files
+            return subject
+
+    def _build(self) -> Build:
+        case = self.case
+        sources, include = (tuple(map(self._path, names)) for names in (case.subject, case.include))
+        if strangers := [path for path in sources if not is_compiled(path)]:
+            raise InputError(f"{strangers[0]}: is not a C or C++ file, as {sources[0].name} is.")
+        within = self.folder if self.confined else None
+        return Build(sources, self._entry(), include, case.define, within, case.target)
+
+    def _entry(self) -> str:
+        if not self.case.entry:
+            raise InputError(
+                f'{self.origin}: name the function to question, as in entry = "decide".'
+            )
+        return self.case.entry
+
+    def _model(
+        self,
+        source: object,
+        schema: Any,
+        scope: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> Subject:
+        from butfor._core.loading import subject as loading
+        from butfor._core.loading.checks import is_noisy
+        from butfor._core.loading.vetting import confirm_for_proof, vet
+        from butfor._core.programs.model import ModelSubject
+        from butfor._core.space import sampling
+        from butfor._core.space.variants import Variants
+
+        trust = self.trust and self.native
+        loaded = loading.load_model(
+            source, schema=schema, threshold=self.case.threshold, trust=trust
+        )
+        described = loaded.model.schema
+        nobody_changes = Variants(described, (), np.empty((1, 0)), True, {}, ())
+        unvaried = loading.Subject(**vars(loaded), variants=nobody_changes, where=None)
+        vetted = vet(unvaried, Budget(), 0)
+        # A function names its classes only as it gives them, so this also meets most of those.
+        rows = sampling.uniform(described, _ROWS_TO_PROBE, np.random.default_rng(0))
+        return ModelSubject(
+            vetted.model,
+            library=vetted.library,
+            obstacle=vetted.obstacle,
+            notes=loaded.notes,
+            noisy=is_noisy(vetted.model, rows, 0),
+            confirm=partial(confirm_for_proof, vetted, Budget(), 0),
+            scope=scope,
+        )
+
+
+def _length(fact: object) -> int:
+    return len(fact.encode()) if isinstance(fact, str) else -1
