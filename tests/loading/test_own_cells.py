@@ -192,6 +192,10 @@ def test_a_schema_does_not_make_a_group_of_a_slip_either(people, even):
     people.loc[7, "sex"] = "M"
     with pytest.raises(InputError, match="'Female', 'Male' in 'sex', and 'M' looks like"):
         load(even, data=people, schema=butfor.schema(people), protected="sex")
+    for slip in ("M", "male "):
+        people.loc[7, "sex"] = slip
+        with pytest.raises(InputError, match="one group in two spellings"):
+            load(lender, data=people, schema=butfor.schema(people), protected="sex")
 
 
 def test_a_gap_that_the_model_never_met_is_no_group(people, even):
@@ -225,6 +229,31 @@ def test_the_check_catches_a_fault_in_butfors_own_conversion(people, monkeypatch
     monkeypatch.setattr(inputs, "_feed", without_gaps)
     with pytest.raises(InputError, match="has None in column 'job', which butfor takes for nan"):
         flips(lambda rows: lender(rows) & (rows.job.map(repr) == "None"), table)
+
+
+@pytest.mark.parametrize("cells", [[True, 1], ["a", pd.NA, np.nan], [2**60, 2**60 + 1]])
+def test_cells_that_rows_cannot_keep_apart_end_in_no_count(people, cells):
+    kind = np.int64 if cells[0] == 2**60 else object
+    table = people.assign(job=pd.Series((cells * 200)[:400], dtype=kind))
+
+    def model(rows):
+        return lender(rows) & np.array([repr(job) == repr(cells[-1]) for job in rows.job.tolist()])
+
+    with pytest.raises(InputError, match="in column 'job', which butfor takes for"):
+        flips(model, table)
+
+
+def test_a_search_counts_the_calls_that_settle_the_reading(people, saved):
+    sent = []
+
+    def model(rows):
+        sent.append(len(rows))
+        return lender(rows, " Male")
+
+    path = saved(people.assign(sex=" " + people.sex))
+    result = butfor.search(model, data=path, protected="sex", calls=300)
+    assert (result.verdict, result.search.calls) == ("unfair", sum(sent))
+    assert sum(sent) <= 300
 
 
 def test_a_slip_in_a_late_part_of_a_stream_is_caught(people, saved, monkeypatch):

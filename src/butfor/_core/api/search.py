@@ -88,7 +88,7 @@ def search(
     if words is None:
         subject = load(
             model, protected=protected, data=data, schema=schema, label=label, where=where,
-            favorable=favorable, trust=trust, **rule,
+            favorable=favorable, trust=trust, calls=calls, **rule,
         )  # fmt: skip
         describer = Describer(subject.model.schema)
     elif schema is not None or where is not None:
@@ -103,7 +103,8 @@ def search(
 
     real = _prepare(subject, progress)
     scores = name == "auto" and not decisions_only
-    answers = Answers(subject.model, Budget(seconds), calls, scores=scores)
+    spent = subject.model.calls  # on learning how it reads the table's cells
+    answers = Answers(subject.model, Budget(seconds), calls, scores=scores, spent=spent)
     rows = None if subject.data is None else subject.data.rows
     tester = Tester(answers, subject.variants, rows=rows, seed=seed, tests=tests, progress=progress)
     with (

@@ -18,7 +18,7 @@ from butfor._core.formats.inputs import Feed, match_inputs
 from butfor._core.formats.opened import Framed
 from butfor._core.graph.graph import Tensor
 from butfor._core.loading.readings import Reading, Source
-from butfor._core.space.schema import Indices, Mask, Rows, Schema
+from butfor._core.space.schema import MAX_INTEGER, Indices, Mask, Rows, Schema
 from butfor._core.space.tables.table import plain
 
 _MOST_PEOPLE, _MOST_PAID_PEOPLE = 10_000, 1_000  # in one trial
@@ -102,6 +102,10 @@ def differences(a: "pd.Series[Any]", b: "pd.Series[Any]", as_numbers: bool = Fal
     if all(
         isinstance(c.dtype, np.dtype) and c.dtype.kind in "fiu" + "b" * as_numbers for c in (a, b)
     ):
+        if (
+            max(float(a.abs().max()), float(b.abs().max())) > MAX_INTEGER
+        ):  # where floats merge neighbors
+            return np.array(a.astype(object) != b.astype(object)) & np.array(a.notna() | b.notna())
         last_digit = 1e-15 * (a.dtype.kind == b.dtype.kind == "f")  # in which parsers differ
         return ~np.isclose(a.astype(float), b.astype(float), last_digit, 0, equal_nan=True)
 

@@ -71,7 +71,12 @@ class Source:
     @cached_property
     def kinds(self) -> tuple[Indices, Indices, Indices]:
         """The first row with each distinct cell, which of those each row has, and their counts."""
-        found = self.cells.written.positions[self.places]
+        found = self.cells.written.positions
+        if self.cells.series is not None and self.cells.series.dtype == object:
+            # Cells that are equal may still differ to a model: 1 and True, NaN and pandas' NA.
+            types, distinct = pd.factorize(self.cells.series.map(type))
+            found = found * len(distinct) + types
+        found = found[self.places]
         return np.unique(found, return_index=True, return_inverse=True, return_counts=True)[1:]
 
     @property

@@ -31,7 +31,7 @@ from butfor._core.space.dataset import Dataset, match
 from butfor._core.space.schema import Feature, Schema, Value
 from butfor._core.space.schema_file import SchemaSource, read_schema
 from butfor._core.space.tables import Table, TableSource
-from butfor._core.space.tables.spelling import Matcher, name_key, resembles
+from butfor._core.space.tables.spelling import Matcher, name_key, one_word_twice, resembles
 from butfor._core.space.tables.stream import is_large
 from butfor._core.space.variants import Variants, protected_names
 
@@ -241,6 +241,11 @@ def _check_protected(opened: Opened, schema: Schema, protected: Sequence[int]) -
             opened.framed or feature.values
         ):
             unstated.append(column.feature)
+        if not known and (alike := one_word_twice(feature.values)):
+            raise InputError(
+                f"{feature.name!r} has the values {abridge(alike)}, which look like one group in "
+                "two spellings. Keep one of them, in the schema and in the table."
+            )
         matcher, taken = Matcher(known), set(feature.values).intersection(known)
         for value in (value for value in feature.values if value not in known):
             at = matcher.index(value)

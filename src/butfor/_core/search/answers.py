@@ -44,6 +44,7 @@ class Answers:
         calls: int | None = None,
         *,
         scores: bool = True,
+        spent: int = 0,  # calls that were made before, and count toward the limit
     ) -> None:
         self.model, self.budget = model, budget
         self.limit = math.inf if calls is None else calls
@@ -52,7 +53,7 @@ class Answers:
         self.journal: Journal | None = None
         # Where scores come from a second method, asking for both would send each row twice.
         apart = isinstance(model, OpaqueModel) and model.probabilities and model.own_rule
-        self._scores, self._start = scores and not apart, model.calls
+        self._scores, self._start = scores and not apart, model.calls - spent
         self._places: dict[int, int] = {}
         self._rows = np.empty((0, len(model.schema.features)))
         self._entries: Entries = np.empty(0, ENTRY)

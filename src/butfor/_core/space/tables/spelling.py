@@ -61,6 +61,19 @@ def resembles(value: Value, other: Value) -> bool:
     )
 
 
+def one_word_twice(values: Sequence[Value]) -> tuple[str, str] | None:
+    """Find "male" beside "Male" or, among values that are mostly words, "M" beside "Male"."""
+    texts = [value for value in values if isinstance(value, str) and fold(value).isalpha()]
+    letters = [text for text in texts if len(fold(text)) == 1]
+    words: dict[str, str] = {}
+    for text in (text for text in texts if len(fold(text)) > 1):
+        if words.setdefault(fold(text), text) != text:
+            return words[fold(text)], text
+    spelled = [word for key, word in words.items() if key not in NO_NUMBER]
+    pairs = ((letter, word) for letter in letters for word in spelled if resembles(letter, word))
+    return next(pairs, None) if len(letters) <= len(spelled) else None
+
+
 class Matcher:
     """Finds a value among known ones: exactly, or else by a spelling that fits only one."""
 
