@@ -13,16 +13,18 @@ from benchmarks.nets import print_table, usual_cases
 from benchmarks.trees import on_codes
 from butfor._core.checker.certificate import read_certificate
 from butfor._core.checker.examination import examine
-from butfor._core.fairness.attesting.notary import Notary
-from butfor._core.fairness.effort import Effort
-from butfor._core.fairness.rates import Certified, certify_rate
+from butfor._core.fairness.certificates import builder
+from butfor._core.fairness.options import Options
+from butfor._core.fairness.pipeline import Stage, run
+from butfor._core.fairness.plans import AUDIT
+from butfor._core.fairness.provers import BranchAndBound, Outcome
 from butfor._core.graph.model import GraphModel
+from butfor._core.loading.problem import Problem
 from butfor._core.loading.subject import Subject
 from butfor._core.loading.vetting import vet
 from butfor._core.runtime.budget import Budget
-from butfor._core.runtime.checkpoint import Checkpoint
+from butfor._core.runtime.context import Context
 from butfor._core.runtime.executor import Workers, open_workers
-from butfor._core.runtime.progress import silent
 
 _MODELS = ("AC-1", "AC-4", "AC-8", "BM-3", "GC-1", "LightGBM-3")
 _HEADER = ("Model", "Without, %", "With, %", "Boxes", "File, MB", "Check, CPU s")
@@ -36,14 +38,13 @@ def subject_of(name: str) -> Subject:
 
 def measure(name: str, seconds: float, workers: Workers, path: Path) -> tuple[str, ...]:
     """Give the last stage of an audit the same time with a certificate and without."""
-    subject = vet(subject_of(name), Budget(), seed=0)
+    subject = Problem.of(vet(subject_of(name), Budget(), seed=0))
     assert isinstance(subject.model, GraphModel)
-    without = certify_rate(subject, Budget(seconds), workers)
-
-    notary, budget = Notary(path), Budget(seconds)
-    notary.prepare(subject, budget, silent)
-    notary.grow(Effort(budget, workers, Checkpoint(), None))
-    signed = notary.sign(certify_rate(subject, budget, workers))
+    bound = Stage(BranchAndBound())
+    without = run(subject, [bound], Context(Budget(seconds), workers)).certified
+    plan = [*(stage for stage in AUDIT if stage.work is builder.grow), bound, Stage(builder.write)]
+    context = Context(Budget(seconds), workers)
+    signed = run(subject, plan, context, Options(certificate=path)).certified
 
     start = time.process_time()
     certificate = read_certificate(path)
@@ -55,7 +56,7 @@ def measure(name: str, seconds: float, workers: Workers, path: Path) -> tuple[st
     return name, _span(without), _span(signed), f"{len(certificate):,}", size, f"{checking:.1f}"
 
 
-def _span(bounds: Certified) -> str:
+def _span(bounds: Outcome) -> str:
     return f"{100 * bounds.lower:.3f} to {100 * bounds.upper:.3f}"
 
 

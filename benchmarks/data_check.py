@@ -30,6 +30,7 @@ from benchmarks.nets import DATA, print_table
 from butfor._core.loading.subject import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.data_check import check_rows
+from butfor._core.space.relation import Relation
 
 COLUMNS = (
     "age workclass fnlwgt education education-num marital-status occupation relationship race sex "
@@ -166,7 +167,9 @@ def measure(name: str, trained: Trained, count: int) -> list[object]:
     assert subject.data is not None and len(subject.data) == len(trained.table)
     chosen = np.random.default_rng(0).integers(len(trained.table), size=count)
     rows = subject.data.rows[chosen]
-    check_rows(subject.model, subject.variants, rows[:100], Budget())  # compiles, on both sides
+    check_rows(
+        subject.model, Relation(subject.variants), rows[:100], Budget()
+    )  # compiles, on both sides
     trained.predict(trained.table[:8_192])()
 
     theirs, their_flips = 0.0, 0
@@ -178,7 +181,7 @@ def measure(name: str, trained: Trained, count: int) -> list[object]:
         their_flips += (first != second).sum()
 
     start = time.process_time()
-    check = check_rows(subject.model, subject.variants, rows, Budget())
+    check = check_rows(subject.model, Relation(subject.variants), rows, Budget())
     ours = time.process_time() - start
     flips = (f"{check.flipped.sum():,}", f"{their_flips:,}")
     return [name, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}", *flips]

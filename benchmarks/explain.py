@@ -8,10 +8,13 @@ import time
 
 from benchmarks.nets import print_table, usual_cases
 from benchmarks.trees import MODELS
-from butfor._core.fairness.evidence import Rate
 from butfor._core.fairness.explaining.explain import explain
+from butfor._core.fairness.findings import Findings
+from butfor._core.loading.problem import Problem
 from butfor._core.loading.vetting import vet
+from butfor._core.results.evidence import Rate
 from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.context import Context
 from butfor._core.runtime.executor import open_workers
 
 _USUAL = ["GC-1", "AC-1", "AC-4", "BM-6", "logistic", "lightgbm-depth-3", "xgboost"]
@@ -25,10 +28,12 @@ def _rate(rate: Rate) -> str:
 def measure(name: str, seconds: float | None, boxes: int | None) -> list[str]:
     networks = {case.model: case for case in usual_cases()}
     subject = vet(networks[name].load() if name in networks else MODELS[name]("sex"), Budget(), 0)
+    findings = Findings(Problem.of(subject))
     with open_workers(1) as workers:
-        explain(subject, Budget(), workers, seed=0, boxes=0, fair=True)  # loads the kernels
-        budget, start = Budget(seconds), time.process_time()
-        found = explain(subject, budget, workers, seed=0, boxes=boxes)
+        explain(findings, Context(Budget(), workers, boxes=0))  # loads the kernels
+        start, in_all = time.process_time(), boxes and 5 * boxes  # of which it takes a fifth
+        explain(findings, Context(budget := Budget(seconds), workers, boxes=in_all))
+    found = findings.parts["explanation"]
     rule, change = next(iter(found.rules), None), found.largest_change
     data = rule and rule.data
     limit = "none" if change is None or change.upper is None else f"{change.upper:.3f}"

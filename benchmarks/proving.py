@@ -23,23 +23,23 @@ from threadpoolctl import threadpool_limits
 import butfor
 from benchmarks import proving_models as made
 from benchmarks.nets import NETS, cases, print_table
-from butfor._core.fairness.effort import Effort
-from butfor._core.fairness.evidence import Witness, replay
-from butfor._core.fairness.proving.deciding import decide
+from butfor._core.fairness.pipeline import run
+from butfor._core.fairness.plans import DECIDE
+from butfor._core.fairness.replay import replay
 from butfor._core.graph.witness import Pair
+from butfor._core.loading.problem import Problem
 from butfor._core.loading.subject import Subject, load
 from butfor._core.loading.vetting import vet
+from butfor._core.results.evidence import Witness
 from butfor._core.runtime.budget import Budget
-from butfor._core.runtime.checkpoint import Checkpoint
+from butfor._core.runtime.context import Context
 from butfor._core.runtime.executor import open_workers
-from butfor._core.runtime.progress import silent
 from butfor._core.search import concolic, descent, dual
 from butfor._core.search.answers import Answers
 from butfor._core.search.estimate import estimate_rate
 from butfor._core.search.strategies import Strategy, run_to_end
 from butfor._core.search.tester import Tester
 from butfor._core.space import sampling
-from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Feature, Floats, Schema
 
 Line = tuple[object, ...]
@@ -94,7 +94,11 @@ def _first_witness(subject: Subject) -> str:
     """Time the search that `prove` starts with."""
     model, start = subject.model, time.process_time()
     pairs: list[Pair] = descent.find_witnesses(model, subject.variants, Budget(_PROVE_SECONDS))
-    return f"{time.process_time() - start:.3f}" if replay(model, pairs) else "none"
+    return (
+        f"{time.process_time() - start:.3f}"
+        if replay(model, [(pair, None) for pair in pairs])
+        else "none"
+    )
 
 
 def _prove(model: Path, schema: Path | Schema, protected: str, **options: Any) -> Line:
@@ -110,12 +114,9 @@ def _decide(model: Path, schema: Path | Schema, protected: str) -> tuple[list[Wi
     """Run `prove` up to its verdict, without the sample before it or the rate after it."""
     subject = vet(load(model, protected=protected, schema=schema), Budget(), seed=0)
     with open_workers(1) as workers:
-        effort, start = (
-            Effort(Budget(_PROVE_SECONDS), workers, Checkpoint(), None),
-            time.process_time(),
-        )
-        decided = decide(subject, Relation(subject.variants), effort, 0, silent)
-    return replay(subject.model, decided.pairs), time.process_time() - start
+        context, start = Context(Budget(_PROVE_SECONDS), workers), time.process_time()
+        findings = run(Problem.of(subject), DECIDE, context)
+    return findings.witnesses, time.process_time() - start
 
 
 def _saved(folder: Path, layers: made.Layers) -> Path:

@@ -7,16 +7,18 @@ from butfor._core.errors import ButforError, InputError
 
 if TYPE_CHECKING:
     from butfor._core.api.ask import AskResult, Question, Subject, ask
-    from butfor._core.api.audit import AuditResult, audit
     from butfor._core.api.demo import demo
-    from butfor._core.api.locate import LocateResult, locate
-    from butfor._core.api.prove import ProveResult, prove
-    from butfor._core.api.repair import RepairResult, repair
+    from butfor._core.api.fairness import audit, prove, search
+    from butfor._core.api.repair import locate, repair
     from butfor._core.api.schema import schema
-    from butfor._core.api.search import SG, SearchResult, search
-    from butfor._core.api.verify import VerifyResult, verify
+    from butfor._core.api.verify import verify
     from butfor._core.fairness.searching.recheck import recheck
     from butfor._core.formats.services.service import Service
+    from butfor._core.results.fairness import AuditResult, ProveResult
+    from butfor._core.results.repair import LocateResult, RepairResult
+    from butfor._core.results.search import SearchResult
+    from butfor._core.results.verify import VerifyResult
+    from butfor._core.search.sg.settings import SG
     from butfor._core.web.server import serve
 
 __version__ = "0.1.0"
@@ -50,17 +52,19 @@ __all__ = [
 
 # Tasks load on first use, so that `butfor --help` does not wait for pandas and Numba.
 _HOMES = {
-    "formats.services.service": ("Service",),
-    "api.audit": ("audit", "AuditResult"),
-    "api.schema": ("schema",),
-    "api.demo": ("demo",),
-    "api.prove": ("prove", "ProveResult"),
-    "api.search": ("search", "SearchResult", "SG"),
-    "fairness.searching.recheck": ("recheck",),
     "api.ask": ("ask", "AskResult", "Question", "Subject"),
-    "api.locate": ("locate", "LocateResult"),
-    "api.repair": ("repair", "RepairResult"),
-    "api.verify": ("verify", "VerifyResult"),
+    "api.demo": ("demo",),
+    "api.fairness": ("audit", "prove", "search"),
+    "api.repair": ("locate", "repair"),
+    "api.schema": ("schema",),
+    "api.verify": ("verify",),
+    "fairness.searching.recheck": ("recheck",),
+    "formats.services.service": ("Service",),
+    "results.fairness": ("AuditResult", "ProveResult"),
+    "results.repair": ("LocateResult", "RepairResult"),
+    "results.search": ("SearchResult",),
+    "results.verify": ("VerifyResult",),
+    "search.sg.settings": ("SG",),
     "web.server": ("serve",),
 }
 

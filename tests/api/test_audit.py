@@ -13,9 +13,9 @@ from butfor import InputError
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.rates._CALLS", 40_000)
-    monkeypatch.setattr("butfor._core.fairness.auditing.gap._WALKS", 6_000)
-    monkeypatch.setattr("butfor._core.api.audit._SEARCH_CALLS", 3_000)
+    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 40_000)
+    monkeypatch.setattr("butfor._core.fairness.gap._WALKS", 6_000)
+    monkeypatch.setattr("butfor._core.fairness.provers._SEARCH_CALLS", 3_000)
 
 
 @pytest.fixture
@@ -144,7 +144,7 @@ def test_a_model_without_the_feature_is_fair_and_its_gap_is_explained(people):
     people["label"] = np.where(people.income > 40, "approve", "deny")
     result = audit(Blind(), data=people, protected="sex")
     assert (result.verdict, result.proof, result.rate.upper) == ("fair", "structure", 0)
-    assert "does not use sex directly" in str(result)
+    assert "cannot depend on sex" in str(result)
     assert result.groupings[0].p_value < 1e-6
     women = people[people.sex == "female"]
     deserving = women[women.label == "approve"]
@@ -195,8 +195,8 @@ def test_classes_that_seem_swapped_and_values_that_seem_misspelled_are_doubted(p
     swapped = audit(
         lambda rows: 1.0 * (rows.income > 50), data=people, schema=schema, protected="sex"
     )
-    assert "wrong order" in swapped.doubts[0]
-    assert "another spelling" in swapped.doubts[1]
+    assert "wrong order" in swapped.doubts[1]
+    assert "another spelling" in swapped.doubts[0]
     assert audit(lender, data=people, schema=schema, protected="sex").doubts == ()
 
 

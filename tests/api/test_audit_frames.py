@@ -12,14 +12,15 @@ from sklearn.preprocessing import OneHotEncoder
 
 import butfor
 from butfor import InputError
+from butfor._core.fairness import plans
 
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.rates._CALLS", 4_000)
-    monkeypatch.setattr("butfor._core.fairness.auditing.gap._WALKS", 50)
-    monkeypatch.setattr("butfor._core.api.audit._SEARCH_CALLS", 500)
-    monkeypatch.setattr("butfor._core.api.audit._explain", lambda *_: None)
+    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 4_000)
+    monkeypatch.setattr("butfor._core.fairness.gap._WALKS", 50)
+    monkeypatch.setattr("butfor._core.fairness.provers._SEARCH_CALLS", 500)
+    monkeypatch.setattr(plans, "AUDIT", [s for s in plans.AUDIT if s.work is not plans.explain])
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from butfor._core.loading.subject import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.data_check import check_rows
 from butfor._core.search.estimate import estimate_rate
+from butfor._core.space.relation import Relation
 
 
 @pytest.mark.parametrize("schema", ["german", "bank", "adult", "adult-binned"])
@@ -21,10 +22,12 @@ def test_flipped_rows_and_sampled_rates_are_as_expected(shared, schema):
         files = {"schema": nets / f"{schema}.toml", "data": nets / f"{schema}.csv"}
         subject = load(nets / f"{line['model']}.h5", protected=line["protected"], **files)
         model, variants = subject.model, subject.variants
-        check = check_rows(model, variants, subject.data.rows, Budget())
+        check = check_rows(model, Relation(variants), subject.data.rows, Budget())
         assert len(check) == int(line["rows"])
         assert abs(check.flipped.sum() - int(line["rows_flipped"])) <= 2, line
-        estimate = estimate_rate(model, variants, Budget(), seed=0, most=60_000 // len(variants))
+        estimate = estimate_rate(
+            model, Relation(variants), Budget(), seed=0, most=60_000 // len(variants)
+        )
         rate = float(line["sampled_rate"])
         error = math.sqrt(rate * (1 - rate) / estimate.samples)
         assert abs(estimate.share - rate) <= 4 * error + 1 / estimate.samples, line

@@ -21,13 +21,20 @@ from butfor._core.checker.certificate import MAX_BYTES, read_certificate, write_
 from butfor._core.results.result import checksums
 
 NAME = "bounds.npz"
+FAIR = {
+    "verdict": "fair",
+    "proof": "bounds",
+    "witnesses": [],
+    "data": None,
+    "rate": {"upper": 0, "estimate": 0},
+}
 PROVED = {"certificate", "certificate.boxes", "certificate.claims", "rate bounds"}
 PER_BOX = ("first", "stop", "depth", "lower", "upper")
 
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.rates._CALLS", 20_000)
+    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 20_000)
 
 
 def audit(folder, **options):
@@ -75,7 +82,7 @@ def outcomes(report, outcome, **given):
 
 def test_a_true_certificate_is_found_beside_its_report_and_passes(bundle, cli):
     run = cli("verify", bundle / "report.json")
-    assert run.status == 0 and "every check passed" in run.out and "certificate.claims" in run.out
+    assert run.status == 0 and "Verified" in run.out and "certificate.claims" in run.out
     document = json.loads((bundle / "report.json").read_text("utf-8"))
     assert "certificate" not in document["provenance"]["options"]
     assert 0 < document["rate"]["lower"] < document["rate"]["upper"] < 0.5
@@ -125,9 +132,9 @@ def test_fair_follows_from_a_certificate(tmp_path, task):
     result = task(model, protected="sex", schema=schema, boxes=5000, certificate=tmp_path / NAME)
     assert result.verdict == "fair" and NAME in "".join(str(result).split())
     confirmed = outcomes(result, "confirmed", model=model)
-    assert confirmed["verdict"] == "fair follows from the certificate"
+    assert confirmed["proof"] == "fair follows from the certificate"
     model.coef_[0, 0] = -0.75
-    assert {"certificate.claims", "verdict"} <= outcomes(result, "failed", model=model).keys()
+    assert {"certificate.claims", "proof"} <= outcomes(result, "failed", model=model).keys()
 
 
 def test_no_file_is_written_for_what_the_checker_cannot_confirm(tmp_path):
@@ -193,8 +200,8 @@ def test_a_forged_certificate_is_caught_and_named(bundle, change, claim, detail)
     [
         (lambda d: d["rate"].update(upper=d["rate"]["upper"] - 1e-6), "rate bounds", "upper is"),
         (lambda d: d["rate"].update(lower=d["rate"]["lower"] + 1e-6), "rate bounds", "lower is"),
-        (lambda d: d.update(verdict="fair", witnesses=[]), "verdict", "there is a witness"),
-        (lambda d: d.update(where="age > 30"), "where", "None was asked"),
+        (lambda d: d.update(FAIR), "proof", "there is a witness"),
+        (lambda d: d.update(where="age > 30"), "question", "where is None"),
     ],
 )
 def test_a_report_that_says_more_than_its_certificate_is_caught(bundle, change, claim, detail):
@@ -212,7 +219,7 @@ def test_the_certificate_of_another_model_is_caught(bundle):
 def test_a_certificate_that_has_moved_is_asked_for(bundle):
     forge(bundle, lambda document: document["certificate"].update(absolute=None))
     elsewhere = (bundle / NAME).rename(bundle / "moved.npz")
-    assert outcomes(bundle, "unchecked").keys() == {"certificate", "rate bounds"}
+    assert outcomes(bundle, "unchecked").keys() >= {"certificate", "rate.lower, rate.upper"}
     assert outcomes(bundle, "confirmed", certificate=elsewhere).keys() >= PROVED
 
 

@@ -4,14 +4,19 @@ import numpy as np
 import pytest
 
 import butfor
-from butfor._core.fairness.explaining.explain import Explanation, explain
+from butfor._core.fairness.explaining.explain import explain
+from butfor._core.fairness.findings import Findings
+from butfor._core.fairness.provers import Outcome
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.change import spreads, variant_scores
 from butfor._core.graph.witness import has_witness
+from butfor._core.loading.problem import Problem
 from butfor._core.loading.subject import Subject, load
 from butfor._core.loading.vetting import vet
-from butfor._core.report import explain as view
+from butfor._core.report import domain as view
+from butfor._core.results.explanation import Explanation
 from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.context import Context
 from butfor._core.runtime.executor import open_workers
 from butfor._core.space.condition import Condition
 from butfor._core.space.dataset import Dataset
@@ -46,9 +51,12 @@ def subject_of(model, protected="sex"):
     return Subject(model=model, variants=variants, data=data, **fields)
 
 
-def explained(subject, seconds=None, workers=1, **options):
+def explained(subject, seconds=None, workers=1, boxes=20_000, fair=False):
+    findings = Findings(Problem.of(vet(subject, Budget(), 0)))
+    findings.outcomes[object] = Outcome(proof="bounds" if fair else None)
     with open_workers(workers) as pool:
-        return explain(vet(subject, Budget(), 0), Budget(seconds), pool, seed=0, **options)
+        explain(findings, Context(Budget(seconds), pool, boxes=None if seconds else 5 * boxes))
+    return findings.parts["explanation"]
 
 
 @pytest.mark.parametrize("boxes", [30, 60_000])
@@ -132,14 +140,13 @@ def test_too_little_time_gives_less_and_nothing_false(seconds):
     explanation = explained(subject, seconds)
     change = explanation.largest_change
     assert change is None or change.upper is None or change.upper >= truth.max()
-    assert len(view.blocks(explanation)) == 2
 
 
 def test_an_audit_shows_the_explanation_with_users_text_as_text():
     people = SCHEMA.to_frame(np.array([[m, m % 4, 0.5, m % 2] for m in range(1, 41)] * 10))
     result = butfor.audit(lender, protected="sex", schema=SCHEMA, data=people, boxes=100)
     assert "month 20 to 28; savings is <b>low</b>" in str(result)
-    assert "30 of 30 people in your data" in str(result)
+    assert "In your data 30 of 30 people" in " ".join(str(result).split())
     page = result.to_html()
     assert "savings is &lt;b&gt;low" in page and "<b>low" not in page
     assert type(result).model_validate_json(result.to_json()).explanation == result.explanation

@@ -33,8 +33,7 @@ QUICK = {"boxes": 500, "workers": 1}
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    for module in ("rates", "proving.related"):
-        monkeypatch.setattr(f"butfor._core.fairness.{module}._CALLS", 200_000)
+    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 200_000)
 
 
 def saved(folder, layers):
@@ -258,7 +257,7 @@ def claim_fair(report):
         (
             ["--one-way", "age >= 62", "--favorable", "B"],
             lambda report: report.update(one_way="age >= 62 or age < 20"),
-            "verdict",
+            "question",
         ),
     ],
 )
@@ -281,5 +280,7 @@ def test_verify_passes_a_true_report_and_fails_a_forged_one(
 def test_verify_proves_again_what_the_dual_strategy_proved(cli, lender, tmp_path):
     report, question = tmp_path / "report.json", ["--where", "income > 31", "--strategy", "dual"]
     cli("search", *lender[1:6], *question, "--json", report)
-    checks = {check.claim: check for check in butfor.verify(report, seconds=30).checks}
-    assert checks["verdict"].detail.startswith("fair was proved again")
+    listed = butfor.verify(report, seconds=30).checks
+    checks = {check.claim: check for check in listed}
+    assert checks["verdict"].outcome == "confirmed"
+    assert any(c.detail.startswith("fair was proved again") for c in listed)

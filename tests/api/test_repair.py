@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import butfor
-from butfor._core.api import repair as repair_task
 from butfor._core.formats.keras.create import dense_network_file
 from butfor._core.formats.registry import read_network
 from butfor._core.graph.decision import Argmax, Threshold
@@ -13,6 +12,7 @@ from butfor._core.graph.dense import Dense
 from butfor._core.mutate import guided
 from butfor._core.mutate.problem import Examples, dense_layers, with_layers
 from butfor._core.mutate.tuning import Tuner
+from butfor._core.repair import repairing as repair_task
 from tests.api import faulty
 from tests.mutate import networks
 
@@ -24,6 +24,8 @@ def repaired(tmp_path_factory):
     original = files["model"].read_bytes()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(repair_task, "_SECONDS_TO_MEASURE", 0.5)
+        # The blind network is within the limit here, so the guided one must be asked for.
+        patch.setattr(repair_task, "_is_within", lambda *_: False)
         result = butfor.repair(
             **files, protected="sex", out=folder / "guided.h5", blind_out=folder / "blind.h5"
         )
@@ -114,11 +116,21 @@ def test_a_fair_network_is_left_as_it_is(tmp_path):
     assert str(result).startswith("Nothing to repair") and not result.after.tuned
 
 
-def test_with_no_time_the_file_is_a_copy_and_the_report_says_so(tmp_path):
+def test_the_blind_network_is_written_where_it_is_within_the_limit_even_with_no_time(tmp_path):
     files, _ = faulty.lender(tmp_path)
     result = butfor.repair(**files, protected="sex", out=tmp_path / "new.h5", seconds=0)
-    assert result.cut_short and str(result).startswith("Not repaired")
-    assert rate_by_brute_force(tmp_path / "new.h5") == rate_by_brute_force(files["model"])
+    assert result.cut_short and result.guided.file is None and not result.guided.tuned
+    assert (result.after.proof, rate_by_brute_force(tmp_path / "new.h5")) == ("structure", 0)
+    assert result.after.accuracy >= result.before.accuracy - 0.01
+
+
+def test_a_label_with_one_class_is_refused(tmp_path):
+    files, _ = faulty.lender(tmp_path)
+    files["data"] = pd.read_csv(files["data"]).assign(loan="refused")
+    for protected in ("sex", None):
+        with pytest.raises(butfor.InputError, match="every true outcome is the same"):
+            butfor.repair(**files, protected=protected, out=tmp_path / "new.h5")
+    assert not (tmp_path / "new.h5").exists()
 
 
 def test_two_faults_are_repaired_one_after_the_other(tmp_path, cli):

@@ -242,7 +242,7 @@ def test_a_search_resumes_without_paying_again(tmp_path, strategy, stop):
     assert again.search.calls == 2 * sum(witness.replayed for witness in again.witnesses)
 
 
-def test_answers_are_reused_only_on_request_and_for_the_same_model(tmp_path):
+def test_answers_are_reused_only_for_the_same_model(tmp_path):
     model = tmp_path / "lender.py"
     model.write_text(LENDER)
 
@@ -251,7 +251,7 @@ def test_answers_are_reused_only_on_request_and_for_the_same_model(tmp_path):
             f"{model}:old", calls=50, checkpoint=tmp_path / "kept", **settings
         ).search.reused
 
-    assert reused() == reused() == 0 < reused(resume=True)
+    assert reused() == reused(resume=False) == 0 < reused() < reused(resume=True)
     (journal,) = (tmp_path / "kept").iterdir()
     model.write_text(LENDER.replace("60", "600"))
     assert reused(resume=True) == 0
@@ -260,6 +260,24 @@ def test_answers_are_reused_only_on_request_and_for_the_same_model(tmp_path):
     journal.write_bytes(journal.read_bytes().replace(b'"entries":"', b'"entries":"!', 1))
     with pytest.raises(InputError, match="line 2 is damaged"):
         reused(resume=True)
+
+
+def test_a_repeated_search_pays_only_to_see_that_the_model_is_the_same(tmp_path):
+    model, limit = tmp_path / "lender.py", tmp_path / "limit"
+    model.write_text(
+        "import pathlib\n"
+        "def decide(frame):\n"
+        f"    limit = int(pathlib.Path({str(limit)!r}).read_text())\n"
+        "    return (frame.income + 90 * (frame.sex == 'male') > limit) * 1\n"
+    )
+    settings = {"calls": 2000, "strategy": "themis", "checkpoint": tmp_path / "kept"}
+    limit.write_text("500")
+    first, second = (search(f"{model}:decide", **settings) for _ in range(2))
+    assert second.witnesses == first.witnesses and second.search.calls < first.search.calls / 4
+    limit.write_text("300")  # as a service changes behind its address
+    changed = search(f"{model}:decide", **settings)
+    assert changed.search.reused == 0 and changed.search.calls <= 2000
+    assert all(210 < witness.a["income"] <= 300 for witness in changed.witnesses)
 
 
 def test_a_crashed_search_resumes_from_the_cache_which_is_then_cleared(tmp_path):
@@ -286,7 +304,7 @@ def test_a_crashed_search_resumes_from_the_cache_which_is_then_cleared(tmp_path)
         ({"calls": -1}, "calls must be"),
         ({"tests": 2.5}, "tests must be"),
         ({"seconds": -1}, "seconds must be"),
-        ({"words": {"lists": {"sex": ["he", "she"]}}}, "neither --schema"),
+        ({"words": {"lists": {"sex": ["he", "she"]}}}, "takes no --schema"),
     ],
 )
 def test_bad_arguments_are_refused(settings, message):

@@ -8,7 +8,7 @@ from butfor._core.checker.claims import Checker
 from butfor._core.checker.examination import examine
 from butfor._core.checker.grid import grid_of
 from butfor._core.errors import UnsupportedError
-from butfor._core.fairness.attesting.growth import Growth
+from butfor._core.fairness.certificates.growth import Growth
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import Arithmetic, Cast, Concatenate, Impute, Lookup, Select
 from butfor._core.graph.decision import Argmax, Threshold, Tolerance

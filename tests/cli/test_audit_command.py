@@ -1,9 +1,11 @@
 import json
 import subprocess
 import sys
+import tomllib
 
 import pandas as pd
 import pytest
+import tomli_w
 
 from butfor._core.api import lending
 
@@ -65,7 +67,9 @@ def test_bad_input_gets_one_clear_message_and_status_2(audit, lender, tmp_path):
     (tmp_path / "cut.h5").write_bytes((lender / lending.MODEL).read_bytes()[:3_000])
     (tmp_path / "empty.csv").write_text("")
     lines = (lender / lending.SCHEMA).read_text().splitlines()
-    (tmp_path / "narrow.toml").write_text("\n".join(x for x in lines if "months" not in x))
+    narrow = tomllib.loads("\n".join(lines))
+    narrow["features"] = [feature for feature in narrow["features"] if feature["name"] != "months"]
+    (tmp_path / "narrow.toml").write_text(tomli_w.dumps(narrow))
     table = pd.read_csv(lender / lending.TABLE)
     table.assign(age=5).to_csv(tmp_path / "young.csv", index=False)
     for run, cause in [

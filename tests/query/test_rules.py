@@ -59,7 +59,7 @@ def test_a_needle_in_c_is_found_and_replayed(files):
 def test_a_rule_that_reads_sex_to_no_effect_is_proved_fair_and_verified(files):
     result = prove(f"{files[0]}:harmless", files[1])
     assert (result.verdict, result.proof, result.rate.upper) == ("fair", "solver", 0)
-    assert butfor.verify(result).checks[-1].detail == "fair was proved again, by a solver"
+    assert "fair was proved again (solver)" in [c.detail for c in butfor.verify(result).checks]
 
 
 def test_a_rule_that_can_crash_is_not_called_fair(files):

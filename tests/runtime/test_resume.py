@@ -52,8 +52,8 @@ def test_after_kills_outputs_are_whole_or_absent_and_the_resumed_bounds_are_soun
 
 
 def test_rows_that_were_checked_are_not_sent_again(tmp_path, monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.rates._CALLS", 10)
-    monkeypatch.setattr("butfor._core.fairness.auditing.gap._WALKS", 10)
+    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 10)
+    monkeypatch.setattr("butfor._core.fairness.gap._WALKS", 10)
     people = pd.DataFrame({"sex": ["f", "m"] * 2_000, "income": np.arange(4_000)})
     (tmp_path / "rule.py").write_text(
         "import pathlib\n"

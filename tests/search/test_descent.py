@@ -8,7 +8,7 @@ from butfor._core.graph.logits import Logits
 from butfor._core.loading.subject import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.descent import find_witnesses
-from butfor._core.search.relatives import check_relatives
+from butfor._core.search.estimate import estimate_rate
 from butfor._core.search.tester import identities
 from butfor._core.space.relation import Relation
 from butfor._core.space.variants import Variants
@@ -44,13 +44,21 @@ def test_both_searches_give_the_witnesses_of_the_definition(outputs, options, qu
 
     pairs = find_witnesses(model, relation, Budget(), count=3, rounds=1)
     people = small.everybody(SCHEMA)[: 8 * 6]  # each individual once
-    checked = check_relatives(model, relation, people, Budget())
-
-    assert checked.found == len({tuple(a[1:]) for a, _ in expected})
-    assert len(set(identities(variants, np.array([p.a for p in pairs]).reshape(-1, 3)))) == min(
-        3, checked.found
+    sample = estimate_rate(
+        model, relation, Budget(), seed=0, most=len(people), draw=in_turn(people)
     )
-    assert all(small.is_among(pair, expected) for pair in [*pairs, *dict(checked.pairs)])
+
+    assert sample.found == len({tuple(a[1:]) for a, _ in expected})
+    assert len(set(identities(variants, np.array([p.a for p in pairs]).reshape(-1, 3)))) == min(
+        3, sample.found
+    )
+    assert all(small.is_among(pair, expected) for pair in [*pairs, *sample.pairs])
+
+
+def in_turn(people):
+    """Draw each of these people once, as a variant that meets the constraint."""
+    admitted = iter([[(s + (x + s == 3)) % 3, x, y] for s, x, y in people])
+    return lambda count, rng: np.array([next(admitted) for _ in range(count)])
 
 
 @pytest.mark.parametrize(("outputs", "options"), RULES[:-1], ids=str)

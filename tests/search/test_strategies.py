@@ -10,7 +10,7 @@ from butfor._core.search import auto, sg, themis
 from butfor._core.search.answers import Answers, Spent
 from butfor._core.search.journal import fingerprints
 from butfor._core.search.strategies import run_to_end
-from butfor._core.search.tester import own_variants, variant_of
+from butfor._core.search.tester import own_variants
 from butfor._core.space import sampling
 from butfor._core.space.schema import Schema
 from butfor._core.space.variants import Variants
@@ -86,7 +86,7 @@ def test_finds_are_true_distinct_and_within_the_constraints_and_links(strategy, 
     assert sent.income.between(0, 999).all()
     assert sent.debt.dropna().between(0, 50).all()
 
-    pairs = [find.pair(variants, 0) for find in tester.finds]
+    pairs = [find.pair(tester.relation, 0) for find in tester.finds]
     a, b = (LINKED.to_frame(np.array([getattr(p, side) for p in pairs])) for side in "ab")
     assert (lend(a) != lend(b)).all()
     both = pd.concat([a, b])
@@ -143,7 +143,7 @@ def test_one_variant_is_that_entry_of_all_variants(protected):
     variants, random = Variants.of(LINKED, protected), np.random.default_rng(0)
     rows = sampling.uniform(LINKED, 200, random)
     which = random.integers(len(variants), size=len(rows))
-    chosen = variant_of(variants, rows, which)
+    chosen = variants.one(rows, which)
     np.testing.assert_array_equal(chosen, variants.expand(rows)[np.arange(len(rows)), which])
     np.testing.assert_array_equal(own_variants(variants, chosen), which)
 

@@ -1,7 +1,14 @@
 """The errors that butfor raises on purpose."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
+
+# Control characters, and those that reorder or break a line, such as U+202E.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 
 
 class ButforError(Exception):
@@ -9,11 +16,21 @@ class ButforError(Exception):
 
 
 class InputError(ButforError, ValueError):
-    """A file or an argument cannot be used. The message names the place and the cause."""
+    """A file or an argument cannot be used. The message names the place and the cause.
+
+    If work was under way, as when a model fails midway, `result` holds what was found until then.
+    """
+
+    result: Any = None
 
 
 class UnsupportedError(ButforError):
     """An interpreter met something that it has no rule for. Tasks go on without it."""
+
+
+def printable(text: str) -> str:
+    """Spell out the characters by which a user's text could alter what stands around it."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -16,6 +16,7 @@ from butfor._core.results.provenance import record
 from butfor._core.runtime.budget import Budget, interruptible
 from butfor._core.runtime.files import StrPath, validate, write_atomically
 from butfor._core.runtime.progress import OnProgress, Progress, silent
+from butfor._core.settings import documented
 from butfor._core.smt.smtlib_writer import to_smtlib
 
 __all__ = ["AskResult", "Question", "Subject", "ask"]
@@ -23,6 +24,7 @@ __all__ = ["AskResult", "Question", "Subject", "ask"]
 SECONDS_FOR_A_QUESTION = 30.0
 
 
+@documented
 def ask(
     subject: object,
     questions: Question | Iterable[Question | Mapping[str, Any]] | None = None,

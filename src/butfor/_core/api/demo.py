@@ -4,12 +4,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from butfor._core.api import lending
-from butfor._core.api.audit import AuditResult, audit
+from butfor._core.api.fairness import audit
 from butfor._core.errors import InputError
+from butfor._core.results.fairness import AuditResult
 from butfor._core.runtime.files import StrPath, write_atomically
 from butfor._core.runtime.progress import OnProgress, Progress, silent
+from butfor._core.settings import documented
 
 
+@documented
 def demo(
     out: StrPath | None = None,
     *,

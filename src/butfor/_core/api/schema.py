@@ -6,6 +6,7 @@ from butfor._core.errors import InputError
 from butfor._core.loading.favorable import favorable_by_name
 from butfor._core.loading.reading import read_to_infer
 from butfor._core.runtime.files import StrPath, check_output, validate, write_atomically
+from butfor._core.settings import documented
 from butfor._core.space.dataset import match
 from butfor._core.space.infer import Hints, distinct_values, infer_features
 from butfor._core.space.schema import Decision, Schema
@@ -15,6 +16,7 @@ from butfor._core.space.tables.stream import is_large
 _MOST_CLASSES = 50  # a label with more values is a quantity
 
 
+@documented
 def schema(
     data: TableSource,
     *,

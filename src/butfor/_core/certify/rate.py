@@ -106,7 +106,7 @@ class Refinement:
         with budget.paused():
             bounder.compile()
         self.partition = Partition(bounder, regions, measure, sink)
-        self._model, self._variants, self._progress = model, variants, progress
+        self._model, self._variants, self.progress = model, variants, progress
         self._random = np.random.default_rng(0)
         self._witnesses: tuple[Pair, ...] = ()
         self._question, self._checkpoint = (bounder, regions, measure), Checkpoint()
@@ -165,7 +165,7 @@ class Refinement:
                 if budget.elapsed > shown + _PROGRESS_SECONDS:
                     shown = budget.elapsed
                     lower, upper = partition.rate(*(records for records, _ in away))
-                    self._progress(Progress("Certifying", partition.bounded, None, lower, upper))
+                    self.progress(Progress("Certifying", partition.bounded, None, lower, upper))
         finally:
             for records, job in away:
                 job.cancel()

@@ -1,23 +1,25 @@
-"""The `butfor` command."""
+"""The `butfor` command, built from the tables of commands and of settings."""
 
-import pkgutil
 import sys
-from importlib import import_module
-from typing import Annotated
+from collections.abc import Callable
+from inspect import Parameter, Signature
+from typing import Annotated, Any
 
 import typer
 
-from butfor import __version__
-from butfor._core.cli import commands
-from butfor._core.errors import ButforError
+import butfor
+from butfor._core.cli.commands import COMMANDS, Arguments, Command
+from butfor._core.errors import ButforError, printable
+from butfor._core.settings import setting
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+_NEGATABLE = ("serve.browser", "search.resume")
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"butfor {__version__}")
+        typer.echo(f"butfor {butfor.__version__}")
         raise typer.Exit
 
 
@@ -38,9 +40,47 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     app.callback()(_root)
-    for module in pkgutil.iter_modules(commands.__path__):
-        app.command()(getattr(import_module(f"{commands.__name__}.{module.name}"), module.name))
+    for name, command in COMMANDS.items():
+        app.command(name, help=command.help)(_function(name, command))
     return app
+
+
+def _function(name: str, command: Command) -> Callable[..., None]:
+    def call(**values: Any) -> None:
+        from butfor._core.cli.output import run  # Rich and the reports are slow to import
+
+        given: Arguments = {}
+        for key, value in values.items():
+            if value is not None and value != []:
+                given[key] = parse(value) if (parse := setting(name, key).parse) else value
+        raise typer.Exit(run(name, command, given))
+
+    options = command.options.split() + ["json", "html"] * command.reports
+    parameters = [
+        _parameter(name, key, key == command.first) for key in (command.first, *options) if key
+    ]
+    call.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return call
+
+
+def _parameter(command: str, key: str, positional: bool) -> Parameter:
+    """An option that is left out is None, and then the function's own default applies."""
+    name, required = key.rstrip("!"), positional or key.endswith("!")
+    own, flag = setting(command, name), "--" + name.replace("_", "-")
+    flag += f"/--no-{flag[2:]}" * (f"{command}.{name}" in _NEGATABLE)
+    shown: dict[str, Any] = {
+        "metavar": own.metavar or None,
+        "help": own.help,
+        "show_default": False,
+    }
+    form = typer.Argument(**shown) if positional else typer.Option(flag, min=own.least, **shown)
+    return Parameter(
+        name,
+        Parameter.KEYWORD_ONLY,
+        default=Parameter.empty if required else None,
+        annotation=Annotated[own.kind if required else own.kind | None, form],
+    )
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -50,7 +90,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         build()(arguments, prog_name="butfor")
     except ButforError as error:
-        typer.echo(f"butfor: {error}", err=True)
+        typer.echo("butfor: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
         sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -6,25 +6,27 @@ from dataclasses import asdict, dataclass, field, replace
 from itertools import chain, islice, zip_longest
 
 import numpy as np
+import pandas as pd
 
 from butfor._core.errors import InputError
-from butfor._core.fairness.evidence import DataCheck, SkippedRows
-from butfor._core.fairness.groups import Grouping, Tally
+from butfor._core.fairness.replay import WITNESSES_SHOWN, Found
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model
-from butfor._core.graph.witness import Pair, decide_variants, flipped, simplest_pair
-from butfor._core.loading.vetting import Vetted
+from butfor._core.graph.witness import Pair, decide_relatives, nearest_pair
+from butfor._core.groups.tally import Tally
+from butfor._core.loading.problem import Problem
+from butfor._core.results.evidence import DataCheck, SkippedRows
+from butfor._core.results.groups import Grouping
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.checkpoint import INTERVAL_SECONDS, Checkpoint
-from butfor._core.runtime.executor import Workers
-from butfor._core.runtime.progress import OnProgress, Progress, silent
+from butfor._core.runtime.context import Context
+from butfor._core.runtime.progress import Progress
 from butfor._core.search.data_check import RowCheck, check_rows
+from butfor._core.space.condition import Condition
 from butfor._core.space.dataset import Dataset, Reservoir, Skipped
 from butfor._core.space.groups import Partition
 from butfor._core.space.schema import Floats, Rows
-from butfor._core.space.variants import Variants
 
-WITNESSES_SHOWN = 10
 SAMPLE_ROWS = 100_000
 _CANDIDATES = 2_000  # flipped rows from which those to show are chosen
 
@@ -41,9 +43,9 @@ class _Flip:
 class People:
     """What the check of a table found."""
 
-    subject: Vetted
-    variants: Variants
-    tally: Tally
+    problem: Problem
+    partitions: dict[int, Partition]  # by protected feature
+    tally: Tally | None = None
     rows: int = 0
     flipped: int = 0
     unchecked: int = 0
@@ -53,11 +55,22 @@ class People:
     _flips: list[_Flip] = field(default_factory=list)
 
     def add(self, data: Dataset, check: RowCheck) -> None:
-        self.tally.add(data, check)
-        self.rows += len(check)
+        model, checked = self.problem.model, data.take(np.arange(len(check)))
+        groups = {
+            model.schema.names[index]: pd.Categorical.from_codes(
+                partition.group(checked.rows[:, index]), pd.Index(partition.names, dtype=object)
+            )
+            for index, partition in self.partitions.items()
+        }
+        labels, scored = checked.outcomes(model.classes), isinstance(model.rule, Tolerance)
+        tally = Tally.of(groups, check.own, labels, others=check.other, scored=scored)
+        self.tally = tally if self.tally is None else self.tally + tally
+        if one_way := self.problem.relation.one_way:  # it counts only those whom it protects
+            checked = checked.only(one_way.condition.holds(checked.rows), unmet(one_way.condition))
+        self.rows += len(checked)
         self.flipped += int(check.flipped.sum())
         self.unchecked += len(data) - len(check)
-        for skipped in data.skipped:
+        for skipped in (*data.skipped, *checked.skipped):
             first = self.skipped.get(skipped.cause, replace(skipped, rows=0))
             self.skipped[skipped.cause] = replace(first, rows=first.rows + skipped.rows)
         self._flips += [
@@ -65,43 +78,64 @@ class People:
             for i in np.flatnonzero(check.flipped)[: _CANDIDATES - len(self._flips)]
         ]
 
+    @property
+    def decided(self) -> int:
+        return 0 if self.tally is None else int(self.tally.counts["rows"].sum())
+
     def summary(self, noisy: bool = False) -> DataCheck:
+        one_way = self.problem.relation.one_way
+        asked = [*self.problem.variants.constraints[-1:]] * (self.problem.where is not None)
+        requested = [
+            unmet(condition) for condition in asked + ([one_way.condition] if one_way else [])
+        ]
         return DataCheck(
             rows=self.rows,
             flipped=None if noisy else self.flipped,
             unchecked=self.unchecked,
             unread=self.unread,
-            skipped=tuple(SkippedRows(**asdict(each)) for each in self.skipped.values()),
+            skipped=tuple(
+                SkippedRows(**asdict(skipped), by_request=skipped.cause in requested)
+                for skipped in self.skipped.values()
+            ),
         )
 
     def groupings(self, noisy: bool = False) -> tuple[Grouping, ...]:
-        return self.tally.groupings(self.subject.favorable, noisy)
+        model, favorable = self.problem.model, self.problem.favorable
+        classes = None if isinstance(model.rule, Tolerance) else model.classes
+        return self.tally.groupings(classes, favorable, flips=not noisy) if self.tally else ()
 
-    def witnesses(self, count: int = WITNESSES_SHOWN) -> list[tuple[Pair, int]]:
+    def witnesses(self, count: int = WITNESSES_SHOWN) -> Found:
         """Return pairs with their row numbers: one of each kind in turn, those who lose first."""
-        chosen = list(islice(self._by_turns(), count))
-        if not chosen:
+        if not (chosen := list(islice(self._by_turns(), count))):
             return []
-        model, gap = self.subject.model, self.subject.model.rule.gap
-        outcomes = decide_variants(model.decide, self.variants, np.array([f.row for f in chosen]))
-        found = []
-        for flip, decided, again in zip(chosen, outcomes, flipped(outcomes, gap), strict=True):
-            if again:
-                pair = simplest_pair(self.variants, flip.row, decided, gap)
-                # A person between the points of a grid stands in for the nearest of them.
-                if (
-                    not self.variants.complete
-                    and abs(model.decide(pair.b[None])[0] - flip.own) > gap
-                ):
-                    pair = Pair(flip.row, pair.b)
-                found.append((pair, flip.number))
-        return found
+        model, relation = self.problem.model, self.problem.relation
+        outcomes = decide_relatives(model.decide, relation, np.array([f.row for f in chosen]))
+        found = (self._pair(*both) for both in zip(chosen, outcomes, strict=True))
+        return [pair for pair in found if pair]
+
+    def _pair(self, flip: _Flip, outcomes: Floats) -> tuple[Pair, int | None] | None:
+        model, relation = self.problem.model, self.problem.relation
+        gap = model.rule.gap
+        if relation.one_way:  # the row is `b`, who loses
+            better = (relation.loss(outcomes, np.array(flip.own)) > gap) & relation.sources
+            others = relation.expand(flip.row[None])[0][better]
+            apart = np.nan_to_num(np.abs(others - flip.row)).sum(axis=1)
+            return (Pair(others[apart.argmin()], flip.row), flip.number) if len(others) else None
+        if not relation.broken(outcomes[None], gap)[0]:
+            return None
+        pair = nearest_pair(relation, flip.row, outcomes, gap)
+        if relation.epsilon:
+            return pair, flip.number if np.array_equal(pair.a, flip.row, equal_nan=True) else None
+        # A person between the points of a grid stands in for the nearest of them.
+        if not relation.complete and abs(model.decide(pair.b[None])[0] - flip.own) > gap:
+            pair = Pair(flip.row, pair.b)
+        return pair, flip.number
 
     def _by_turns(self) -> Iterable[_Flip]:
-        favorable, scored = self.subject.favorable, isinstance(self.subject.model.rule, Tolerance)
+        favorable, scored = self.problem.favorable, isinstance(self.problem.model.rule, Tolerance)
         kinds: dict[tuple[object, ...], list[_Flip]] = {}
         for flip in sorted(self._flips, key=lambda flip: -abs(flip.other - flip.own) * scored):
-            groups = (int(p.group(flip.row[i])) for i, p in self.tally.partitions.items())
+            groups = (int(p.group(flip.row[i])) for i, p in self.partitions.items())
             kinds.setdefault((flip.other > flip.own, *groups), []).append(flip)
         ranked = sorted(kinds.values(), key=lambda kind: (kind[0].other != favorable, -len(kind)))
         return filter(None, chain.from_iterable(zip_longest(*ranked)))
@@ -131,42 +165,55 @@ def _resumably(
     return RowCheck(own, other)
 
 
-def check_people(
-    subject: Vetted,
-    budget: Budget,
-    workers: Workers,
-    progress: OnProgress = silent,
-    variants: Variants | None = None,
-    checkpoint: Checkpoint | None = None,
-) -> People:
-    """Check every row of the subject's table, for its own variants unless others are given."""
-    assert subject.data is not None
-    model, variants = subject.model, variants or subject.variants
+def check_people(problem: Problem, context: Context, stop_at: DataCheck | None = None) -> People:
+    """Check every row of the problem's table or, to verify a count, as many as `stop_at` did."""
+    assert problem.data is not None
+    model, budget = problem.model, context.budget
     partitions = {
-        index: Partition.of(model.schema.features[index], subject.data.rows[:, index])
-        for index in variants.protected
+        index: Partition.of(model.schema.features[index], problem.data.rows[:, index])
+        for index in problem.variants.protected
     }
-    people = People(subject, variants, Tally(model, partitions))
-    to_try = None if subject.ignores(variants) else variants
-    reservoir, parts = Reservoir(SAMPLE_ROWS, seed=0), iter(subject.stream or [subject.data])
+    people = People(problem, partitions)
+    relation = problem.relation if problem.depends_on_protected else None
+    reservoir, parts = Reservoir(SAMPLE_ROWS, seed=0), iter(problem.stream or [problem.data])
 
     def report(update: Progress) -> None:
-        total = None if subject.stream else update.total
-        progress(Progress(update.stage, people.rows + (update.done or 0), total))
+        total = None if problem.stream else update.total
+        context.progress(Progress(update.stage, people.decided + (update.done or 0), total))
 
     def check(rows: Rows, within: Budget) -> RowCheck:
-        return check_rows(model, to_try, rows, within, workers, report, subject.favorable)
+        return check_rows(model, relation, rows, within, context.workers, report, problem.favorable)
 
-    kept = checkpoint if checkpoint and checkpoint.question else Checkpoint()
+    most = None if stop_at is None else _decided_by(stop_at, problem)
+    kept = context.checkpoint if context.checkpoint.question else Checkpoint()
     for number, part in enumerate(parts):
-        people.add(part, _resumably(check, model, part.rows, budget, kept, f"rows-{number}"))
-        if subject.stream:
+        rows = part.rows if most is None else part.rows[: max(0, most - people.decided)]
+        people.add(part, _resumably(check, model, rows, budget, kept, f"rows-{number}"))
+        if problem.stream:
             reservoir.add(part)
-        if budget.spent:
+        reached = (
+            stop_at
+            and stop_at.unread
+            and people.decided + people.unchecked >= (most or 0) + stop_at.unchecked
+        )
+        if budget.spent or reached:
             people.unread = next(parts, None) is not None
             break
-    if not (people.rows or people.unchecked or people.unread):
+    if not (people.decided or people.unchecked or people.unread):
         worst = max(people.skipped.values(), key=lambda cause: cause.rows)
-        raise InputError(f"{subject.data.origin}: no row is left to check: {worst}.")
+        raise InputError(f"{problem.data.origin}: no row is left to check: {worst}.")
     people.sample = reservoir.sample
     return people
+
+
+def unmet(condition: Condition) -> str:
+    return f"{condition.text} is not true"
+
+
+def _decided_by(count: DataCheck, problem: Problem) -> int | None:
+    """Return how many rows were put to the model for this count, or None if all were."""
+    if not (count.unchecked or count.unread):
+        return None
+    one_way = problem.relation.one_way
+    outside = (s.rows for s in count.skipped if one_way and s.cause == unmet(one_way.condition))
+    return count.rows + sum(outside)

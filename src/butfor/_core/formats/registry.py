@@ -15,8 +15,8 @@ from butfor._core.formats.function import import_object, open_function
 from butfor._core.formats.network import Network
 from butfor._core.formats.opened import Opened
 from butfor._core.formats.services.read import open_service
-from butfor._core.formats.services.service import Service, is_address
-from butfor._core.runtime.files import decode
+from butfor._core.formats.services.service import Service
+from butfor._core.runtime.files import decode, is_address
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 
 from butfor._core.errors import InputError
-from butfor._core.formats.services.service import is_address
 from butfor._core.loading.log import Logged
 from butfor._core.programs.c.compiler import Build, is_compiled
 from butfor._core.programs.subject import Subject
 from butfor._core.results.case import BEFORE, Case
 from butfor._core.results.provenance import describe
 from butfor._core.runtime.budget import Budget
-from butfor._core.runtime.files import read_text, read_toml
+from butfor._core.runtime.files import is_address, read_text, read_toml
 from butfor._core.runtime.progress import OnProgress
 from butfor._core.runtime.script import Script
 

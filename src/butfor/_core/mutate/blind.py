@@ -4,14 +4,14 @@ import numpy as np
 
 from butfor._core.graph.dense import Dense
 from butfor._core.graph.graph import Graph
-from butfor._core.mutate.problem import Problem, dense_layers, with_layers
+from butfor._core.mutate.problem import Tuning, dense_layers, with_layers
 from butfor._core.mutate.tuning import Tuner
 from butfor._core.runtime.budget import Budget
 
 _ROUNDS, _STEPS, _BATCH, _STEP_SIZE = 10, 100, 256, 0.01
 
 
-def blind_network(problem: Problem, budget: Budget, random: np.random.Generator) -> Graph:
+def blind_network(problem: Tuning, budget: Budget, random: np.random.Generator) -> Graph:
     """Zero the weights that read the protected features, as if everyone had the mean value.
 
     Then tune the others, and return the network of the round that does best on the checking rows.

@@ -13,7 +13,7 @@ import numpy as np
 
 from butfor._core.graph.graph import Graph
 from butfor._core.mutate.pairs import Pairs, drawn_pairs, farthest_pairs
-from butfor._core.mutate.problem import Examples, Problem
+from butfor._core.mutate.problem import Examples, Tuning
 from butfor._core.mutate.tuning import Arrays, Tuner
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.progress import OnProgress, Progress, silent
@@ -37,7 +37,7 @@ class _Checkpoint:
 
 
 def guided_network(
-    problem: Problem,
+    problem: Tuning,
     budget: Budget,
     random: np.random.Generator,
     progress: OnProgress = silent,
@@ -60,7 +60,7 @@ def guided_network(
 
 
 def _attempt(
-    problem: Problem,
+    problem: Tuning,
     tuner: Tuner,
     best: _Checkpoint,
     budget: Budget,
@@ -108,7 +108,7 @@ def _attempt(
     return best
 
 
-def _look(problem: Problem, graph: Graph, random: np.random.Generator) -> tuple[Pairs, Pairs]:
+def _look(problem: Tuning, graph: Graph, random: np.random.Generator) -> tuple[Pairs, Pairs]:
     """Return the pairs of fresh individuals from the domain, and of some from the table."""
     rule, variants = problem.rule, problem.variants
     drawn, real = (max(64, count // len(variants)) for count, _ in (_FROM_DOMAIN, _FROM_TABLE))

@@ -43,7 +43,7 @@ def with_layers(graph: Graph, layers: Mapping[int, Dense]) -> Graph:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Tuning:
     graph: Graph
     rule: Rule
     variants: Variants

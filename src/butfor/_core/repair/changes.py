@@ -10,7 +10,7 @@ from butfor._core.mutate.edits import Activate, Adjust, Mutant
 from butfor._core.mutate.matrix import Band
 from butfor._core.mutate.suite import Suite
 from butfor._core.mutate.tally import Counts
-from butfor._core.results.result import Frozen
+from butfor._core.results.repair import Effect, Fix
 from butfor._core.runtime.progress import OnProgress, Progress
 from butfor._core.space.schema import Mask
 
@@ -19,21 +19,6 @@ CHANGES_TRIED = 5
 _MOST_BUILT, _ROWS_TO_CALL_CONSTANT = 100, 20
 _LEVEL = 0.05  # the chance that any of them is confirmed by luck
 _USUAL_ACTIVATIONS = ("linear", "relu", "sigmoid", "softmax", "tanh")
-
-
-class Effect(Frozen):
-    fixed: int  # failing tests that pass
-    broken: int  # passing tests that fail
-
-
-class Change(Effect):
-    """One mutant that helps, with its effect on all the tests that it was run on."""
-
-    layer: str
-    part: str | None
-    change: str
-    held_out: Effect  # on those that had no say in choosing it
-    confirmed: bool  # whether that effect is too good to be chance
 
 
 def hold_out(count: int, share: float, random: np.random.Generator) -> Mask:
@@ -51,7 +36,7 @@ def reported(bands: Iterable[Band], total: int, progress: OnProgress) -> Iterato
 
 def best_changes(
     graph: Graph, counts: Iterable[Counts], held_out: Suite, handicap: float = 0.0
-) -> list[tuple[Mutant, Change]]:
+) -> list[tuple[Mutant, Fix]]:
     """Build the mutants that gain most, and run each afresh on the held-out tests.
 
     A change that no one would have written loses a tie, and the share `handicap` of its gain.
@@ -80,7 +65,7 @@ def is_odd(mutant: Mutant) -> bool:
     return isinstance(mutant.edit, Adjust)
 
 
-def _confirm(counts: Counts, before: Mask, after: Mask) -> Change:
+def _confirm(counts: Counts, before: Mask, after: Mask) -> Fix:
     mutant, fixed, broken = (
         counts.mutant,
         int((after & ~before).sum()),
@@ -88,7 +73,7 @@ def _confirm(counts: Counts, before: Mask, after: Mask) -> Change:
     )
     # A sign test: were the change of no use, a test that it swaps would go either way as often.
     chance = bdtrc(fixed - 1, fixed + broken, 0.5) if fixed else 1.0
-    return Change(
+    return Fix(
         layer=mutant.layer,
         part=mutant.part,
         change=mutant.change,

@@ -13,14 +13,8 @@ from butfor._core.mutate.matrix import execute
 from butfor._core.mutate.mutators import all_mutants
 from butfor._core.mutate.suite import Suite
 from butfor._core.mutate.tally import Tally
-from butfor._core.repair.changes import (
-    HELD_OUT,
-    Change,
-    best_changes,
-    hold_out,
-    is_odd,
-    reported,
-)
+from butfor._core.repair.changes import HELD_OUT, best_changes, hold_out, is_odd, reported
+from butfor._core.results.repair import Fix
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.progress import OnProgress
@@ -33,7 +27,7 @@ _HANDICAP = 0.2
 @dataclass(frozen=True, eq=False)
 class Corrected:
     graph: Graph
-    changes: tuple[Change, ...]
+    changes: tuple[Fix, ...]
     notes: tuple[str, ...]
 
 
@@ -46,7 +40,7 @@ def correct(
     progress: OnProgress,
 ) -> Corrected:
     """Apply changes for as long as one is confirmed, and the network's format can hold it."""
-    graph, changes, notes = network.graph, list[Change](), list[str]()
+    graph, changes, notes = network.graph, list[Fix](), list[str]()
     held_out = hold_out(len(suite), HELD_OUT, random)
     while len(changes) < MAX_CHANGES and not suite.passing.all() and not budget.spent:
         mutants = [

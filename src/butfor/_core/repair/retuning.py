@@ -3,52 +3,36 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from pydantic import Field
 
 from butfor._core.errors import InputError, abridge
-from butfor._core.fairness.evidence import DataCheck, Rate
-from butfor._core.fairness.groups import Grouping
 from butfor._core.fairness.people import check_people
-from butfor._core.fairness.rates import Proof, certify_rate, combine, sample_rate
+from butfor._core.fairness.pipeline import run
+from butfor._core.fairness.plans import MEASURE
 from butfor._core.formats.network import Network
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.gradient import is_differentiable
 from butfor._core.graph.graph import Graph
 from butfor._core.graph.model import GraphModel
-from butfor._core.loading.vetting import Vetted
-from butfor._core.mutate.problem import Examples, Problem, dense_layers, with_layers
+from butfor._core.loading.problem import Problem
+from butfor._core.mutate.problem import Examples, Tuning, dense_layers, with_layers
 from butfor._core.repair.trial import graph_of, labeled
-from butfor._core.results.result import Frozen
+from butfor._core.results.repair import Standing
 from butfor._core.runtime.budget import Budget
-from butfor._core.runtime.executor import Workers
-from butfor._core.runtime.progress import OnProgress
+from butfor._core.runtime.context import Context
 from butfor._core.space.dataset import Dataset
 
 MIN_ROWS = 50
 
 
-class Standing(Frozen):
-    """How one version of the network does. Its figures from the table are on the held-out rows."""
-
-    file: str | None  # None if it was not written
-    accuracy: float  # the share of tests passed
-    tuned: dict[str, int] = Field(default_factory=dict)  # how many weights moved, by layer
-    data: DataCheck | None = None
-    rate: Rate | None = None
-    proof: Proof | None = None
-    obstacle: str | None = None  # why nothing is certified
-    groupings: tuple[Grouping, ...] = ()
-
-
 @dataclass(frozen=True, eq=False)
 class Retuning:
-    subject: Vetted  # with only the held-out rows
-    problem: Problem
+    subject: Problem  # with only the held-out rows
+    tuning: Tuning
     held_out: Examples
     usable: Dataset
 
     @classmethod
-    def of(cls, subject: Vetted, max_loss: float, random: np.random.Generator) -> "Retuning":
+    def of(cls, subject: Problem, max_loss: float, random: np.random.Generator) -> "Retuning":
         """Split the table: three fifths to tune on, one to choose by, and one to report on."""
         model = subject.model
         if subject.obstacle:
@@ -61,30 +45,22 @@ class Retuning:
             )
         fifth = random.permutation(len(data)) % 5
         examples, last = Examples(data.rows, labels.astype(np.intp)), fifth == 4
-        problem = Problem(
+        tuning = Tuning(
             graph, model.rule, subject.variants, examples[fifth < 3], examples[fifth == 3], max_loss
         )
         held_out = replace(data.only(last, "it was tuned on"), skipped=())
-        return cls(replace(subject, data=held_out), problem, examples[last], data)
+        return cls(replace(subject, data=held_out), tuning, examples[last], data)
 
-    def standing(
-        self,
-        graph: Graph,
-        file: str | None,
-        budget: Budget,
-        workers: Workers,
-        seed: int,
-        progress: OnProgress,
-    ) -> Standing:
+    def standing(self, graph: Graph, file: str | None, context: Context) -> Standing:
         model = self.subject.model
         assert isinstance(model, GraphModel)
         subject = replace(
             self.subject, model=replace(model, graph=graph, load_library=lambda: None)
         )
         # The rows are checked however little time is left: a repair must not go out unmeasured.
-        people = check_people(subject, Budget(), workers, progress)
-        estimate = sample_rate(subject, budget.portion(0.4), workers, seed, progress)
-        certified = certify_rate(subject, budget, workers, progress)
+        people = check_people(subject, context.within(Budget()))
+        findings = run(subject, MEASURE, context)
+        findings.people = people
         before = dense_layers(model.graph)
         moved = {
             graph.nodes[position].source: int((layer.weights != before[position].weights).sum())
@@ -95,9 +71,9 @@ class Retuning:
             accuracy=self.held_out.accuracy(graph, model.rule),
             tuned={name: count for name, count in moved.items() if count},
             data=people.summary(),
-            rate=combine(certified, estimate),
-            proof=None if people.flipped or estimate.found else certified.proof,
-            obstacle=certified.obstacle,
+            rate=findings.rate,
+            proof=findings.certified.proof,
+            obstacle=findings.certified.reason,
             groupings=people.groupings(),
         )
 
@@ -108,7 +84,7 @@ def as_in_file(network: Network, tuned: Graph) -> Graph:
     return with_layers(network.graph, dict(pairs))
 
 
-def _tunable(subject: Vetted) -> Graph:
+def _tunable(subject: Problem) -> Graph:
     model, graph = subject.model, graph_of(subject.model)
     if isinstance(model.rule, Tolerance):
         raise InputError(f"{model.name}: only a classifier can be repaired for fairness.")

@@ -8,32 +8,9 @@ from typing import Any
 from butfor._core.graph.graph import Graph
 from butfor._core.mutate.edits import Mutant
 from butfor._core.mutate.tally import Evidence, Place
-from butfor._core.results.result import Frozen
+from butfor._core.results.repair import Layer, Neuron
 
 _DIGITS = 12  # scores that agree this far differ by the order of a sum, and are tied
-
-
-class Suspect(Frozen):
-    name: str
-    score: float
-    rank: int  # 1, plus the number with a higher score
-    tied: bool
-
-
-class Layer(Suspect):
-    kind: str
-    depth: int  # its place among the layers that have mutants, counted from 1
-    mutants: int  # that were run
-    nonviable: int
-    influence: float  # the share of tests whose outcome a viable mutant changes, on average
-    scores: dict[str, float]  # by every formula
-
-
-class Neuron(Suspect):
-    """A neuron, or a gate of an LSTM or a GRU."""
-
-    layer: str
-    index: int  # its place in the layer
 
 
 Scores = Mapping[str, Mapping[Place, float]]  # by formula

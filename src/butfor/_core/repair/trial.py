@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -26,12 +25,11 @@ from butfor._core.repair.arrays import (
     guess_task,
     read_array,
 )
-from butfor._core.repair.sources import Sources
+from butfor._core.repair.options import Options
+from butfor._core.results.repair import FaultKind
 from butfor._core.space.dataset import Dataset
 from butfor._core.space.schema import Floats
 from butfor._core.space.tables.numbers import AmbiguousNumberError, to_numbers
-
-Kind = Literal["class", "regression", "fairness"]
 
 # A table with fewer witnesses than this is joined by some from the domain.
 _FEWEST_WITNESSES, _WITNESSES_ADDED = 10, 100
@@ -43,7 +41,7 @@ class Trial:
     name: str
     graph: Graph
     suite: Suite
-    kind: Kind
+    kind: FaultKind
     origin: str | None  # of the tests
     numbers: Sequence[int]  # each test's row there, counted from 1; 0 for one that is made up
     network: Network | None  # if the model is one, as opposed to a pipeline that holds one
@@ -51,10 +49,10 @@ class Trial:
     notes: tuple[str, ...] = ()
 
 
-def open_trial(sources: Sources, random: np.random.Generator) -> Trial:
-    if sources.protected is not None:
-        return _of_witnesses(sources, random)
-    return _of_arrays(sources) if sources.data is None else _of_table(sources)
+def open_trial(options: Options, random: np.random.Generator) -> Trial:
+    if options.protected is not None:
+        return _of_witnesses(options, random)
+    return _of_arrays(options) if options.data is None else _of_table(options)
 
 
 def graph_of(model: Model) -> Graph:
@@ -109,21 +107,21 @@ def _numbers(data: Dataset) -> Floats:
     return min(readings, key=lambda numbers: int(np.isnan(numbers).sum()))
 
 
-def _of_arrays(sources: Sources) -> Trial:
-    assert sources.inputs is not None and sources.targets is not None
-    network = read_network(sources.source)
+def _of_arrays(options: Options) -> Trial:
+    assert options.inputs is not None and options.targets is not None
+    network = read_network(options.source)
     graph = network.graph
-    inputs_name, inputs = read_array(sources.inputs, "inputs")
-    targets_name, targets = read_array(sources.targets, "targets")
+    inputs_name, inputs = read_array(options.inputs, "inputs")
+    targets_name, targets = read_array(options.targets, "targets")
     if len(inputs) != len(targets):
         raise InputError(
             f"{inputs_name} has {len(inputs):,} rows, but {targets_name} has {len(targets):,}."
         )
     inputs = fit_inputs(inputs_name, inputs, graph.nodes[0].shape)
     output = graph.output.shape or (1,)
-    task = sources.stated_task or guess_task(targets, output)
+    task = options.stated_task or guess_task(targets, output)
     expected, reading = fit_targets(
-        targets_name, targets, output, task, sources.gap, sources.threshold
+        targets_name, targets, output, task, options.gap, options.threshold
     )
     return Trial(
         name=network.name,
@@ -136,22 +134,22 @@ def _of_arrays(sources: Sources) -> Trial:
     )
 
 
-def _of_table(sources: Sources) -> Trial:
+def _of_table(options: Options) -> Trial:
     loaded = load_model(
-        sources.source,
-        data=sources.data,
-        schema=sources.schema,
-        label=sources.label,
-        threshold=sources.threshold,
-        trust=sources.trust,
+        options.source,
+        data=options.data,
+        schema=options.schema,
+        label=options.label,
+        threshold=options.threshold,
+        trust=options.trust,
     )
     model, graph = loaded.model, graph_of(loaded.model)
-    data, expected, task = labeled(loaded, sources.stated_task)
+    data, expected, task = labeled(loaded, options.stated_task)
     reading: Reading = model.rule
     if task == "regression":
         if graph.output.shape != (1,):
             raise InputError(f"{model.name}: has several outputs, so give --inputs and --targets.")
-        reading = Tolerance(sources.gap)
+        reading = Tolerance(options.gap)
     elif (
         model.own_rule and graph.output.shape == (1,) and model.rule in (Threshold(), Tolerance(0))
     ):
@@ -159,7 +157,7 @@ def _of_table(sources: Sources) -> Trial:
     elif isinstance(reading, Tolerance):
         reading = Argmax()
     inputs: Tensor = data.rows
-    if (network := sources.network) is not None:
+    if (network := options.network) is not None:
         if network.graph.output.shape != graph.output.shape:
             raise InputError(f"{model.name}: its output is not flat. Give --inputs and --targets.")
         inputs, graph = _fed_to(network, graph, data.rows), network.graph
@@ -180,8 +178,8 @@ def _fed_to(network: Network, graph: Graph, rows: Tensor) -> Tensor:
     return Graph(graph.nodes[: len(graph.nodes) - len(network.graph.nodes) + 1]).evaluate(rows)
 
 
-def _of_witnesses(sources: Sources, random: np.random.Generator) -> Trial:
-    subject = sources.subject()
+def _of_witnesses(options: Options, random: np.random.Generator) -> Trial:
+    subject = options.subject()
     graph, rule, variants, data = (
         graph_of(subject.model),
         subject.model.rule,
@@ -212,7 +210,7 @@ def _of_witnesses(sources: Sources, random: np.random.Generator) -> Trial:
         kind="fairness",
         origin=None if data is None else data.origin,
         numbers=numbers + [0] * (len(pairs) - len(numbers)),
-        network=sources.network,
+        network=options.network,
         protected=variants.names,
         notes=tuple(notes),
     )

@@ -4,11 +4,22 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from rich.console import Group, RenderableType
-from rich.padding import Padding
-from rich.text import Text
-
-from butfor._core.report import layout, words
+from butfor._core.report import words
+from butfor._core.report.sections import (
+    Block,
+    Card,
+    Cards,
+    Fold,
+    Line,
+    Prose,
+    Report,
+    Section,
+    Table,
+    Tone,
+    facts,
+    notes,
+    section,
+)
 from butfor._core.results.ask import (
     Answer,
     AskResult,
@@ -20,7 +31,7 @@ from butfor._core.results.ask import (
 )
 
 _MOST_LISTED = 12
-_STYLES = {"yes": "bold", "no": "bold", "unknown": "bold yellow", "vacuous": "bold yellow"}
+_TONES: dict[str, Tone] = {"yes": "", "no": "", "unknown": "unknown", "vacuous": "unknown"}
 
 
 class Transcript:
@@ -48,8 +59,7 @@ class Transcript:
 
     def listing(self, values: Mapping[str, Plain]) -> str:
         parts = [f"{self.name(name)} = {self.value(name, v)}" for name, v in values.items()]
-        more = [f"and {len(parts) - _MOST_LISTED:,} more"] * (len(parts) > _MOST_LISTED)
-        return ", ".join(parts[:_MOST_LISTED] + more)
+        return words.listing(parts, _MOST_LISTED)
 
     def differences(self, scenario: Mapping[str, Plain], logged: Mapping[str, Plain]) -> str:
         """Write how a scenario differs from the facts."""
@@ -60,8 +70,7 @@ class Transcript:
             for name, value in scenario.items()
             if name not in logged or repr(logged[name]) != repr(value)
         ]
-        more = [f"and {len(parts) - _MOST_LISTED:,} more"] * (len(parts) > _MOST_LISTED)
-        return ", ".join(parts[:_MOST_LISTED] + more) or "as logged"
+        return words.listing(parts, _MOST_LISTED) or "as logged"
 
     def logged(self, answer: Answer) -> dict[str, Plain]:
         return {**self.case.facts, **answer.facts, **answer.changed}
@@ -131,7 +140,7 @@ def is_unexpected(answer: Answer) -> bool:
 def headline(result: AskResult) -> str:
     counts = Counter[str](each.answer for each in result.answers)
     asked = words.count(len(result.answers), "question")
-    text = f"{asked}: {', '.join(f'{counts[each]} {each}' for each in _STYLES if counts[each])}."
+    text = f"{asked}: {', '.join(f'{counts[each]} {each}' for each in _TONES if counts[each])}."
     if faults := {(f.place, f.reason) for each in result.answers for f in each.findings}:
         text += f" {words.count(len(faults), 'fault')} found."
     if missed := len(result.unexpected):
@@ -139,18 +148,34 @@ def headline(result: AskResult) -> str:
     return text if result.answers else "No question was asked."
 
 
-def terminal(result: AskResult) -> RenderableType:
-    blocks: list[RenderableType | None] = []
-    for transcript in transcripts(result):
-        blocks.append(Text(transcript.heading, style="bold underline"))
-        for number, answer in enumerate(transcript.answers, 1):
-            style = "bold red" if is_unexpected(answer) else _STYLES[answer.answer]
-            lines = [
-                Text(words.value(answer.question)),
-                Text(transcript.verdict(answer), style=style),
-            ]
-            evidence = layout.facts(transcript.evidence(answer))
-            body = Padding(Group(*lines, *filter(None, [evidence])), (0, 0, 0, 3), expand=False)
-            blocks.append(Group(Text(f"{number}. {words.value(answer.name)}"), body))
-        blocks.append(layout.notes(transcript.case.notes))
-    return layout.page(headline(result), *blocks)
+def report(result: AskResult) -> Report:
+    cases = transcripts(result)
+    subject = " · ".join(transcript.heading for transcript in cases)
+    tone: Tone = "bad" if result.unexpected else ""
+    return Report("Questions and answers", headline(result), tone, subject, [*map(_case, cases)])
+
+
+def _case(transcript: Transcript) -> Section:
+    case = transcript.case
+    logged = [(transcript.name(name), transcript.value(name, v)) for name, v in case.facts.items()]
+    cards = [_exchange(transcript, *numbered) for numbered in enumerate(transcript.answers, 1)]
+    return section(
+        transcript.heading,
+        notes(case.notes),
+        [Fold(f"What was logged ({words.count(len(logged), 'fact')})", [Table((), logged)])]
+        * bool(logged),
+        Cards(cards, side_by_side=False),
+        Fold("The case file, to ask these questions again", [Prose(case.toml, code=True)]),
+    )
+
+
+def _exchange(transcript: Transcript, number: int, answer: Answer) -> Card:
+    tone: Tone = "bad" if is_unexpected(answer) else _TONES[answer.answer]
+    blocks: list[Block] = [Prose(answer.description)] * bool(answer.description)
+    blocks += [Line(answer.question), Line(transcript.verdict(answer), tone, "strong")]
+    blocks += section("", facts(transcript.evidence(answer))).blocks
+    if answer.scenario and answer.kind != "did":
+        values = [(transcript.name(k), transcript.value(k, v)) for k, v in answer.scenario.items()]
+        blocks.append(Fold("The whole scenario", [Table((), values)]))
+    paths = f"{words.count(answer.paths, 'path')}, " if answer.paths else ""
+    return Card(f"{number}. {answer.name}", [*blocks, Prose(f"{paths}{answer.seconds:.2f} s.")])

@@ -2,31 +2,73 @@
 
 from collections.abc import Sequence
 
-from rich.console import RenderableType
+from butfor._core.report import words
+from butfor._core.report.sections import Block, Card, Cards, Fold, Table, Tone
+from butfor._core.results.evidence import DataCheck, Individual, Rate, Witness
+from butfor._core.results.fairness import FairnessResult
 
-from butfor._core.fairness.evidence import DataCheck, Rate, Verdict, Witness
-from butfor._core.fairness.rates import Moment
-from butfor._core.report import layout, words
-
-STYLES: dict[Verdict, str] = {"unfair": "bold red", "fair": "bold green", "unknown": "bold yellow"}
+_WITNESSES_OPEN = 4
 NOISY = (
     "The model is noisy: it gave one row different answers. So flips are not counted, and "
     "a pair is a witness only if it differed in each of many tries."
 )
 
 
-def answer(verdict: Verdict, protected: Sequence[str], what: str = "the decision") -> str:
-    changing = f"changing only {words.series(protected, 'or')}"
-    return {
-        "unfair": f"Unfair: {changing} changes {what}.",
-        "fair": f"Fair: {changing} never changes {what}.",
-        "unknown": f"Unknown: no one was found for whom {changing} changes {what}, "
-        "but that is not proved.",
-    }[verdict]
+def answer(result: FairnessResult) -> str:
+    """State the verdict with its scope. A gate that did not pass comes before a proof."""
+    if result.one_way:
+        change = f"joining the group {words.value(result.one_way)}"
+        lost = f"loses the decision {words.value(result.favorable)}"
+        effect = lost if result.tolerance is None else "lowers the score"
+    else:
+        change = (
+            f"changing {'' if result.epsilon else 'only '}{words.series(result.protected, 'or')}"
+        )
+        effect = "changes the " + ("decision" if result.tolerance is None else "score")
+    if result.epsilon:
+        moves = (f"{name} by up to {words.value(reach)}" for name, reach in result.epsilon.items())
+        change += f", while moving {words.series(moves)},"
+    if result.tolerance:
+        effect += f" by more than {result.tolerance:g}"
+    if result.where:
+        effect += f", where {words.value(result.where)}"
+    if result.verdict == "unfair":
+        return f"Unfair: {change} {effect}."
+    if result.verdict == "fair" and result.inferred and result.proof != "structure":
+        effect += ", within the ranges of the table's values"
+    if (
+        result.verdict == "fair"
+        and result.data
+        and (missed := result.data.missed - result.data.unchecked)
+    ):
+        effect += f", in a domain that leaves out {words.count(missed, 'row')} of the table"
+    if result.unvaried:
+        names = words.series(unvaried.feature for unvaried in result.unvaried)
+        effect += f", while {names} {'stay' if result.unvaried[1:] else 'stays'} the same"
+    word, claim = "Fair", f"{change} never {effect}"
+    if result.verdict == "unknown":
+        word, claim = (
+            "Unknown",
+            f"no one was found for whom {change} {effect}, but that is not proved",
+        )
+    for outcome, lead in (("failed", "Failed"), ("undecided", "Undecided")):
+        if gates := [g.name for g in getattr(result, "gates", ()) if g.outcome == outcome]:
+            which = f"the {words.series(gates)} {'gates' if gates[1:] else 'gate'}"
+            return f"{lead}: {which}. {word}{' only in that' if result.proof else ':'} {claim}."
+    return f"{word}: {claim}."
 
 
-def flipped(data: DataCheck) -> str:
+def tone(result: FairnessResult) -> Tone:
+    """Name the headline's color, which is green only where nothing below speaks against it."""
+    if result.verdict == "unfair" or result.status == 1:
+        return "bad"
+    doubted = result.status or result.unvaried or (result.data and result.data.missed)
+    return "unknown" if doubted or result.verdict == "unknown" else "good"
+
+
+def flipped(data: DataCheck, one_way: str | None = None) -> str:
     people = words.count(data.rows, "person", "people")
+    people += f" with {words.value(one_way)}" if one_way else ""
     if not data.rows:
         return "no row was checked"
     if data.flipped is None:
@@ -69,32 +111,29 @@ def rate(measured: Rate) -> str:
     return "; ".join(filter(None, (estimated(measured), certified(measured))))
 
 
-def witnesses(
-    found: Sequence[Witness], label: str | None = None, most: int = 3
-) -> RenderableType | None:
-    """List witnesses, a line each. `label` names what is decided."""
-    return layout.facts(
-        (
-            f"Row {witness.row:,}" if witness.row else "Made up",
-            words.change(witness.a, witness.b),
-            f"{words.value(label or 'decision')}: "
-            f"{words.value(witness.decision_a)} → {words.value(witness.decision_b)}",
-        )
-        for witness in found[:most]
-    )
+def witnesses(result: FairnessResult, found: Sequence[Witness], brief: int = 3) -> list[Block]:
+    cards = [card(result, witness) for witness in found]
+    first, rest = Cards(cards[:_WITNESSES_OPEN], brief), cards[_WITNESSES_OPEN:]
+    return [first, *[Fold(words.count(len(rest), "more example"), [Cards(rest)])] * bool(rest)]
 
 
-def closing(history: Sequence[Moment], final: Rate) -> list[tuple[str, list[tuple[float, float]]]]:
-    """Return the lines of the plot of bounds over time."""
-    lines = [
-        ("at most", [(moment.seconds, moment.upper) for moment in history]),
-        ("at least", [(moment.seconds, moment.lower) for moment in history]),
+def card(result: FairnessResult, witness: Witness, title: str | None = None) -> Card:
+    title = title or (f"Row {witness.row:,}" if witness.row else "Made up")
+    sides = ("One variant", "Changed")
+    if witness.row:
+        sides = ("Changed", "As recorded") if result.one_way else ("As recorded", "Changed")
+    a, b = words.value(witness.decision_a), words.value(witness.decision_b)
+    decided = f"{result.domain.decision.label or 'decision'}: {a} → {b}"
+    line = (title, words.change(witness.a, witness.b), decided)
+    return Card(title, pair(witness.a, witness.b, sides, ["Decision", a, b]), line)
+
+
+def pair(a: Individual, b: Individual, sides: Sequence[str], outcome: Sequence[str]) -> list[Block]:
+    """Show two variants side by side: what changed first, and the rest on request."""
+    changed = [
+        [name, words.value(a[name]), words.value(b[name])] for name in a if a[name] != b[name]
     ]
-    if final.estimate is not None:
-        lines.append(("estimate", [(history[end].seconds, final.estimate) for end in (0, -1)]))
-    return lines
-
-
-def plot_top(history: Sequence[Moment]) -> float:
-    """Cut off the first moments' wide bounds, which would flatten the rest of the plot."""
-    return min(1.0, history[0].upper * 1.05, history[-1].upper * 2.5)
+    same = [(name, words.value(a[name])) for name in a if a[name] == b[name]]
+    rest = Fold(f"All else is the same ({words.count(len(same), 'feature')})", [Table((), same)])
+    table = Table(["", *sides], [*changed, outcome], marked=range(len(changed)))
+    return [table, *[rest] * bool(same)]

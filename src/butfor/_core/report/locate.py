@@ -1,39 +1,113 @@
-"""The result of locate in the terminal, and the sentences that its page shares with that."""
+"""The report of locate."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from rich.console import RenderableType
+from butfor._core.report import plots, words
+from butfor._core.report.sections import (
+    Cell,
+    Fold,
+    Prose,
+    Report,
+    Section,
+    Table,
+    facts,
+    limits,
+    notes,
+    section,
+)
+from butfor._core.results.repair import Effect, Fix, Layer, LocateResult, Neuron, Suspect
 
-from butfor._core.api.locate import LocateResult
-from butfor._core.mutate.formulas import CARRIED
-from butfor._core.repair.changes import Change, Effect
-from butfor._core.repair.suspects import Layer, Neuron, Suspect
-from butfor._core.report import layout, words
+_NEURONS_SHOWN = 15
+CARRIED = "carried"  # the formula that ranks neurons by how much of a protected feature they carry
+_LIMITS = (
+    "A score is a hint, not a proof. Nothing is retrained, and a network that was trained around a "
+    "fault can hide it.",
+    "A fault in the data, the loss or the optimizer has no layer of its own, yet some layer is "
+    "always first.",
+)
+_FORMULAS = {
+    "combined": "A layer's score is the share of the failures that it accounts for: those that its "
+    "best mutant mends, and those for which its output no longer tells the right answer. A "
+    "neuron's is Ochiai's.",
+    CARRIED: "A neuron's score is the share of the witnesses that end when it alone is kept from "
+    "telling a person's variants apart. Outputs are left out, since all passes through them.",
+}
 
-_LAYERS_SHOWN, _NEURONS_SHOWN, _CHANGES_SHOWN = 10, 5, 3
 
-
-def terminal(result: LocateResult) -> RenderableType:
-    layers = [
-        (place(layer), words.value(layer.name), figure(result, layer)) for layer in result.layers
+def report(result: LocateResult) -> Report:
+    counts = facts([("Tests", tests(result)), ("Mutants", mutants(result))])
+    sections = [
+        section("", counts, notes(conclusions(result))),
+        _changes(result),
+        _layers(result),
+        _neurons(result),
+        limits(_LIMITS, result.notes),
     ]
-    neurons = [(place(n), neuron_name(n), figure(result, n)) for n in suspect_neurons(result)]
-    if not result.tests.failing:
-        layers = [("", words.value(each.name), influence(each)) for each in by_influence(result)]
-    return layout.page(
-        answer(result),
-        layout.facts([("Tests", tests(result)), ("Mutants", mutants(result))]),
-        layout.facts(_titled("Layers", layers[:_LAYERS_SHOWN])),
-        layout.facts(_titled("Neurons", neurons[:_NEURONS_SHOWN])),
-        layout.facts(
-            _titled("Changes", [(change(each),) for each in result.changes[:_CHANGES_SHOWN]])
+    subject = words.subject(result.model, result.tests.origin)
+    return Report(f"Faults in {result.model}", answer(result), "", subject, sections)
+
+
+def _changes(result: LocateResult) -> Section:
+    if not result.changes:
+        return section("")
+    rows: list[list[str | Cell]] = [
+        [
+            what(fix),
+            f"{fix.fixed:,}",
+            f"{fix.broken:,}",
+            effect(fix.held_out),
+            Cell("confirmed", "good") if fix.confirmed else "not confirmed",
+        ]
+        for fix in result.changes
+    ]
+    return section(
+        "The changes that help most",
+        Prose(
+            "Each is one change by itself. They were chosen without "
+            f"{words.count(result.tests.held_out, 'held-out test')}, and are confirmed if they "
+            "help too much on those for it to be chance."
         ),
-        layout.notes([*conclusions(result), *map(words.value, result.notes)]),
+        Table(["Change", "Makes pass", "Breaks", "Held out", "Outcome"], rows, brief=3),
     )
 
 
-def _titled(title: str, lines: Sequence[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
-    return ((f"{'' if index else title:7}", *line) for index, line in enumerate(lines))
+def _layers(result: LocateResult) -> Section:
+    if not (layers := result.layers):
+        return section("")
+    if not result.tests.failing:
+        layers = tuple(sorted(layers, key=lambda layer: -layer.influence))
+    scores = [0.0, *(neuron.score for neuron in result.neurons)]
+    rows: list[list[str | Cell]] = []
+    for layer in layers:
+        own = sorted((n for n in result.neurons if n.layer == layer.name), key=lambda n: n.index)
+        cells = [(f"{n.name}: {n.score:.3g}", n.score, n.rank == 1 and n.score > 0) for n in own]
+        counts = [f"{layer.mutants:,}", f"{layer.nonviable:,}", words.percent(layer.influence)]
+        heat = Cell("", plot=plots.squares(cells, min(scores), max(scores)))
+        rows.append([layer.name, place(layer), figure(result, layer), *counts, heat])
+    formulas = list(layers[0].scores)
+    by_formula = Table(
+        ["Formula", *(layer.name for layer in layers)],
+        [[name, *(f"{layer.scores[name]:.3g}" for layer in layers)] for name in formulas],
+        marked=[row for row, name in enumerate(formulas) if name == result.formula],
+    )
+    header = ["Layer", "Rank", "Score", "Mutants", "Nonviable", "Influence", "Neurons"]
+    return section(
+        "Layers",
+        Prose(
+            f"{_FORMULAS.get(result.formula, '')} Influence is the share of the outcomes that one "
+            "of the layer's mutants changes, on average. Each square is a neuron or a gate, and "
+            "darker is more suspect."
+        ),
+        Table(header, rows, brief=10),
+        Fold("Scores by every formula", [by_formula]),
+    )
+
+
+def _neurons(result: LocateResult) -> Section:
+    suspects: Sequence[Neuron] = [neuron for neuron in result.neurons if neuron.score > 0]
+    rows = [(neuron_name(n), place(n), figure(result, n)) for n in suspects[:_NEURONS_SHOWN]]
+    table = Table(["Neuron, counted from 0", "Rank", "Score"], rows, brief=5)
+    return section("The most suspect neurons", table)
 
 
 def answer(result: LocateResult) -> str:
@@ -90,19 +164,7 @@ def neuron_name(neuron: Neuron) -> str:
     return f"{words.value(neuron.layer)}, {neuron.name}"
 
 
-def suspect_neurons(result: LocateResult) -> list[Neuron]:
-    return [neuron for neuron in result.neurons if neuron.score > 0]
-
-
-def by_influence(result: LocateResult) -> list[Layer]:
-    return sorted(result.layers, key=lambda layer: -layer.influence)
-
-
-def influence(layer: Layer) -> str:
-    return f"a mutant changes {words.percent(layer.influence)} of the outcomes, on average"
-
-
-def what(made: Change) -> str:
+def what(made: Fix) -> str:
     return ", ".join(filter(None, (words.value(made.layer), made.part))) + f": {made.change}"
 
 
@@ -110,7 +172,7 @@ def effect(seen: Effect) -> str:
     return f"{seen.fixed:,} fixed, {seen.broken:,} broken"
 
 
-def change(made: Change) -> str:
+def change(made: Fix) -> str:
     verdict = "confirmed" if made.confirmed else "not confirmed"
     return (
         f"{what(made)} makes {words.count(made.fixed, 'failing test')} pass and breaks "
@@ -156,19 +218,3 @@ def conclusions(result: LocateResult) -> Iterator[str]:
             "No single change is confirmed to help. The tests may be too few, or the fault may "
             "lie in the training or the data, so take the ranking as a hint."
         )
-
-
-def heat_rows(result: LocateResult) -> list[tuple[Layer, list[Neuron]]]:
-    """Return the layers from input to output, each with its neurons in their own order."""
-    neurons = sorted(result.neurons, key=lambda neuron: neuron.index)
-    return [
-        (layer, [neuron for neuron in neurons if neuron.layer == layer.name])
-        for layer in sorted(result.layers, key=lambda layer: layer.depth)
-    ]
-
-
-def shades(suspects: Sequence[Suspect]) -> Callable[[Suspect], str]:
-    """Return the color of a score: white for the lowest or zero, dark red for the highest."""
-    scores = [0.0, *(suspect.score for suspect in suspects)]
-    low, span = min(scores), max(scores) - min(scores)
-    return lambda suspect: f"hsl(8 70% {100 - 62 * (suspect.score - low) / (span or 1):.0f}%)"

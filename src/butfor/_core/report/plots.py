@@ -34,6 +34,16 @@ def bar(value: float, interval: Point | None = None, low: float = 0, high: float
     )
 
 
+def squares(cells: Sequence[tuple[str, float, bool]], low: float, high: float) -> Markup:
+    """Draw a square for each title, score and whether to outline it. Darker is higher."""
+    square = Markup('<span class="cell{}" style="background:hsl(8 70% {:.0f}%)" title="{}"></span>')
+    drawn = Markup().join(
+        square.format(" first" * first, 100 - 62 * (score - low) / ((high - low) or 1), title)
+        for title, score, first in cells
+    )
+    return Markup('<div class="cells" aria-hidden="true">{}</div>').format(drawn)
+
+
 def lines(
     series: Sequence[tuple[str, Sequence[Point]]],
     title: str,

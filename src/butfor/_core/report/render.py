@@ -1,26 +1,37 @@
-"""Finds the view of a result, and renders it.
-
-The view of task T is the module `report.T`, with a function `terminal(result)`, and the template
-`T.html`, which gets the result as `result`, that module as `view`, and the shared
-wording: `words`, `plots`, `evidence` and `groups`.
-"""
+"""Turns a result into its report, and that into text or a page."""
 
 import html
 import io
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
-from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich.console import Console
 
-from butfor._core.report import evidence, groups, plots, words
-from butfor._core.results.result import Result
+from butfor._core.errors import printable
+from butfor._core.report import ask, fairness, locate, repair, search, terminal, verify, words
+from butfor._core.report.sections import Fold, Report, Table, section
+from butfor._core.results.result import Provenance, Result
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+REPORTS: dict[str, Callable[[Any], Report]] = {
+    "audit": fairness.report,
+    "prove": fairness.report,
+    "search": search.report,
+    "ask": ask.report,
+    "locate": locate.report,
+    "repair": repair.report,
+    "verify": verify.report,
+}
 
 
 def show(result: Result, console: Console) -> None:
     # Names and values come from users' files, so nothing in them is read as markup.
-    console.print(_view(result).terminal(result), markup=False, emoji=False, highlight=False)
+    shown = terminal.render(REPORTS[result.task](result))
+    console.print(shown, markup=False, emoji=False, highlight=False)
 
 
 def to_text(result: Result) -> str:
@@ -30,9 +41,10 @@ def to_text(result: Result) -> str:
 
 
 def to_html(result: Result) -> str:
-    template = _templates().get_template(f"{result.task}.html")
-    shared = {"words": words, "plots": plots, "evidence": evidence, "groups": groups}
-    return template.render(result=result, view=_view(result), **shared)
+    report = REPORTS[result.task](result)
+    if result.provenance:
+        report = replace(report, sections=[*report.sections, section("", _made(result.provenance))])
+    return _page().render(report=report, task=result.task)
 
 
 def to_frame(result: Result) -> str:
@@ -43,16 +55,29 @@ def to_frame(result: Result) -> str:
     )
 
 
-def _view(result: Result) -> ModuleType:
-    return import_module(f"{__package__}.{result.task}")
+def _made(provenance: Provenance) -> Fold:
+    inputs = provenance.inputs.items()
+    rows = [(role, f"{s.path or ''} SHA-256 {s.sha256}") for role, s in inputs if s.sha256]
+    settings = {"seed": provenance.seed, **provenance.options}
+    rows += [(name, words.value(value)) for name, value in settings.items() if value is not None]
+    version = provenance.versions.get("butfor")
+    return Fold(f"Made with butfor {version}: the inputs and settings", [Table((), rows)])
 
 
 @cache
-def _templates() -> Environment:
-    return Environment(
+def _page() -> "Template":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
         loader=PackageLoader(__name__.rpartition(".")[0]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters |= {
+        "plain": printable,
+        "kind": lambda block: type(block).__name__,
+        "are_numbers": lambda cells: words.are_numbers(getattr(c, "text", c) for c in cells),
+    }
+    return environment.get_template("page.html")

@@ -1,35 +1,56 @@
-"""A repair in the terminal, and the table and sentences that its page shares with that."""
+"""The report of a repair."""
 
 from collections.abc import Iterator
 
-from rich.console import RenderableType
+from butfor._core.report import groups, locate, words
+from butfor._core.report.sections import Prose, Report, Table, facts, limits, notes, section
+from butfor._core.results.repair import RepairResult, Standing
 
-from butfor._core.api.repair import RepairResult
-from butfor._core.repair.retuning import Standing
-from butfor._core.report import groups, layout, locate, words
-
-_GROUPS_SHOWN = 8
+_LINES_IN_A_TERMINAL = 24
 
 
-def terminal(result: RepairResult) -> RenderableType:
-    files = [(name, words.value(each.file)) for name, each in versions(result)[1:] if each.file]
-    return layout.page(
-        answer(result),
-        layout.facts(
-            [("", *(name for name, _ in versions(result))), *figures(result, _GROUPS_SHOWN)]
-        ),
-        layout.facts(("Changed", sentence) for sentence in applied(result)),
-        layout.facts(
-            (f"{name} file" if result.blind else "Written to", file) for name, file in files
-        ),
-        layout.notes([*warnings(result), *limits(result)]),
-    )
+def report(result: RepairResult) -> Report:
+    header, meaning = ["", *(name for name, _ in versions(result))], None
+    always = ["The original may have been trained on the held-out rows, and it is left as it was."]
+    if result.blind:
+        meaning = Prose(
+            "The guided network has its suspect weights tuned on witnesses. The blind one has the "
+            f"weights that read {words.series(result.protected)} set to zero, and the others tuned "
+            "to win back accuracy."
+            + f" “Approved” means the decision {result.favorable}."
+            * (result.favorable is not None)
+        )
+        always.append(
+            "It is no legal verdict. Fewer witnesses do not make a model just: compare the groups' "
+            "approval rates."
+        )
+    table = Table(header, [*figures(result)], brief=_LINES_IN_A_TERMINAL)
+    files = [("Written to", result.after.file)]
+    if result.blind and result.blind.file != result.after.file:
+        files.append(("Blind file", result.blind.file))
+    changed = facts([*(("Changed", sentence) for sentence in applied(result)), *files])
+    sections = [
+        section("Before and after", meaning, table, notes(warnings(result))),
+        section("What was changed", changed),
+        limits(always, _assumed(result)),
+    ]
+    better, subject = is_better(result), words.subject(result.model, result.origin)
+    title = f"Repair of {result.model}"
+    return Report(title, answer(result), "good" if better else "unknown", subject, sections)
 
 
 def versions(result: RepairResult) -> list[tuple[str, Standing]]:
     if result.blind is None:
         return [("Before", result.before), ("After", result.after)]
-    return [("Before", result.before), ("Guided", result.after), ("Blind", result.blind)]
+    return [
+        ("Before", result.before),
+        ("Guided", result.guided or result.after),
+        ("Blind", result.blind),
+    ]
+
+
+def is_blind(result: RepairResult) -> bool:
+    return result.guided is not None and result.guided.file is None
 
 
 def is_better(result: RepairResult) -> bool:
@@ -96,6 +117,10 @@ def figures(result: RepairResult, most_groups: int = 200) -> Iterator[tuple[str,
 def applied(result: RepairResult) -> list[str]:
     if not (tuned := result.after.tuned):
         return [locate.change(change) for change in result.changes]
+    if is_blind(result):
+        return [
+            f"Blind: it ignores {words.series(result.protected)}, and is tuned to make up for that"
+        ]
     layers = ", ".join(f"{count:,} in {words.value(name)}" for name, count in tuned.items())
     weights = f"{sum(tuned.values()):,} of {result.weights:,} weights"
     return [f"Guided: {weights} ({layers}), and their neurons' biases"]
@@ -129,7 +154,7 @@ def warnings(result: RepairResult) -> Iterator[str]:
         yield "Groups still fare differently, through other features. butfor audit names them."
 
 
-def limits(result: RepairResult) -> Iterator[str]:
+def _assumed(result: RepairResult) -> Iterator[str]:
     yield (
         f"Figures from rows are on {result.held_out:,} that had no part in the repair."
         + (" Rates are over the whole domain." if result.protected else "")

@@ -1,12 +1,25 @@
-"""The view of a search."""
+"""The report of a search."""
 
-from rich.console import RenderableType
+from collections.abc import Iterator
+from dataclasses import replace
 
-from butfor._core.fairness.searching.result import FoundWitness, Kind, SearchResult
-from butfor._core.report import evidence, layout, words
+from butfor._core.report import evidence, words
+from butfor._core.report.sections import (
+    Card,
+    Cards,
+    Line,
+    Prose,
+    Report,
+    Section,
+    Table,
+    facts,
+    limits,
+    notes,
+    section,
+)
+from butfor._core.results.search import FoundWitness, Kind, SearchResult
 
-KINDS_SHOWN = 12
-_KINDS_IN_A_TERMINAL = 6
+_KINDS_ON_A_PAGE, _KINDS_IN_A_TERMINAL = 12, 6
 _DIFFERENCES_IN_A_LINE = 4
 
 _ENDINGS = {
@@ -21,119 +34,103 @@ _ENDINGS = {
 }
 
 
-def terminal(result: SearchResult) -> RenderableType:
-    lines = [("Found", found(result)), ("Spent", spent(result))]
-    if rate := sampled(result):
-        lines.append(("In the domain", rate))
-    if counts := result.search.counts:
-        lines.append(("Counts", "; ".join(f"{name}: {n:,}" for name, n in counts.items())))
-    kinds = []
-    for number, kind in enumerate(result.kinds[:_KINDS_IN_A_TERMINAL]):
-        kinds.append((f"{kind.count:,}", f"{effect(kind)}{_where(kind)}"))
-        kinds += [
-            ("", f"  {line}") for w in examples(result, number)[:1] for line in _example(result, w)
-        ]
-    if rest := result.kinds[_KINDS_IN_A_TERMINAL:]:
-        kinds.append((f"{sum(kind.count for kind in rest):,}", f"of {others(len(rest))}"))
-    return layout.page(
-        answer(result),
-        layout.facts(lines),
-        layout.facts(kinds),
-        layout.notes(notes(result)),
-        style=evidence.STYLES[result.verdict],
-    )
+def report(result: SearchResult) -> Report:
+    subject = words.subject(result.model, result.table)
+    sections = [_summary(result), _kinds(result), _sources(result), limits((), result.notes)]
+    answer, tone = evidence.answer(result), evidence.tone(result)
+    return Report(f"Search of {result.model}", answer, tone, subject, sections)
 
 
-def answer(result: SearchResult) -> str:
-    what = "the decision"
-    if result.tolerance is not None:
-        what = f"the score by more than {words.value(result.tolerance)}"
-    return evidence.answer(result.verdict, result.protected, what)
-
-
-def found(result: SearchResult) -> str:
-    if not result.witnesses:
-        return "no witness"
-    text = words.count(len(result.witnesses), "witness", "witnesses")
-    text += f", of {words.count(len(result.kinds), 'kind')}"
-    return text + (f"; {real(result):,} from the table as recorded" if result.table else "")
-
-
-def real(result: SearchResult) -> int:
-    return sum(witness.row is not None for witness in result.witnesses)
-
-
-def spent(result: SearchResult) -> str:
-    effort = result.search
-    reused = f" and {effort.reused:,} answers of an earlier run" if effort.reused else ""
-    return (
-        f"{words.count(effort.calls, 'call')}{reused} on {words.count(effort.tests, 'test')}, by "
-        f"{effort.strategy}, until {_ENDINGS[effort.ending]}"
-    )
-
-
-def sampled(result: SearchResult) -> str | None:
-    if (estimated := evidence.estimated(result.rate)) is None:
-        return None
-    return f"{estimated}, from {words.count(result.rate.samples, 'uniform draw')}"
-
-
-def notes(result: SearchResult) -> list[str]:
-    effort, sentences = result.search, []
-    if result.witnesses and effort.strategy != "themis":
-        sentences.append(
-            "A search aims at witnesses, so its counts do not say how common they are. "
-            "butfor audit measures that."
-            if result.text is None
-            else "A search aims at witnesses, so its counts do not say how common they are."
-        )
-    if effort.strategy == "sg" and effort.ending == "calls":
-        sentences.append("SG pays for a local tree with each test: --sg-samples makes it smaller.")
-    return [*sentences, *map(words.value, result.notes)]
-
-
-def effect(kind: Kind) -> str:
-    changes = ", ".join(
-        f"{words.value(name)}: {words.value(a)} → {words.value(b)}"
-        for name, (a, b) in kind.changes.items()
-    )
-    return f"{changes} turns {words.value(kind.decisions[0])} into {words.value(kind.decisions[1])}"
-
-
-def others(count: int) -> str:
-    return words.count(count, "other kind")
-
-
-def examples(result: SearchResult, kind: int) -> list[FoundWitness]:
-    return [witness for witness in result.witnesses if witness.example and witness.kind == kind]
-
-
-def title(witness: FoundWitness) -> str:
-    if witness.nearest is None:
-        return "Made up"
-    return f"Row {witness.row:,}" if witness.row else f"Like row {witness.nearest.row:,}"
-
-
-def _where(kind: Kind) -> str:
-    return f"; {words.series(kind.conditions)}" if kind.conditions else ""
-
-
-def _example(result: SearchResult, witness: FoundWitness) -> list[str]:
-    if result.text:
-        sides = (witness.a, witness.decision_a), (witness.b, witness.decision_b)
-        return [f"{words.value(said)}: {words.value(side[result.text])}" for side, said in sides]
-    if witness.nearest is None:
-        same = [name for name in witness.a if witness.a[name] == witness.b[name]]
-        return [
-            f"Made up: {_listed([f'{words.value(n)} {words.value(witness.a[n])}' for n in same])}"
-        ]
-    differences = [
-        f"{words.value(name)} {words.value(witness.a[name])} (not {words.value(was)})"
-        for name, was in witness.nearest.differences.items()
+def _summary(result: SearchResult) -> Section:
+    spent, found = result.search, "no witness"
+    if result.witnesses:
+        real = sum(witness.row is not None for witness in result.witnesses)
+        found = words.count(len(result.witnesses), "witness", "witnesses")
+        found += f", of {words.count(len(result.kinds), 'kind')}"
+        found += f"; {real:,} from the table as recorded" if result.table else ""
+    reused = f" and {spent.reused:,} answers of an earlier run" if spent.reused else ""
+    rate, draws = evidence.estimated(result.rate), words.count(result.rate.samples, "uniform draw")
+    lines = [
+        ("Found", found),
+        (
+            "Spent",
+            f"{words.count(spent.calls, 'call')}{reused} on {words.count(spent.tests, 'test')}, "
+            f"by {spent.strategy}, until {_ENDINGS[spent.ending]}",
+        ),
+        ("In the domain", rate and f"{rate}, from {draws}"),
+        ("Counts", "; ".join(f"{name}: {count:,}" for name, count in spent.counts.items())),
     ]
-    return [title(witness) + (f", with {_listed(differences)}" if differences else ", as recorded")]
+    return section("", facts(lines), notes(_warnings(result)))
 
 
-def _listed(items: list[str]) -> str:
-    rest = len(items) - _DIFFERENCES_IN_A_LINE
-    return ", ".join(items[:_DIFFERENCES_IN_A_LINE]) + (f" and {rest} more" if rest > 0 else "")
+def _warnings(result: SearchResult) -> Iterator[str]:
+    spent = result.search
+    if result.witnesses and spent.strategy != "themis":
+        advice = " butfor audit measures that." if result.text is None else ""
+        yield f"A search aims at witnesses, so its counts do not say how common they are.{advice}"
+    if spent.strategy == "sg" and spent.ending == "calls":
+        yield "SG pays for a local tree with each test: --sg-samples makes it smaller."
+    if result.obstacle:
+        yield f"Nothing is proved, because {result.obstacle}."
+    if result.proof == "structure":
+        yield (
+            "The model does not use the protected features. It may still treat groups differently "
+            "through other features: butfor audit measures that."
+        )
+    yield from result.doubts
+
+
+def _kinds(result: SearchResult) -> Section:
+    if not result.kinds:
+        return section("")
+    shown = [
+        _kind(result, place, kind) for place, kind in enumerate(result.kinds[:_KINDS_ON_A_PAGE])
+    ]
+    rest = result.kinds[_KINDS_IN_A_TERMINAL:]
+    replayed = words.count(sum(witness.replayed for witness in result.witnesses), "example")
+    return section(
+        "Kinds of witness",
+        shown,
+        [Line(f"The JSON and CSV files hold all {len(result.kinds)} kinds.")] * bool(rest),
+        Prose(
+            f"Every decision shown is the model's own answer. {replayed} came out the same twice."
+        ),
+    )
+
+
+def _kind(result: SearchResult, place: int, kind: Kind) -> Section:
+    changes = ", ".join(
+        f"{name}: {words.value(a)} → {words.value(b)}" for name, (a, b) in kind.changes.items()
+    )
+    before, after = map(words.value, kind.decisions)
+    where = f"; {words.series(kind.conditions)}" if kind.conditions else ""
+    title = f"{kind.count:,} where {changes} turns {before} into {after}{where}"
+    cards = [_example(result, w) for w in result.witnesses if w.example and w.kind == place]
+    return section(title, Cards(cards, brief=1), brief=place < _KINDS_IN_A_TERMINAL)
+
+
+def _example(result: SearchResult, witness: FoundWitness) -> Card:
+    near, a = witness.nearest, witness.a
+    title = "Made up" if near is None else f"{'Row' if witness.row else 'Like row'} {near.row:,}"
+    card, unlike = evidence.card(result, witness, title), near.differences if near else {}
+    rows = [(name, words.value(a[name]), words.value(was)) for name, was in unlike.items()]
+    if result.text:
+        sides = (a, witness.decision_a), (witness.b, witness.decision_b)
+        line = [f"{words.value(said)}: {side[result.text]}" for side, said in sides]
+    elif near is None:
+        same = [f"{name} {words.value(a[name])}" for name in a if a[name] == witness.b[name]]
+        line = [words.listing(same, _DIFFERENCES_IN_A_LINE)]
+    else:
+        differences = [f"{name} {now} (not {was})" for name, now, was in rows]
+        line = [
+            f"with {words.listing(differences, _DIFFERENCES_IN_A_LINE)}" if rows else "as recorded"
+        ]
+    table = [Table(["Unlike the row", "Here", "In the row"], rows)] * bool(rows)
+    return replace(card, blocks=[card.blocks[0], *table, *card.blocks[1:]], line=[title, *line])
+
+
+def _sources(result: SearchResult) -> Section:
+    sources = result.search.sources.items()
+    rows = [(source, f"{counts.tests:,}", f"{counts.found:,}") for source, counts in sources]
+    table = Table(["Where the individual came from", "Tests", "Witnesses"], rows)
+    return section("How the search went", table, brief=False)

@@ -1,22 +1,32 @@
-"""The checks of a report, in the terminal."""
+"""The checks of a report."""
 
-from rich.console import RenderableType
+from butfor._core.report import words
+from butfor._core.report.sections import Fact, Facts, Report, Tone, section
+from butfor._core.results.verify import Check, VerifyResult
 
-from butfor._core.api.verify import VerifyResult
-from butfor._core.report import layout, words
-
-MARKS = {"confirmed": "ok", "failed": "FAILED", "unchecked": "not checked"}
-
-
-def terminal(result: VerifyResult) -> RenderableType:
-    lines = ((MARKS[c.outcome], words.value(c.claim), words.value(c.detail)) for c in result.checks)
-    style = "bold green" if result.passed else "bold red"
-    return layout.page(answer(result), layout.facts(lines), style=style)
+_MARKS: dict[str, tuple[str, Tone]] = {
+    "failed": ("FAILED", "bad"),
+    "due": ("NOT MADE", "unknown"),
+    "confirmed": ("ok", ""),
+    "unchecked": ("not checked", ""),
+}
 
 
-def answer(result: VerifyResult) -> str:
-    if failed := [check.claim for check in result.checks if check.outcome == "failed"]:
-        return f"Not verified: the check of {words.series(failed)} failed."
-    if left := sum(check.outcome == "unchecked" for check in result.checks):
-        return f"Verified in part: no check failed, and {left} could not be made."
-    return "Verified: every check passed."
+def report(result: VerifyResult) -> Report:
+    checks = sorted(result.checks, key=lambda check: list(_MARKS).index(_outcome(check)))
+    lines = [
+        Fact(mark, f"{check.claim}: {check.detail}", tone)
+        for check in checks
+        for mark, tone in [_MARKS[_outcome(check)]]
+    ]
+    answer = "Verified, but for the fields that are listed as not checked."
+    worst = [check.claim for check in checks if _outcome(check) == _outcome(checks[0])]
+    if result.status:
+        how = "failed" if result.status == 1 else "could not be made"
+        answer = f"Not verified: the check of {words.series(worst)} {how}."
+    title, sections = f"Verification of {result.report}", [section("", Facts(lines))]
+    return Report(title, answer, lines[0].tone or "good", f"Report {result.report}", sections)
+
+
+def _outcome(check: Check) -> str:
+    return "due" if check.due else check.outcome

@@ -2,12 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 from typing import Literal
 
+from butfor._core.errors import printable
+
+_NUMBER = re.compile(r"[-–+]?(\d|$)|over \d")
 _ROUNDING = {"down": ROUND_FLOOR, "up": ROUND_CEILING, "nearest": ROUND_HALF_EVEN}
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def percent(share: float, rounding: Literal["down", "up", "nearest"] = "nearest") -> str:
@@ -32,13 +34,26 @@ def series(items: Iterable[object], conjunction: str = "and") -> str:
     return f"{', '.join(most)} {conjunction} {last}" if most else last
 
 
+def listing(items: Sequence[str], most: int, between: str = ", ") -> str:
+    """Join items, leaving out the tail of a long list."""
+    return between.join([*items[:most], *[f"and {len(items) - most:,} more"] * (len(items) > most)])
+
+
+def subject(model: str, table: str | None) -> str:
+    return f"Model {model}" + (f", on {table}" if table else "")
+
+
+def are_numbers(cells: Iterable[str]) -> bool:
+    return all(_NUMBER.match(cell) for cell in cells)
+
+
 def value(item: object) -> str:
     """Write a name or value, with control characters spelled out so none reach a terminal."""
     if item is None:
         return "missing"
     if isinstance(item, float) and math.isfinite(item):
         return f"{item:.10g}"
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(item))
+    return printable(str(item))
 
 
 def change(a: Mapping[str, object], b: Mapping[str, object]) -> str:

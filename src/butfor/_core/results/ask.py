@@ -90,8 +90,8 @@ class CaseSummary(Frozen):
     results: tuple[Shown, ...]  # all that `result` can be, where that is known
     facts: Values
     names: dict[str, str]  # display names
-    labels: dict[str, dict[str, str]]  # for answer input or output, a label for a value as text
-    files: dict[str, str | None]  # the SHA-256 of answer file that it uses
+    labels: dict[str, dict[str, str]]  # for each input or output, a label for a value as text
+    files: dict[str, str | None]  # the SHA-256 of each file that it uses
     notes: tuple[str, ...]
     toml: str  # a case file that asks the same questions
 
@@ -110,6 +110,11 @@ class AskResult(Result):
         return tuple(
             answer for answer in self.answers if answer.expect not in (None, answer.answer)
         )
+
+    @property
+    def status(self) -> int:
+        missed = {answer.answer for answer in self.unexpected}
+        return 1 if missed - {"unknown"} else 3 if missed else 0
 
     def __getitem__(self, name: str) -> Answer:
         return {answer.name: answer for answer in reversed(self.answers)}[name]

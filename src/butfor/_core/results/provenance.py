@@ -16,8 +16,8 @@ from pydantic_core import to_jsonable_python
 
 from butfor import __version__
 from butfor._core.errors import InputError
-from butfor._core.formats.services.service import is_address
 from butfor._core.results.result import Provenance, Source
+from butfor._core.runtime.files import is_address
 from butfor._core.space.tables.stream import is_large
 
 _MOST_HASHED_BYTES = 2**30
@@ -35,11 +35,13 @@ def record(arguments: Mapping[str, Any]) -> Provenance:
     given = {name: value for name, value in arguments.items() if value is not None}
     if not isinstance(seed := given.get("seed", 0), int | np.integer) or seed < 0:
         raise InputError(f"seed must be a whole number, zero or more, not {seed!r}.")
-    options = {name: v for name, v in given.items() if name not in (*_INPUTS, *_UNRECORDED)}
+    # Without targets, `inputs` names a table's columns, and is no array of tests.
+    roles = [role for role in _INPUTS if role in given and (role != "inputs" or "targets" in given)]
+    options = {name: v for name, v in given.items() if name not in (*roles, *_UNRECORDED)}
     return Provenance(
         versions={"butfor": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in _LIBRARIES},
-        inputs={role: describe(given[role], role) for role in _INPUTS if role in given},
+        inputs={role: describe(given[role], role) for role in roles},
         seed=given.get("seed"),
         options=to_jsonable_python(options, fallback=_plain),
     )

@@ -3,30 +3,52 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from importlib import import_module
+from types import ModuleType
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
 
 class Frozen(BaseModel):
-    """A part of a result: plain data that never changes, and goes to JSON as it stands."""
+    """A part of a result: plain data that never changes, and goes to JSON as it stands.
+
+    The string under each field is its entry in the manual's reference.
+    """
 
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
+
+def renderer(name: str) -> ModuleType:
+    """Return a module of `report`, which lies above this layer: a result shows itself."""
+    return import_module(f"butfor._core.report.{name}")
 
 
 class Source(Frozen):
     """One input. A live model or a service has neither a path nor a hash."""
 
-    path: str | None = None  # as it was given
+    path: str | None = None
+    """The path as it was given."""
     absolute: str | None = None
+    """The same path in full."""
     sha256: str | None = None
+    """The hash of the file, or of a live table or schema."""
 
 
 class Provenance(Frozen):
+    """What a result was made from."""
+
     versions: dict[str, str]
-    inputs: dict[str, Source]  # by argument: model, data, schema, ...
+    """The versions of butfor, Python and the main libraries."""
+    inputs: dict[str, Source]
+    """Each input by its argument, such as `model`, `data` and `schema`."""
     seed: int | None
+    """The seed."""
     options: dict[str, Any]
+    """The other arguments that say what was asked."""
 
 
 class Result(Frozen):
@@ -36,11 +58,19 @@ class Result(Frozen):
     task: ClassVar[str]
 
     format: Literal[1] = 1
+    """The version of this format."""
     provenance: Provenance | None = None
+    """The inputs and settings, by which `verify` finds and checks them."""
+
+    @property
+    def status(self) -> int:
+        """The command's exit status: 0 if all is well, 1 for a failure, 3 if that is undecided."""
+        return 0
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def command(self) -> str:
+        """The command that made this."""
         return self.task
 
     @computed_field(repr=False)  # type: ignore[prop-decorator]
@@ -57,19 +87,13 @@ class Result(Frozen):
 
     def to_html(self) -> str:
         """Return one self-contained page."""
-        from butfor._core.report.render import to_html
-
-        return to_html(self)
+        return str(renderer("render").to_html(self))
 
     def __str__(self) -> str:
-        from butfor._core.report.render import to_text
-
-        return to_text(self)
+        return str(renderer("render").to_text(self))
 
     def _repr_html_(self) -> str:
-        from butfor._core.report.render import to_frame
-
-        return to_frame(self)
+        return str(renderer("render").to_frame(self))
 
 
 def checksums(document: Mapping[str, Any]) -> dict[str, str]:

@@ -17,6 +17,7 @@ class _Clock:
 
     excused: float = 0.0
     cancelled: threading.Event = field(default_factory=threading.Event)
+    errors: list[InputError] | None = None  # None where an error ends the work at once
 
     def now(self) -> float:
         return time.monotonic() - self.excused
@@ -56,6 +57,23 @@ class Budget:
     def cancel(self) -> None:
         """End this budget, the one that it came from, and all their portions."""
         self._clock.cancelled.set()
+
+    def keep_errors(self) -> list[InputError]:
+        """Let an error end this budget as Ctrl-C does. The caller must raise what is listed."""
+        if self._clock.errors is None:
+            self._clock.errors = []
+        return self._clock.errors
+
+    @contextmanager
+    def ending_on_error(self) -> Iterator[None]:
+        """Run work whose results so far are worth having, should the model fail midway."""
+        try:
+            yield
+        except InputError as error:
+            if self._clock.errors is None:
+                raise
+            self._clock.errors.append(error)
+            self.cancel()
 
     def portion(self, share: float = 1.0, *, at_most: float = math.inf) -> "Budget":
         """Return a budget for one stage: a share of the time that is left, capped in seconds."""

@@ -1,6 +1,5 @@
 """What a long run has done so far, kept on disk so that `--resume` can go on from there."""
 
-import os
 import time
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+from platformdirs import user_cache_path
 
 from butfor._core.errors import InputError
 from butfor._core.runtime.budget import Budget
@@ -37,6 +37,7 @@ class Checkpoint:
     question: str = ""  # a fingerprint of the run's inputs; empty if some input has none
     resume: bool = False
     chosen: bool = False  # by the user, who then wants the last state too
+    lasting: bool = False  # stays in the cache after the run, until it is a week old
     resumed: bool = field(default=False, init=False)
     _start: float = field(default_factory=time.monotonic, init=False)
     _next: float = field(default_factory=lambda: time.monotonic() + INTERVAL_SECONDS, init=False)
@@ -103,10 +104,11 @@ def open_checkpoint(
         yield Checkpoint(Path(folder), question, resume, chosen=True)
         return
     home = cache_folder() / "checkpoints"
-    yield Checkpoint(home / question[:32] if question else None, question, resume)
+    checkpoint = Checkpoint(home / question[:32] if question else None, question, resume)
+    yield checkpoint
     with suppress(OSError):
         for each in list(home.iterdir()):
-            finished = each.name == question[:32] and not budget.cancelled
+            finished = each.name == question[:32] and not (budget.cancelled or checkpoint.lasting)
             if finished or each.stat().st_mtime < time.time() - _KEPT_SECONDS:
                 for path in each.iterdir():
                     path.unlink()
@@ -114,5 +116,4 @@ def open_checkpoint(
 
 
 def cache_folder() -> Path:
-    stated = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-    return Path(stated or os.path.expanduser("~/.cache")) / "butfor"  # noqa: PTH111 - never raises
+    return user_cache_path("butfor", appauthor=False)

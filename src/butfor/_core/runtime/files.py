@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import tempfile
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +28,11 @@ _ENCODINGS = (
 )  # fmt: skip
 # What copying from a page or a chat leaves in: code fences, and no-break spaces around "=".
 _PASTED = re.compile(r"^```\w*$|\xa0(?=\s*=)|(?<==)\xa0|^\xa0+", re.MULTILINE)
+
+
+def is_address(text: str) -> bool:
+    """Tell a URL, or cmd:COMMAND, from a path."""
+    return re.match(r"cmd:|\s*[a-zA-Z][\w+.-]+://", text) is not None
 
 
 def read_bytes(path: StrPath, limit: int) -> bytes:
@@ -109,6 +115,13 @@ def check_output(path: StrPath, inputs: Iterable[object] = ()) -> None:
     for source in inputs:
         if isinstance(source, str | Path) and Path(source).resolve() == target.resolve():
             raise InputError(f"{path}: is also an input or another output. Choose another name.")
+    if target.is_char_device() or target.is_fifo():
+        return
+    try:
+        with tempfile.NamedTemporaryFile(dir=target.resolve().parent, buffering=0) as trial:
+            trial.write(b"\0")  # which a full disk refuses
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from error
 
 
 @contextmanager
@@ -130,7 +143,10 @@ def replacing(path: StrPath) -> Iterator[Path]:
 def write_atomically(path: StrPath, content: str | bytes) -> None:
     raw = content.encode() if isinstance(content, str) else content
     if Path(path).is_char_device() or Path(path).is_fifo():
-        Path(path).write_bytes(raw)  # such as /dev/null, which must not be replaced
+        try:
+            Path(path).write_bytes(raw)  # such as /dev/null, which must not be replaced
+        except OSError as error:
+            raise InputError(f"{path}: cannot be written: {error.strerror}.") from error
         return
     with replacing(path) as scratch:
         scratch.write_bytes(raw)

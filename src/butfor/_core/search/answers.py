@@ -1,7 +1,7 @@
 """The only way in which a search reaches the model: it keeps the budgets, and every answer."""
 
 import math
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -10,6 +10,7 @@ from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.model import GraphModel, Model
 from butfor._core.graph.opaque import OpaqueModel
+from butfor._core.results.search import Limit
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.journal import ENTRY, Entries, Fingerprints, Journal, fingerprints
 from butfor._core.space.schema import Floats, Indices, Rows
@@ -18,16 +19,19 @@ MAX_REMEMBERED_NUMBERS = 2**26
 _LARGEST_REQUEST = 2**14
 _FIRST_TIMED_REQUEST = 2
 _TINY = 1e-12
-
-Reason = Literal["tests", "calls", "seconds", "interrupt", "memory", "witnesses"]
+_FIRST_CHECKED, _CHECKED_ONE_IN, _MARGIN_ROUNDING = 32, 20, 1e-3
 
 
 class Spent(Exception):
     """A budget has run out. Whatever was paid for until then is kept."""
 
-    def __init__(self, reason: Reason) -> None:
+    def __init__(self, reason: Limit) -> None:
         super().__init__(reason)
-        self.reason: Reason = reason
+        self.reason: Limit = reason
+
+
+class StaleJournal(Exception):
+    """The model no longer answers as the journal says."""
 
 
 class Answers:
@@ -44,16 +48,16 @@ class Answers:
         calls: int | None = None,
         *,
         scores: bool = True,
-        spent: int = 0,  # calls that were made before, and count toward the limit
     ) -> None:
         self.model, self.budget = model, budget
         self.limit = math.inf if calls is None else calls
         self.held_calls, self.held_seconds = 0, 0.0  # kept for a later stage
         self.reused = 0  # answers from the journal, which count against the limit as they did then
         self.journal: Journal | None = None
+        self.checks_journal = False  # whether to ask again for some of the journal's answers
         # Where scores come from a second method, asking for both would send each row twice.
         apart = isinstance(model, OpaqueModel) and model.probabilities and model.own_rule
-        self._scores, self._start = scores and not apart, model.calls - spent
+        self._scores, self._start = scores and not apart, model.calls
         self._places: dict[int, int] = {}
         self._rows = np.empty((0, len(model.schema.features)))
         self._entries: Entries = np.empty(0, ENTRY)
@@ -148,9 +152,18 @@ class Answers:
         entries[known] = recalled
         if not self._scores:
             entries["margin"] = np.nan
-        self.reused += len(recalled)
+        # The first rows are all checked, and later one in so many, chosen by their fingerprints.
+        early = self.used + np.arange(len(rows)) < _FIRST_CHECKED
+        checked = known & self.checks_journal & (early | (keys % _CHECKED_ONE_IN == 0))
+        sent, before = ~known | checked, entries[checked]
+        self.reused += int((~sent).sum())
+        if sent.any():
+            entries["outcome"][sent], entries["margin"][sent] = self._send(rows[sent])
+        moved = np.abs(before["margin"] - entries["margin"][checked]) > _MARGIN_ROUNDING
+        if (moved | (before["outcome"] != entries["outcome"][checked])).any():
+            self.journal.clear()
+            raise StaleJournal
         if not known.all():
-            entries["outcome"][~known], entries["margin"][~known] = self._send(rows[~known])
             self.journal.append(entries[~known])
         return entries
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from butfor._core.search.paths import explorer_for, hand_in
-from butfor._core.search.tester import Tester, variant_of
+from butfor._core.search.tester import Tester
 from butfor._core.space import sampling
 from butfor._core.space.schema import Floats
 
@@ -36,7 +36,7 @@ def _individuals(tester: Tester) -> Iterator[Floats]:
         if variants.links:  # a row that is against a link is none of its own variants
             others = tester.random.integers(len(variants), size=len(rows))
             own = variants.position(rows)
-            rows = variant_of(variants, rows, np.where(own >= 0, own, others))
+            rows = variants.one(rows, np.where(own >= 0, own, others))
         rows = rows[variants.admits(rows)]
         rows = rows[tester.is_new(rows)]
         barren = 0 if len(rows) else barren + 1

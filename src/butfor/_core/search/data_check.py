@@ -6,13 +6,13 @@ import numpy as np
 
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import GraphModel, Model
-from butfor._core.graph.witness import batch_size, decide_variants, flipped
+from butfor._core.graph.witness import batch_size, decide_relatives
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.pacing import in_order, paced
 from butfor._core.runtime.progress import OnProgress, Progress, silent
+from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Floats, Mask, Rows
-from butfor._core.space.variants import Variants
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class RowCheck:
     """The outcomes of the first rows: all of them, unless the budget ran out."""
 
     own: Floats  # as recorded
-    other: Floats  # of a variant that is decided otherwise; NaN if there is no witness
+    other: Floats  # of a relative that is decided otherwise; NaN if there is no witness
 
     def __len__(self) -> int:
         return len(self.own)
@@ -32,41 +32,48 @@ class RowCheck:
 
 def check_rows(
     model: Model,
-    variants: Variants | None,
+    relation: Relation | None,
     rows: Rows,
     budget: Budget,
     workers: Workers | None = None,
     progress: OnProgress = silent,
     favorable: int | None = None,
 ) -> RowCheck:
-    """Decide the rows and their variants, or with `variants` None, the rows alone.
+    """Decide the rows and their relatives, or with `relation` None, the rows alone.
 
-    `other` is the favorable class if some variant gets that and the row does not. For scores, it is
-    the one farthest from the row's own.
+    `other` is the favorable class if some relative gets that and the row does not. For scores, it
+    is the one farthest from the row's own. Under a one-way rule, a row has a witness only if it is
+    in the protected group, and loses by that.
     """
-    largest = 2**16 if variants is None else batch_size(variants)
-    parts = paced(len(rows), largest, budget, 1 if variants is None else len(variants))
-    jobs = ((model, variants, rows[part], favorable) for part in parts)
+    largest = 2**16 if relation is None else batch_size(relation)
+    parts = paced(len(rows), largest, budget, 1 if relation is None else len(relation))
+    jobs = ((model, relation, rows[part], favorable) for part in parts)
     own, other, done = np.empty(len(rows)), np.empty(len(rows)), 0
-    # A user's function may not be safe in threads, and a service has its own rate limit.
-    for part in in_order(_check, jobs, workers if isinstance(model, GraphModel) else None):
-        own[done : done + len(part)], other[done : done + len(part)] = part.own, part.other
-        done += len(part)
-        progress(Progress("Checking the table's rows", done, len(rows)))
+    with budget.ending_on_error():
+        # A user's function may not be safe in threads, and a service has its own rate limit.
+        for part in in_order(_check, jobs, workers if isinstance(model, GraphModel) else None):
+            own[done : done + len(part)], other[done : done + len(part)] = part.own, part.other
+            done += len(part)
+            progress(Progress("Checking the table's rows", done, len(rows)))
     return RowCheck(own[:done], other[:done])
 
 
-def _check(model: Model, variants: Variants | None, rows: Rows, favorable: int | None) -> RowCheck:
-    other = np.full(len(rows), np.nan)
-    if variants is None:
+def _check(model: Model, relation: Relation | None, rows: Rows, favorable: int | None) -> RowCheck:
+    other, gap = np.full(len(rows), np.nan), model.rule.gap
+    if relation is None:
         return RowCheck(model.decide(rows), other)
-    outcomes = decide_variants(model.decide, variants, rows)
-    itself = variants.position(rows)
-    own = outcomes[np.arange(len(rows)), itself]
+    outcomes = decide_relatives(model.decide, relation, rows)
+    itself = relation.variants.position(rows)
+    own = outcomes[np.arange(len(rows)), 0, itself]
     if (apart := itself < 0).any():
         own[apart] = model.decide(rows[apart])
-    flips = flipped(outcomes, model.rule.gap)
-    alternatives = outcomes[flips]
+    if relation.one_way:
+        better = (relation.loss(outcomes, own[:, None, None]) > gap) & relation.sources
+        flips = better.any(axis=(1, 2)) & relation.one_way.condition.holds(rows)
+        outcomes = np.where(better, outcomes, np.nan)
+    else:
+        flips = relation.broken(outcomes, gap)
+    alternatives = outcomes.reshape(len(rows), -1)[flips]
     appeal = np.nan_to_num(np.abs(alternatives - own[flips, None]), nan=-1.0)
     if favorable is not None and not isinstance(model.rule, Tolerance):
         appeal[(alternatives == favorable) & (appeal > 0)] = np.inf

@@ -14,9 +14,8 @@ import numpy as np
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.logits import Logits
 from butfor._core.graph.model import GraphModel
-from butfor._core.graph.witness import Pair
+from butfor._core.graph.witness import Pair, nearest_pair
 from butfor._core.runtime.budget import Budget
-from butfor._core.search.relatives import nearest_pair
 from butfor._core.space import sampling
 from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Floats, Indices, Mask, Rows

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.special import betaincinv
 
 from butfor._core.graph.model import GraphModel, Model
-from butfor._core.graph.witness import Pair, batch_size, decide_variants, flipped, simplest_pair
+from butfor._core.graph.witness import Pair, batch_size, decide_relatives, nearest_pair
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.pacing import in_order, paced
 from butfor._core.space import sampling
+from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Rows
-from butfor._core.space.variants import Variants
 
 Draw = Callable[[int, np.random.Generator], Rows]
 
@@ -45,7 +45,7 @@ class Estimate:
 
 def estimate_rate(
     model: Model,
-    variants: Variants,
+    relation: Relation,
     budget: Budget,
     *,
     seed: int,
@@ -59,26 +59,27 @@ def estimate_rate(
     """
     draw = draw or partial(sampling.uniform, model.schema)
     jobs = (
-        (model, variants, draw, batch.stop - batch.start, (seed, batch.start))
-        for batch in paced(most, batch_size(variants), budget, len(variants))
+        (model, relation, draw, batch.stop - batch.start, (seed, batch.start))
+        for batch in paced(most, batch_size(relation), budget, len(relation))
     )
     total = Estimate()
-    for part in in_order(_sample, jobs, workers if isinstance(model, GraphModel) else None):
-        pairs = (*total.pairs, *part.pairs)[:_PAIRS_KEPT]
-        total = Estimate(total.samples + part.samples, total.found + part.found, pairs)
+    with budget.ending_on_error():
+        for part in in_order(_sample, jobs, workers if isinstance(model, GraphModel) else None):
+            pairs = (*total.pairs, *part.pairs)[:_PAIRS_KEPT]
+            total = Estimate(total.samples + part.samples, total.found + part.found, pairs)
     return total
 
 
 def _sample(
-    model: Model, variants: Variants, draw: Draw, count: int, seed: tuple[int, int]
+    model: Model, relation: Relation, draw: Draw, count: int, seed: tuple[int, int]
 ) -> Estimate:
     rows = draw(count, np.random.default_rng(seed))
-    if variants.constraints:
-        rows = rows[variants.admits(rows)]
-    outcomes = decide_variants(model.decide, variants, rows)
-    found = np.flatnonzero(flipped(outcomes, model.rule.gap))
+    if relation.variants.constraints:
+        rows = rows[relation.variants.admits(rows)]
+    outcomes = decide_relatives(model.decide, relation, rows)
+    found = np.flatnonzero(relation.broken(outcomes, model.rule.gap))
     pairs = (
-        simplest_pair(variants, rows[index], outcomes[index], model.rule.gap)
+        nearest_pair(relation, rows[index], outcomes[index], model.rule.gap)
         for index in found[:_PAIRS_KEPT]
     )
     return Estimate(len(rows), len(found), tuple(pairs))

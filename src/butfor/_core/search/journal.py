@@ -90,6 +90,11 @@ class Journal:
                 os.fsync(self._file.fileno())
                 self._synced = time.monotonic()
 
+    def clear(self) -> None:
+        """Forget every answer."""
+        with self._writing():
+            self._file.truncate(self._path.read_bytes().index(b"\n") + 1)
+
     def close(self) -> None:
         with self._writing():
             self._file.close()

@@ -8,7 +8,6 @@ import numpy as np
 
 from butfor._core.search.answers import Answers, Spent
 from butfor._core.search.nearest import RealRows
-from butfor._core.search.tester import variant_of
 from butfor._core.space.schema import Floats, Indices
 from butfor._core.space.variants import Variants
 
@@ -43,7 +42,7 @@ def move(movers: Sequence[Mover], answers: Answers, variants: Variants, real: Re
             with suppress(StopIteration):
                 tries[mover] = next(walks[mover]) if reply is None else walks[mover].send(reply)
         pairs = {
-            mover: variant_of(variants, np.array([row, row]), among)
+            mover: variants.one(np.array([row, row]), among)
             for mover, (row, among) in tries.items()
         }
         sent = [m for m in pairs if m.allows(tries[m][0]) and variants.admits(pairs[m]).all()]

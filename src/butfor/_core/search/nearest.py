@@ -5,7 +5,7 @@ import numpy.typing as npt
 from numba import njit
 
 from butfor._core.runtime.budget import Budget
-from butfor._core.search.tester import identities, variant_of
+from butfor._core.search.tester import identities
 from butfor._core.space.schema import Floats, Indices, Rows
 from butfor._core.space.variants import Variants
 
@@ -57,7 +57,7 @@ class RealRows:
         _nearest(np.empty((0, self.rows.shape[1]), dtype=np.float32), self._blocks)
 
     def _scaled(self, rows: Rows) -> Rows:
-        scaled = (variant_of(self._variants, rows, 0) - self._low) / self._span
+        scaled = (self._variants.one(rows, 0) - self._low) / self._span
         return np.asarray(np.nan_to_num(scaled, nan=-2.0))
 
 

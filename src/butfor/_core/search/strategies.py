@@ -8,16 +8,15 @@ domain has a witness. Its random choices come from `tester.random`.
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Literal
 
 from butfor._core.errors import InputError, suggest
-from butfor._core.search.answers import Reason, Spent
+from butfor._core.results.search import Ending
+from butfor._core.search.answers import Spent
 from butfor._core.search.tester import Tester
 
 NAMES = ("auto", "sg", "themis", "concolic", "dual")
 
 Strategy = Callable[[Tester], bool]
-Ending = Reason | Literal["finished", "proved"]
 
 
 def strategy_named(name: str) -> Strategy:
@@ -30,6 +29,8 @@ def strategy_named(name: str) -> Strategy:
 def run_to_end(strategy: Strategy, tester: Tester) -> Ending:
     """Run a strategy, and say why it stopped."""
     try:
-        return "proved" if strategy(tester) and not tester.finds else "finished"
+        with tester.budget.ending_on_error():
+            return "proved" if strategy(tester) and not tester.finds else "finished"
     except Spent as spent:
         return spent.reason
+    return "interrupt"

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from butfor._core.graph.witness import Pair, batches, flipped, simplest_pair
+from butfor._core.graph.witness import Pair, batches, flipped, nearest_relatives, simplest_pair
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.search.answers import Answers, Spent
 from butfor._core.search.journal import fingerprints
 from butfor._core.space import sampling
+from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Floats, Indices, Mask, Rows
 from butfor._core.space.variants import Variants
 
@@ -23,26 +24,17 @@ class Find:
     """An individual who has a witness."""
 
     row: Floats
-    asked: Indices  # the variants whose outcomes are known
+    asked: Indices  # the variants whose outcomes are known; if the relation is not plain, a and b
     outcomes: Floats
     source: str  # the part of the strategy that proposed the individual
     calls: int  # used by the end of the batch that found it
 
-    def pair(self, variants: Variants, gap: float) -> Pair:
-        outcomes = np.full(len(variants), np.nan)
+    def pair(self, relation: Relation, gap: float) -> Pair:
+        if not relation.plain:
+            return Pair(*relation.relative(np.array([self.row, self.row]), self.asked))
+        outcomes = np.full(len(relation), np.nan)
         outcomes[self.asked] = self.outcomes
-        return simplest_pair(variants, self.row, outcomes, gap)
-
-
-def variant_of(variants: Variants, rows: Rows, which: Indices | int) -> Rows:
-    """Return one variant of each row: `variants.expand(rows)[i, which[i]]`, without the others."""
-    chosen = rows.copy()
-    which = np.broadcast_to(which, len(rows))
-    chosen[:, variants.protected] = variants.combinations[which]
-    for feature, table in variants.links.items():
-        known = ~np.isnan(rows[:, feature])
-        chosen[known, feature] = table[which[known], rows[known, feature].astype(np.intp)]
-    return chosen
+        return simplest_pair(relation.variants, self.row, outcomes, gap)
 
 
 def own_variants(variants: Variants, rows: Rows) -> Indices:
@@ -57,7 +49,7 @@ def own_variants(variants: Variants, rows: Rows) -> Indices:
 
 def identities(variants: Variants, rows: Rows) -> list[int]:
     """Return a number for each row that is the same for all variants of one individual."""
-    return list(fingerprints(variant_of(variants, rows, 0)).tolist())
+    return list(fingerprints(variants.one(rows, 0)).tolist())
 
 
 class Tester:
@@ -68,7 +60,7 @@ class Tester:
     def __init__(
         self,
         answers: Answers,
-        variants: Variants,
+        relation: Relation | Variants,
         *,
         rows: Rows | None = None,
         seed: int = 0,
@@ -76,8 +68,9 @@ class Tester:
         witnesses: int = MAX_WITNESSES,
         progress: OnProgress = silent,
     ) -> None:
-        self.answers, self.variants, self.progress = answers, variants, progress
-        self.model, self.budget, self.schema = answers.model, answers.budget, variants.schema
+        self.relation = relation if isinstance(relation, Relation) else Relation(relation)
+        self.answers, self.variants, self.progress = answers, self.relation.variants, progress
+        self.model, self.budget, self.schema = answers.model, answers.budget, relation.schema
         self.rows = np.empty((0, len(self.schema.features))) if rows is None else rows  # real ones
         self.seed, self.random = seed, np.random.default_rng(seed)
         self.finds: list[Find] = []
@@ -109,11 +102,12 @@ class Tester:
     def check(self, rows: Rows, source: str, among: Indices | None = None) -> Mask:
         """Test individuals in order, and tell which have a witness. None is paid for twice.
 
-        `among`, of shape (rows, 2 or more), limits each test to some of the variants.
+        `among`, of shape (rows, 2 or more), limits each test to some of the variants. It is a
+        guess at a plain witness, so under any other relation all relatives are tried.
         """
         found = np.zeros(len(rows), dtype=bool)
-        every = np.arange(len(self.variants))
-        for batch in batches(self.variants, len(rows)):
+        every, among = np.arange(len(self.relation)), among if self.relation.plain else None
+        for batch in batches(self.relation, len(rows)):
             asked = np.tile(every, (len(rows[batch]), 1)) if among is None else among[batch]
             found[batch], _, spent = self._check(rows[batch], asked, source)
             if spent:
@@ -124,8 +118,8 @@ class Tester:
         """Test up to `count` individuals drawn uniformly, and add them to the rate's sample."""
         rows = sampling.uniform(self.schema, count, self.random)
         rows = rows[self.variants.admits(rows)]
-        for batch in batches(self.variants, len(rows)):
-            asked = np.tile(np.arange(len(self.variants)), (len(rows[batch]), 1))
+        for batch in batches(self.relation, len(rows)):
+            asked = np.tile(np.arange(len(self.relation)), (len(rows[batch]), 1))
             found, done, spent = self._check(rows[batch], asked, "uniform")
             found = found[np.logical_and.accumulate(done)]  # a later one may be done by its luck
             self.sampled += len(found)
@@ -139,7 +133,7 @@ class Tester:
         within = self._within_tests(who)
         spent = None if within == len(rows) else Spent("tests")
         repeated = np.repeat(rows[:within], asked.shape[1], axis=0)
-        expanded = variant_of(self.variants, repeated, asked[:within].ravel())
+        expanded = self.relation.relative(repeated, asked[:within].ravel())
         admitted = self.variants.admits(expanded)
         outcomes = np.full(len(expanded), np.nan)
         try:
@@ -149,15 +143,22 @@ class Tester:
             outcomes[admitted], spent = self.answers.known(expanded[admitted]), error
         by_row = outcomes.reshape(within, asked.shape[1])
         found, done = np.zeros((2, len(rows)), dtype=bool)
-        found[:within] = flipped(by_row, self.model.rule.gap)
+        relation, gap = self.relation, self.model.rule.gap
+        by_shift = by_row.reshape(
+            within, len(relation.shifts), asked.shape[1] // len(relation.shifts)
+        )
+        found[:within] = flipped(by_row, gap) if relation.plain else relation.broken(by_shift, gap)
         done[:within] = ~(admitted & np.isnan(outcomes)).reshape(by_row.shape).any(axis=1)
         for index in np.flatnonzero((found | done)[:within] & ~np.isnan(by_row).all(axis=1)):
             before = self.has_witness.get(who[index])
             self.tests_by_source[source] += before is None
             self.has_witness[who[index]] = bool(before or found[index])
             if found[index] and not before:
-                row, used = rows[index].copy(), self.answers.used
-                self.finds.append(Find(row, asked[index], by_row[index], source, used))
+                row, known, decided = rows[index].copy(), asked[index], by_row[index]
+                if not relation.plain:
+                    known = nearest_relatives(relation, row, by_shift[index], gap)
+                    decided = decided[known]
+                self.finds.append(Find(row, known, decided, source, self.answers.used))
         self.progress(Progress(f"{len(self.finds):,} witnesses; tests", self.tests))
         self.on_finds(len(self.finds))
         if len(self.finds) >= self._most_witnesses:

@@ -10,7 +10,7 @@ import numpy as np
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.space.condition import Condition
-from butfor._core.space.schema import Floats, Mask, Rows, Schema
+from butfor._core.space.schema import Floats, Indices, Mask, Rows, Schema
 from butfor._core.space.variants import Variants
 
 # Sampling tries at most this many nearby individuals. Proofs cover all of them.
@@ -61,6 +61,11 @@ class Relation:
         return self.variants.schema
 
     @property
+    def reaches(self) -> dict[str, float]:
+        """Epsilon, by the features' names."""
+        return {self.schema.names[index]: reach for index, reach in self.epsilon.items()}
+
+    @property
     def plain(self) -> bool:
         return not self.epsilon and self.one_way is None
 
@@ -85,12 +90,16 @@ class Relation:
         shifts[:, list(self.epsilon)] = moves
         return shifts
 
+    def __len__(self) -> int:
+        """How many relatives of one individual are tried."""
+        return len(self.shifts) * len(self.variants)
+
     @property
     def complete(self) -> bool:
-        """Whether `shifts` holds every move that epsilon allows."""
+        """Whether those are all that there are: every protected value, and every move."""
         whole = all(self.schema.features[feature].discrete for feature in self.epsilon)
         moves = math.prod(2 * reach + 1 for reach in self.epsilon.values())
-        return whole and moves <= MAX_SHIFTS
+        return self.variants.complete and whole and moves <= MAX_SHIFTS
 
     def _moves(self, feature: int, reach: float) -> list[float]:
         listed = self.schema.features[feature].discrete and reach < MAX_SHIFTS
@@ -100,16 +109,20 @@ class Relation:
     def expand(self, rows: Rows) -> Rows:
         """Return each row's relatives, with shape (rows, shifts, variants, features)."""
         expanded = self.variants.expand(rows)[:, None]
+        return self._moved(expanded, self.shifts[:, None])
+
+    def relative(self, rows: Rows, which: Indices) -> Rows:
+        """Return one relative of each row. Relatives are numbered by shift, and then by variant."""
+        shift, variant = np.divmod(which, len(self.variants))
+        return self._moved(self.variants.one(rows, variant), self.shifts[shift])
+
+    def _moved(self, rows: Rows, shifts: Floats) -> Rows:
         if not self.epsilon:
-            return expanded
+            return rows
         low, high = np.array([(feature.low, feature.high) for feature in self.schema.features]).T
-        moved = np.clip(expanded + self.shifts[:, None], low, high)
+        moved = np.clip(rows + shifts, low, high)
         # A sum of floats can round to just past epsilon.
-        return np.where(
-            np.abs(moved - expanded) > np.abs(self.shifts[:, None]),
-            np.nextafter(moved, expanded),
-            moved,
-        )
+        return np.where(np.abs(moved - rows) > np.abs(shifts), np.nextafter(moved, rows), moved)
 
     @property
     def sources(self) -> Mask:

@@ -85,6 +85,16 @@ class Variants:
             expanded[known, :, feature] = table[:, rows[known, feature].astype(np.intp)].T
         return expanded
 
+    def one(self, rows: Rows, which: Indices | int) -> Rows:
+        """Return one variant of each row: `expand(rows)[i, which[i]]`, without the others."""
+        chosen = rows.copy()
+        which = np.broadcast_to(which, len(rows))
+        chosen[:, self.protected] = self.combinations[which]
+        for feature, table in self.links.items():
+            known = ~np.isnan(rows[:, feature])
+            chosen[known, feature] = table[which[known], rows[known, feature].astype(np.intp)]
+        return chosen
+
     def position(self, rows: Rows) -> Indices:
         """Return which variant each row itself is; -1 if it is off the grid, or against a link."""
         position, among = np.zeros(len(rows), np.intp), np.ones(len(rows), bool)

@@ -4,6 +4,7 @@ import math
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +17,24 @@ from butfor._core.query.encoding import Encoding
 from butfor._core.query.query import Query
 from butfor._core.query.search import evidence
 from butfor._core.query.session import Session
-from butfor._core.results.ask import Answer, CaseSummary, Values
+from butfor._core.results.ask import Answer, AskResult, CaseSummary, Values
 from butfor._core.results.case import Case
-from butfor._core.results.result import Frozen
+from butfor._core.results.verify import Check
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.files import validate
 from butfor._core.smt.evaluation import Plan, Point
 from butfor._core.smt.terms import TRUE
-from butfor._core.verification.check import Check, judged, unchecked
+from butfor._core.verification import check
 from butfor._core.verification.request import Request
 
-# Every other field of an answer, or of a case, is worked out again.
-NOT_CHECKED = {
+_WORKED_OUT = {
+    "answers": (
+        "name", "kind", "answer", "question", "description", "expect", "facts", "case", "conflict",
+        "scenario", "changed", "outputs", "findings", "input", "regions", "boundaries", "forcing",
+    ),
+    "cases": ("file", "title", "subject", "facts", "names", "labels", "files", "toml"),
+}  # fmt: skip
+_NOT_CHECKED = {
     "answers": (
         "reason", "notes", "nearest", "replayed", "paths", "seconds", "executing_seconds",
         "solving_seconds",
@@ -40,28 +47,29 @@ _PROVED = ("answer", "conflict", "input", "regions", "boundaries", "forcing")
 _REPLACEABLE = frozenset(("entry", "facts", "labels", "names", "questions", "target"))
 
 
-class _Claims(Frozen):
-    answers: tuple[Answer, ...]
-    cases: tuple[CaseSummary, ...]
-
-
 class _Options(BaseModel):
     replaced: frozenset[str] | None = None  # the first release did not record it
 
 
-def check_answers(request: Request) -> Iterator[Check]:
-    claims = request.read(_Claims)
+# The first check accounts for the fields, and the others are named for cases and questions.
+judged, pending = (partial(make, fields="") for make in (check.judged, check.pending))
+
+
+def _paths(fields: Mapping[str, tuple[str, ...]]) -> str:
+    return ", ".join(f"{part}.{name}" for part, names in fields.items() for name in names)
+
+
+def check_answers(request: Request, claims: AskResult) -> Iterator[Check]:
     files, listed = _case_files(request), [summary.file for summary in claims.cases]
     faults = [f"the report has {abridge(listed)}, and not {abridge(files)}"] * (
         listed != list(files)
     )
     faults += [f"{x.name!r} belongs to none" for x in claims.answers if x.case not in listed]
-    yield judged("cases", faults, "are all there")
+    yield check.judged("cases", faults, "are all there", _paths(_WORKED_OUT).replace(",", ""))
     for summary in claims.cases if not faults else ():
         answers = [answer for answer in claims.answers if answer.case == summary.file]
         yield from _check_case(request, summary, files[summary.file], answers)
-    fields = (f"{part}.{name}" for part, names in NOT_CHECKED.items() for name in names)
-    yield unchecked(", ".join(fields), "describe the work, and are not worked out again")
+    yield check.unchecked(_paths(_NOT_CHECKED), "describe the work, and are not worked out again")
 
 
 def _case_files(request: Request) -> dict[str | None, Path | None]:
@@ -83,8 +91,8 @@ def _check_case(
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{request.origin}: holds a case that is not valid TOML.") from error
     if file:
-        yield (check := _check_against_file(request, case, file))
-        if check.outcome == "failed":
+        yield (against := _check_against_file(request, case, file))
+        if against.outcome == "failed":
             return
     source = _source(request, summary, case, file)
     session = Session(case, request.origin, *source.open(request.budget, request.progress))
@@ -96,7 +104,7 @@ def _check_case(
         faults.append(f"is {again.subject}")
     yield judged(summary.subject, faults, "has the recorded hashes, facts and words")
     if unhashed := again.files.keys() - summary.files.keys():
-        yield unchecked(summary.subject, f"uses {abridge(sorted(unhashed))}, with no recorded hash")
+        yield pending(summary.subject, f"uses {abridge(sorted(unhashed))}, with no recorded hash")
     if len(answers) != len(session.queries):
         yield judged("answers", [f"are {len(answers)}, to {len(session.queries)} questions"], "")
         return
@@ -121,7 +129,7 @@ def _check_against_file(request: Request, case: Case, file: Path) -> Check:
     ):
         return judged(claim, [f"differs from the report's in {abridge(sorted(strange))}"], "")
     if differing and replaced is None:
-        return unchecked(claim, f"differs from the report's in {abridge(sorted(differing))}")
+        return pending(claim, f"differs from the report's in {abridge(sorted(differing))}")
     but = f", but for its {abridge(sorted(differing))}, which the caller replaced" * bool(differing)
     return judged(claim, [], f"is the report's{but}")
 
@@ -167,7 +175,7 @@ def _check_answer(session: Session, query: Query, claimed: Answer, budget: Budge
         again = again.model_copy(update={"boundaries": again.boundaries[: max(0, count - 1)]})
     faults = _differences(again, claimed, _PROVED)
     if faults and again.answer == "unknown":
-        return unchecked(claim, f"was not reached again: {again.reason or faults[0]}")
+        return pending(claim, f"was not reached again: {again.reason or faults[0]}")
     return judged(claim, faults, f"{claimed.answer} was reached again")
 
 

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 
 from butfor._core.checker.certificate import read_certificate
 from butfor._core.errors import InputError, UnsupportedError
-from butfor._core.fairness.evidence import Rate
 from butfor._core.graph.model import GraphModel
-from butfor._core.loading.vetting import Vetted
-from butfor._core.verification.check import Check, judged, unchecked
+from butfor._core.loading.problem import Problem
+from butfor._core.results.evidence import Rate
+from butfor._core.results.verify import Check
+from butfor._core.verification.check import judged, pending
 from butfor._core.verification.request import Request
 
-BOUNDS = "rate bounds"
+BOUNDS, _FIELDS = "rate bounds", "rate.lower rate.upper certificate"
 
 
-def check_bounds(request: Request, subject: Vetted, rate: Rate) -> Iterator[Check]:
+def check_bounds(request: Request, subject: Problem, rate: Rate) -> Iterator[Check]:
     """The last check is always that of BOUNDS. `--seconds` does not limit them."""
     from butfor._core.checker.examination import examine  # Numba is slow to import
 
@@ -24,18 +25,18 @@ def check_bounds(request: Request, subject: Vetted, rate: Rate) -> Iterator[Chec
     try:
         certificate = read_certificate(path)
     except UnsupportedError as error:
-        yield unchecked(BOUNDS, str(error))
+        yield pending(BOUNDS, str(error), _FIELDS)
         return
     except InputError as error:
-        yield judged(BOUNDS, [str(error).rstrip(".")], "")
+        yield judged(BOUNDS, [str(error).rstrip(".")], "", _FIELDS)
         return
     if not isinstance(model, GraphModel):
-        yield judged(BOUNDS, [f"cannot be certified, because {subject.obstacle}"], "")
+        yield judged(BOUNDS, [f"cannot be certified, because {subject.obstacle}"], "", _FIELDS)
         return
     with request.budget.paused():
         untimed = request.budget.limited()
         found = examine(
-            certificate, model, subject.variants, untimed, request.workers, request.progress
+            certificate, model, subject.variants, untimed, request.context.workers, request.progress
         )
     count = f"{len(certificate):,}"
     covered = f"hold everybody once; there are {count}"
@@ -45,7 +46,7 @@ def check_bounds(request: Request, subject: Vetted, rate: Rate) -> Iterator[Chec
         yield judged("certificate.claims", faults, "each box's claim was proved again")
     if found.rate is None:
         why = "has a fault" if found.cover or found.claim else "was not checked to its end"
-        yield unchecked(BOUNDS, f"were only tested on a sample, since the certificate {why}")
+        yield pending(BOUNDS, f"were only tested on a sample, since the certificate {why}", _FIELDS)
         return
     lower, upper = found.rate
     wrong = {
@@ -53,4 +54,4 @@ def check_bounds(request: Request, subject: Vetted, rate: Rate) -> Iterator[Chec
         f"upper is {rate.upper!r}, but the certificate gives {upper!r}": rate.upper >= upper,
     }
     faults = [fault for fault, follows in wrong.items() if not follows]
-    yield judged(BOUNDS, faults, "follow from the claims of the certificate")
+    yield judged(BOUNDS, faults, "follow from the claims of the certificate", _FIELDS)

@@ -1,152 +1,294 @@
-"""Checks the report of an audit, a proof or a search."""
+"""Checks the report of an audit, a proof or a search, by posing its problem again."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from butfor._core.fairness.auditing.linked import Linked
-from butfor._core.fairness.effort import Effort
-from butfor._core.fairness.evidence import DataCheck, Rate, Verdict, Witness, replay
-from butfor._core.fairness.groups import Grouping
-from butfor._core.fairness.proving.deciding import decide
-from butfor._core.fairness.proving.related import relation_of
-from butfor._core.fairness.rates import Certified, certify_rate
-from butfor._core.graph.decision import Tolerance
+from butfor._core.fairness import baseline, caveats, plans, steps
+from butfor._core.fairness.findings import Findings
+from butfor._core.fairness.gates import gates_for
+from butfor._core.fairness.options import Options
+from butfor._core.fairness.pipeline import question_fields, run
+from butfor._core.fairness.searching.recheck import recheck
+from butfor._core.loading.problem import Problem
 from butfor._core.loading.subject import load
-from butfor._core.loading.vetting import Vetted, vet
+from butfor._core.loading.vetting import confirm_for_proof, vet
+from butfor._core.results.evidence import verdict_of
+from butfor._core.results.fairness import AuditResult, FairnessResult
 from butfor._core.results.result import Frozen
-from butfor._core.runtime.checkpoint import Checkpoint
-from butfor._core.space.relation import Relation
-from butfor._core.space.schema import Schema, Value
+from butfor._core.results.search import SearchResult
+from butfor._core.results.verify import Check
+from butfor._core.space.schema import Value
 from butfor._core.verification import figures
-from butfor._core.verification.bounds import BOUNDS, check_bounds
-from butfor._core.verification.check import Check, judged, unchecked
+from butfor._core.verification.bounds import check_bounds
+from butfor._core.verification.check import faults_in, judged, pending, unchecked
 from butfor._core.verification.request import Request
-from butfor._core.verification.texts import check_texts
-from butfor._core.verification.witnesses import as_related, as_variants, check_witnesses
+from butfor._core.verification.witnesses import (
+    check_largest_change,
+    check_rows_named,
+    check_witnesses,
+)
 
-
-class _Claims(Frozen):
-    """The fields of those reports that can be checked."""
-
-    verdict: Verdict
-    protected: tuple[str, ...]
-    domain: Schema
-    witnesses: tuple[Witness, ...]
-    rate: Rate
-    data: DataCheck | None = None
-    groupings: tuple[Grouping, ...] | None = None
-    linked: Linked | None = None
-    noisy: bool = False
-    proof: str | None = None
-    epsilon: dict[str, float] | None = None
-    one_way: str | None = None
-    where: str | None = None
-    tolerance: float | None = None
-    text: str | None = None  # of a search: the feature that holds a text
+_BOUNDS = "rate.lower, rate.upper"
+# What no check covers, by the reason. Only those that a report has are listed.
+_NOT_CHECKED = {
+    "tell of the run, and not of the model": "model table library obstacle history programs "
+    "exported doubts notes seconds interrupted search.tests search.calls search.reused "
+    "search.calls_to_first search.strategy search.ending search.sources search.counts",
+    "come from samples and searches that depend on the clock": "gap explanation.rules "
+    "explanation.population explanation.notes kinds.changes kinds.decisions kinds.conditions "
+    "witnesses.source witnesses.nearest witnesses.example witnesses.replayed",
+}
 
 
 class _Asked(Frozen):
-    label: str | None = None
+    """The recorded options that bear on the findings."""
+
+    protected: str | int | list[str | int]
+    inputs: str | list[str] | None = None
+    label: str | int | None = None
     favorable: Value | None = None
     threshold: float | None = None
     tolerance: float | None = None
     bands: dict[str, list[int | float]] | None = None
     where: str | None = None
+    epsilon: str | dict[str, float] | None = None
+    one_way: str | None = None
+    words: object = None
+    text: str = "text"
+    max_flipped: float | None = None
+    max_rate: float | None = None
+    min_ratio: float | None = None
+    max_worse: float | None = None
 
 
-def check_fairness(request: Request) -> Iterator[Check]:
-    claims, budget, workers = request.read(_Claims), request.budget, request.workers
-    if claims.text is not None:
-        yield from check_texts(request, claims.witnesses, claims.text)
-        return
-    subject = _load(request, claims)
-    model, variants = subject.model, subject.variants
-    relation = relation_of(subject, claims.epsilon, claims.one_way)
-    if subject.inferred or "schema" in request.inputs.found:
-        same = model.schema.model_dump_json() == claims.domain.model_dump_json()
-        origin = "the table" if subject.inferred else "the schema"
-        yield judged("domain", [] if same else [f"is not that of {origin}"], f"is that of {origin}")
-    yield from _check_question(subject, claims)
-    if claims.witnesses:
-        yield check_witnesses("witnesses", model, claims.witnesses, as_related(model, relation))
-        yield from figures.check_rows_named(subject, claims.witnesses)
-    if (linked := claims.linked) and linked.witnesses:
-        together = as_variants(variants.with_links(linked.links))
-        yield check_witnesses("linked.witnesses", model, linked.witnesses, together)
-    if claims.data is not None and not relation.plain:
-        with budget.paused():
-            yield figures.check_related_rows(subject, relation, claims.data, request.progress)
-    elif claims.data is not None:
-        with budget.paused():
-            yield from figures.check_table(
-                subject, claims.data, claims.groupings, budget.limited(), workers, request.progress
-            )
-    if not claims.noisy:
-        sampling = budget.portion(0.3)
-        yield figures.check_against_sample(
-            subject, relation, claims.rate, sampling, workers, request.progress
-        )
-    proved = False
-    if "certificate" in request.inputs.found and relation.plain:
-        *checks, bounds = check_bounds(request, subject, claims.rate)
-        yield from (*checks, bounds)
-        proved = bounds.outcome == "confirmed" and claims.rate.upper == 0
-    elif (claims.rate.lower, claims.rate.upper) != (0, 1) and claims.verdict != "fair":
-        yield unchecked(BOUNDS, "were only tested on a sample; a certificate proves them")
-    if proved and claims.verdict == "fair" and not claims.witnesses:
-        yield judged("verdict", [], "fair follows from the certificate")
+def check_fairness(request: Request, report: FairnessResult) -> Iterator[Check]:
+    """Which checks are made follows from the model and the recorded options, not from findings."""
+    options = Options(**request.options(_Asked).model_dump(), trust=request.trust)
+    # To leave one of these out is to claim that nothing narrows the question.
+    domain = {"constraints": [], "links": [], **request.document["domain"]}
+    whole = {"epsilon": {}, "one_way": None, **request.document, "domain": domain}
+    request = replace(request, document=whole)
+    yield (consistent := _check_consistency(request, report))
+    if isinstance(report, SearchResult):
+        yield _check_tallies(request, report, options)
+    if isinstance(report, SearchResult) and options.words is not None:
+        yield from _check_texts(request, report, options)
     else:
-        yield _check_verdict(request, subject, relation, claims)
+        problem = _pose(request, report, options)
+        yield from _check_findings(
+            request, report, Findings(problem, options, witnesses=[*report.witnesses])
+        )
+        if report.verdict == "fair" and consistent.outcome == "confirmed":
+            yield from _check_fair(request, report, problem)
+        elif "certificate" in request.inputs.found and problem.relation.plain:
+            yield from check_bounds(request, problem, report.rate)
+        else:
+            why = "were only tested on a sample; a certificate proves them"
+            yield unchecked(_BOUNDS, why, "rate.lower rate.upper certificate")
+    for why, fields in _NOT_CHECKED.items():
+        if stated := [field for field in fields.split() if _has(request.document, field)]:
+            yield unchecked(", ".join(stated), why)
 
 
-def _check_question(subject: Vetted, claims: _Claims) -> Iterator[Check]:
-    """The checks go by the recorded options, so the report must show those, and no wider ones."""
-    rule = subject.model.rule
-    asked = {"where": subject.where, "tolerance": rule.gap if isinstance(rule, Tolerance) else None}
-    for name, value in asked.items():
-        if name in claims.model_fields_set and getattr(claims, name) != value:
-            yield judged(name, [f"is {getattr(claims, name)!r}, but {value!r} was asked"], "")
+def _has(document: object, field: str) -> bool:
+    key, _, rest = field.partition(".")
+    if isinstance(document, list):
+        return any(_has(item, field) for item in document[:1])
+    return (
+        isinstance(document, dict) and key in document and (not rest or _has(document[key], rest))
+    )
 
 
-def _load(request: Request, claims: _Claims) -> Vetted:
+def _check_consistency(request: Request, report: FairnessResult) -> Check:
+    """Check what needs no model: that the verdict follows from the evidence beside it."""
+    proof, rate = report.proof, report.rate
+    if "proof" not in request.document and report.verdict == "fair":
+        proof = "paths"  # the first release's search did not name its proof
+    follows = verdict_of(report.witnesses, proof)
+    flips = (report.data and report.data.flipped) or rate.found or rate.estimate or report.witnesses
+    faults = {
+        f"is {report.verdict}, with {len(report.witnesses):,} witnesses": follows != report.verdict,
+        "is proved, although somebody is decided otherwise": proof and (flips or rate.upper),
+        "is not fair, although the rate is certified to be 0": not proof and not rate.upper,
+    }
+    listed = [fault for fault, holds in faults.items() if holds]
+    return judged("verdict", listed, f"{report.verdict} fits the evidence listed", "verdict proof")
+
+
+def _check_tallies(request: Request, report: SearchResult, options: Options) -> Check:
+    counted = Counter(witness.kind for witness in report.witnesses)
+    tallies = {
+        "search": {"found": len(report.witnesses)},
+        "kinds": [{"count": counted[kind]} for kind in range(max(counted, default=-1) + 1)],
+        "text": None if options.words is None else options.text,
+        "data": None,
+    }
+    check = request.same("tallies", tallies, "the counts are those of the witnesses listed")
+    fields = ("search.found", "kinds.count", "witnesses.kind", "text", "data")
+    return check.model_copy(update={"fields": fields})
+
+
+def _check_texts(request: Request, report: SearchResult, options: Options) -> Iterator[Check]:
+    rule = {"threshold": options.threshold, "tolerance": options.tolerance}
+    yield request.same("question", {**rule, "where": None}, "is the one that was asked")
+    pairs, model = [(w.a, w.b) for w in report.witnesses], request.inputs.need("model")
+    again = recheck(model, pairs, text=options.text, trust=request.trust, **rule)  # type: ignore[arg-type]
+    faults = [
+        f"witness {number:,} is not decided as the report says"
+        for number, (then, now) in enumerate(zip(report.witnesses, again, strict=True), start=1)
+        if now is None
+        or faults_in([then.decision_a, then.decision_b], [now.decision_a, now.decision_b], "")
+    ]
+    faults += ["no text can be proved fair"] * (report.verdict == "fair")
+    confirmed = f"all {len(pairs):,} are decided as the report says"
+    yield judged("witnesses", faults, confirmed, "witnesses.decision_a witnesses.decision_b")
+    yield unchecked(
+        "witnesses.a, witnesses.b, witnesses.row, protected, domain, rate, noisy, favorable, "
+        "epsilon, one_way, inferred, unvaried, explanation, certificate",
+        "that each pair differs only in protected words is for a reader to see",
+    )
+
+
+def _pose(request: Request, report: FairnessResult, options: Options) -> Problem:
     """Load as the report did. Without its schema file or table, its own domain stands in."""
     found, recorded = request.inputs.found, request.document["provenance"]["inputs"]
     inferred = "schema" not in recorded and "data" in found
-    arguments: dict[str, Any] = request.options(_Asked).model_dump() | {
+    arguments: dict[str, Any] = options.for_loading | {
         "data": found.get("data"),
-        "schema": found.get("schema", None if inferred else claims.domain),
+        "schema": found.get("schema", None if inferred else report.domain),
+        "label": options.label if "data" in found else None,
     }
-    if "data" not in found:
-        arguments["label"] = None
-    model = request.inputs.need("model")
-    arguments |= {"stream": not (claims.epsilon or claims.one_way), "need_rows": bool(claims.data)}
-    subject = load(model, protected=claims.protected, trust=request.trust, **arguments)
-    return vet(subject, request.budget, seed=0, progress=request.progress)
+    with request.budget.paused():
+        model, stream = request.inputs.need("model"), isinstance(report, AuditResult)
+        subject = load(model, **arguments, stream=stream, need_rows=bool(report.data))
+        vetted = vet(subject, request.budget, seed=0, progress=request.progress)
+        problem = Problem.of(vetted, options.epsilon, options.one_way)
+    return replace(problem, inferred="schema" not in recorded)
 
 
-def _check_verdict(request: Request, subject: Vetted, relation: Relation, claims: _Claims) -> Check:
-    if (claims.verdict == "unfair") != bool(claims.witnesses):
-        fault = f"is {claims.verdict}, with {len(claims.witnesses):,} witnesses"
-        return judged("verdict", [fault], "")
-    if claims.verdict != "fair":
-        return judged("verdict", [], f"{claims.verdict} follows from the witnesses listed")
-    budget, workers, progress = request.budget, request.workers, request.progress
-    if relation.plain and claims.proof in ("structure", "bounds"):
-        again = certify_rate(subject, budget, workers, progress, until_witness=True)
+def _check_findings(
+    request: Request, report: FairnessResult, findings: Findings
+) -> Iterator[Check]:
+    problem, recorded = findings.problem, request.document["provenance"]["inputs"]
+    has_table = "data" in recorded or report.table is not None or report.data is not None
+    with request.budget.paused():
+        yield (noise := figures.check_noise(problem, report))
+        findings.noisy = report.noisy and noise.outcome == "confirmed"
+        yield check_witnesses("witnesses", problem, report.witnesses)
+        yield check_rows_named("witnesses.row", problem, report.witnesses)
+        yield from figures.check_table(request, report, findings, has_table)
+        if isinstance(report, SearchResult):
+            findings.parts["search"] = report.search  # a search spends no call on doubts
+        caveats.find_unvaried(findings, request.context)
+    if has_table and "data" not in request.inputs.found:
+        findings.unvaried = report.unvaried
+        yield pending("unvaried", "needs the table")
     else:
-        decided = decide(
-            subject, relation, Effort(budget, workers, Checkpoint(), None), 0, progress
+        yield request.same(
+            "unvaried", {"unvaried": findings.unvaried}, "lists what the table shows"
         )
-        again = replace(decided.certified or Certified(), pairs=decided.pairs)
-    if again.lower > 0 or replay(subject.model, again.pairs):
-        return judged("verdict", ["is fair, but there is a witness"], "")
-    if again.obstacle and claims.proof == "solver":  # whose obstacle may be the time alone
-        return unchecked("verdict", f"fair was not proved again: {again.obstacle}")
-    if again.obstacle:
-        return judged("verdict", [f"is fair, but nothing is certified: {again.obstacle}"], "")
-    if not again.proof:
-        return unchecked("verdict", "fair was not proved again in time; give more --seconds")
-    means = {"solver": "by a solver", "integer program": "by integer programs"}
-    how = means.get(again.proof, f"from its {again.proof}")
-    return judged("verdict", [], f"fair was proved again, {how}")
+    asked = question_fields(findings)
+    if problem.inferred or "schema" in request.inputs.found:
+        origin = "the table" if problem.inferred else "the schema"
+        yield request.same("domain", {"domain": asked.pop("domain")}, f"is that of {origin}")
+    else:
+        del asked["domain"]
+        yield unchecked("domain", "is the author's own, with no schema file to compare")
+    if not problem.model.classes or (problem.favorable is None and findings.people is None):
+        asked["favorable"] = report.favorable  # a black box names its classes only as it gives them
+    yield request.same("question", asked, "is the one that was asked")
+    yield figures.check_rate(request, "rate", problem, report.rate, findings.noisy)
+    yield from check_largest_change(request, problem, report.explanation)
+    if isinstance(report, AuditResult):
+        yield from _check_linked(request, report, findings)
+        yield from _check_gates(request, report, findings)
+
+
+def _check_linked(request: Request, report: AuditResult, findings: Findings) -> Iterator[Check]:
+    if (linked := report.linked) is None:
+        yield judged("linked", [], "claims nothing")
+        return
+    if findings.people is None:
+        yield pending("linked", "needs the table")
+        return
+    links = steps.links_in(findings.problem)
+    problem = steps.with_links(findings.problem, links)
+    with request.budget.paused():
+        people = figures.recount(request, problem, linked.data)
+        actual = {"links": links, "data": people.summary(), "groupings": people.groupings()}
+        check = request.same("linked", {"linked": actual}, "has the links and the counts shown")
+        yield check.model_copy(update={"fields": tuple(f"linked.{key}" for key in actual)})
+        yield check_witnesses("linked.witnesses", problem, linked.witnesses)
+        yield check_rows_named("linked.witnesses.row", problem, linked.witnesses)
+    yield figures.check_rate(request, "linked.rate", problem, linked.rate, noisy=False)
+    bounds = [linked.rate.lower, linked.rate.upper]
+    claim = "linked.rate.lower, linked.rate.upper"
+    yield judged(claim, faults_in(bounds, [0.0, 1.0], "its bound"), "claim nothing")
+
+
+def _check_gates(request: Request, report: AuditResult, findings: Findings) -> Iterator[Check]:
+    """Judge each gate that was asked for, on the figures as they were worked out here."""
+    problem, options = findings.problem, findings.options
+    if findings.people:
+        actual = {"data": findings.data, "groupings": findings.groupings}
+        report = report.model_copy(update=actual)
+    report = report.model_copy(update={"unvaried": findings.unvaried})
+    misread = confirm_for_proof(problem, request.budget, 0) if options.limits else None
+    gates = gates_for(
+        options.limits,
+        report.data,
+        report.groupings,
+        report.rate,
+        blind_spots=[caveats.describe_unvaried(feature) for feature in findings.unvaried],
+        on_a_grid=not (problem.relation.complete or report.proof),
+        misread=misread,
+    )
+    again = report.model_copy(update={"gates": gates, "baseline": None})
+    earlier = report.baseline and report.baseline.earlier
+    if earlier:
+        again = baseline.beside(earlier, again, options.max_worse)
+        compared = {"baseline": again.baseline}
+        yield request.same("baseline", compared, "follows from the baseline that it holds")
+        yield unchecked("baseline.earlier", "is another audit's, which can be verified by itself")
+    elif report.baseline or options.max_worse is not None:
+        yield pending("baseline, gates", "need the baseline's figures, which the report lacks")
+        return
+    else:
+        yield judged("baseline", [], "claims nothing")
+    stated = request.document.get("gates", [])
+    faults = faults_in(stated, again.model_dump(mode="json", include={"gates"})["gates"], "gates")
+    yield judged("gates", faults, "have the outcomes that follow from the figures")
+
+
+def _check_fair(request: Request, report: FairnessResult, problem: Problem) -> Iterator[Check]:
+    fields = "verdict proof rate.lower rate.upper certificate"
+    if reason := confirm_for_proof(problem, request.budget, 0):
+        yield judged("proof", [f"cannot hold, because {reason}"], "", fields)
+        return
+    if (report.proof == "structure") != (not problem.depends_on_protected) and report.proof not in (
+        None,
+        "paths",
+    ):
+        yield judged("proof", [f"is not by {report.proof}"], "", fields)
+        return
+    if "certificate" in request.inputs.found and problem.relation.plain:
+        *checks, bounds = check_bounds(request, problem, report.rate)
+        yield from (*checks, bounds)
+        if bounds.outcome == "confirmed":
+            yield judged("proof", [], "fair follows from the certificate", fields)
+            return
+    again = run(problem, plans.DECIDE, request.context, Options(seconds=request.budget.remaining))
+    certified = again.certified
+    if again.witnesses or certified.lower > 0:
+        yield judged("proof", ["is of fair, but there is a witness"], "", fields)
+    elif certified.proof:
+        yield judged("proof", [], f"fair was proved again ({certified.proof})", fields)
+        if certified.proof != report.proof:
+            yield unchecked("proof", "names another method than the one that proved it here")
+    elif certified.reason and report.proof != "solver":  # whose reason may be the time alone
+        yield judged("proof", [f"cannot be made, because {certified.reason}"], "", fields)
+    else:
+        why = certified.reason or "give more --seconds"
+        yield pending("proof", f"fair was not proved again: {why}", fields)

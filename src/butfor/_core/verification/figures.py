@@ -1,154 +1,136 @@
 """Works out a report's figures again: those of the table, and the rate."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import bdtr, bdtrc
+from pydantic_core import to_jsonable_python
+from scipy.stats import binom
 
-from butfor._core.fairness.evidence import DataCheck, Rate, Witness
-from butfor._core.fairness.groups import Group, Grouping
-from butfor._core.fairness.people import check_people
-from butfor._core.fairness.proving.related import check_related, ignores, sample_related
-from butfor._core.loading.vetting import Vetted
-from butfor._core.runtime.budget import Budget
-from butfor._core.runtime.executor import Workers
-from butfor._core.runtime.progress import OnProgress
+from butfor._core.fairness.findings import Findings, rate_of
+from butfor._core.fairness.people import People, check_people
+from butfor._core.fairness.provers import Outcome
+from butfor._core.fairness.steps import sample_rate
+from butfor._core.loading.checks import is_noisy
+from butfor._core.loading.problem import Problem
+from butfor._core.results.evidence import DataCheck, Rate
+from butfor._core.results.fairness import AuditResult, FairnessResult
+from butfor._core.results.search import SearchResult
+from butfor._core.results.verify import Check
 from butfor._core.search.estimate import Estimate
-from butfor._core.space.relation import Relation
-from butfor._core.verification.check import Check, judged, unchecked
+from butfor._core.space import sampling
+from butfor._core.verification.check import differences, faults_in, judged, pending, unchecked
+from butfor._core.verification.request import Request
 
-_ROWS_AT_A_TIE = 2  # which another processor's order of summation may decide otherwise
+# In a table this large, another processor's order of summation may tip so many tied rows.
+_LARGE_TABLE, _ROWS_AT_A_TIE = 10_000, 2
 _BY_CHANCE = 1e-9  # how seldom a sample may fail a true claim
 _STANDARD_ERRORS = 6
+_SHARE_FOR_A_SAMPLE = 0.25
+_ROWS_TO_REPEAT, _ROWS_TO_REPEAT_ON_A_SERVICE = 10_000, 1_000
+
+
+def check_noise(problem: Problem, report: FairnessResult) -> Check:
+    """Noise excuses the counts, so it must show again. A claim of none is tested by them."""
+    if not report.noisy:
+        return judged("noisy", [], "is not claimed")
+    model, rng = problem.model, np.random.default_rng(0)
+    count = _ROWS_TO_REPEAT_ON_A_SERVICE if model.remote else _ROWS_TO_REPEAT
+    rows = sampling.uniform(model.schema, count // 2, rng)
+    rows = rows[problem.variants.admits(rows)]
+    if problem.data is not None:
+        rows = np.concatenate([rows, rng.choice(problem.data.rows, count // 2)])
+    repeats = [] if is_noisy(model, rows, 0) else [f"the model repeated {len(rows):,} answers"]
+    return judged("noisy", repeats, "the model gave one row different answers again")
+
+
+def recount(request: Request, problem: Problem, stated: DataCheck | None) -> People:
+    """Check the rows that the report checked. `--seconds` does not limit this."""
+    return check_people(problem, request.context.within(request.budget.limited()), stated)
 
 
 def check_table(
-    subject: Vetted,
-    data: DataCheck,
-    groupings: Sequence[Grouping] | None,
-    budget: Budget,
-    workers: Workers,
-    progress: OnProgress,
+    request: Request, report: FairnessResult, findings: Findings, has_table: bool
 ) -> Iterator[Check]:
-    """Check every row again, and compare the counts."""
-    if why := _not_countable(subject, data):
-        yield why
+    problem = findings.problem
+    if isinstance(report, SearchResult):
         return
-    people = check_people(subject, budget, workers, progress)
-    if people.unchecked or people.unread:
-        yield unchecked("data.flipped", "the table was not finished")
+    names = ["data", *["groupings"] * isinstance(report, AuditResult)]
+    if has_table and "data" not in request.inputs.found:
+        yield pending("data.flipped", "needs the table", " ".join(names))
         return
-    yield _same_count(people.summary(), data)
-    if groupings is not None:
-        faults = list(_group_faults(groupings, people.groupings(), _slack(people.rows)))
-        yield judged("groupings", faults, "each group has the counts and ratio shown")
-
-
-def check_related_rows(
-    subject: Vetted, relation: Relation, data: DataCheck, progress: OnProgress
-) -> Check:
-    """Count again under a one-way rule or an epsilon."""
-    if why := _not_countable(subject, data):
-        return why
-    assert subject.data is not None
-    return _same_count(check_related(subject, subject.data, relation, Budget(), progress)[0], data)
-
-
-def _not_countable(subject: Vetted, data: DataCheck) -> Check | None:
-    if subject.data is None:
-        return unchecked("data.flipped", "needs the table")
-    if data.unchecked or data.unread or data.flipped is None:
-        return unchecked("data.flipped", "the report has no count for the whole table")
-    return None
-
-
-def _slack(rows: int) -> int:
-    return _ROWS_AT_A_TIE if rows > 10_000 else 0
-
-
-def _same_count(actual: DataCheck, stated: DataCheck) -> Check:
-    count = f"{actual.flipped:,} of {actual.rows:,} rows have a witness"
-    apart = abs((actual.flipped or 0) - (stated.flipped or 0))
-    agrees = actual.rows == stated.rows and apart <= _slack(actual.rows)
-    wrong = [] if agrees else [f"{count}, not {stated.flipped:,} of {stated.rows:,}"]
-    return judged("data.flipped", wrong, count)
-
-
-def _group_faults(
-    stated: Sequence[Grouping], actual: Sequence[Grouping], slack: int
-) -> Iterator[str]:
-    if [each.features for each in stated] != [each.features for each in actual]:
-        yield "the table has other groupings"
+    if findings.noisy:
+        counted = report.data and report.data.flipped is not None
+        yield judged("data.flipped", ["is given for a noisy model"] * bool(counted), "is null")
+        yield unchecked(", ".join(names), "come from answers that the model does not repeat")
         return
-    for old, new in zip(stated, actual, strict=True):
-        claimed = {group.name: group for group in old.groups}
-        for group in new.groups:
-            other = claimed.get(group.name)
-            if other is None or np.abs(_counts(other) - _counts(group)).max() > slack + 1e-6:
-                yield f"the group {group.name!r} has other counts"
-        if abs((old.ratio or 0) - (new.ratio or 0)) > 1e-9 + slack / min(
-            g.rows for g in new.groups
-        ):
-            yield f"the ratio is {new.ratio}, not {old.ratio}"
-
-
-def _counts(group: Group) -> np.ndarray:
-    approved = (group.approval or 0) * group.rows
-    return np.array([group.rows, group.flipped or 0, group.lose or 0, group.gain or 0, approved])
-
-
-def check_rows_named(subject: Vetted, witnesses: Sequence[Witness]) -> Iterator[Check]:
-    """Check that a witness which is said to be a row of the table is that row."""
-    real = {number: w for number, w in enumerate(witnesses, 1) if w.row is not None}
-    if subject.data is None or not real:
+    if problem.data is not None:
+        findings.people = people = recount(request, problem, report.data)
+        if people.sample is not None:
+            findings.problem = replace(problem, data=people.sample or None, stream=None)
+        if request.budget.cancelled:
+            yield pending("data.flipped", "the table was not finished", " ".join(names))
+            return
+    data = findings.data
+    actual = to_jsonable_python({"data": data, "groupings": findings.groupings})
+    stated = {"data": None, "groupings": [], **request.document}
+    apart = [both for name in names for _, *both in differences(stated[name], actual[name], name)]
+    counts = [abs(a - b) for a, b in apart if type(a) is type(b) is int]
+    if data and data.rows > _LARGE_TABLE and counts and max(counts) <= _ROWS_AT_A_TIE:
+        why = "differ by a row or two, as they can where another processor rounds a tie otherwise"
+        yield pending("data.flipped", why, " ".join(names))
         return
-    schema, wanted = subject.model.schema, [witness.row or 0 for witness in real.values()]
-    people = {
-        int(part.numbers[at]): schema.individual(part.rows[at])
-        for part in subject.stream or [subject.data]
-        for at in np.flatnonzero(np.isin(part.numbers, wanted))
-    }
-    fixed = [name for i, name in enumerate(schema.names) if i not in subject.variants.changed]
-    faults = [
-        f"witness {number} is not row {witness.row:,}"
-        for number, witness in real.items()
-        if witness.row not in people
-        or any(people[witness.row][name] != witness.a.get(name) for name in fixed)
-    ]
-    yield judged("witnesses.row", faults, f"{len(real):,} are the rows that they name")
+    count = (
+        f"{data.flipped:,} of {data.rows:,} rows have a witness" if data else "there is no table"
+    )
+    yield judged("data.flipped", faults_in(stated["data"], actual["data"], "data"), count, "data")
+    if "groupings" in names:
+        faults = faults_in(stated["groupings"], actual["groupings"], "groupings")
+        yield judged("groupings", faults, "have the counts, ratios, intervals and p-values shown")
 
 
-def check_against_sample(
-    subject: Vetted,
-    relation: Relation,
-    rate: Rate,
-    budget: Budget,
-    workers: Workers,
-    progress: OnProgress,
-) -> Check:
-    """Draw a sample that the report's author could not foresee. It can refute, and not prove."""
-    if ignores(subject, relation):
+def check_rate(request: Request, claim: str, problem: Problem, rate: Rate, noisy: bool) -> Check:
+    """Work out the interval, and draw a sample that the author could not foresee."""
+    fields = " ".join(f"{claim}.{name}" for name in ("estimate", "interval", "samples", "found"))
+    if faults := _arithmetic_faults(rate):
+        return judged(claim, faults, "", fields)
+    if noisy:
+        claims = (rate.lower, rate.upper, rate.estimate) != (0, 1, None)
+        return judged(claim, ["is given for a noisy model"] * claims, "claims nothing", fields)
+    if not problem.depends_on_protected:
         faults = ["the model ignores them, so it is 0"] if rate.lower or rate.estimate else []
-        return judged("rate", faults, "is 0: the model cannot depend on the protected features")
-    sample = sample_related(subject, relation, budget, workers, secrets.randbits(32), progress)
-    if not sample.samples:
-        return unchecked("rate", "no sample was drawn")
+        return judged(claim, faults, "is 0: the model cannot depend on those features", fields)
+    within = request.budget.portion(_SHARE_FOR_A_SAMPLE)
+    sample = sample_rate(
+        problem, replace(request.context, budget=within, seed=secrets.randbits(32))
+    )
+    if not sample.samples and within.spent:
+        return pending(claim, "no sample was drawn in time; give more --seconds", fields)
     drawn = f"{sample.found:,} of {sample.samples:,} new draws have a witness"
     faults = [f"{drawn}, which {what}" for what in _conflicts(rate, sample)]
-    return judged("rate", faults, f"{drawn}, which fits the report")
+    return judged(claim, faults, f"{drawn}, which fits the report", fields)
+
+
+def _arithmetic_faults(rate: Rate) -> list[str]:
+    found = round((rate.estimate or 0) * rate.samples) if rate.found is None else rate.found
+    if not (0 <= rate.lower <= rate.upper <= 1 and 0 <= found <= rate.samples):
+        return ["is impossible"]
+    if rate.found is None and rate.samples and rate.estimate in (rate.lower or None, rate.upper):
+        return []  # the first release gave no count, and its estimate was moved inside the bounds
+    certified = Outcome(rate.lower, rate.upper, None if rate.upper else "bounds")
+    actual = rate_of(certified, Estimate(rate.samples, found))
+    stated = rate.model_dump(mode="json", exclude={"found"})
+    return faults_in(stated, actual.model_dump(mode="json"), "rate")
 
 
 def _conflicts(rate: Rate, sample: Estimate) -> Iterator[str]:
     found, count = sample.found, sample.samples
-    if not 0 <= rate.lower <= rate.upper <= 1:
-        yield f"cannot lie between {rate.lower:g} and {rate.upper:g}"
-        return
-    if found and bdtrc(found - 1, count, rate.upper) < _BY_CHANCE:
+    if found and binom.sf(found - 1, count, rate.upper) < _BY_CHANCE:
         yield f"is above the upper bound {rate.upper:g}"
-    if bdtr(found, count, rate.lower) < _BY_CHANCE:
+    if binom.cdf(found, count, rate.lower) < _BY_CHANCE:
         yield f"is below the lower bound {rate.lower:g}"
-    if rate.estimate is not None and rate.samples > 0:
+    if rate.estimate is not None and rate.samples and count:
         pooled = (found + rate.estimate * rate.samples) / (count + rate.samples)
         weight = 1 / count + 1 / rate.samples
         error = max(0.0, pooled * (1 - pooled) * weight) ** 0.5 + weight

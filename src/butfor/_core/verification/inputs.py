@@ -7,8 +7,9 @@ from pathlib import Path, PureWindowsPath
 from butfor._core.errors import InputError
 from butfor._core.formats.registry import reaches_out
 from butfor._core.results.provenance import describe, file_of
-from butfor._core.results.result import Provenance, Source
-from butfor._core.verification.check import Check, judged, unchecked
+from butfor._core.results.result import Source
+from butfor._core.results.verify import Check
+from butfor._core.verification.check import judged, pending, unchecked
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,22 +19,24 @@ class Inputs:
 
     def need(self, role: str) -> object:
         if role not in self.found:
-            (check,) = (each for each in self.checks if each.claim == role)
-            raise InputError(f"The report's {role} {check.detail}.")
+            details = [check.detail for check in self.checks if check.claim == role]
+            raise InputError(f"The report's {role} {details[0] if details else 'is not named'}.")
         return self.found[role]
 
 
 def find_inputs(
-    provenance: Provenance, folder: Path, given: Mapping[str, object], trust: bool
+    sources: Mapping[str, Source], folder: Path, given: Mapping[str, object], trust: bool
 ) -> Inputs:
     """Take each input that the user gives, and look for the others as the report names them."""
     found, checks = {}, []
-    for role in dict.fromkeys([*provenance.inputs, *given]):
-        recorded = provenance.inputs.get(role, Source())
+    for role in dict.fromkeys([*sources, *given]):
+        recorded = sources.get(role, Source())
         source = given[role] if role in given else _locate(recorded, folder)
         if source is None:
             place = f"is not at {recorded.path!r}" if recorded.path else "was not a file"
-            checks.append(unchecked(role, f"{place}; give it with --{role}"))
+            # The report holds its whole domain, so a schema that was no file is not missed.
+            missed = unchecked if role == "schema" and not recorded.path else pending
+            checks.append(missed(role, f"{place}; give it with --{role}", ""))
             continue
         if role not in given and reaches_out(str(source)) and not trust:
             raise InputError(
@@ -67,10 +70,12 @@ def _existing(*paths: Path | str | None) -> Iterator[str]:
 
 def _compare(role: str, recorded: Source, now: Source) -> Check:
     name = now.path or f"the {role} given"
+    if recorded.sha256 is None and recorded.path and now.sha256:
+        return judged(role, ["has lost its hash"], "", "")
     if recorded.sha256 is None or now.sha256 is None:
-        return unchecked(role, "has no hash to compare, as a service or a live object has none")
+        return unchecked(role, "has no hash to compare, as a service or a live object has none", "")
     if (recorded.path is None) != (now.path is None):
-        return unchecked(role, "was hashed in another form: as a file, or as an object")
+        return unchecked(role, "was hashed in another form: as a file, or as an object", "")
     change = f"{name} has changed: its hash is {now.sha256[:12]}, not {recorded.sha256[:12]}"
     faults = [] if now.sha256 == recorded.sha256 else [change]
-    return judged(role, faults, f"{name} has the recorded hash")
+    return judged(role, faults, f"{name} has the recorded hash", "")

@@ -11,6 +11,7 @@ import uvicorn
 
 from butfor._core.errors import InputError
 from butfor._core.runtime.files import StrPath
+from butfor._core.settings import documented
 from butfor._core.web.app import create_app
 from butfor._core.web.jobs import Jobs
 from butfor._core.web.workspace import Workspace
@@ -19,6 +20,7 @@ PORT = 8437
 _LOOPBACK = "127.0.0.1"
 
 
+@documented
 def serve(
     *,
     port: int | None = None,

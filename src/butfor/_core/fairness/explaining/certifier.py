@@ -9,10 +9,11 @@ import numpy as np
 
 from butfor._core.certify.rate import Bounds, Refinement
 from butfor._core.errors import UnsupportedError
-from butfor._core.fairness.evidence import Rate
-from butfor._core.fairness.rates import Certified, combine
+from butfor._core.fairness.findings import rate_of
+from butfor._core.fairness.provers import Outcome
 from butfor._core.graph.model import GraphModel
-from butfor._core.loading.vetting import Vetted
+from butfor._core.loading.problem import Problem
+from butfor._core.results.evidence import Rate
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.progress import OnProgress, Progress
@@ -36,16 +37,16 @@ class Question:
     weight: float = 1.0
 
 
-def rate_of(lower: float, upper: float, estimate: Estimate) -> Rate:
+def telling_rate(lower: float, upper: float, estimate: Estimate) -> Rate:
     """Make one record, without a figure that says next to nothing, as after too little time."""
-    certified = Certified(lower * (lower > _NEGLIGIBLE * upper), upper if upper < _VACUOUS else 1.0)
-    return combine(certified, estimate if estimate.samples >= _FEWEST_SAMPLES else Estimate())
+    certified = Outcome(lower * (lower > _NEGLIGIBLE * upper), upper if upper < _VACUOUS else 1.0)
+    return rate_of(certified, estimate if estimate.samples >= _FEWEST_SAMPLES else Estimate())
 
 
 class Certifier:
     """Starts no certification that there is no time to set up, and remembers what was refused."""
 
-    def __init__(self, subject: Vetted, workers: Workers, progress: OnProgress) -> None:
+    def __init__(self, subject: Problem, workers: Workers, progress: OnProgress) -> None:
         self.workers, self._progress = workers, progress
         self._model = subject.model if isinstance(subject.model, GraphModel) else None
         self._setup_seconds = 0.0

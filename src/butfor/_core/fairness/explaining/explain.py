@@ -1,56 +1,42 @@
 """Beyond the bare rate: who is affected, how many of a realistic population, and by how much."""
 
 from butfor._core.fairness.explaining.certifier import Certifier
-from butfor._core.fairness.explaining.largest_change import LargestChange, study_change
-from butfor._core.fairness.explaining.population import Population, study_population
-from butfor._core.fairness.explaining.who import Rule, study_rules
-from butfor._core.loading.vetting import Vetted
-from butfor._core.results.result import Frozen
-from butfor._core.runtime.budget import Budget
-from butfor._core.runtime.executor import Workers
-from butfor._core.runtime.progress import OnProgress, Progress, silent
+from butfor._core.fairness.explaining.largest_change import study_change
+from butfor._core.fairness.explaining.population import study_population
+from butfor._core.fairness.explaining.who import study_rules
+from butfor._core.fairness.findings import Findings
+from butfor._core.results.explanation import Explanation, Segment
+from butfor._core.runtime.context import Context
+from butfor._core.runtime.progress import Progress
 
-_BOXES = 20_000  # where neither seconds nor boxes are given
-
-
-class Explanation(Frozen):
-    """docs/explain.md describes each field. A part that does not apply is empty."""
-
-    rules: tuple[Rule, ...] = ()
-    population: Population | None = None
-    largest_change: LargestChange | None = None
-    notes: tuple[str, ...] = ()
+_SHARE_OF_BOXES = 5  # one in so many, under a budget in boxes
+_SHARE_FOR_THE_CHANGE, _SHARE_FOR_RULES = 0.25, 0.55  # the population has the rest
 
 
-def explain(
-    subject: Vetted,
-    budget: Budget,
-    workers: Workers,
-    *,
-    seed: int,
-    boxes: int | None = None,
-    fair: bool = False,
-    progress: OnProgress = silent,
-) -> Explanation:
-    """Explain a model that is not noisy, within the budget, and in about so many `boxes` in all.
+def explain(findings: Findings, context: Context) -> None:
+    """Of a model that is proved fair, there is only the size of the change to tell.
 
-    If it is known to be `fair`, there is only the size of the change to tell. A service is not
-    called, since each part takes many thousands of calls.
+    A service is not called, since each part takes many thousands of calls.
     """
-    if budget.spent or subject.ignores(subject.variants) or subject.model.remote:
-        return Explanation()
-    if boxes is None and not budget.timed:
-        boxes = _BOXES
-    each = None if boxes is None else boxes // (1 if fair else 3)
-    certifier = Certifier(subject, workers, progress)
-    progress(Progress("Bounding the change in score"))
-    change = study_change(subject, certifier, budget.portion(1 if fair else 0.25), seed, each)
-    if fair:
-        return Explanation(largest_change=change, notes=certifier.notes)
-    progress(Progress("Finding who is affected"))
-    rules = study_rules(subject, certifier, budget.portion(0.55 if subject.data else 1), seed, each)
-    progress(Progress("Weighing by the population"))
-    population = study_population(subject, certifier, budget, seed, each)
-    return Explanation(
+    problem, budget, seed, fair = findings.problem, context.budget, context.seed, findings.proved
+    findings.parts["explanation"] = Explanation()
+    if budget.spent or not problem.depends_on_protected or problem.model.remote:
+        return
+    boxes = (
+        None if context.boxes is None else context.boxes // _SHARE_OF_BOXES // (1 if fair else 3)
+    )
+    certifier = Certifier(problem, context.workers, context.progress)
+    rules: tuple[Segment, ...] = ()
+    population = None
+    context.progress(Progress("Bounding the change in score"))
+    within = budget.portion(1 if fair else _SHARE_FOR_THE_CHANGE)
+    change = study_change(problem, certifier, within, seed, boxes)
+    if not fair:
+        context.progress(Progress("Finding who is affected"))
+        within = budget.portion(_SHARE_FOR_RULES if problem.data else 1)
+        rules = study_rules(problem, certifier, within, seed, boxes)
+        context.progress(Progress("Weighing by the population"))
+        population = study_population(problem, certifier, budget, seed, boxes)
+    findings.parts["explanation"] = Explanation(
         rules=rules, population=population, largest_change=change, notes=certifier.notes
     )

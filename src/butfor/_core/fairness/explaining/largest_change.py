@@ -9,32 +9,14 @@ from butfor._core.errors import UnsupportedError
 from butfor._core.fairness.explaining.certifier import Certifier
 from butfor._core.graph.model import GraphModel, Model
 from butfor._core.graph.witness import Pair
-from butfor._core.loading.vetting import Vetted
-from butfor._core.results.result import Frozen
+from butfor._core.loading.problem import Problem
+from butfor._core.results.explanation import Example, LargestChange
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.climbing import climb
-from butfor._core.space.schema import Value
-
-
-class Example(Frozen):
-    """Two variants of one individual, with their scores."""
-
-    a: dict[str, Value | None]
-    b: dict[str, Value | None]
-    score_a: float
-    score_b: float
-
-
-class LargestChange(Frozen):
-    """The most that the score differs between two variants of anyone in the domain."""
-
-    found: float
-    upper: float | None  # certified
-    example: Example | None  # that shows `found`
 
 
 def study_change(
-    subject: Vetted, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
+    subject: Problem, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
 ) -> LargestChange | None:
     """Return None for a model that has no single score."""
     model, variants = subject.model, subject.variants
@@ -57,14 +39,14 @@ def study_change(
         )
     if found.pair is None and upper == math.inf:
         return None
-    example = found.pair and _replayed(model, found.pair)
+    example = found.pair and scored_example(model, found.pair)
     size = abs(example.score_b - example.score_a) if example else 0.0
     return LargestChange(
         found=size, upper=max(upper, size) if upper < 1e300 else None, example=example
     )
 
 
-def _replayed(model: Model, pair: Pair) -> Example:
+def scored_example(model: Model, pair: Pair) -> Example:
     rows = np.array([pair.a, pair.b])
     library = model.library if isinstance(model, GraphModel) else None
     scores = library.scores(rows) if library else model.predict(rows).scores

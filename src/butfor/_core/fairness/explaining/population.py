@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from butfor._core.certify.rate import Bounds
-from butfor._core.fairness.evidence import Rate
-from butfor._core.fairness.explaining.certifier import Certifier, Question, rate_of
-from butfor._core.loading.vetting import Vetted
-from butfor._core.results.result import Frozen
+from butfor._core.fairness.explaining.certifier import Certifier, Question, telling_rate
+from butfor._core.loading.problem import Problem
+from butfor._core.results.explanation import Population
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.estimate import estimate_rate
 from butfor._core.space.population import fit_mixture
@@ -18,28 +17,21 @@ _CALLS = 200_000
 _SLACK = 1e-9  # relative; far above the rounding of the weights
 
 
-class Population(Frozen):
-    """The share that has a witness, of a mixture of product measures fitted to the table."""
-
-    rate: Rate
-    components: int
-
-
 def study_population(
-    subject: Vetted, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
+    subject: Problem, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
 ) -> Population | None:
     if subject.data is None or not len(subject.data) or budget.spent:
         return None
     model, variants = subject.model, subject.variants
     mixture = fit_mixture(model.schema, subject.data.rows, budget.portion(0.2), seed)
     estimate = estimate_rate(
-        model, variants, budget.portion(0.3 if subject.obstacle is None else 1), seed=seed,
+        model, subject.relation, budget.portion(0.3 if subject.obstacle is None else 1), seed=seed,
         most=_CALLS // len(variants), draw=mixture.draw, workers=certifier.workers,
     )  # fmt: skip
     parts = zip(mixture.components, mixture.weights, strict=True)
     found = certifier.bound_rates([Question(variants, *part) for part in parts], budget, boxes)
     lower, upper = mix(found, mixture.weights, constrained=bool(variants.constraints))
-    return Population(rate=rate_of(lower, upper, estimate), components=len(mixture.weights))
+    return Population(rate=telling_rate(lower, upper, estimate), components=len(mixture.weights))
 
 
 def mix(

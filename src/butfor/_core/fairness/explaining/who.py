@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from butfor._core.fairness.evidence import Rate
-from butfor._core.fairness.explaining.certifier import Certifier, Question, rate_of
-from butfor._core.loading.vetting import Vetted
-from butfor._core.results.result import Frozen
+from butfor._core.fairness.explaining.certifier import Certifier, Question, telling_rate
+from butfor._core.loading.problem import Problem
+from butfor._core.results.explanation import Covered, Segment
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from butfor._core.search.data_check import check_rows
@@ -24,28 +23,9 @@ _SAMPLE_NUMBERS = 4_000_000
 _CALLS_FOR_A_RULE = 40_000
 
 
-class Covered(Frozen):
-    """What a rule holds of some people who were checked: those in the table, or a sample."""
-
-    people: int
-    flipped: int  # those of them who have a witness
-    all_people: int  # inside the rule or not
-    all_flipped: int
-
-
-class Rule(Frozen):
-    """A part of the domain in which many have a witness. Rules may overlap."""
-
-    clauses: tuple[str, ...]  # in words; all hold at once
-    where: str  # the same, for `--where`
-    rate: Rate  # under the uniform measure within the rule
-    domain: Covered  # of the uniform sample in which the rule was found
-    data: Covered | None
-
-
 def study_rules(
-    subject: Vetted, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
-) -> tuple[Rule, ...]:
+    subject: Problem, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
+) -> tuple[Segment, ...]:
     variants, schema = subject.variants, subject.model.schema
     random, workers = np.random.default_rng(seed), certifier.workers
     real = None
@@ -70,10 +50,12 @@ def study_rules(
     uniform = Measure.uniform(schema)
     bounds = certifier.bound_rates([Question(each, uniform) for each in narrowed], budget, boxes)
     return tuple(
-        Rule(
+        Segment(
             clauses=tuple(clause.words for clause in clauses),
             where=text,
-            rate=rate_of(own.lower, own.upper, estimate) if own else rate_of(0, 1, estimate),
+            rate=telling_rate(own.lower, own.upper, estimate)
+            if own
+            else telling_rate(0, 1, estimate),
             domain=_covered(clauses, domain),
             data=_covered(clauses, real) if real and len(real.rows) else None,
         )
@@ -81,16 +63,16 @@ def study_rules(
     )
 
 
-def _checked(subject: Vetted, rows: Rows, budget: Budget, workers: Workers) -> Sample:
-    flipped = check_rows(subject.model, subject.variants, rows, budget, workers).flipped
+def _checked(subject: Problem, rows: Rows, budget: Budget, workers: Workers) -> Sample:
+    flipped = check_rows(subject.model, subject.relation, rows, budget, workers).flipped
     return Sample(rows[: len(flipped)], flipped)
 
 
-def _estimate(subject: Vetted, clauses: Sequence[Clause], budget: Budget, seed: int) -> Estimate:
+def _estimate(subject: Problem, clauses: Sequence[Clause], budget: Budget, seed: int) -> Estimate:
     """Draw afresh, since the sample that a rule was found in flatters it."""
     model, variants = subject.model, subject.variants
     draw, most = uniform_within(model.schema, clauses).draw, _CALLS_FOR_A_RULE // len(variants)
-    return estimate_rate(model, variants, budget, seed=seed, most=most, draw=draw)
+    return estimate_rate(model, subject.relation, budget, seed=seed, most=most, draw=draw)
 
 
 def _covered(clauses: Sequence[Clause], sample: Sample) -> Covered:

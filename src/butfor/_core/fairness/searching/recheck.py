@@ -5,17 +5,19 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from butfor._core.errors import InputError, abridge
-from butfor._core.fairness.evidence import Witness
 from butfor._core.fairness.searching.texts import load_reader
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model
 from butfor._core.loading.subject import load_model
+from butfor._core.results.evidence import Witness
+from butfor._core.settings import documented
 from butfor._core.space.schema import Value
 from butfor._core.space.schema_file import SchemaSource
 
 Individual = Mapping[str, Value | None]
 
 
+@documented
 def recheck(
     model: object,
     pairs: Sequence[tuple[Individual, Individual]],

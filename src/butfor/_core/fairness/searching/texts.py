@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from butfor._core.errors import InputError, abridge, suggest
-from butfor._core.fairness.searching.describing import Describer, Individual
+from butfor._core.fairness.searching.describing import Describer
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model, Prediction
 from butfor._core.graph.opaque import OpaqueModel
 from butfor._core.loading.subject import Subject, load_model
+from butfor._core.results.evidence import Individual
 from butfor._core.runtime.files import validate
 from butfor._core.space.dataset import Dataset, Skipped
 from butfor._core.space.schema import Feature, Floats, Indices, Rows, Schema

@@ -74,10 +74,6 @@ def is_command(address: str) -> bool:
     return address.startswith(COMMAND_PREFIX)
 
 
-def is_address(text: str) -> bool:
-    return is_command(text) or re.match(r"\s*[a-zA-Z][\w+.-]+://", text) is not None
-
-
 def command_line(address: str) -> list[str]:
     try:
         words = shlex.split(address.removeprefix(COMMAND_PREFIX), posix=os.name != "nt")

@@ -10,6 +10,7 @@ from butfor._core.search.answers import Answers
 from butfor._core.search.auto.rounds import Rounds
 from butfor._core.search.strategies import run_to_end
 from butfor._core.search.tester import Tester
+from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Rows
 from butfor._core.space.variants import Variants
 
@@ -30,7 +31,7 @@ def run(tester: Tester) -> bool:
 
 def find_witnesses(
     model: Model,
-    variants: Variants,
+    relation: Relation | Variants,
     budget: Budget,
     *,
     seed: int = 0,
@@ -42,6 +43,6 @@ def find_witnesses(
 
     `rows` are real individuals to start from. At most `calls` rows are sent to the model.
     """
-    tester = Tester(Answers(model, budget, calls), variants, rows=rows, seed=seed, witnesses=count)
+    tester = Tester(Answers(model, budget, calls), relation, rows=rows, seed=seed, witnesses=count)
     run_to_end(run, tester)
-    return [find.pair(variants, model.rule.gap) for find in tester.finds[:count]]
+    return [find.pair(tester.relation, model.rule.gap) for find in tester.finds[:count]]

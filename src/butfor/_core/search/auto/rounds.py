@@ -14,7 +14,7 @@ from butfor._core.search.auto.halfway import halfway
 from butfor._core.search.auto.knots import Knots
 from butfor._core.search.auto.lessons import Lessons
 from butfor._core.search.auto.steering import Steering
-from butfor._core.search.tester import Tester, variant_of
+from butfor._core.search.tester import Tester
 from butfor._core.space import sampling
 from butfor._core.space.schema import Floats, Indices, Mask, Rows
 
@@ -190,7 +190,7 @@ class Rounds:
         """Test two variants of each row that is new, and has two that are somebody."""
         two = among[:, 0] != among[:, 1]
         for which in among.T:
-            two &= self._variants.admits(variant_of(self._variants, rows, which))
+            two &= self._variants.admits(self._variants.one(rows, which))
         two &= self._tester.is_new(rows)
         found = self._tester.check(rows[two], source.name, among[two])
         source.gained += self._value(rows[two][found], source).sum()

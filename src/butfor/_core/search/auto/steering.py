@@ -6,7 +6,7 @@ import numpy as np
 
 from butfor._core.search.auto.knots import Singles
 from butfor._core.search.auto.surrogate import Surrogate
-from butfor._core.search.tester import own_variants, variant_of
+from butfor._core.search.tester import own_variants
 from butfor._core.space.schema import Floats, Indices, Mask, Rows
 from butfor._core.space.variants import Variants
 
@@ -79,7 +79,7 @@ class Steering:
         barred[held] = barred[:, list(self._variants.protected)] = np.inf
         moving = np.arange(len(rows))
         for _ in range(_MOVES):
-            seen = variant_of(self._variants, rows[moving], lower[moving])
+            seen = self._variants.one(rows[moving], lower[moving])
             feature, value, gains = self._best_move(
                 seen, goals[moving], reach[moving], barred[moving]
             )
@@ -99,7 +99,7 @@ class Steering:
         """Return the level of each row for each entry of `which`; NaN where that is nobody."""
         levels = np.empty((len(which), len(rows)), dtype=np.float32)
         for level, variant in zip(levels, which, strict=True):
-            seen = variant_of(self._variants, rows, variant)
+            seen = self._variants.one(rows, variant)
             level[:] = self.surrogate.level(self._knots.encode(seen))
             level[~self._variants.admits(seen)] = np.nan
         return levels

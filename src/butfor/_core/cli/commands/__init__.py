@@ -1,1 +1,0 @@
-"""One module for each command, which holds a function of the same name."""

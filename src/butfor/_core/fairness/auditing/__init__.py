@@ -1,1 +1,0 @@
-"""The parts that only an audit has."""

@@ -1,0 +1,97 @@
+"""The stages that put people to the model: those of the table, and those of a sample."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+
+from butfor._core.fairness.findings import Findings, rate_of
+from butfor._core.fairness.people import check_people
+from butfor._core.fairness.provers import Outcome
+from butfor._core.fairness.replay import WITNESSES_SHOWN, confirm, replay
+from butfor._core.loading.problem import Problem
+from butfor._core.loading.vetting import confirm_for_proof
+from butfor._core.results.fairness import Linked
+from butfor._core.runtime.checkpoint import Checkpoint
+from butfor._core.runtime.context import Context
+from butfor._core.runtime.progress import Progress
+from butfor._core.search.estimate import Estimate, estimate_rate
+from butfor._core.space.links import find_links
+from butfor._core.space.schema import Link
+
+_CALLS = 8_000_000
+_CALLS_TO_A_SERVICE = 4_000  # for the estimate, since each may be paid for
+_LINKED_WITNESSES = 4
+_SHARE_TO_SAMPLE_LINKS = 0.1
+
+
+def check_table(findings: Findings, context: Context) -> None:
+    """Unless the user set the seconds, a streamed table is read to its end outside them."""
+    problem, budget = findings.problem, context.budget
+    if problem.data is None:
+        return
+    untimed = findings.options.seconds is None and problem.stream and not problem.model.remote
+    with budget.paused() if untimed else nullcontext():
+        people = check_people(problem, context.within(budget.limited()) if untimed else context)
+    findings.people = people
+    if people.sample is not None:
+        findings.problem = replace(problem, data=people.sample or None, stream=None)
+
+
+def sample(findings: Findings, context: Context) -> None:
+    findings.estimate = sample_rate(findings.problem, context)
+
+
+def sample_rate(problem: Problem, context: Context) -> Estimate:
+    model, relation, budget = problem.model, problem.relation, context.budget
+    if not problem.depends_on_protected:
+        return Estimate()
+    context.progress(Progress("Sampling the domain"))
+    calls = _CALLS_TO_A_SERVICE if model.remote else _CALLS if budget.timed else _CALLS // 4
+    most = max(1, calls // len(relation))
+    return estimate_rate(
+        model, relation, budget, seed=context.seed, most=most, workers=context.workers
+    )
+
+
+def replay_found(findings: Findings, context: Context) -> None:
+    people = findings.people
+    found = people.witnesses() if people else []
+    found += [(pair, None) for pair in findings.estimate.pairs[: WITNESSES_SHOWN - len(found)]]
+    expected = bool(people and people.flipped)
+    findings.witnesses, findings.noisy = confirm(findings.problem, found, expected, context)
+
+
+def confirm_model(findings: Findings, context: Context) -> None:
+    """Have the model's own library, however slow to start, back a proof or a gate."""
+    options = findings.options
+    if findings.proved or options.certificate is not None or options.limits:
+        findings.veto = confirm_for_proof(findings.problem, context.budget, context.seed)
+
+
+def links_in(problem: Problem) -> list[Link]:
+    """Return the links that the table shows and the schema does not declare."""
+    if problem.data is None:
+        return []
+    return find_links(problem.model.schema, problem.data.rows, problem.variants.protected)
+
+
+def with_links(problem: Problem, links: list[Link]) -> Problem:
+    variants = problem.variants.with_links(links)
+    relation = replace(problem.relation, variants=variants)
+    return replace(problem, variants=variants, relation=relation)
+
+
+def study_links(findings: Findings, context: Context) -> None:
+    """Ask the same question again, with the linked features changing too."""
+    if findings.noisy or context.budget.spent or not (links := links_in(findings.problem)):
+        return
+    problem = with_links(findings.problem, links)
+    people = check_people(problem, replace(context, checkpoint=Checkpoint()))
+    witnesses = replay(problem.model, people.witnesses(_LINKED_WITNESSES))
+    estimate = sample_rate(problem, context.within(context.budget.portion(_SHARE_TO_SAMPLE_LINKS)))
+    findings.parts["linked"] = Linked(
+        links=tuple(links),
+        data=people.summary(),
+        groupings=people.groupings(),
+        rate=rate_of(Outcome(), estimate),
+        witnesses=tuple(witnesses),
+    )

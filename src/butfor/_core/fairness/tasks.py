@@ -1,0 +1,144 @@
+"""Audit, prove and search: each loads a problem, and runs its plan on it."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any
+
+from butfor._core.errors import InputError, abridge
+from butfor._core.fairness import baseline, plans
+from butfor._core.fairness.exporting import export_paths
+from butfor._core.fairness.gates import check_limits
+from butfor._core.fairness.options import Options
+from butfor._core.fairness.pipeline import answer
+from butfor._core.fairness.searching.strategy import strategy_name
+from butfor._core.fairness.searching.texts import is_remote, load_texts
+from butfor._core.loading.problem import Problem
+from butfor._core.loading.subject import Subject, load
+from butfor._core.loading.vetting import vet
+from butfor._core.results.fairness import AuditResult, ProveResult
+from butfor._core.results.provenance import question, record
+from butfor._core.results.result import Provenance
+from butfor._core.results.search import SearchResult
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.context import Context, open_context
+from butfor._core.runtime.files import check_output
+from butfor._core.runtime.progress import Progress
+from butfor._core.search.strategies import strategy_named
+from butfor._core.space.pairs import PairSpace
+
+_CALLS, _TESTS_OF_SG, _SECONDS_OF_A_SOLVER = 20_000, 1_000, 60.0
+
+
+def audit(arguments: Mapping[str, Any]) -> AuditResult:
+    options, provenance = _read(arguments)
+    earlier = None if options.baseline is None else baseline.read_baseline(options.baseline)
+    if earlier is None and options.max_worse is not None:
+        raise InputError("--max-worse needs an earlier report to compare with. Give --baseline.")
+    subject = load(options.model, **options.for_loading, stream=True)
+    check_limits(options, subject)
+    with _open(options, provenance, plans.AUDIT_SECONDS) as context:
+        problem = _pose(subject, options, context)
+        if earlier is not None:
+            baseline.check_comparable(earlier, problem)
+        result = answer(problem, plans.AUDIT, context, options, AuditResult, provenance)
+    return result if earlier is None else baseline.beside(earlier, result, options.max_worse)
+
+
+def prove(arguments: Mapping[str, Any]) -> ProveResult:
+    options, provenance = _read(arguments)
+    subject = load(options.model, **options.for_loading, need_rows=False)
+    with _open(options, provenance, plans.PROVE_SECONDS) as context:
+        problem = _pose(subject, options, context)
+        return answer(problem, plans.PROVE, context, options, ProveResult, provenance)
+
+
+def search(arguments: Mapping[str, Any]) -> SearchResult:
+    """The model is not compared with its library first: here the library gives every answer."""
+    options, provenance = _read(arguments)
+    strategy_named(name := strategy_name(options))
+    problem = Problem.of(load_for_search(options), options.epsilon, options.one_way)
+    by_solver = name in ("concolic", "dual")
+    if by_solver and not problem.relation.plain:
+        raise InputError(f"The strategy {name} takes no --epsilon or --one-way; prove does.")
+    if (options.tests, options.calls, options.seconds) == (None, None, None):
+        # SG's 1,000 tests are five million calls, which nobody should pay for unasked.
+        by_tests = name == "sg" and not is_remote(problem.model)
+        budget: dict[str, Any] = {"tests": _TESTS_OF_SG} if by_tests else {"calls": _CALLS}
+        options = replace(options, **{"seconds": _SECONDS_OF_A_SOLVER} if by_solver else budget)
+    run = {"seed": options.seed, "workers": options.workers, "progress": options.progress}
+    with open_context(seconds=options.seconds, **run) as context:  # type: ignore[arg-type]
+        return answer(problem, plans.SEARCH, context, options, SearchResult, provenance)
+
+
+def load_for_search(options: Options) -> Subject:
+    if options.words is None:
+        return load(options.model, **options.for_loading)
+    if options.schema is not None or options.where is not None or options.epsilon:
+        raise InputError("A model of text (--words) takes no --schema, --where or --epsilon.")
+    subject, _ = load_texts(
+        options.model,
+        protected=options.protected,
+        words=options.words,
+        data=options.data,
+        column=options.text,
+        threshold=options.threshold,
+        tolerance=options.tolerance,
+        trust=options.trust,
+    )
+    return replace(subject, stated_favorable=options.favorable)
+
+
+def _read(arguments: Mapping[str, Any]) -> tuple[Options, Provenance]:
+    """Refuse, before any work is done, what cannot be counted or written."""
+    options, provenance = Options(**arguments), record(arguments)
+    for name in ("boxes", "tests", "calls", "examples"):
+        if (count := getattr(options, name)) is not None and not (count >= 0 and count % 1 == 0):
+            raise InputError(f"{name} must be a whole number, zero or more, not {count}.")
+    exported = () if options.export is None else export_paths(options.export, options.files)
+    if options.certificate is not None:
+        if options.epsilon or options.one_way:
+            raise InputError("A certificate cannot be made with --epsilon or --one-way.")
+        check_output(options.certificate, (*options.files, *exported))
+    options.progress(Progress("Reading the model and the table"))
+    return options, provenance
+
+
+def _open(
+    options: Options, provenance: Provenance, seconds: float
+) -> AbstractContextManager[Context]:
+    unlimited = options.seconds is None and options.boxes is None
+    return open_context(
+        question(provenance),
+        seconds=seconds if unlimited else options.seconds,
+        boxes=options.boxes,
+        seed=options.seed,
+        workers=options.workers,
+        scheduler=options.scheduler,
+        checkpoint=options.checkpoint,
+        resume=bool(options.resume),
+        progress=options.progress,
+    )
+
+
+def _pose(subject: Subject, options: Options, context: Context) -> Problem:
+    vetted = vet(subject, context.budget, context.seed, context.progress)
+    problem = Problem.of(vetted, options.epsilon, options.one_way)
+    _refuse_empty(problem, context.budget)
+    return problem
+
+
+def _refuse_empty(problem: Problem, budget: Budget) -> None:
+    """Refuse a question about nobody, to which "fair" would be a misleading answer."""
+    variants, constraints = problem.variants, problem.variants.constraints
+    real = None if problem.data is None else variants.expand(problem.data.rows[:100])
+    if not constraints or (real is not None and (variants.admits(real).sum(axis=1) > 1).any()):
+        return
+    with budget.paused():
+        from butfor._core.certify.integer import has_pairs
+
+    if not has_pairs(PairSpace(problem.relation), budget):
+        texts = abridge(constraint.text for constraint in constraints)
+        raise InputError(
+            f"Nobody in the domain has two variants to compare that both meet {texts}."
+        )

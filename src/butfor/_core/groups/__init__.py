@@ -1,0 +1,1 @@
+"""Statistics of groups, from arrays alone: no model is in sight here."""

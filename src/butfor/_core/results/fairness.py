@@ -1,0 +1,150 @@
+"""The results of audit and prove, and what they share with that of search."""
+
+import hashlib
+from typing import ClassVar
+
+from pydantic import Field
+
+from butfor._core.results.evidence import (
+    DataCheck,
+    Proof,
+    Rate,
+    Snapshot,
+    Unvaried,
+    Verdict,
+    Witness,
+)
+from butfor._core.results.explanation import Explanation
+from butfor._core.results.gates import Baseline, Comparison, Gate, exit_status
+from butfor._core.results.groups import Gap, Grouping
+from butfor._core.results.result import Frozen, Result, Source
+from butfor._core.space.schema import Link, Schema, Value
+
+
+class FairnessResult(Result):
+    """Whether changing only the protected features changes the decision."""
+
+    verdict: Verdict
+    """`unfair`: there is a witness. `fair`: it is proved that there is none. Else `unknown`."""
+    protected: tuple[str, ...]
+    """The protected features."""
+    data: DataCheck | None = None
+    """The count on the table; null without one, and for a search, which picks its own rows."""
+    rate: Rate
+    """The share of the whole domain that has a witness."""
+    witnesses: tuple[Witness, ...]
+    """Counterexamples, real rows first."""
+    proof: Proof | None = None
+    """What proves `fair`; null for any other verdict."""
+    obstacle: str | None = None
+    """What stands in the way of a proof, or of bounds on the rate, where time would not help."""
+    history: tuple[Snapshot, ...] = ()
+    """The certified bounds over time."""
+    certificate: Source | None = None
+    """The certificate, if one was written."""
+    explanation: Explanation | None = None
+    """Who is affected, in a realistic population too, and by how much."""
+    noisy: bool = False
+    """Whether the model gave one row different answers."""
+    model: str
+    """The model's name."""
+    table: str | None
+    """The table's name."""
+    library: str | None = None
+    """The library on which witnesses were replayed, if not on the graph or the model itself."""
+    favorable: Value | None = None
+    """The decision that people want; null where that is unclear."""
+    threshold: float | None = None
+    """The threshold, if it is not the model's own."""
+    tolerance: float | None
+    """How far the score may move, where scores are compared."""
+    where: str | None
+    """The condition on who counts."""
+    epsilon: dict[str, float] = Field(default_factory=dict)
+    """How far the two may also differ in other features."""
+    one_way: str | None = None
+    """The group on joining which only a loss counts."""
+    domain: Schema
+    """Everyone that the verdict and the rate speak of."""
+    inferred: bool = False
+    """Whether the domain comes from the table's own values, and so ends where they do."""
+    unvaried: tuple[Unvaried, ...] = ()
+    """Inputs that kept their values, through which a protected feature may still act."""
+    doubts: tuple[str, ...] = ()
+    """Signs of a mistake in the question."""
+    notes: tuple[str, ...]
+    """What was assumed."""
+    seconds: float
+    """The time that counted against the budget."""
+    interrupted: bool = False
+    """Whether Ctrl-C or an error ended the work early."""
+
+
+class Linked(Frozen):
+    """The figures when the features that the table shows to be linked change too."""
+
+    links: tuple[Link, ...]
+    """The links that were found."""
+    data: DataCheck
+    """The count on the table."""
+    groupings: tuple[Grouping, ...]
+    """Each group's figures."""
+    rate: Rate
+    """The rate, which is only estimated."""
+    witnesses: tuple[Witness, ...]
+    """Counterexamples."""
+
+
+class AuditResult(FairnessResult):
+    """What `audit` found."""
+
+    task: ClassVar[str] = "audit"
+
+    groupings: tuple[Grouping, ...] = ()
+    """How the groups of each protected feature fare, then their intersections."""
+    gap: Gap | None = None
+    """Which features carry the widest gap."""
+    linked: Linked | None = None
+    """The figures under links that the schema does not declare."""
+    baseline: Comparison | None = None
+    """The comparison with an earlier audit."""
+    gates: tuple[Gate, ...] = ()
+    """The limits that were asked for, with their outcomes."""
+
+    @property
+    def status(self) -> int:
+        return exit_status(self.gates)
+
+    def to_baseline(self) -> Baseline:
+        """Return what a later audit is compared with. It holds totals, and no person's row."""
+        provenance, data = self.provenance, self.data
+        table = provenance and provenance.inputs.get("data")
+        if data is not None:
+            skipped = (skip.model_copy(update=_UNNAMED) for skip in data.skipped)
+            data = data.model_copy(update={"skipped": tuple(skipped)})
+        domain = self.domain.model_dump_json(exclude={"decision"}, exclude_defaults=True)
+        return Baseline(
+            **self.model_dump(include=_KEPT_IN_A_BASELINE),
+            threshold=provenance.options.get("threshold") if provenance else self.threshold,
+            domain_sha256=hashlib.sha256(domain.encode()).hexdigest(),
+            data_sha256=table.sha256 if table else None,
+            data=data,
+        )
+
+
+_UNNAMED = {"example": None, "cause": "they were left out"}  # a cause can list a column's values
+_KEPT_IN_A_BASELINE = {
+    *("model", "verdict", "protected", "where", "epsilon", "one_way", "favorable", "tolerance"),
+    *("rate", "groupings"),
+}
+
+
+class ProveResult(FairnessResult):
+    """What `prove` found."""
+
+    task: ClassVar[str] = "prove"
+
+    programs: int = 0
+    """How many integer programs were solved."""
+    exported: tuple[str, ...] = ()
+    """The files that `export` wrote."""

@@ -1,0 +1,47 @@
+"""What a long task works with: its time, its workers, its seed and its checkpoint."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from butfor._core.runtime.budget import Budget, interruptible
+from butfor._core.runtime.checkpoint import Checkpoint, open_checkpoint
+from butfor._core.runtime.executor import Workers, open_workers
+from butfor._core.runtime.files import StrPath
+from butfor._core.runtime.progress import OnProgress, silent
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    budget: Budget
+    workers: Workers
+    seed: int = 0
+    boxes: int | None = None  # a budget in counts for branch and bound
+    progress: OnProgress = silent
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+
+    def within(self, budget: Budget) -> "Context":
+        return replace(self, budget=budget)
+
+
+@contextmanager
+def open_context(
+    question: str = "",
+    *,
+    seconds: float | None,
+    boxes: int | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    checkpoint: StrPath | None = None,
+    resume: bool = False,
+    progress: OnProgress = silent,
+) -> Iterator[Context]:
+    """Start the workers and then the clock, which the first Ctrl-C stops.
+
+    `question` is a fingerprint of what was asked, under which checkpoints are kept.
+    """
+    with open_workers(workers, scheduler) as pool:
+        budget = Budget(seconds)
+        with interruptible(budget), open_checkpoint(checkpoint, question, resume, budget) as kept:
+            yield Context(budget, pool, seed, boxes, progress, kept)
