@@ -210,6 +210,8 @@ def _zip(flow: Flow, *values: Value, strict: bool = False) -> Lazy:
 def _reversed(flow: Flow, values: Value) -> Lazy:
     if isinstance(values, set | frozenset) or (isinstance(values, Lazy) and values.is_iterator):
         flow.throw(TypeError)
+    if isinstance(values, Lazy) or kind_of(values) is dict:
+        raise UnsupportedError("a dict cannot be followed in reverse")
     # A list's items are read as they are by then, but its end is where it is now.
     entries = values.entries if isinstance(values, Items) else list(op.iterate(flow, values))
     places = range(len(entries))[::-1]
@@ -313,7 +315,7 @@ def _view(kind: type, pick: Callable[[Any, Value], Value], flow: Flow, table: Fi
             if present := [(guard, one) for guard, one in options(value) if one is not UNSET]:
                 yield op.is_set(value), pick(key, merge_all(present))
 
-    return Lazy(kind, entries)
+    return Lazy(kind, entries, table)
 
 
 METHODS: dict[tuple[type, str], Rule] = {

@@ -209,9 +209,12 @@ def iterator(flow: Flow, values: Value) -> Lazy:
     if values is None or is_number(values):
         flow.throw(TypeError)
     born, taken, ended = flow.guard, dict[int, Term](), FALSE
+    table = values.table if isinstance(values, Lazy) else values
+    check_size = _watch_size(table) if isinstance(table, Fields) else lambda: None
 
     def rest() -> Iterator[Guarded]:
         nonlocal ended
+        check_size()
         for index, (there, value) in enumerate(iterate(flow, values)):
             gone = f.either(taken.get(index, FALSE), ended)
             taken[index] = f.either(gone, flow.since(born))
@@ -225,11 +228,20 @@ def iterator(flow: Flow, values: Value) -> Lazy:
 def keys_of(flow: Flow, table: Fields) -> Iterator[Any]:
     if flow.order_matters and not table.in_order:
         raise UnsupportedError("a dict whose order depends on a branch cannot be looped over")
-    size = len(table.entries)
+    check_size = _watch_size(table)
     for key in list(table.entries):
         yield key
-        if len(table.entries) != size:
+        check_size()
+
+
+def _watch_size(table: Fields) -> Callable[[], None]:
+    additions = table.additions
+
+    def check() -> None:
+        if table.additions != additions:
             raise UnsupportedError("a dict that grows while it is looped over cannot be followed")
+
+    return check
 
 
 def iterate(flow: Flow, value: Value) -> Iterator[Guarded]:
@@ -360,8 +372,10 @@ def set_item(flow: Flow, container: Value, key: Value, value: Value) -> None:
         else:
             flow.stop(Cause.LIMIT, "a key that varies is added to a dict", nowhere)
         for test, place, before in places:
-            if isinstance(whole, Fields) and place in whole.entries and is_set(before) is not TRUE:
-                whole.in_order &= place == next(reversed(whole.entries))  # some runs add it now
+            if isinstance(whole, Fields) and is_set(before) is not TRUE:  # some runs add it now
+                whole.additions += 1
+                if place in whole.entries:
+                    whole.in_order &= place == next(reversed(whole.entries))
             after = merge(f.both(flow.change(whole), test), value, before)
             whole.entries[place] = (
                 (whole.entries[place][0], after) if isinstance(whole, Items) else after

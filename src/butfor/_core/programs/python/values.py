@@ -47,6 +47,7 @@ class Fields:
     entries: dict[Any, Value]
     born: Term = TRUE
     in_order: bool = True  # whether its keys were added in this order on every run
+    additions: int = 0  # how often some run has added a key
 
 
 @dataclass(eq=False)
@@ -59,6 +60,7 @@ class Lazy:
 
     kind: type
     pull: Callable[[], Iterator[Guarded]]
+    table: Fields | None = None  # of a view
 
     @property
     def is_iterator(self) -> bool:
