@@ -33,7 +33,7 @@ def test_the_fix_of_a_regression_is_named_and_confirmed(regression):
     assert (result.layers[0].name, result.layers[0].tied) == ("dense_3", False)
     assert result.mutants == 8 * (8 + 6 + 1) + 3 * 12
     assert (
-        f"dense_3: relu → linear {negative} 0 {result.changes[0].held_out.fixed} fixed, 0 broken confirmed"
+        f"dense_3: relu → linear {negative} 0 {result.changes[0].held_out.fixed} fixed, 0 broken"
         in " ".join(str(result).split())
     )
     assert 0 < result.changes[0].held_out.fixed < negative

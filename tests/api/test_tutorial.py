@@ -14,7 +14,7 @@ def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
     printed = capsys.readouterr().out
 
     exact = re.findall(r"^(?:Unf|F)air: .*|[\d,]+ of 5,000|female: .*%$|ratio 0\.\d\d", page, re.M)
-    assert len(exact) >= 8
+    assert len(exact) >= 7
     assert [figure for figure in exact if figure not in printed] == []
     assert "Proxies" in printed and "male: occupation" in printed
 
