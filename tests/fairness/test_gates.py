@@ -74,10 +74,10 @@ def test_the_ratio_gate_names_each_group_below_it_with_its_size():
     result = butfor.audit(lambda p: p.score, data=people, protected="race", min_ratio=0.8, boxes=0)
     (gate,) = result.gates
     assert [(g.name, g.rows, g.figure) for g in gate.groups] == [
-        ("race b", 300, 0.525),
         ("race c", 1, 0),
+        ("race b", 300, 0.525),
     ]
-    assert gate.reference.name == "race a"
+    assert gate.groups[0].against.name == "race a"
     assert "race c (1 person)" in " ".join(str(result).split())
 
 

@@ -176,3 +176,8 @@ def test_an_inferred_schema_reads_back_and_covers_the_table(saved, tmp_path):
     data = match(read_table(path), inferred)
     assert not data.skipped
     np.testing.assert_array_equal(data.rows[:, -1], [1, 2, 0, 2, 0])
+
+
+def test_plain_ascii_is_no_code_page_to_remark_on(tmp_path):
+    (tmp_path / "plain.csv").write_text("sex,age\nfemale,30\nmale,40\n")
+    assert read_table(tmp_path / "plain.csv").notes == ()

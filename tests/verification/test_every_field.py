@@ -62,7 +62,8 @@ def declared(kind, above=""):
     """Yield the path of each field that a result can have."""
     for name, field in kind.model_fields.items():
         inner = [part for part in parts_of(field.annotation) if issubclass(part, BaseModel)]
-        yield from declared(inner[0], f"{above}{name}.") if inner else [above + name]
+        deeper = inner and inner[0] is not kind
+        yield from declared(inner[0], f"{above}{name}.") if deeper else [above + name]
 
 
 def parts_of(annotation):

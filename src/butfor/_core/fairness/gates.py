@@ -122,8 +122,8 @@ def gaps_in(data: DataCheck | None) -> list[str]:
     )
 
 
-def named(group: Group, figure: float) -> NamedGroup:
-    return NamedGroup(name=group.name, rows=group.rows, figure=figure)
+def named(group: Group, figure: float, against: NamedGroup | None = None) -> NamedGroup:
+    return NamedGroup(name=group.name, rows=group.rows, figure=figure, against=against)
 
 
 def _max_flipped(
@@ -154,15 +154,15 @@ def _min_ratio(limit: float, data: DataCheck | None, groupings: Sequence[Groupin
         top = grouping.groups[-1]
         for group in grouping.groups[:-1] if grouping.ratio is not None else ():
             ratio = group.approved * top.rows / (top.approved * group.rows)
-            ratios.append((named(group, ratio), top))
+            ratios.append(named(group, ratio, named(top, 1.0)))
             # At best, each missed row is an approval in this group or a refusal in the top one.
             best = (group.approved + missed) * (top.rows + missed)
             upper = min(upper, best / (top.approved * (group.rows + missed)))
     if data is None or data.unread:
         upper = 1.0
     lower = 0.0 if reasons else upper  # missed rows can be a group of their own
-    below = sorted((pair for pair in ratios if pair[0].figure < limit), key=lambda p: -p[0].rows)
-    shown = below or sorted(ratios, key=lambda pair: pair[0].figure)[:1]
+    ratios.sort(key=lambda group: group.figure)
+    below = sorted((g for g in ratios[1:] if g.figure < limit), key=lambda group: -group.rows)
     passed, failed = lower >= limit, upper < limit
     return Gate(
         name="min-ratio",
@@ -170,7 +170,6 @@ def _min_ratio(limit: float, data: DataCheck | None, groupings: Sequence[Groupin
         lower=lower,
         upper=upper,
         outcome="passed" if passed else "failed" if failed else "undecided",
-        groups=tuple(group for group, _ in shown[:_GROUPS_NAMED]),
-        reference=named(shown[0][1], 1.0) if shown else None,
+        groups=(*ratios[:1], *below[: _GROUPS_NAMED - 1]),
         reasons=() if passed or failed else tuple(reasons),
     )

@@ -43,7 +43,8 @@ def summary(result: FairnessResult) -> Section:
 
 def _summary(result: FairnessResult) -> Iterator[Fact]:
     groupings = result.groupings if isinstance(result, AuditResult) else ()
-    yield from map(gates.fact, result.gates if isinstance(result, AuditResult) else ())
+    for gate in result.gates if isinstance(result, AuditResult) else ():
+        yield from gates.lines(gate)
     if result.proof:
         names = words.series([*result.protected, *result.epsilon], "or")
         yield Fact("Proof", _PROOFS[result.proof].format(names))

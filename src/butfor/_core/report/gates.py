@@ -1,5 +1,6 @@
 """Gates, and an audit beside its baseline."""
 
+from collections.abc import Iterator
 from butfor._core.report import words
 from butfor._core.report.sections import Cell, Fact, Section, Table, Tone, notes, section
 from butfor._core.results.fairness import AuditResult
@@ -15,16 +16,17 @@ _TRENDS = {
 }
 
 
-def fact(gate: Gate) -> Fact:
+def lines(gate: Gate) -> Iterator[Fact]:
     low, high = f"{gate.lower:.4g}", f"{gate.upper:.4g}"
-    text = f"{gate.name} {gate.limit:g} {gate.outcome}: the figure is "
-    text += low if low == high else f"between {low} and {high}"
-    if gate.groups:
-        named = [f"{_sized(group)}: {group.figure:.3g}" for group in gate.groups[:_GROUPS_NAMED]]
-        named += [f"and {len(rest)} more" for rest in [gate.groups[_GROUPS_NAMED:]] if rest]
-        against = f", against {_sized(gate.reference)}" if gate.reference else ""
-        text += f". By group, {'; '.join(named)}{against}"
-    return Fact("Gate", " ".join([f"{text}.", *gate.reasons]), _TONES[gate.outcome])
+    figure = low if low == high else f"between {low} and {high}"
+    text = f"{gate.name} {gate.limit:g} {gate.outcome}: the figure is {figure}"
+    yield Fact("Gate", text, _TONES[gate.outcome])
+    yield from (Fact("", reason) for reason in gate.reasons)
+    for group in gate.groups[:_GROUPS_NAMED]:
+        against = f", against {_sized(group.against)}" if group.against else ""
+        yield Fact("", f"{group.figure:.3g} for {_sized(group)}{against}")
+    if rest := gate.groups[_GROUPS_NAMED:]:
+        yield Fact("", f"and {words.count(len(rest), 'more group')} past the limit")
 
 
 def _sized(group: NamedGroup) -> str:

@@ -31,6 +31,8 @@ def _all_parts(blocks: Iterable[Block]) -> list[RenderableType]:
 def _parts(block: Block) -> Iterator[RenderableType]:
     match block:
         case Section(title, blocks, brief=True) if parts := _all_parts(blocks):
+            if not title or any(isinstance(inner, Section | Cards) for inner in blocks):
+                parts[1:] = [Padding(part, (1, 0, 0, 0), expand=False) for part in parts[1:]]
             yield Group(*[_text(title, style="bold")] * bool(title), *parts)
         case Facts(facts):
             yield _grid([_text(f.label, style="bold"), _text(f.text, f.tone)] for f in facts)

@@ -21,6 +21,8 @@ class NamedGroup(Frozen):
     """How many people are in it."""
     figure: float
     """Its own value of the figure that the gate limits."""
+    against: "NamedGroup | None" = None
+    """For a ratio, the most approved group of the same grouping."""
 
 
 class Gate(Frozen):
@@ -37,9 +39,7 @@ class Gate(Frozen):
     outcome: GateOutcome
     """`passed` or `failed` only if that holds for the whole range; else `undecided`."""
     groups: tuple[NamedGroup, ...] = ()
-    """The groups that break the limit, the largest first; if none does, the nearest to it."""
-    reference: NamedGroup | None = None
-    """The group that the first of them is compared with."""
+    """The groups that break the limit or, if none does, the nearest. A ratio's lowest is first."""
     reasons: tuple[str, ...] = ()
     """What keeps an undecided gate from being decided."""
 

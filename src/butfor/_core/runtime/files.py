@@ -23,8 +23,9 @@ MAX_TEXT_BYTES = 64 * 2**20
 _BLOCK_BYTES = 2**20
 # Unicode, and the code pages in which Windows and Excel save text.
 _ENCODINGS = (
-    "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1250", "cp1251",
-    "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5",
+    "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1250",
+    "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "cp932", "cp949",
+    "gb18030", "big5",
 )  # fmt: skip
 # What copying from a page or a chat leaves in: code fences, and no-break spaces around "=".
 _PASTED = re.compile(r"^```\w*$|\xa0(?=\s*=)|(?<==)\xa0|^\xa0+", re.MULTILINE)
@@ -58,7 +59,7 @@ def encoding_of(content: bytes) -> str:
     import chardet
 
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    return found["encoding"] or "utf-8"  # it names none for what is not text
+    return (found["encoding"] or "ascii").replace("ascii", "utf-8")  # it names none for no text
 
 
 def decode(content: bytes) -> str:
