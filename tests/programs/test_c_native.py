@@ -232,6 +232,8 @@ def test_cpp_has_64_bits_and_says_where_its_libraries_differ(tmp_path):
         #include <string>
         #include <vector>
         struct Counter { int n = 0; int next() { return ++n; } int peek() const { return n; } };
+        static Counter &shared() { static Counter only{Counter().next()}; return only; }
+        static int taken(std::vector<int> &v) { int last = v.back(); v.pop_back(); return last; }
         long f(int which, int x) {
           std::vector<int> v{4, x, 6};
           std::map<std::string, int> m{{"a", 1}, {"b", 2}};
@@ -240,19 +242,22 @@ def test_cpp_has_64_bits_and_says_where_its_libraries_differ(tmp_path):
           switch (which) {
             case 0: return v.size() * x * 1000000000 + m["a"] + m["b"] + c.peek() + v[0];
             case 1: text << c.next() << c.next() << 1.5; return std::stoi(text.str().substr(0, 3));
-            case 2: std::sort(v.begin(), v.end()); return v[1];
+            case 2: std::sort(v.begin(), v.end()); return v[1] + shared().n - shared().n;
             case 3: std::sort(v.begin(), v.end(), [](int a, int b) { return a % 2 < b % 2; });
               break;
             case 4: return std::max(c.next(), 2 * c.next());
             case 5: v.push_back(1); return v.capacity();
             case 6: v.pop_back(); return v[2];
+            case 7: return taken(v) - taken(v);
+            case 8: return std::count_if(v.begin(), v.end(), [&](int) { return c.next(); }) - c.n;
           }
           return v[0];
         }
     """,
     )
-    asked = [question("did", "1", facts={"which": which}) for which in range(7)]
+    asked = [question("did", "1", facts={"which": which}) for which in range(9)]
     found = answers(path, {"x": 6}, *asked)
     assert [one.outputs.get("result") for one in found[:3]] == [18_000_000_007, 121, 6]
-    for one, words in zip(found[3:], ("tie", "order", "std::capacity", "bounds"), strict=True):
+    causes = ("tie", "order", "std::capacity", "bounds", "order", "order")
+    for one, words in zip(found[3:], causes, strict=True):
         assert one.answer == "unknown" and words in one.reason

@@ -112,6 +112,7 @@ WIDE = """
     int named(const char *sex, int income) { return !strcmp(sex, "male") && income == 4321; }
     int field(const Form *form) { return form->sex[0] == 'f' && form->income == 4321; }
     int dice(int sex, int income) { return sex && income == 4321 && rand() % 2; }
+    int always(int sex) { return sex && rand() % 2; }
     int ordered(int sex, int income) { return sex && income == 4321 && next() - next() > 0; }
     int past(int sex, int income) { int *p = bonus; return p[sex + (income == 4321)]; }
     int unset(int sex, int income) { int x; if (!sex || income != 4321) x = 0; return x > 0; }
@@ -125,6 +126,7 @@ WIDE = """
         ("named", "unfair", None),
         ("field", "unfair", None),
         ("dice", "unknown", "rand"),
+        ("always", "unknown", "rand"),
         ("ordered", "unknown", "order of its operands"),
         ("past", "unknown", "outside its object"),
         ("unset", "unknown", "never set"),

@@ -12,6 +12,7 @@ from butfor._core.fairness.provers import WITHIN_ROUNDING, Outcome, Prover
 from butfor._core.fairness.replay import WITNESSES_SHOWN, confirm
 from butfor._core.graph.decision import Tolerance
 from butfor._core.loading.problem import Problem
+from butfor._core.programs.rule import NoDecisionError
 from butfor._core.results.evidence import verdict_of
 from butfor._core.results.fairness import FairnessResult
 from butfor._core.results.result import Provenance
@@ -51,6 +52,9 @@ def answer(
     """Run a plan and return its result. If the model fails midway, the error carries that."""
     errors = context.budget.keep_errors()
     findings = run(problem, plan, context, options)
+    if errors and isinstance(errors[0], NoDecisionError):  # no fault of the input, but no answer
+        fields = _fields(findings, context) | {"obstacle": str(errors[0]).rstrip(".")}
+        return kind(**fields | {"interrupted": False}, provenance=provenance)
     people, found = findings.people, findings.parts.get("search")
     if errors and not ((people and people.rows) or findings.estimate.samples or found):
         raise errors[0]

@@ -17,11 +17,13 @@ from butfor._core.programs.c.ir import NAME, Function, Instruction, Unit, split,
 
 _REASON = "its value depends on the order of its operands, which differs between compilers"
 _TEMPORARY = re.compile(r"%(ref\.tmp|agg\.tmp|tmp\d*$|coerce\d*$|byval-temp|\.compoundliteral)")
-_WRITES_ITS_FIRST = re.compile(
+# The libraries are too large to analyze, so their functions are known by their names.
+_CHANGES_ITS_FIRST = re.compile(
     r"@((llvm\.)?mem(cpy|move|set)|strn?(cpy|cat)|strtok|v?sn?printf|qsort"
-    r"|_ZNSt3__1\d+basic_(istream|string.*(append|push_back|assign|insert|erase)))"
+    r"|_ZNSt3__1.*(\d((push|pop|emplace|insert|erase|fill|copy)(_\w+?)?|try_emplace|append|assign|clear"
+    r"|exchange|getline|resize|reverse|rotate|sort|swap)|E(pp|mm|aS|pL|mI|rs|cl))[BEI])"
 )
-_LOOKS_UP = re.compile(r"@_ZNSt3__1\d+\w*map.*Eix[EB]")  # m[a] + m[b] may add keys, in any order
+_CONSTRUCTS = re.compile(r"@_Z.*[CD][012][BEI]")
 _SHIFT = re.compile(r"@_Z.*(ls|rs)[BEIR]")
 _FIELD = re.compile(rf"(%{NAME}), ptr [%@]{NAME}, i32 0, i32 (\d+)")
 
@@ -38,7 +40,7 @@ class _Effects:
 def add_order_stops(units: Sequence[Unit]) -> None:
     program = _Program(units)
     for unit in units:
-        for function in filter(unit.file_of, unit.functions):
+        for function in filter(program.own.__contains__, unit.functions):
             for one, operands in _unordered(function, program, is_cpp=unit.is_cpp):
                 if any(program.clash(function, *pair) for pair in permutations(operands, 2)):
                     one.before.append(one.call("doubt", "i32 1", unit.text(_REASON)))
@@ -71,7 +73,7 @@ def _unordered(
             yield one, [body[a:b] for a, b in pairwise([*(start for start, _ in parts), at])]
         for name in (one.name, *filter(_TEMPORARY.match, one.uses)):
             stretches[name] = first, at
-        for label in re.findall(rf"label (%{NAME})", one.rest):
+        for label in re.findall(rf"(?<!unwind )label (%{NAME})", one.rest):
             jumps.setdefault(label, first)
 
 
@@ -96,6 +98,10 @@ def _ordered(
 class _Program:
     def __init__(self, units: Sequence[Unit]) -> None:
         self.named = defaultdict[str, list[Function]](list)
+        self.own = {
+            function for unit in units for function in unit.functions if unit.file_of(function)
+        }
+        self._reached: dict[object, list[Function]] = {}
         self._pointed_to = set[str]()  # the globals and functions whose address is kept or passed
         for unit in units:
             for line in unit.lines:
@@ -143,7 +149,7 @@ class _Program:
         found = [function]
         self._summaries[function] = _Effects()
         for caller in found:
-            for called in (x for one in caller.body for x in self._called(one)):
+            for called in (x for one in caller.body for x in self._own_called(one)):
                 if called not in self._summaries:
                     self._summaries[called] = _Effects()
                     found.append(called)
@@ -153,15 +159,31 @@ class _Program:
 
     def _called(self, one: Instruction) -> list[Function]:
         if not one.callee.startswith("%"):
-            return [] if _LOOKS_UP.match(one.callee) else self.named.get(one.callee, [])
+            return self.named.get(one.callee, [])
         result = list(split(one.rest.partition(f"{one.callee}(")[0], " "))[-1]
-        return [
-            function
-            for name in self._pointed_to
-            for function in self.named.get(name, ())
-            if len(function.parameters) == len(one.operands)
-            and (f"{result} {name}(" in function.head or result.startswith("("))
-        ]
+        if (key := (result, len(one.operands))) not in self._reached:
+            self._reached[key] = [
+                function
+                for name in self._pointed_to
+                for function in self.named.get(name, ())
+                if len(function.parameters) == len(one.operands)
+                and (f"{result} {name}(" in function.head or result.startswith("("))
+            ]
+        return self._reached[key]
+
+    def _own_called(self, one: Instruction) -> Iterator[Function]:
+        """Yield the user's functions that a call leads to, directly or through a library."""
+        for called in self._called(one):
+            if called not in self.own and called not in self._reached:
+                found = {called: None}
+                waiting = [called]
+                for caller in waiting:
+                    new = {x: None for y in caller.body for x in self._called(y) if x not in found}
+                    found |= new
+                    waiting += (function for function in new if function not in self.own)
+                own = (function for function in found if function in self.own)
+                self._reached[called] = [x for x in own if not _CONSTRUCTS.match(x.name)]
+            yield from [called] if called in self.own else self._reached[called]
 
     def _summarize(self, function: Function, pointers: "_Pointers") -> bool:
         """Go through a function once, and tell whether that showed anything new."""
@@ -170,8 +192,12 @@ class _Program:
         def size() -> int:
             return len(summary.reads) + len(summary.writes) + len(summary.returns) + len(pointers)
 
-        before = size()
+        before, is_initializing = size(), False
         for one in function.body:
+            if one.name.startswith("%init."):  # whoever comes first sets a static local up
+                is_initializing = not one.name.startswith("%init.end")
+            if is_initializing:
+                continue
             effects = self._effects[one]
             if access := one.access:
                 places = pointers.places(access[1])
@@ -187,13 +213,27 @@ class _Program:
             summary.writes |= {place for place in effects.writes if place[0][0] != "%"}
         return size() > before
 
-    def _of_call(self, one: Instruction) -> list[_Effects]:
-        if called := self._called(one):
-            return [self._summaries[function] for function in called]
+    def _of_call(self, one: Instruction) -> Iterator[_Effects]:
+        called = self._called(one)
         given = {f"#{index}{deep}" for index in range(len(one.operands)) for deep in ("", "*")}
-        written = {"#0"} if _WRITES_ITS_FIRST.match(one.callee) else set[str]()
-        written |= {"@strtok"} if one.callee == "@strtok" else set()
-        return [_Effects({(x, None) for x in given}, {(x, None) for x in written}, given)]
+        for function in self._own_called(one):
+            summary = self._summaries[function]
+            if function not in called:  # its parameters may be anything that the library was given
+                reads, writes = (
+                    {
+                        (x, part)
+                        for root, part in places
+                        for x in (given if root[0] == "#" else [root])
+                    }
+                    for places in (summary.reads, summary.writes)
+                )
+                summary = _Effects(reads, writes)
+            yield summary
+        if not called or not self.own.issuperset(called):
+            changes = _CHANGES_ITS_FIRST.match(one.callee) or _CONSTRUCTS.match(one.callee)
+            written = {"#0"} if changes or "sret(" in one.rest else set[str]()
+            written |= {"@strtok"} if one.callee == "@strtok" else set()
+            yield _Effects({(x, None) for x in given}, {(x, None) for x in written}, given)
 
 
 class _Pointers:

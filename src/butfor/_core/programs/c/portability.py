@@ -23,9 +23,10 @@ _FOLDED = {
 }
 _OF_THE_BUILD = re.compile(r"\b__(DATE|TIME|TIMESTAMP|VERSION|GNUC\w*|clang\w*)__\b")
 _OF_THE_LIBRARY = re.compile(
-    r"_ZNK?St3__1.*?\d(hash(?=I)|\w+_distribution|shuffle|random_shuffle|sample|generate_canonical"
+    r"_ZNK?St3__1\d+(?:(?:vector|basic_string|unordered_\w+?)I.*\d(?=capacityB|bucket_countB))?"
+    r"(hash(?=I)|[a-z_]+_distribution|shuffle|random_shuffle|sample|generate_canonical"
     r"|capacity|bucket_count|nth_element|partial_sort|partition(?=[BI])"
-    r"|unordered_[a-z]+(?=I.*\dc?beginB)|(?:priority_queue|[a-z]+_heap)(?=I(?![a-y]N|NS_4pair)))"
+    r"|unordered_[a-z]+(?=I.*\dc?beginB)|[a-z]+_heap|priority_queue(?=I(?![a-y]N|NS_4pair)))"
 )
 _ARITHMETIC = frozenset(("add", "sub", "mul", "shl", "xor", "or", "and", "icmp", "udiv", "urem"))
 _HARMLESS = re.compile(r"\s*(# *(pragma|define +\w+(\(.*?\))? *(__attribute__|__inline|$))|$)")

@@ -63,6 +63,7 @@ _MUSL_SOURCES = {
 }
 _CPP_SOURCES = {
     "libcxx": "algorithm any bind call_once charconv error_category exception functional hash ios "
+    "fstream regex "
     "ios.instantiations iostream locale memory new new_handler new_helpers optional ostream "
     "stdexcept string system_error typeinfo valarray variant vector ryu/d2fixed ryu/d2s ryu/f2s",
     "libcxxabi": "cxa_guard cxa_virtual private_typeinfo stdlib_exception stdlib_stdexcept "

@@ -136,6 +136,7 @@ WEAK int mbtowc(void *wide, const char *text, size_t most) {
 WEAK int __lockfile(void *stream) { return 0; }
 WEAK void __unlockfile(void *stream) {}
 WEAK void __stdio_exit_needed(void) {}
+WEAK int __cxa_uncaught_exceptions(void) { return 0; }
 WEAK int atexit(void (*function)(void)) { return 0; }
 WEAK int __cxa_atexit(void (*function)(void *), void *argument, void *module) { return 0; }
 
