@@ -75,7 +75,7 @@ def with_job(people, cells):
     return people.assign(job=pd.Series(jobs, dtype=object))
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", [*range(48), 2219, 3340, 5779])
 def test_flips_are_those_of_the_models_own_predict(seed, tmp_path):
     case = untidy.draw(seed, tmp_path)
     assert flips(case.model, case.data) == case.flips, case.about
@@ -128,6 +128,18 @@ def test_catboost_gets_a_files_spaces_if_it_was_trained_with_them(people, saved,
     assert result.data.flipped == own_flips(model.predict, trained) > 50
     assert (result.gates[0].outcome, result.witnesses[0].a["sex"][0] == " ") == ("failed", spaced)
     assert flips(model, saved(table), schema=butfor.schema(people)) == result.data.flipped
+
+
+@pytest.mark.parametrize("space", ["", " "])
+def test_a_question_mark_is_a_gap_to_a_function_only_if_a_schema_says_so(people, saved, space):
+    def model(rows):
+        return lender(rows) & (rows.job.isna() | (rows.job == "clerk"))
+
+    table = with_job(people, ["?"])
+    path = saved(table.assign(job=space + table.job))
+    assert flips(model, path) == own_flips(model, table)
+    as_gaps = own_flips(model, with_job(people, [np.nan]))
+    assert flips(model, path, schema=butfor.schema(path)) == as_gaps > own_flips(model, table)
 
 
 def test_catboost_gets_empty_texts_and_only_its_own_columns(people, saved):

@@ -211,6 +211,9 @@ def draw(seed, folder):
             table = pd.read_csv(path).set_index(table.index)
         elif source == "csv" and not _file_shows_all(table, make):
             continue
+        # The domain has every number between a column's, which an unseen encoder may refuse.
+        if make in (wrapped, behind_a_function) and table.job.isin([9, 10]).any():
+            continue
         try:
             with warnings.catch_warnings(action="ignore"):
                 model, predict = make(rng, table, labels)

@@ -88,10 +88,10 @@ def _statsmodels(result: Any) -> tuple[Inputs, Function]:
         words |= set(re.findall(r"(?<![\w.])[^\W\d]\w*\b(?!\s*\()", quoted.sub(" ", terms)))
 
         def read(name: str) -> Input:
-            texts = pd.api.types.infer_dtype(
-                cells := pd.Series(frame[name]).dropna().astype(object)
-            )
-            known = tuple(sorted(set(cells))) if texts == "string" else ()
+            cells = pd.Series(frame[name]).dropna().astype(object)
+            levels = re.search(rf"\bC\(\s*(Q\(\s*)?['\"`]?{re.escape(name)}(?!\w)", terms)
+            listed = levels or pd.api.types.infer_dtype(cells) == "string"
+            known = tuple(sorted(set(cells))) if listed else ()
             return Input(name, takes_missing=False, known=known)  # it drops a row that has a gap
 
         return Inputs(tuple(read(name) for name in frame if name in words), True), result.predict

@@ -30,6 +30,7 @@ class OwnCells:
     name: str
     framed: Framed
     schema: Schema
+    inferred: bool  # whether the schema came from the table
     protected: Sequence[int]
     most_calls: int | None = None
     calls: int = 0
@@ -105,9 +106,11 @@ def differences(a: "pd.Series[Any]", b: "pd.Series[Any]", as_numbers: bool = Fal
         if (
             max(float(a.abs().max()), float(b.abs().max())) > MAX_INTEGER
         ):  # where floats merge neighbors
-            return np.array(a.astype(object) != b.astype(object)) & np.array(a.notna() | b.notna())
+            return np.array((a.astype(object) != b.astype(object)) & (a.notna() | b.notna()))
         last_digit = 1e-15 * (a.dtype.kind == b.dtype.kind == "f")  # in which parsers differ
-        return ~np.isclose(a.astype(float), b.astype(float), last_digit, 0, equal_nan=True)
+        return np.array(
+            ~np.isclose(a.astype(float), b.astype(float), last_digit, 0, equal_nan=True)
+        )
 
     def key(cell: object) -> object:
         return repr(cell) if (value := plain(cell)) != value else (isinstance(value, bool), value)

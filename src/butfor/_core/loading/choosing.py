@@ -21,20 +21,20 @@ from butfor._core.space.tables import Table
 _MADE_UP = "zq9x"  # a text that no model knows
 # Of readings that the model knows equally well, the one nearest to the file's own text is taken.
 _PREFERRED: list[Reading] = [
-    "written", "text", "untouched", "schema", "verbatim", "nones", "numbers", "truths",
+    "written", "text", "untouched", "stripped", "schema", "verbatim", "nones", "numbers", "truths",
 ]  # fmt: skip
 # Batches grow fourfold until the readings have differed, and enough people show which is known.
 _FIRST_PEOPLE, _ENOUGH_PAID_PEOPLE, _ENOUGH_PEOPLE = 16, 64, 1_024
 _SECONDS = 2.0  # after which a slow model gets no further batch
 
 
-def choose_readings(own_cells: OwnCells, table: Table, data: Dataset, inferred: bool) -> Dataset:
+def choose_readings(own_cells: OwnCells, table: Table, data: Dataset) -> Dataset:
     """Choose each column's reading. An inferred schema takes on the spelling that is sent."""
     sources = Source.all_of(own_cells.feed(), table, data) if len(data) else {}
-    options = {name: _options(own_cells, source, inferred) for name, source in sources.items()}
+    options = {name: _options(own_cells, source) for name, source in sources.items()}
     for name, forms in options.items():
         own_cells.readings[name], own_cells.forms[name] = next(iter(forms.items()))
-    doubtful = {name: forms for name, forms in options.items() if len(forms) > 1}
+    doubtful = {name: forms for name, forms in options.items() if len({*forms.values()}) > 1}
     # One column's effect may show only once another is read rightly, so all change at first.
     if len(doubtful) > 1 and not _choose(own_cells, sources, doubtful):
         doubtful = {}
@@ -42,7 +42,7 @@ def choose_readings(own_cells: OwnCells, table: Table, data: Dataset, inferred: 
         if _choose(own_cells, sources, {name: forms}):
             shown = abridge(sent(own_cells.feed(), sources[name]).tolist(), 5)
             own_cells.note(f"Of the ways to read {name!r}, the model knows best {shown}.")
-            if inferred and not table.typed:
+            if own_cells.inferred and not table.typed:
                 data = _respell(own_cells, sources[name])
                 sources = Source.all_of(own_cells.feed(), table, data)
     return data
@@ -55,7 +55,7 @@ def _respell(own_cells: OwnCells, source: Source) -> Dataset:
     texts = tuple(cell for cell in cells if isinstance(cell, str))
     gaps = sum(map(pd.isna, cells))
     coded = source.feature.values or all(text.strip().isdigit() for text in texts if text)
-    if not (texts and coded and len(texts) + gaps == len(cells)):
+    if not (texts and coded and len(set(texts)) + gaps == len(cells)):
         return source.data
     features[source.index] = feature = Feature(
         name=source.feature.name, type="category", values=texts, missing=bool(gaps)
@@ -68,22 +68,25 @@ def _respell(own_cells: OwnCells, source: Source) -> Dataset:
     return data
 
 
-def _options(own_cells: OwnCells, source: Source, inferred: bool) -> dict[Reading, Form | None]:
-    """Return the readings that would send the model different cells."""
+def _options(own_cells: OwnCells, source: Source) -> dict[Reading, Form | None]:
+    """Return each reading's form. Those that would send the same cells share one form."""
     forms = {way: source.form(way) for way in source.readings(own_cells.framed.remote)}
+    # 1 is not 1.0 to a function that makes a text of it, unless a schema says which it is.
+    typed = own_cells.inferred and not own_cells.framed.remote
     kept: dict[Reading, Any] = {}
+    aliases: dict[Reading, Form | None] = {}
     for way, form in forms.items() if len(forms) > 1 else ():
         column = sent(own_cells.feed({source.name: form}), source)
-        # 1 is not 1.0 to a function that makes a text of it, unless a schema says which it is.
-        typed = inferred and not own_cells.framed.remote
-        if all(
-            differences(column, other).any() or (typed and column.dtype.kind != other.dtype.kind)
-            for other in kept.values()
-        ):
+        for earlier, other in kept.items():
+            retyped = typed and column.dtype.kind != other.dtype.kind
+            if not (retyped or differences(column, other).any()):
+                aliases[way] = forms[earlier]
+        if way not in aliases:
             kept[way] = column
-    stated = not (inferred or source.table.typed)  # and so stands, unless the model shows otherwise
+    # The spelling of a schema that the user gave stands, unless the model shows otherwise.
+    stated = not (own_cells.inferred or source.table.typed)
     order = sorted(kept or forms, key=lambda way: stated and way != "schema")
-    return {way: forms[way] for way in order}
+    return {way: forms[way] for way in order} | aliases
 
 
 def _choose(
@@ -96,11 +99,15 @@ def _choose(
     A model knows a cell if it answers otherwise for it than for a made-up text.
     """
     now = {name: own_cells.readings[name] for name in options}
-    ways = [now]
-    for way in _PREFERRED:
-        whole = {name: way if way in options[name] else next(iter(options[name])) for name in now}
-        ways += [whole] * (whole not in ways)
-    feeds = [own_cells.feed({name: options[name][way[name]] for name in now}) for way in ways]
+    wholes = (
+        {name: way if way in options[name] else next(iter(options[name])) for name in now}
+        for way in _PREFERRED
+    )
+    by_forms: dict[tuple[Form | None, ...], dict[str, Reading]] = {}
+    for whole in (now, *wholes):
+        by_forms.setdefault(tuple(options[name][way] for name, way in whole.items()), whole)
+    ways = list(by_forms.values())
+    feeds = [own_cells.feed(dict(zip(now, forms, strict=True))) for forms in by_forms]
     chosen = [sources[name] for name in now]
     differing = []
     for source in chosen:
@@ -160,7 +167,12 @@ def _best_known(
 
     def rank(at: int) -> tuple[int, int]:
         known = rows[moved(answers[at], unknown)] if unknown is not None else rows
-        values = sum(len(np.unique(known[:, source.index])) for source in sources)
+        values = 0
+        for source in sources:
+            codes = np.unique(known[:, source.index])
+            # Every imputer knows NaN, which does not show that "?" was ever read as one.
+            guessed = own_cells.inferred and ways[at][source.name] == "schema"
+            values += len(codes) - int(guessed and np.isnan(codes).any())
         return -values, sum(map(_PREFERRED.index, ways[at].values()))
 
     return min(answers, key=rank)

@@ -24,6 +24,7 @@ Reading = Literal[
     "untouched",  # the DataFrame's own cells, or the file as pandas reads it
     "text",  # the same, where that leaves numbers such as $1,200 as text
     "written",  # each cell's text, but NaN for an empty one
+    "stripped",  # the same, without the spaces around it
     "verbatim",  # each cell's text
     "nones",  # each cell's text, but None for an empty one
     "schema",  # the schema's values, which are without spaces, currency signs and the like
@@ -31,7 +32,7 @@ Reading = Literal[
     "truths",  # t and f as Booleans
 ]
 
-_EMPTY: dict[Reading, Any] = {"written": np.nan, "verbatim": "", "nones": None}
+_EMPTY: dict[Reading, Any] = {"written": np.nan, "stripped": np.nan, "verbatim": "", "nones": None}
 # Texts that pandas would not write again as they stand: 01, +1, true.
 _CODE = re.compile(r"\s*(0\d+|\+\d+|true|false|TRUE|FALSE)\s*")
 
@@ -100,12 +101,15 @@ class Source:
             return [reading for reading in likely if likely[reading]]
         is_text = self.cells.untouched.dtype.kind == "O"
         coded = self.own.text or any(map(_CODE.fullmatch, texts))
+        # Spaces are padding only if they never tell two cells apart.
+        padded = len(self.cells.distinct) == len(self.cells.written.distinct)
         if not self.feature.values and (is_text or self.table.decimal_mark != "."):
             likely = {"schema": True, "text": is_text and not remote, "verbatim": coded}
         else:
             likely = {
                 "untouched": True,
                 "written": is_text or coded,
+                "stripped": is_text and padded,
                 "verbatim": is_text or coded,
                 "nones": (is_text or coded) and not remote,
                 "schema": True,
@@ -130,7 +134,8 @@ class Source:
             return untouched
         if reading == "numbers":
             return pd.to_numeric(untouched, errors="coerce")
-        written = self.cells.written.distinct[self.cells.written.positions[self.places[rows]]]
+        column = self.cells if reading == "stripped" else self.cells.written
+        written = column.distinct[column.positions[self.places[rows]]]
         if reading in _EMPTY:
             cells = [_EMPTY[reading] if cell == "" else str(cell) for cell in written.tolist()]
             return pd.Series(cells, dtype=object if reading == "nones" else None)

@@ -177,8 +177,8 @@ def load_model(
 
     rows, cells = None, None
     if opened.framed:
-        cells = OwnCells(opened.name, opened.framed, described, changed, calls)
-        bound, rows = _with_own_cells(cells, table, schema is None, streamed)
+        cells = OwnCells(opened.name, opened.framed, described, schema is None, changed, calls)
+        bound, rows = _with_own_cells(cells, table, streamed)
         notes += cells.notes
     else:
         bound = opened.bind(described)
@@ -215,13 +215,13 @@ def load_model(
 
 
 def _with_own_cells(
-    cells: OwnCells, table: Table | None, inferred: bool, streamed: bool
+    cells: OwnCells, table: Table | None, streamed: bool
 ) -> tuple[Model, Dataset | None]:
     cells.feed()  # refuses a schema that does not fit the model, before any row is blamed
     rows = None
     if table is not None:
         rows = match(table, cells.schema, may_be_empty=streamed)
-        rows = choose_readings(cells, table, rows, inferred)
+        rows = choose_readings(cells, table, rows)
         check_untouched(cells, table, rows)
     cells.notes += cells.framed.notes(feed := cells.feed())
     return cells.framed.attach(feed), rows

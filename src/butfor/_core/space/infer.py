@@ -185,7 +185,7 @@ def _check_groups(table: Table, name: str, values: Sequence[Value], stated: bool
 
 
 def _are_names(table: Table, name: str) -> bool:
-    """Tell a few codes that would run together as numbers: 1 and 01, or ? and an empty cell."""
+    """Tell a few codes that are no quantity: 01 and 02, or 1 and 2 beside two kinds of gap."""
     cells = table[name]
     listed = cells.written.distinct.tolist()
     if table.typed or len(listed) > _MOST_GROUPS or _numbers(table, name) is None:
@@ -193,11 +193,8 @@ def _are_names(table: Table, name: str) -> bool:
     merged = len(np.unique(numbers_in(table, name))) < len(listed)
     padded = any(re.fullmatch(r"\s*0\d+\s*", str(cell)) for cell in listed)
     digits = all(is_gap(cell, NO_NUMBER) or str(cell).strip().isdecimal() for cell in listed)
-    return (
-        merged
-        and digits
-        and (padded or (len(listed) <= _FEW_CODES and cells.untouched.dtype.kind == "O"))
-    )
+    mixed = merged and len(listed) <= _FEW_CODES and cells.untouched.dtype.kind == "O"
+    return digits and (padded or mixed)
 
 
 def _are_codes(table: Table, name: str) -> bool:
