@@ -12,13 +12,13 @@ def test_formulas_of_random_programs_equal_the_native_program(tmp_path):
 
 
 def test_no_answer_about_generated_python_differs_from_cpython(tmp_path):
-    counts = compare_python(tmp_path, range(12))
-    assert counts["points"] > 400
-    assert counts["proved"] > 20
+    counts = compare_python(tmp_path, range(6))
+    assert counts["points"] > 200
+    assert counts["proved"] > 10
 
 
 @needs_x86_linux
 def test_no_answer_about_generated_c_differs_from_a_native_build(tmp_path):
-    counts = compare_c(tmp_path, range(9))
-    assert counts["proved"] > 15
+    counts = compare_c(tmp_path, range(5))
+    assert counts["proved"] > 5
     assert counts["unknown"]

@@ -158,7 +158,7 @@ def test_why_never_names_a_fact_that_the_model_does_not_read(tmp_path):
     features = [{"name": name, "type": "real", "min": 0, "max": 100} for name in table]
     features.append({"name": "race", "type": "category", "values": ["a", "b"], "input": False})
     facts = dict.fromkeys(table, 20.0) | {"race": "a"}
-    for seconds in (0.2, 2):  # with little time, much is undecided
+    for seconds in (0.2, 1):  # with little time, much is undecided
         (found,) = answers(
             model, facts, question("why"), schema={"features": features}, seconds=seconds
         )

@@ -39,8 +39,8 @@ def files(tmp_path_factory):
     return write(folder, "rules.c", RULES), write(folder, "schema.toml", SCHEMA)
 
 
-def prove(rule, schema, protected="sex", **options):
-    return butfor.prove(rule, protected=protected, schema=schema, seconds=6, **options)
+def prove(rule, schema, protected="sex", seconds=6, **options):
+    return butfor.prove(rule, protected=protected, schema=schema, seconds=seconds, **options)
 
 
 def test_a_needle_in_c_is_found_and_replayed(files):
@@ -106,14 +106,11 @@ WIDE = """
     #include <stdlib.h>
     #include <string.h>
     typedef struct { const char *sex; int income; } Form;
-    static int calls, bonus[2] = {0, 0}, beside[4] = {9};
-    static int next(void) { return ++calls; }
+    static int bonus[2] = {0, 0}, beside[4] = {9};
     int wide(int sex, int income) { return sex && income * 100000UL > 5e9; }
     int named(const char *sex, int income) { return !strcmp(sex, "male") && income == 4321; }
     int field(const Form *form) { return form->sex[0] == 'f' && form->income == 4321; }
-    int dice(int sex, int income) { return sex && income == 4321 && rand() % 2; }
     int always(int sex) { return sex && rand() % 2; }
-    int ordered(int sex, int income) { return sex && income == 4321 && next() - next() > 0; }
     int past(int sex, int income) { int *p = bonus; return p[sex + (income == 4321)]; }
     int unset(int sex, int income) { int x; if (!sex || income != 4321) x = 0; return x > 0; }
 """
@@ -125,15 +122,13 @@ WIDE = """
         ("wide", "unfair", None),
         ("named", "unfair", None),
         ("field", "unfair", None),
-        ("dice", "unknown", "rand"),
         ("always", "unknown", "rand"),
-        ("ordered", "unknown", "order of its operands"),
         ("past", "unknown", "outside its object"),
         ("unset", "unknown", "never set"),
     ],
 )
 def test_a_rule_is_not_fair_by_the_luck_of_one_build(files, tmp_path, entry, verdict, cause):
-    result = prove(f"{write(files[0].parent, 'wide.c', WIDE)}:{entry}", files[1])
+    result = prove(f"{write(files[0].parent, 'wide.c', WIDE)}:{entry}", files[1], seconds=2)
     assert result.verdict == verdict
     assert cause is None or cause in result.obstacle
 

@@ -69,7 +69,9 @@ class _Translator:
         only = self._operand(operands[0]) if name == "missing" else None
         if isinstance(only, Typed) and only.type.kind == "label":
             return Number(_where(only, lambda label: label is None))
-        values = [self._number(self._operand(each), each) for each in operands[name == "if" :]]
+        values = [
+            self._number(self._operand(operand), operand) for operand in operands[name == "if" :]
+        ]
         if name == "if":
             return numbers.choose(self.truth(operands[0]), *values)
         if name in ("missing", "isnan", "isinf", "isfinite"):

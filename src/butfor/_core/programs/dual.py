@@ -45,8 +45,8 @@ def settle(model: RuleModel, relation: Relation, budget: Budget) -> Settled:
     """Decide whether any two related people are decided differently by a rule."""
     a, b, related, axes = _pair(relation)
     first, second = (
-        model.subject.encode(model.inputs(each), related, (), budget.portion(0.3))
-        for each in (a, b)
+        model.subject.encode(model.inputs(side), related, (), budget.portion(0.3))
+        for side in (a, b)
     )
     # Were the copies to share uninitialized memory, a rule that reads it could seem fair.
     if any(swayed_by_garbage(one, related, budget.portion(0.3)) for one in (first, second)):
@@ -96,10 +96,10 @@ def _pair(relation: Relation) -> tuple[Person, Person, Term, list[Axis]]:
 
     def person(side: str, own: tuple[int, ...]) -> Person:
         return {
-            each.name: variable(
-                f"{side if index in own else 'both'}.{each.name}", type_of(each).sort
+            feature.name: variable(
+                f"{side if index in own else 'both'}.{feature.name}", type_of(feature).sort
             )
-            for index, each in enumerate(schema.features)
+            for index, feature in enumerate(schema.features)
         }
 
     a, b = (person(side, (*variants.protected, *relation.epsilon)) for side in "ab")
@@ -108,20 +108,20 @@ def _pair(relation: Relation) -> tuple[Person, Person, Term, list[Axis]]:
     parts.append(f.any_of(f.negate(f.equal(a[name], b[name])) for name in variants.names))
     for index, reach in relation.epsilon.items():
         feature = schema.features[index]
-        x, y = (numbers.number_of(Typed(each[feature.name], type_of(feature))) for each in (a, b))
+        x, y = (numbers.number_of(Typed(side[feature.name], type_of(feature))) for side in (a, b))
         near = numbers.compare(
             "<=", numbers.unary("abs", numbers.binary("-", x, y)), numbers.number(reach)
         )
         parts.append(f.either(near, f.equal(a[feature.name], b[feature.name])))
-    a, b = ({**each, **dict(_linked(relation, each))} for each in (a, b))
-    for each in (a, b):
+    a, b = ({**side, **dict(_linked(relation, side))} for side in (a, b))
+    for copy in (a, b):
         parts += meets(
-            schema, each, (constraint.text for constraint in variants.constraints)
+            schema, copy, (constraint.text for constraint in variants.constraints)
         ).values()
     if relation.one_way:
         inside_a, inside_b = (
-            f.all_of(meets(schema, each, [relation.one_way.condition.text]).values())
-            for each in (a, b)
+            f.all_of(meets(schema, side, [relation.one_way.condition.text]).values())
+            for side in (a, b)
         )
         parts += [f.negate(inside_a), inside_b]
     return a, b, f.all_of(parts), [Axis(term.detail, scalar, term) for term, scalar in free.items()]
@@ -146,7 +146,7 @@ def _linked(relation: Relation, person: Person) -> Iterator[tuple[str, Term]]:
 
 
 def _differ(model: RuleModel, relation: Relation, first: Behavior, second: Behavior) -> Term:
-    a, b = (_decision(model, each.outputs[RESULT]) for each in (first, second))
+    a, b = (_decision(model, side.outputs[RESULT]) for side in (first, second))
     rule, one_way = model.rule, relation.one_way
     if isinstance(rule, Tolerance):
         text = f"{'a - b' if one_way else 'abs(a - b)'} > {rule.gap!r}"
@@ -190,6 +190,6 @@ def _is_class(model: RuleModel, decision: Typed, index: int) -> Term:
 
 
 def _row(relation: Relation, person: Person, point: Point) -> Floats:
-    codes = [row_code(each, person[each.name]) for each in relation.schema.features]
-    values = {each: point.get(each, 0) for each in variables_in(*codes)}
+    codes = [row_code(feature, person[feature.name]) for feature in relation.schema.features]
+    values = {variable: point.get(variable, 0) for variable in variables_in(*codes)}
     return np.array([Plan(code).at(values) for code in codes])

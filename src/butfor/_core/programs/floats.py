@@ -11,7 +11,7 @@ from butfor._core.errors import UnsupportedError
 from butfor._core.smt import formulas as f
 from butfor._core.smt.elementary import Elementary
 from butfor._core.smt.ranges import ANY_FLOAT
-from butfor._core.smt.terms import FLOAT64, Range, Term, constant
+from butfor._core.smt.terms import FLOAT64, Interval, Term, constant
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,15 @@ class Ratio:
     name: str = "ratio"
 
     def evaluate(self, rows: Sequence[Sequence[Any]]) -> list[float]:
-        signed = ([each - (each >> self.width - 1 << self.width) for each in row] for row in rows)
+        signed = (
+            [value - (value >> self.width - 1 << self.width) for value in row] for row in rows
+        )
         return [_ratio(*row) for row in signed]
 
-    def bound(self, rows: Sequence[Sequence[Range]]) -> list[Range]:
-        def of(a: Range, b: Range) -> Range:
+    def bound(self, rows: Sequence[Sequence[Interval]]) -> list[Interval]:
+        def of(a: Interval, b: Interval) -> Interval:
             ends = [_ratio(x, y) for x in a[:2] for y in b[:2]]
-            return ANY_FLOAT if b.low <= 0 <= b.high else Range(min(ends), max(ends))
+            return ANY_FLOAT if b.low <= 0 <= b.high else Interval(min(ends), max(ends))
 
         return [of(*row) for row in rows]
 
@@ -47,9 +49,9 @@ class Rounding:
     def evaluate(self, rows: Sequence[Sequence[Any]]) -> list[float]:
         return [round(x, self.digits) for (x,) in rows]
 
-    def bound(self, rows: Sequence[Sequence[Range]]) -> list[Range]:
+    def bound(self, rows: Sequence[Sequence[Interval]]) -> list[Interval]:
         return [
-            Range(round(x.low, self.digits), round(x.high, self.digits), x.nan) for (x,) in rows
+            Interval(round(x.low, self.digits), round(x.high, self.digits), x.nan) for (x,) in rows
         ]
 
 
@@ -85,7 +87,7 @@ def on_floats(name: str, x: Term, y: Term) -> Term:
     if name not in ("//", "%"):
         raise UnsupportedError(f"{name} needs whole numbers")
     # As CPython does it: C's remainder, moved to the divisor's side of zero.
-    zero, one, half = (constant(each, FLOAT64) for each in (0.0, 1.0, 0.5))
+    zero, one, half = (constant(value, FLOAT64) for value in (0.0, 1.0, 0.5))
     rest, below = from_math("fmod", x, y), f.apply("fp.lt", y, zero)
     exact = f.apply("fp.eq", rest, zero)
     adjusts = f.both(f.negate(exact), f.negate(f.equal(below, f.apply("fp.lt", rest, zero))))

@@ -20,12 +20,12 @@ from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan
 from butfor._core.smt.ranges import ANY_FLOAT, exactly
-from butfor._core.smt.terms import FLOAT64, Range, Term, bits, constant
+from butfor._core.smt.terms import FLOAT64, Interval, Term, bits, constant
 
 SCORE = "score"
 
 _NOISY = "the model gives one row different answers"
-_ANY_CLASS = Range(0, 2**31 - 1)
+_ANY_CLASS = Interval(0, 2**31 - 1)
 
 Scope = Callable[[], AbstractContextManager[None]]
 
@@ -61,10 +61,12 @@ class ModelSubject(Subject):
             if not feature.input or (used is not None and index not in used)
         )
         self.inputs = {
-            each.name: Input(
-                each.name, type_of(each), None if each.input else term_of(each, each.low).detail
+            feature.name: Input(
+                feature.name,
+                type_of(feature),
+                None if feature.input else term_of(feature, feature.low).detail,
             )
-            for each in described.features
+            for feature in described.features
         }
         self.notes = notes
         if obstacle := obstacle or _without_bounds(model):
@@ -83,7 +85,7 @@ class ModelSubject(Subject):
         classes: list[Plain] = list(model.classes)
         result = Scalar.one_of(classes, "class", closed=self._closed)
         if all(
-            isinstance(each, str) for each in classes
+            isinstance(label, str) for label in classes
         ):  # so that a class's position names it too
             result = replace(result, aliases={index: index for index in range(len(classes))})
         has_score = isinstance(model, GraphModel) and SCORE not in self.inputs
@@ -98,8 +100,8 @@ class ModelSubject(Subject):
 
     def _all(self, inputs: Mapping[str, Term]) -> dict[str, Term]:
         return {
-            name: inputs.get(name) or constant(each.initial, each.type.sort)
-            for name, each in self.inputs.items()
+            name: inputs.get(name) or constant(one.initial, one.type.sort)
+            for name, one in self.inputs.items()
         }
 
     def _row(self, inputs: Mapping[str, Term]) -> list[Term]:
@@ -147,7 +149,7 @@ class ModelSubject(Subject):
 
 def _without_bounds(model: Model) -> str | None:
     assert isinstance(model, GraphModel)
-    row = np.array([[each.low for each in model.schema.features]])
+    row = np.array([[feature.low for feature in model.schema.features]])
     try:
         bound_scores(model.graph, Spread(row, row, np.zeros(row.shape, bool)))
     except UnsupportedError as error:
@@ -180,7 +182,7 @@ class _Call:
         values: list[Any] = found.astype(int if self._is_class else float).tolist()
         return values
 
-    def bound(self, rows: Sequence[Sequence[Range]]) -> list[Range]:
+    def bound(self, rows: Sequence[Sequence[Interval]]) -> list[Interval]:
         table = np.array(rows, float).reshape(len(rows), -1, 3)
         absent = table[..., 0] > table[..., 1]
         low, high, gap = (
@@ -196,7 +198,7 @@ class _Call:
             found[index] = exactly(value, bits(32) if self._is_class else FLOAT64)
         return found
 
-    def _from_scores(self, scores: Spread) -> list[Range]:
+    def _from_scores(self, scores: Spread) -> list[Interval]:
         wild, rule = (scores.gap | np.isnan(scores.low)).any(axis=1), self.model.rule
         if not self._is_class:
             ends = scores.low[:, -1].astype(float), scores.high[:, -1].astype(float)
@@ -209,6 +211,6 @@ class _Call:
             ends = can_win.argmax(axis=1), can_win.shape[1] - 1 - can_win[:, ::-1].argmax(axis=1)
         anything = _ANY_CLASS if self._is_class else ANY_FLOAT
         return [
-            anything if bad else Range(a, b)
-            for a, b, bad in zip(*(each.tolist() for each in (*ends, wild)), strict=True)
+            anything if bad else Interval(a, b)
+            for a, b, bad in zip(*(one.tolist() for one in (*ends, wild)), strict=True)
         ]

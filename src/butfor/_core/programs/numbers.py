@@ -91,7 +91,9 @@ def choose(test: Term, a: Number, b: Number) -> Number:
     if a.is_float or b.is_float:
         return Number(f.ite(test, double(a), double(b)))
     low, high = min(a.low, b.low), max(a.high, b.high)
-    return Number(f.ite(test, *(_bits(each, _width(low, high)) for each in (a, b))), low, high)
+    return Number(
+        f.ite(test, *(_bits(operand, _width(low, high)) for operand in (a, b))), low, high
+    )
 
 
 def compare(name: str, a: Number, b: Number) -> Term:
@@ -205,7 +207,7 @@ def _floored(name: str, a: Number, b: Number) -> Number:
     """Divide by what is not zero. Solvers round toward zero, and Python down."""
     most = max(-a.low, a.high)
     reach = max(most, -b.low, b.high)
-    x, y = (_bits(each, _width(-reach, reach)) for each in (a, b))
+    x, y = (_bits(operand, _width(-reach, reach)) for operand in (a, b))
     rest = Number(f.apply("bvsrem", x, y), -reach, reach)
     signs_differ = f.negate(f.equal(compare("<", rest, number(0)), compare("<", b, number(0))))
     adjusts = Number(f.both(truth(rest), signs_differ) if min(a.low, b.low) < 0 else FALSE)
@@ -228,10 +230,10 @@ _MODULAR = {
 def _quotient(a: Number, b: Number) -> Number:
     """Divide integers. Python rounds once, which differs from doubles' only past 2^53."""
     plain = f.apply("fp.div", double(a), double(b))
-    large = [each for each in (a, b) if max(-each.low, each.high) > _EXACT]
+    large = [operand for operand in (a, b) if max(-operand.low, operand.high) > _EXACT]
     if not large:
         return Number(plain)
-    small = f.all_of(compare("<=", unary("abs", each), number(_EXACT)) for each in large)
+    small = f.all_of(compare("<=", unary("abs", operand), number(_EXACT)) for operand in large)
     width = _width(min(a.low, b.low), max(a.high, b.high))
     return Number(
         f.ite(small, plain, f.call(Ratio(width), FLOAT64, _bits(a, width), _bits(b, width)))

@@ -108,7 +108,7 @@ def open_rule(source: object) -> Opened | None:
     name = str(source) if match else getattr(source, "__name__", "the rule")
 
     def bind(schema: Schema) -> RuleModel:
-        named = {each.name: _example(each) for each in schema.features}
+        named = {feature.name: _example(feature) for feature in schema.features}
         subject: Subject
         if in_python:
             from butfor._core.programs.python.subject import PythonSubject
@@ -136,9 +136,10 @@ def _takes_features(function: object) -> bool:
     if not inspect.isfunction(function):
         return False
     needed = [
-        each
-        for each in inspect.signature(function).parameters.values()
-        if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        parameter
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.default is parameter.empty
+        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     ]
     hint = needed[0].annotation if needed else None
     hint = function.__globals__.get(hint, hint) if isinstance(hint, str) else hint
@@ -156,11 +157,11 @@ def _defines_a_rule(path: Path, entry: str) -> bool:
         body = ast.parse(read_text(path)).body
     except (SyntaxError, ValueError, RecursionError):
         return False  # the import names the fault
-    classes = {each.name for each in body if isinstance(each, ast.ClassDef)}
-    for each in body:
-        if isinstance(each, ast.FunctionDef) and each.name == entry:
-            given = [*each.args.posonlyargs, *each.args.args]
-            needed = given[: len(given) - len(each.args.defaults)] + each.args.kwonlyargs * (
+    classes = {node.name for node in body if isinstance(node, ast.ClassDef)}
+    for node in body:
+        if isinstance(node, ast.FunctionDef) and node.name == entry:
+            given = [*node.args.posonlyargs, *node.args.args]
+            needed = given[: len(given) - len(node.args.defaults)] + node.args.kwonlyargs * (
                 not given
             )
             hint = needed[0].annotation if needed else None

@@ -10,10 +10,10 @@ import numpy as np
 
 from butfor._core.errors import InputError, abridge, suggest
 from butfor._core.smt import formulas as f
-from butfor._core.smt.order import Span, position, value_at
+from butfor._core.smt.order import Positions, position, value_at
 from butfor._core.smt.refinement import within
 from butfor._core.smt.semantics import rounded
-from butfor._core.smt.terms import BOOL, FALSE, TRUE, Range, Sort, Term, bits, constant
+from butfor._core.smt.terms import BOOL, FALSE, TRUE, Interval, Sort, Term, bits, constant
 from butfor._core.space.tables.spelling import NO_NUMBER, Matcher, fold, is_gap
 
 Plain = bool | int | float | str | None
@@ -67,7 +67,7 @@ class Scalar:
         return bool(self.high < 1 << self.sort.width - 1)
 
     @property
-    def span(self) -> Span:
+    def span(self) -> Positions:
         """The first and last position of its values in their own order. Missing comes last."""
         if self.kind != "float":
             return self.low, self.high + self.missing
@@ -91,9 +91,11 @@ class Scalar:
         if self.kind != "float":
             if not self.signed:
                 term = f.resize(term, self.sort.width + 1, signed=False)
-            return within(term, Range(first, last))
+            return within(term, Interval(first, last))
         low, high = self.at(first), self.at(last)
-        inside = within(term, Range(low, math.inf, True) if high != high else Range(low, high))
+        inside = within(
+            term, Interval(low, math.inf, True) if high != high else Interval(low, high)
+        )
         zeros = [-0.0] * (first == 0) + [0.0] * (last == -1)  # a range holds both, a span need not
         return f.both(inside, *(f.negate(f.equal(term, constant(z, self.sort))) for z in zeros))
 
@@ -101,7 +103,7 @@ class Scalar:
         """Say that a term is one of this type's values."""
         if self.kind == "float":
             limited = self.low is not None
-            return within(term, Range(self.low, self.high, self.missing)) if limited else TRUE
+            return within(term, Interval(self.low, self.high, self.missing)) if limited else TRUE
         inside = self.between(term, *self.span)
         if self.closed and len(self.labels) <= self.high - self.low:
             named = (f.equal(term, constant(code, self.sort)) for code in self.labels)

@@ -100,7 +100,7 @@ def stops_at(behavior: Behavior, wanted: Callable[[Stop], bool]) -> Term:
 def stop_at(behavior: Behavior, point: Point) -> Stop | None:
     """Return the stop that a run ends at, by its formulas."""
     plan = Plan(*(stop.condition for stop in behavior.stops), FALSE)
-    holds = plan.every([[point.get(each, 0) for each in plan.variables]])
+    holds = plan.every([[point.get(variable, 0) for variable in plan.variables]])
     return next((stop for stop in behavior.stops if holds[stop.condition][0]), None)
 
 

@@ -13,7 +13,7 @@ from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.bisection import spans
 from butfor._core.smt.evaluation import Plan, Point
-from butfor._core.smt.order import Span
+from butfor._core.smt.order import Positions
 from butfor._core.smt.semantics import rounded, signed
 from butfor._core.smt.terms import TRUE, Term, constant, walk
 
@@ -85,7 +85,7 @@ def check_points(
     return points
 
 
-def _limits(axes: Sequence[Axis], assumed: Term) -> list[Span]:
+def _limits(axes: Sequence[Axis], assumed: Term) -> list[Positions]:
     """Return each input's positions. A stated span counts in the signed order, as solvers do."""
     found, stated = [], spans(assumed)
     for axis in axes:
@@ -96,7 +96,7 @@ def _limits(axes: Sequence[Axis], assumed: Term) -> list[Span]:
     return found
 
 
-def _drawn(axis: Axis, limits: Span, rng: Random, near: float | None = None) -> int:
+def _drawn(axis: Axis, limits: Positions, rng: Random, near: float | None = None) -> int:
     scalar, (low, high) = axis.type, limits
     home = 0 if axis.fact is None else scalar.position(axis.fact)
     far = home + rng.choice((-1, 1)) * int(2 ** rng.uniform(0, scalar.sort.width))

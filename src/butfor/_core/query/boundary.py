@@ -76,13 +76,13 @@ class Boundary:
         doubt = doubt or self._doubt(stretches)
         if doubt:  # what was replayed of it is no evidence of an answer
             fields = {"findings": fields.get("findings", ())}
-        plain = [axis.type.plain(axis.type.at(each.first)) for each in stretches]
+        plain = [axis.type.plain(axis.type.at(stretch.first)) for stretch in stretches]
         return Answer(
             answer="unknown" if doubt else "yes" if len(stretches) > 1 else "no",
             reason=doubt,
             input=name,
             regions=tuple(map(self._region, stretches)),
-            boundaries=tuple(each for each in plain[1:] if each == each and each is not None),
+            boundaries=tuple(value for value in plain[1:] if value == value and value is not None),
             notes=tuple(notes) if len(stretches) > 1 else (),
             **fields,
         )

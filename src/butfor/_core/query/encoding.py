@@ -58,12 +58,12 @@ class Encoding:
         given = {name: constant(code, inputs[name].type.sort) for name, code in facts.items()}
         given |= {axis.name: axis.variable for axis in self.axes}
         self.terms = {name: given[name] for name in inputs if name in given}
-        if absent := [n for n, each in inputs.items() if each.initial is None and n not in given]:
+        if absent := [n for n, one in inputs.items() if one.initial is None and n not in given]:
             raise InputError(f"{query.origin}: {abridge(absent)} must be in facts or in vary.")
         named = query.outcome.names if query.outcome else ()
         self.reads = [name for name in named if name in inputs and inputs[name].lasting]
         self.assumptions = list(self._assumptions())
-        self.assumed = f.all_of(each.term for each in self.assumptions)
+        self.assumed = f.all_of(assumption.term for assumption in self.assumptions)
 
     def encode(self, budget: Budget) -> Behavior:
         start = budget.elapsed
@@ -152,8 +152,8 @@ class Encoding:
         if not behavior.outputs and behavior.stops:
             return FALSE
         before = self._scope(self.terms if point is None else self.at(point), self.query.outcome)
-        after = {name: self._labeled(name, each) for name, each in behavior.outputs.items()}
-        earlier = {BEFORE + name: each for name, each in before.maps[0].items()}
+        after = {name: self._labeled(name, output) for name, output in behavior.outputs.items()}
+        earlier = {BEFORE + name: one for name, one in before.maps[0].items()}
         return condition(self.query.outcome, ChainMap(after, earlier, *before.maps))
 
     def check_names(self) -> None:

@@ -15,7 +15,7 @@ from butfor._core.query.scan import Scan
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan, Point
-from butfor._core.smt.order import Span
+from butfor._core.smt.order import Positions
 from butfor._core.smt.satisfy import satisfy
 from butfor._core.smt.semantics import rounded
 from butfor._core.smt.terms import FALSE, TRUE, Term, constant
@@ -39,7 +39,7 @@ class Nearest:
         # Whatever else the formula reads, such as uninitialized memory, stays as it was found.
         inputs = {axis.variable for axis in self._axes}
         self._formula = _fixed(self._formula, {v: x for v, x in point.items() if v not in inputs})
-        rivals = [self._approach(each) for each in self._fewest(point)]
+        rivals = [self._approach(rival) for rival in self._fewest(point)]
         return min(
             rivals, key=lambda each: sorted((distance(a, each) for a in self._axes), reverse=True)
         )
@@ -180,7 +180,7 @@ def _changed(axes: Sequence[Axis], point: Point) -> list[Axis]:
 
 
 def _fixed(formula: Term, values: Point) -> Term:
-    constants = {each: constant(value, each.sort) for each, value in values.items()}
+    constants = {rival: constant(value, rival.sort) for rival, value in values.items()}
     return f.substitute([formula], constants)[0] if values else formula
 
 
@@ -213,7 +213,7 @@ def _scale(axis: Axis) -> float:
     return float(max(abs(_number(axis, _anchor(axis))), 1))
 
 
-def _window(axis: Axis, reach: float) -> Span:
+def _window(axis: Axis, reach: float) -> Positions:
     """Return the positions that are at most so far from the fact."""
     scalar, center = axis.type, _number(axis, _anchor(axis))
     if scalar.kind == "float":
@@ -227,6 +227,6 @@ def _window(axis: Axis, reach: float) -> Span:
 
 def _at_most(conditions: Sequence[Term], limit: int) -> Term:
     reached = [TRUE] + [FALSE] * (limit + 1)  # whether at least so many have held so far
-    for each in conditions:
-        reached[1:] = [f.either(now, f.both(each, less)) for less, now in pairwise(reached)]
+    for condition in conditions:
+        reached[1:] = [f.either(now, f.both(condition, less)) for less, now in pairwise(reached)]
     return f.negate(reached[-1])

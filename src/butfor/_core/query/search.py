@@ -43,14 +43,17 @@ def vacuity(encoding: Encoding, budget: Budget) -> Answer | None:
         )
     if doubt := encoding.between_integers(None, budget):
         return Answer(answer="unknown", reason=f"no scenario meets the assumptions; {doubt}")
-    needed = [each for each in encoding.assumptions if each.term is not TRUE]
-    for each in list(needed):
-        rest = [other for other in needed if other is not each]
+    needed = [assumption for assumption in encoding.assumptions if assumption.term is not TRUE]
+    for assumption in list(needed):
+        rest = [other for other in needed if other is not assumption]
         if satisfy(f.all_of(other.term for other in rest), budget.portion(0.25)).status == "unsat":
             needed = rest
-    conflict = [*(each.text for each in needed), *(fact for each in needed for fact in each.facts)]
+    conflict = [
+        *(assumption.text for assumption in needed),
+        *(fact for assumption in needed for fact in assumption.facts),
+    ]
     if len(conflict) == 1:  # then it is the type of an input that rules it out
-        names = {each.detail for each in variables_in(needed[0].term)}
+        names = {variable.detail for variable in variables_in(needed[0].term)}
         conflict += [f"{a.name} is of type {a.type.name}" for a in encoding.axes if a.name in names]
     conflict = list(dict.fromkeys(conflict))
     reason = (
@@ -130,10 +133,10 @@ class Search:
         }
         if self._example:
             return Answer(answer="yes" if self.wanted else "no", **self._example, **shared)
-        for each in faults:
-            if each.kind != "crash":
+        for fault in faults:
+            if fault.kind != "crash":
                 self._doubt = (
-                    f"{each.place}: {each.reason}, after which the program could do anything"
+                    f"{fault.place}: {fault.reason}, after which the program could do anything"
                 )
         if doubt := self._doubt or self.encoding.between_integers(self._sought, self.budget):
             return Answer(answer="unknown", reason=doubt, **shared)
@@ -154,9 +157,11 @@ class Search:
         # At the very edge of a decision, a model's own library may round the other way.
         nudged = [further(self.encoding.axes, point, share) for share in (1e-6, 1e-4, 1e-2)]
         allowed = Plan(self.encoding.assumed).at
-        for each in (point, *filter(allowed, nudged), solution.values):
-            if self._judge(each, self._replay(each)) and self._example:
-                self._example["nearest"] = sure and (each is point or each is not solution.values)
+        for candidate in (point, *filter(allowed, nudged), solution.values):
+            if self._judge(candidate, self._replay(candidate)) and self._example:
+                self._example["nearest"] = sure and (
+                    candidate is point or candidate is not solution.values
+                )
                 return
         self._doubt = (
             GARBAGE

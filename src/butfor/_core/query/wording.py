@@ -38,7 +38,7 @@ def spelled(term: syntax.Term, binding: int = 0) -> str:
     if term.operator not in _BINDING:
         return f"{term.operator}({', '.join(map(spelled, term.operands))})"
     level = _BINDING[term.operator]
-    parts = [spelled(each, level + 1) for each in term.operands]
+    parts = [spelled(operand, level + 1) for operand in term.operands]
     if term.operator == "if":
         text = f"{parts[1]} if {parts[0]} else {parts[2]}"
     elif len(parts) == 1:
@@ -97,7 +97,7 @@ class Vocabulary:
     ) -> str:
         named = [self.name(name) for name in varied[:_MOST_NAMED]]
         inputs = listed(named + [f"{len(varied) - len(named):,} more"] * (len(varied) > len(named)))
-        given = listed([self._clause(each, len(assumed) > 1) for each in assumed])
+        given = listed([self._clause(clause, len(assumed) > 1) for clause in assumed])
         claim = outcome and self._clause(outcome)
         if question.kind == "did":
             return f"As logged{given and ', given that ' + given}, is it true that {claim}?"
@@ -126,10 +126,10 @@ class Vocabulary:
             ) if x == y:
                 return f"{self._thing(x)} is from {spelled(low)} to {spelled(high)}"
             case Apply("or", parts) if members := _members(parts):
-                values = [self._thing(each, members[0]) for each in members[1:]]
+                values = [self._thing(member, members[0]) for member in members[1:]]
                 return f"{self._thing(members[0])} is {listed(values, 'or')}"
             case Apply("and" | "or" as name, parts):
-                text = f" {name} ".join(self._clause(each, True) for each in parts)
+                text = f" {name} ".join(self._clause(part, True) for part in parts)
                 return f"({text})" if nested else text
             case Apply(name, (Constant() as left, Name() as right)) if name in _PLAIN:
                 return self._clause(Apply(_TURNED[name], (right, left)))
@@ -148,6 +148,6 @@ class Vocabulary:
 
 def _members(parts: Sequence[syntax.Term]) -> list[syntax.Term]:
     """Return x, a, b for the parts of `x in [a, b]`, and else nothing."""
-    pairs = [each.operands for each in parts if isinstance(each, Apply) and each.operator == "=="]
+    pairs = [part.operands for part in parts if isinstance(part, Apply) and part.operator == "=="]
     alike = len(pairs) == len(parts) and len({left for left, _ in pairs}) == 1
     return [pairs[0][0], *(right for _, right in pairs)] if alike else []

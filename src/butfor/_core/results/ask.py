@@ -24,76 +24,132 @@ class Finding(Frozen):
     """A crash or undefined behavior, with an input on which it happened when it was replayed."""
 
     kind: Literal["crash", "undefined behavior"]
+    """Whether the subject ended the run itself, or did what C leaves undefined."""
     reason: str
+    """What happened."""
     place: str | None
+    """The file and line, where they are known."""
     scenario: Values
+    """The value of each input."""
 
 
 class Region(Frozen):
     """A stretch of one input, both ends included, over which the decision stays the same."""
 
     low: Shown
+    """Its first value."""
     high: Shown
-    decision: Shown  # the outcome's truth, or else the result
-    stops: str | None = None  # why there is no decision here
+    """Its last value."""
+    decision: Shown
+    """The outcome's truth, or else the result."""
+    stops: str | None = None
+    """Why there is no decision here, if there is none."""
 
 
 class Answer(Frozen):
+    """The answer to one question."""
+
     name: str = ""
+    """The question's name."""
     kind: Kind = "did"
+    """The question's kind."""
     answer: Verdict
-    question: str = ""  # read back in plain words
+    """Yes and no are proved, or shown by a scenario. Vacuous means that no scenario is assumed."""
+    question: str = ""
+    """The question, read back in plain words."""
     description: str = ""
+    """The question's description."""
     expect: Verdict | None = None
-    facts: Values = Field(default_factory=dict)  # its own, in the place of the case's
-    case: str | None = None  # the file that asked it
-    reason: str | None = None  # for unknown and vacuous
-    conflict: tuple[str, ...] = ()  # the assumptions and facts that cannot all hold
+    """The answer that the question expects."""
+    facts: Values = Field(default_factory=dict)
+    """The question's own facts, in the place of the case's."""
+    case: str | None = None
+    """The file that asked it."""
+    reason: str | None = None
+    """Why it is unknown or vacuous."""
+    conflict: tuple[str, ...] = ()
+    """The assumptions and facts that cannot all hold."""
 
-    scenario: Values | None = None  # the witness, the counterexample, or the logged run
-    changed: Values = Field(default_factory=dict)  # the logged value of each input that differs
-    outputs: Values = Field(default_factory=dict)  # in the scenario, as it was replayed
-    replayed: str | None = None  # on what
-    nearest: bool | None = None  # whether no scenario is closer to the facts; None without one
+    scenario: Values | None = None
+    """The witness, the counterexample, or the logged run."""
+    changed: Values = Field(default_factory=dict)
+    """The logged value of each input that differs in the scenario."""
+    outputs: Values = Field(default_factory=dict)
+    """What the subject gave when the scenario was replayed."""
+    replayed: str | None = None
+    """What it was replayed on."""
+    nearest: bool | None = None
+    """Whether no scenario is closer to the facts."""
     findings: tuple[Finding, ...] = ()
+    """Crashes and undefined behavior that the question's scenarios reach."""
 
-    input: str | None = None  # of a boundary question
+    input: str | None = None
+    """The input of a boundary question."""
     regions: tuple[Region, ...] = ()
-    boundaries: tuple[Shown, ...] = ()  # the first value of each region after the first
-    forcing: Values | None = None  # the facts that a why question has shown to be needed
+    """Its stretches, in order. With unknown, they are those found so far."""
+    boundaries: tuple[Shown, ...] = ()
+    """The first value of each region after the first."""
+    forcing: Values | None = None
+    """The facts that a why question has shown to be needed."""
     notes: tuple[str, ...] = ()
+    """What else a reader should know."""
 
     paths: int = 0
+    """How many paths through the subject the formulas cover."""
     seconds: float = 0.0
+    """The time taken."""
     executing_seconds: float = 0.0
+    """The part of it that went into making formulas."""
     solving_seconds: float = 0.0
+    """The rest of it."""
 
 
 class InputSummary(Frozen):
     """One input of a subject: all that a form needs in order to ask for it."""
 
     name: str
+    """Its name in facts and expressions."""
     kind: Literal["bool", "int", "float", "label"]
-    type: str  # as the subject's language spells it
+    """The kind of value that it holds."""
+    type: str
+    """Its type, as the subject's language spells it."""
     min: int | float | None
+    """Its least value, if it has one."""
     max: int | float | None
-    values: tuple[Shown, ...]  # all that it can be, if it is an enum or a category
+    """Its greatest value, if it has one."""
+    values: tuple[Shown, ...]
+    """All that it can be, if it is an enum or a category."""
     required: bool
-    initial: Shown  # of one that is not required
+    """Whether it must be a fact or be varied."""
+    initial: Shown
+    """The value of one that is not required."""
 
 
 class CaseSummary(Frozen):
+    """One case, and its subject."""
+
     file: str | None
+    """The case file, if there is one."""
     title: str
+    """The case's title."""
     subject: str
+    """What was questioned."""
     inputs: tuple[InputSummary, ...]
-    results: tuple[Shown, ...]  # all that `result` can be, where that is known
+    """The subject's inputs."""
+    results: tuple[Shown, ...]
+    """All that `result` can be, where that is known."""
     facts: Values
-    names: dict[str, str]  # display names
-    labels: dict[str, dict[str, str]]  # for each input or output, a label for a value as text
-    files: dict[str, str | None]  # the SHA-256 of each file that it uses
+    """What was logged, rounded to each input's type."""
+    names: dict[str, str]
+    """The words to show for inputs and outputs."""
+    labels: dict[str, dict[str, str]]
+    """For each input or output, the words to show for its values."""
+    files: dict[str, str | None]
+    """The SHA-256 of each file that the case uses."""
     notes: tuple[str, ...]
-    toml: str  # a case file that asks the same questions
+    """What else a reader should know about the subject."""
+    toml: str
+    """A case file that asks the same questions."""
 
 
 class AskResult(Result):
@@ -102,7 +158,9 @@ class AskResult(Result):
     task: ClassVar[str] = "ask"
 
     answers: tuple[Answer, ...]
+    """One for each question."""
     cases: tuple[CaseSummary, ...]
+    """One for each case."""
 
     @property
     def unexpected(self) -> tuple[Answer, ...]:

@@ -79,16 +79,27 @@ class Question(_Part):
     """
 
     name: str = ""
+    """A name for its answer."""
     kind: Annotated[Kind, BeforeValidator(_folded)]
+    """What is asked."""
     description: str = ""
+    """Words for the transcript."""
     vary: _Texts = ()
-    assume: _Texts = ()  # all must hold
+    """The inputs to set free. For why, the facts to choose from."""
+    assume: _Texts = ()
+    """Expressions over the inputs, all of which must hold."""
     outcome: str | None = None
-    facts: _Facts = Field(default_factory=dict)  # in the place of the case's, for this question
+    """An expression over the result, and the state after the call."""
+    facts: _Facts = Field(default_factory=dict)
+    """Facts in the place of the case's, for this question."""
     exclude_logged: bool = False
+    """Whether to leave the logged scenario out."""
     expect: Annotated[Verdict | None, BeforeValidator(_folded)] = None
-    order: int = 0  # lower comes first; equal ones come as they are listed
+    """The answer that it should have."""
+    order: int = 0
+    """Lower comes first, and equal ones come as they are listed."""
     skip: bool = False
+    """Whether to leave it out."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -110,25 +121,40 @@ class Case(_Part):
     """A case file. Its paths are relative to its own folder."""
 
     format: Literal[1] = 1
+    """The version of this format."""
     title: str = ""
+    """A title for the transcript."""
     subject: _Texts = Field(min_length=1)
+    """C or C++ files, a Python file, a model, or an SMT-LIB file."""
     entry: str | None = None
+    """The function to question."""
     include: _Texts = ()
+    """Folders of headers."""
     define: _Texts = ()
-    target: Literal["lp64", "ilp32"] = "lp64"  # the data model of C and C++
+    """Macros, as NAME or NAME=VALUE."""
+    target: Literal["lp64", "ilp32"] = "lp64"
+    """The data model of C and C++."""
     schema_file: str | None = Field(None, alias="schema")
+    """The schema of a model."""
     threshold: float | None = None
+    """The score above which a model gives its second class."""
     log: str | None = None
-    row: int | dict[str, bool | int | float | str] | None = None  # its number from 1, or its keys
+    """A table or JSON file with the facts."""
+    row: int | dict[str, bool | int | float | str] | None = None
+    """The log's row: its number from 1, or the values of its keys."""
     facts: _Facts = Field(default_factory=dict)
+    """What was logged. These win over the log."""
     names: Annotated[
         dict[str, str], BeforeValidator(flattened, json_schema_input_type=dict[str, Any])
     ] = Field(default_factory=dict)
+    """The words to show for inputs and outputs."""
     labels: Annotated[
         dict[str, dict[str, str]],
         BeforeValidator(_label_tables, json_schema_input_type=dict[str, Any]),
     ] = Field(default_factory=dict)
+    """The words for their values, which expressions can use too."""
     questions: tuple[Question, ...] = ()
+    """The questions."""
 
     def asked(self, origin: str) -> Iterator[tuple[Question, str]]:
         """Yield the questions to ask, in order, each with a name and its place for messages."""

@@ -11,11 +11,11 @@ from weakref import WeakKeyDictionary
 
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt.evaluation import Plan
-from butfor._core.smt.order import Span, position, range_of, value_at, whole_span
+from butfor._core.smt.order import Positions, position, range_of, value_at, whole_span
 from butfor._core.smt.ranges import NO
 from butfor._core.smt.semantics import rounded
 from butfor._core.smt.solver import Solution
-from butfor._core.smt.terms import Range, Sort, Term
+from butfor._core.smt.terms import Interval, Sort, Term
 
 MAX_OPEN_BOXES = 200_000
 
@@ -24,7 +24,7 @@ _BATCH_STEPS = 20_000  # terms times boxes
 # Halving by value suits ranges that people state. Halving by position always ends in 64 steps.
 _HALVINGS_BY_VALUE, _WIDEST_BY_VALUE = 40, 1e15
 
-_LIMITS: WeakKeyDictionary[Term, Span] = WeakKeyDictionary()
+_LIMITS: WeakKeyDictionary[Term, Positions] = WeakKeyDictionary()
 
 
 def conjuncts(formula: Term) -> Iterator[Term]:
@@ -38,9 +38,9 @@ def conjuncts(formula: Term) -> Iterator[Term]:
                 yield term
 
 
-def spans(formula: Term) -> dict[Term, Span]:
+def spans(formula: Term) -> dict[Term, Positions]:
     """Return, for the variables that a formula plainly limits, where they must lie if it holds."""
-    found: dict[Term, Span] = {}
+    found: dict[Term, Positions] = {}
     for conjunct in conjuncts(formula):
         plan = Plan(conjunct)
         if len(plan.variables) == 1 and len(plan.terms) <= _SMALL_TERMS and not plan.calls:
@@ -52,12 +52,12 @@ def spans(formula: Term) -> dict[Term, Span]:
     return found
 
 
-def stated_ranges(formula: Term) -> dict[Term, Range]:
+def stated_ranges(formula: Term) -> dict[Term, Interval]:
     limited = spans(formula).items()
-    return {each: range_of(span, each.sort) for each, span in limited if span[0] <= span[1]}
+    return {term: range_of(span, term.sort) for term, span in limited if span[0] <= span[1]}
 
 
-def _trim(plan: Plan, sort: Sort) -> Span:
+def _trim(plan: Plan, sort: Sort) -> Positions:
     """Cut from each end of a sort a stretch on which a formula of one variable is false."""
 
     def first_kept(end: int, other: int, step: int) -> int:
@@ -75,7 +75,7 @@ def _trim(plan: Plan, sort: Sort) -> Span:
 
 
 class _Box(NamedTuple):
-    spans: tuple[Span, ...]
+    spans: tuple[Positions, ...]
     halvings: tuple[int, ...]
 
 
@@ -84,9 +84,11 @@ class Bisection:
 
     def __init__(self, formula: Term, plan: Plan) -> None:
         self._plan = plan
-        self._sorts = [each.sort for each in plan.variables]
+        self._sorts = [variable.sort for variable in plan.variables]
         limits = spans(formula)
-        start = tuple(limits.get(each, whole_span(each.sort)) for each in plan.variables)
+        start = tuple(
+            limits.get(variable, whole_span(variable.sort)) for variable in plan.variables
+        )
         possible = all(low <= high for low, high in start)
         self._open = deque([_Box(start, (0,) * len(start))] if possible else [])
 
@@ -111,7 +113,7 @@ class Bisection:
         return Solution("unsat")
 
 
-def _middle(span: Span, sort: Sort, halvings: int) -> int:
+def _middle(span: Positions, sort: Sort, halvings: int) -> int:
     """Return the last position of the first half."""
     low, high = span
     if sort.kind == "float" and low < high and halvings < _HALVINGS_BY_VALUE:

@@ -14,11 +14,11 @@ import numpy as np
 from butfor._core.smt.order import position, value_at
 from butfor._core.smt.ranges import ANY_FLOAT, ONLY_NAN, hull, is_single
 from butfor._core.smt.semantics import rounded
-from butfor._core.smt.terms import FLOAT64, Range, Sort
+from butfor._core.smt.terms import FLOAT64, Interval, Sort
 
 ULPS = 8
 
-_Bound = Callable[..., Range]
+_Bound = Callable[..., Interval]
 _INF = math.inf
 
 
@@ -33,14 +33,14 @@ class Elementary:
     def evaluate(self, rows: Sequence[Sequence[Any]]) -> list[float]:
         return [self.compute(*row) for row in rows]
 
-    def bound(self, rows: Sequence[Sequence[Range]]) -> list[Range]:
+    def bound(self, rows: Sequence[Sequence[Interval]]) -> list[Interval]:
         return [self._bound(row) for row in rows]
 
-    def _bound(self, arguments: Sequence[Range]) -> Range:
-        if all(is_single(each, self.sort) for each in arguments):
-            value = self.compute(*(each.low for each in arguments))
-            return ONLY_NAN if value != value else Range(value, value)
-        nan = any(each.nan for each in arguments)
+    def _bound(self, arguments: Sequence[Interval]) -> Interval:
+        if all(is_single(argument, self.sort) for argument in arguments):
+            value = self.compute(*(argument.low for argument in arguments))
+            return ONLY_NAN if value != value else Interval(value, value)
+        nan = any(argument.nan for argument in arguments)
         if nan and self.name in ("pow", "hypot"):  # pow(1, NaN) and hypot(inf, NaN) are numbers
             return ANY_FLOAT
         if ONLY_NAN in arguments:
@@ -51,22 +51,22 @@ class Elementary:
             return found
         wide = widened(found, self.sort)
         least, most = _LIMITS.get(self.name, (-_INF, _INF))
-        return Range(max(wide.low, least), min(wide.high, most), nan or found.nan)
+        return Interval(max(wide.low, least), min(wide.high, most), nan or found.nan)
 
 
-def widened(limits: Range, sort: Sort = FLOAT64) -> Range:
+def widened(limits: Interval, sort: Sort = FLOAT64) -> Interval:
     """Return a range of floats of one sort, with `ULPS` more of them at each end."""
     low, high = (position(rounded(float(end), sort.width), sort) for end in limits[:2])
     low, high = max(low - ULPS, position(-_INF, sort)), min(high + ULPS, position(_INF, sort))
-    return Range(value_at(low, sort), value_at(high, sort), limits.nan)
+    return Interval(value_at(low, sort), value_at(high, sort), limits.nan)
 
 
-def _spanning(values: Sequence[Any], nan: bool = False) -> Range:
-    return ANY_FLOAT if any(map(math.isnan, values)) else Range(min(values), max(values), nan)
+def _spanning(values: Sequence[Any], nan: bool = False) -> Interval:
+    return ANY_FLOAT if any(map(math.isnan, values)) else Interval(min(values), max(values), nan)
 
 
 def _monotone(function: Callable[[float], Any], least: float = -_INF, most: float = _INF) -> _Bound:
-    def bound(x: Range) -> Range:
+    def bound(x: Interval) -> Interval:
         if x.high < least or x.low > most:
             return ONLY_NAN
         ends = [function(max(x.low, least)), function(min(x.high, most))]
@@ -75,11 +75,11 @@ def _monotone(function: Callable[[float], Any], least: float = -_INF, most: floa
     return bound
 
 
-def _size(x: Range) -> Range:
-    return Range(max(x.low, -x.high, 0.0), max(x.high, -x.low))
+def _size(x: Interval) -> Interval:
+    return Interval(max(x.low, -x.high, 0.0), max(x.high, -x.low))
 
 
-def _reaches(x: Range, phase: float, period: float) -> bool:
+def _reaches(x: Interval, phase: float, period: float) -> bool:
     """Tell whether a range may hold phase + k * period, erring toward yes."""
     if max(-x.low, x.high) > 1e6:
         return True
@@ -87,9 +87,9 @@ def _reaches(x: Range, phase: float, period: float) -> bool:
 
 
 def _wave(function: Callable[[float], float], crest: float) -> _Bound:
-    def bound(x: Range) -> Range:
+    def bound(x: Interval) -> Interval:
         if max(-x.low, x.high) == _INF:
-            return Range(-1.0, 1.0, True)
+            return Interval(-1.0, 1.0, True)
         values = [function(x.low), function(x.high)]
         turns = ((1.0, crest), (-1.0, crest + math.pi))
         return _spanning(values + [top for top, phase in turns if _reaches(x, phase, math.tau)])
@@ -97,36 +97,36 @@ def _wave(function: Callable[[float], float], crest: float) -> _Bound:
     return bound
 
 
-def _tangent(x: Range) -> Range:
+def _tangent(x: Interval) -> Interval:
     return ANY_FLOAT if _reaches(x, math.pi / 2, math.pi) else _monotone(math.tan)(x)
 
 
-def _power(x: Range, y: Range) -> Range:
+def _power(x: Interval, y: Interval) -> Interval:
     if x.low > 0:  # monotone in each argument, so the extremes are at corners
         return _spanning([np.power(a, b) for a in x[:2] for b in y[:2]])
     if y.low == y.high and 0 < y.low < _INF:
         if y.low % 1 and x.low < 0:
-            return Range(0.0, _INF, True)
+            return Interval(0.0, _INF, True)
         base = x if y.low % 2 == 1 else _size(x)
         return _spanning([np.power(a, y.low) for a in base[:2]])
     return ANY_FLOAT
 
 
-def _angle(y: Range, x: Range) -> Range:
+def _angle(y: Interval, x: Interval) -> Interval:
     if x.low <= 0 and y.low <= 0 <= y.high:  # the origin, or the jump from pi to -pi
-        return Range(-math.pi, math.pi)
+        return Interval(-math.pi, math.pi)
     return _spanning([math.atan2(a, b) for a in y[:2] for b in x[:2]])
 
 
-def _remainder(x: Range, y: Range) -> Range:
+def _remainder(x: Interval, y: Interval) -> Interval:
     divisor = _size(y)
     if divisor.low == 0 or _size(x).high == _INF:
         return ANY_FLOAT
     if y.low == y.high and (x.low >= 0 or x.high <= 0) and x.high - x.low < divisor.low / 2:
         first, last = math.fmod(x.low, y.low), math.fmod(x.high, y.low)
         if first <= last:  # no multiple of the divisor lies between the ends
-            return Range(first, last)
-    return hull(Range(0.0, 0.0), Range(max(x.low, -divisor.high), min(x.high, divisor.high)))
+            return Interval(first, last)
+    return hull(Interval(0.0, 0.0), Interval(max(x.low, -divisor.high), min(x.high, divisor.high)))
 
 
 BOUNDS: dict[str, _Bound] = {
@@ -154,7 +154,7 @@ BOUNDS: dict[str, _Bound] = {
     "erf": _monotone(math.erf),
     "erfc": _monotone(math.erfc),
     "pow": _power,
-    "hypot": lambda x, y: Range(*map(np.hypot, _size(x)[:2], _size(y)[:2])),
+    "hypot": lambda x, y: Interval(*map(np.hypot, _size(x)[:2], _size(y)[:2])),
     "fmod": _remainder,
 }
 _LIMITS = {

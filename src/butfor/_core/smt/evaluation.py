@@ -5,7 +5,7 @@ from typing import Any
 
 from butfor._core.smt.ranges import exactly, range_rule
 from butfor._core.smt.semantics import rule
-from butfor._core.smt.terms import Range, Term, Value, walk
+from butfor._core.smt.terms import Interval, Term, Value, walk
 
 Point = Mapping[Term, Value]
 
@@ -19,7 +19,7 @@ class Plan:
         self.calls = [term for term in self.terms if term.operator == "call"]
 
     def at(self, point: Point) -> Any:
-        return self.evaluate([[point[each] for each in self.variables]])[0]
+        return self.evaluate([[point[variable] for variable in self.variables]])[0]
 
     def evaluate(self, rows: Sequence[Sequence[Value]]) -> Sequence[Any]:
         """Return the term's value for each row of values of `variables`."""
@@ -39,9 +39,9 @@ class Plan:
                 columns[term] = [term.detail] * len(rows)
         return columns
 
-    def bound(self, rows: Sequence[Sequence[Range]]) -> Sequence[Range]:
+    def bound(self, rows: Sequence[Sequence[Interval]]) -> Sequence[Interval]:
         """Return what holds the term's values, for each row of ranges of `variables`."""
-        columns: dict[Term, Sequence[Range]] = self._columns(rows)
+        columns: dict[Term, Sequence[Interval]] = self._columns(rows)
         for term in self.terms:
             operands = [columns[operand] for operand in term.operands]
             if term.operator == "call":
@@ -53,4 +53,4 @@ class Plan:
         return columns[self._root]
 
     def _columns(self, rows: Sequence[Sequence[Any]]) -> dict[Term, Sequence[Any]]:
-        return {each: [row[i] for row in rows] for i, each in enumerate(self.variables)}
+        return {variable: [row[i] for row in rows] for i, variable in enumerate(self.variables)}

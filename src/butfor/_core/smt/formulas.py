@@ -117,7 +117,7 @@ def resize(term: Term, width: int, *, signed: bool) -> Term:
 
 def call(function: Function, sort: Sort, *arguments: Term) -> Term:
     if all(argument.is_constant for argument in arguments):
-        return constant(function.evaluate([[each.detail for each in arguments]])[0], sort)
+        return constant(function.evaluate([[argument.detail for argument in arguments]])[0], sort)
     return node("call", sort, arguments, function)
 
 
@@ -135,7 +135,10 @@ def apply(operator: str, *operands: Term, sort: Sort | None = None, detail: Any 
         test = next(operand for operand in operands if operand.choices > 1).operands[0]
         then, otherwise = (
             apply(
-                operator, *(given(each, test, side) for each in operands), sort=sort, detail=detail
+                operator,
+                *(given(operand, test, side) for operand in operands),
+                sort=sort,
+                detail=detail,
             )
             for side in (True, False)
         )
@@ -271,10 +274,10 @@ def _simplify_difference(operands: _Operands, sort: Sort, _: Any) -> Term | None
 def _simplify_step(operands: _Operands, *_: Any) -> Term | None:
     """Turn x + c < x, with which compilers test for overflow, into a plain limit on x."""
     (a, first), (b, second) = (
-        (each.operands[0], each.operands[1].detail)
-        if each.operator == "bvadd" and each.operands[1].is_constant
-        else (each, 0)
-        for each in operands
+        (operand.operands[0], operand.operands[1].detail)
+        if operand.operator == "bvadd" and operand.operands[1].is_constant
+        else (operand, 0)
+        for operand in operands
     )
     if a is not b or first == second:
         return None

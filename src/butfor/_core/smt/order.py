@@ -7,9 +7,9 @@ import math
 from typing import Any
 
 from butfor._core.smt.semantics import bits_of_float, float_of_bits, signed
-from butfor._core.smt.terms import Range, Sort, Value
+from butfor._core.smt.terms import Interval, Sort, Value
 
-Span = tuple[int, int]  # the first and last position
+Positions = tuple[int, int]  # the first and last position
 
 
 def position(value: Any, sort: Sort) -> int:
@@ -27,17 +27,17 @@ def value_at(place: int, sort: Sort) -> Value:
     return float_of_bits(place, sort.width) if place >= 0 else -float_of_bits(~place, sort.width)
 
 
-def whole_span(sort: Sort) -> Span:
+def whole_span(sort: Sort) -> Positions:
     if sort.kind == "float":
         return position(-math.inf, sort), position(math.nan, sort)
     return (-(1 << sort.width - 1), (1 << sort.width - 1) - 1) if sort.kind == "bits" else (0, 1)
 
 
-def range_of(span: Span, sort: Sort) -> Range:
+def range_of(span: Positions, sort: Sort) -> Interval:
     """Return a range that holds every value of a span."""
     if sort.kind != "float":
-        return Range(*span)
+        return Interval(*span)
     low, high = (value_at(place, sort) for place in span)
     if low != low:
-        return Range(math.inf, -math.inf, True)
-    return Range(low, math.inf, True) if high != high else Range(low, high)
+        return Interval(math.inf, -math.inf, True)
+    return Interval(low, math.inf, True) if high != high else Interval(low, high)

@@ -13,10 +13,10 @@ from butfor._core.smt.evaluation import Plan, Point
 from butfor._core.smt.order import position, range_of, whole_span
 from butfor._core.smt.ranges import Ranges, anything
 from butfor._core.smt.solver import Solution, solve
-from butfor._core.smt.terms import BOOL, TRUE, Range, Sort, Term, constant
+from butfor._core.smt.terms import BOOL, TRUE, Interval, Sort, Term, constant
 
 
-def within(term: Term, limits: Range) -> Term:
+def within(term: Term, limits: Interval) -> Term:
     """Say that a term lies in a range."""
     if limits == anything(term.sort):
         return TRUE
@@ -39,7 +39,9 @@ class Refinement:
 
     def run(self, budget: Budget) -> Solution:
         while (solution := solve(f.all_of(self._known), budget)).status == "sat":
-            point = {each: solution.values.get(each, 0) for each in self._plan.variables}
+            point = {
+                variable: solution.values.get(variable, 0) for variable in self._plan.variables
+            }
             if self._plan.at(point):
                 return Solution("sat", point)
             learned = [lemma for call in self._plan.calls for lemma in _lemmas(call, point)]
@@ -50,7 +52,7 @@ class Refinement:
 
 
 def _lemmas(call: Term, point: Point) -> list[Term]:
-    arguments = [constant(Plan(each).at(point), each.sort) for each in call.operands]
+    arguments = [constant(Plan(operand).at(point), operand.sort) for operand in call.operands]
     there = f.all_of(map(f.equal, call.operands, arguments))
     lemmas = [f.either(f.negate(there), f.equal(call, f.call(call.detail, call.sort, *arguments)))]
     boxes = [
@@ -68,7 +70,7 @@ _REACH: dict[int, Sequence[int]] = {32: (6, 12, 17, 20, 23, 27), 64: (30, 41, 46
 _REACH_OF_INTEGERS = (2, 5, 9, 14, 24, 50)
 
 
-def _around(operand: Term, value: Term, level: int) -> Range:
+def _around(operand: Term, value: Term, level: int) -> Interval:
     sort: Sort = operand.sort
     place = position(value.detail, sort)
     if operand.is_constant:

@@ -22,13 +22,13 @@ def symbols(variables: Iterable[Term]) -> dict[Term, str]:
     """Give each variable a distinct symbol, as near to its name as SMT-LIB allows."""
     chosen: dict[Term, str] = {}
     taken: set[str] = set()
-    for each in variables:
-        name = re.sub(r"[^ -~]|[|\\]", "_", each.detail)
+    for variable in variables:
+        name = re.sub(r"[^ -~]|[|\\]", "_", variable.detail)
         name = f"input {name}'" if _RESERVED.fullmatch(name) else name
         while name in taken:
             name += "'"
         taken.add(name)
-        chosen[each] = name
+        chosen[variable] = name
     return chosen
 
 

@@ -46,7 +46,7 @@ def solve(formula: Term, budget: Budget, backend: Backend | None = None) -> Solu
     script, names = declarations([formula])
     status, texts = _ask_a_worker(backend, script, budget)
     if status == "sat":
-        values = {each: _value(texts.get(name, "0"), each.sort) for each, name in names.items()}
+        values = {term: _value(texts.get(name, "0"), term.sort) for term, name in names.items()}
         return Solution("sat", values)
     if status == "unsat":
         return Solution("unsat")

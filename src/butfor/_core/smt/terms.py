@@ -30,7 +30,7 @@ def bits(width: int) -> Sort:
     return Sort("bits", width)
 
 
-class Range(NamedTuple):
+class Interval(NamedTuple):
     """Every value from `low` to `high`, and perhaps NaN.
 
     Bit-vectors are read as signed, and truth as 0 or 1. A range that touches zero holds both of
@@ -51,7 +51,7 @@ class Function(Protocol):
     def evaluate(self, rows: Sequence[Sequence[Any]]) -> Sequence[Value]:
         """Return the result for each row of arguments."""
 
-    def bound(self, rows: Sequence[Sequence[Range]]) -> Sequence[Range]:
+    def bound(self, rows: Sequence[Sequence[Interval]]) -> Sequence[Interval]:
         """Return, for each row of ranges of the arguments, a range that holds every result."""
 
 
@@ -122,7 +122,9 @@ def walk(roots: Iterable[Term]) -> Iterator[Term]:
         elif term not in seen:
             seen.add(term)
             stack.append((term, True))
-            stack.extend((each, False) for each in reversed(term.operands) if each not in seen)
+            stack.extend(
+                (operand, False) for operand in reversed(term.operands) if operand not in seen
+            )
 
 
 def variables_in(*roots: Term) -> list[Term]:

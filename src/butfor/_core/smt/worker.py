@@ -58,8 +58,8 @@ def with_z3(script: str, milliseconds: int) -> Reply:
         return str(z3.is_true(value) if z3.is_bool(value) else value.as_string())
 
     # The model also lists the script's own definitions, whose names have a "!".
-    inputs = [each for each in model.decls() if not re.fullmatch(r".*![0-9]+", each.name())]
-    return status, {each.name(): text(model.eval(each(), True)) for each in inputs}
+    inputs = [decl for decl in model.decls() if not re.fullmatch(r".*![0-9]+", decl.name())]
+    return status, {symbol.name(): text(model.eval(symbol(), True)) for symbol in inputs}
 
 
 def serve() -> None:

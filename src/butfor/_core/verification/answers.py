@@ -1,6 +1,7 @@
 """Checks the report of `ask`: its cases against their files, its scenarios, and its answers."""
 
 import math
+import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -21,7 +22,7 @@ from butfor._core.results.ask import Answer, AskResult, CaseSummary, Values
 from butfor._core.results.case import Case
 from butfor._core.results.verify import Check
 from butfor._core.runtime.budget import Budget
-from butfor._core.runtime.files import validate
+from butfor._core.runtime.files import is_address, validate
 from butfor._core.smt.evaluation import Plan, Point
 from butfor._core.smt.terms import TRUE
 from butfor._core.verification import check
@@ -60,6 +61,9 @@ def _paths(fields: Mapping[str, tuple[str, ...]]) -> str:
 
 
 def check_answers(request: Request, claims: AskResult) -> Iterator[Check]:
+    if "case" in request.document["provenance"]["inputs"] and "case" not in request.inputs.found:
+        yield check.pending("answers, cases", "cannot be checked without the case")
+        return
     files, listed = _case_files(request), [summary.file for summary in claims.cases]
     faults = [f"the report has {abridge(listed)}, and not {abridge(files)}"] * (
         listed != list(files)
@@ -70,14 +74,15 @@ def check_answers(request: Request, claims: AskResult) -> Iterator[Check]:
         answers = [answer for answer in claims.answers if answer.case == summary.file]
         yield from _check_case(request, summary, files[summary.file], answers)
     yield check.unchecked(_paths(_NOT_CHECKED), "describe the work, and are not worked out again")
+    yield check.unchecked("faults that are not among the findings", "are not looked for", "")
 
 
 def _case_files(request: Request) -> dict[str | None, Path | None]:
     """Return where each case file now is, by the name that the report must have for it."""
     recorded = request.document["provenance"]["inputs"]
-    if "case" not in recorded and "case" not in request.inputs.found:
-        return {None: None}
-    place = Path(str(request.inputs.need("case")))
+    if "case" not in request.inputs.found:
+        return {None: None} if "model" in recorded else {}
+    place = Path(str(request.inputs.found["case"]))
     was = Path(recorded.get("case", {}).get("path") or "")
     found = (Path(file) for file, _, _ in find_cases(place, None) if file)
     return {str(was / file.relative_to(place)): file for file in found}
@@ -95,6 +100,9 @@ def _check_case(
         if against.outcome == "failed":
             return
     source = _source(request, summary, case, file)
+    if absent := _absent(source, summary):
+        yield pending(summary.subject, f"cannot be run without {abridge(absent)}")
+        return
     session = Session(case, request.origin, *source.open(request.budget, request.progress))
     again = session.summary(summary.file, source.hashes(session.subject))
     changed = [name for name, digest in summary.files.items() if again.files.get(name) != digest]
@@ -128,20 +136,27 @@ def _check_against_file(request: Request, case: Case, file: Path) -> Check:
         _REPLACEABLE if replaced is None else replaced
     ):
         return judged(claim, [f"differs from the report's in {abridge(sorted(strange))}"], "")
-    if differing and replaced is None:
+    if not differing:
+        return judged(claim, [], "is the report's")
+    if replaced is None:
         return pending(claim, f"differs from the report's in {abridge(sorted(differing))}")
-    but = f", but for its {abridge(sorted(differing))}, which the caller replaced" * bool(differing)
-    return judged(claim, [], f"is the report's{but}")
+    why = f"has other {abridge(sorted(differing))}; the report says that its caller gave those"
+    return check.unchecked(claim, why, "")
 
 
 def _source(request: Request, summary: CaseSummary, case: Case, file: Path | None) -> CaseSource:
     first, model = Path(case.subject[0]), request.inputs.found.get("model")
     folder = file.parent if file else first.parent if first.name in summary.files else Path()
     live = None if file or isinstance(model, str | Path) else model
-    if not (file or live is not None or first.exists()):
-        request.inputs.need("model")
     schema, native = request.inputs.found.get("schema"), request.trust or live is not None
     return CaseSource(case, request.origin, folder, live, schema, request.trust, native)
+
+
+def _absent(source: CaseSource, summary: CaseSummary) -> list[str]:
+    """Return the files that the report has a hash of and that are gone, or else a live subject."""
+    if source.live is None and not summary.files and not is_address(source.case.subject[0]):
+        return [] if summary.file else ["the subject, which was no file"]
+    return [name for name in summary.files if not os.path.isfile(source.folder / name)]  # noqa: PTH113
 
 
 def _differences(now: BaseModel, then: BaseModel, fields: tuple[str, ...]) -> list[str]:

@@ -62,12 +62,12 @@ class Change(Part):
         if not self.values:
             return f"{_spelled(self.low)} <= {name} <= {_spelled(self.high)}"
         labels = CHOICES.get(self.field, ())
-        codes = (labels.index(each) if each in labels else each for each in self.values)
+        codes = (labels.index(value) if value in labels else value for value in self.values)
         return f"{name} in [{', '.join(map(_spelled, codes))}]"
 
     @property
     def clause(self) -> str:
-        values = listed([_spelled(each) for each in self.values], "or")
+        values = listed([_spelled(value) for value in self.values], "or")
         span = f"from {_spelled(self.low)} to {_spelled(self.high)}"
         return f"{title(self.car, self.field)} were {values or span}"
 
@@ -114,8 +114,8 @@ class Query(Part):
             name=f"Step {moment.step}, {moment.driver} driver",
             description=self.sentence,
             kind=self.kind,
-            vary=(*supposed, *(input_name(each.car, each.field) for each in self.changes)),
-            assume=(*supposed, *(each.assumption for each in self.changes)),
+            vary=(*supposed, *(input_name(change.car, change.field) for change in self.changes)),
+            assume=(*supposed, *(change.assumption for change in self.changes)),
             outcome=f"result == {self.action.upper()}",
             facts={name: value for name, value in facts.items() if value != case.facts[name]},
         )

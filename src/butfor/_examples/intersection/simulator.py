@@ -150,8 +150,8 @@ def _loaded() -> tuple[Any, Any]:
     wasmtime = _require("wasmtime")
     engine = wasmtime.Engine()
     module = wasmtime.Module(engine, _compiled())
-    for each in (engine, module):
-        atexit.register(each.close)  # while wasmtime is still loaded
+    for handle in (engine, module):
+        atexit.register(handle.close)  # while wasmtime is still loaded
     return engine, module
 
 

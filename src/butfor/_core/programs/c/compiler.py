@@ -224,9 +224,9 @@ def _confining(folder: Path, also: Iterable[Path], scratch: Path) -> list[str]:
     for path in root.rglob("*"):
         if not (path.resolve().is_relative_to(root) and (path.is_file() or path.is_dir())):
             raise InputError(f"{path}: is a device, or a link that leaves the case's folder.")
-    visible = (each.as_posix() for each in (root, *also))
+    visible = (path.as_posix() for path in (root, *also))
     roots = [
-        {"type": "directory-remap", "name": each, "external-contents": each} for each in visible
+        {"type": "directory-remap", "name": path, "external-contents": path} for path in visible
     ]
     overlay = json.dumps(
         {"version": 0, "redirecting-with": "redirect-only", "roots": roots}, ensure_ascii=False

@@ -155,8 +155,8 @@ class Types:
     def _enumeration(self, entry: Entry, name: str) -> CType:
         base = self.of(entry)
         labels: dict[int, Any] = {}
-        for each in children(entry, "enumerator"):
-            labels.setdefault(attribute(each, "const_value"), attribute(each, "name"))
+        for child in children(entry, "enumerator"):
+            labels.setdefault(attribute(child, "const_value"), attribute(child, "name"))
         if not labels or not isinstance(base, Leaf) or base.scalar.kind != "int":
             return base
         scalar = replace(base.scalar, name=name or "enum", labels=labels)
@@ -170,9 +170,9 @@ class Types:
         if attribute(entry, "declaration"):
             return self.read(self._defined[name]) if name in self._defined else Opaque(name)
         members = [
-            self._member(each)
-            for each in children(entry, "member", "inheritance")
-            if not attribute(each, "external")
+            self._member(child)
+            for child in children(entry, "member", "inheritance")
+            if not attribute(child, "external")
         ]
         if _is_standard(entry):
             if name.startswith("array<") and members:
@@ -181,7 +181,7 @@ class Types:
                 return Vector(self.of(next(children(entry, "template_type_param"))), size)
             if not name.startswith("pair<"):
                 return Opaque(f"std::{name.partition('<')[0].removeprefix('basic_')}", size)
-        members = [each for each in members if not each.name.startswith("__")]
+        members = [member for member in members if not member.name.startswith("__")]
         by_reference = attribute(entry, "calling_convention") == _BY_REFERENCE
         return Record(size, members, tag(entry) == "union_type", by_reference)
 

@@ -188,7 +188,7 @@ class Debug:
             folders = [
                 library_folder() / os.fsdecode(name) for name in (b"", *header.include_directory)
             ]
-            paths = [folders[each.dir_index] / os.fsdecode(each.name) for each in header.file_entry]
+            paths = [folders[file.dir_index] / os.fsdecode(file.name) for file in header.file_entry]
             found[unit.cu_offset] = {
                 index: path for index, path in enumerate(paths, 1) if is_users(path)
             }

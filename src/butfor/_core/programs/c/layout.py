@@ -149,19 +149,25 @@ class Layout:
 
     def _place_state(self, program: Program) -> None:
         self.constants: dict[str, Slot] = {}
-        uses = Counter(name for each in program.debug.variables for name in each.names)
+        uses = Counter(name for variable in program.debug.variables for name in variable.names)
         uses.update({re.split(r"[.\[]", name)[0] for name in self.inputs} | {RESULT})
-        for each in program.debug.variables:
-            free = [name for name in (*each.names, f"globals.{each.names[-1]}") if uses[name] <= 1]
+        for variable in program.debug.variables:
+            free = [
+                name
+                for name in (*variable.names, f"globals.{variable.names[-1]}")
+                if uses[name] <= 1
+            ]
             name = next((name for name in free if name in self._stems), free[0])
-            if each.address is None:  # no code uses it, but a log may still have it
-                if name not in self._stems or each.constant:
+            if variable.address is None:  # no code uses it, but a log may still have it
+                if name not in self._stems or variable.constant:
                     continue
-                slots = self._slots(name, each.type, self._allocate(each.type.size, name), _STATE)
+                slots = self._slots(
+                    name, variable.type, self._allocate(variable.type.size, name), _STATE
+                )
             else:
-                slots = self._slots(name, each.type, each.address, _STATE)
+                slots = self._slots(name, variable.type, variable.address, _STATE)
             for path, slot in slots:
-                self._add(path, slot, self.constants if each.constant else None)
+                self._add(path, slot, self.constants if variable.constant else None)
 
     def _add(self, name: str, slot: Slot, table: dict[str, Slot] | None = None) -> None:
         (self.inputs if table is None else table).setdefault(name, slot)

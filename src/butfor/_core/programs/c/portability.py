@@ -108,7 +108,7 @@ def built_in(file: Path, text: str) -> Iterator[Doubt]:
 
 def add_stops(unit: Unit, doubts: Sequence[Doubt]) -> list[str]:
     """Instrument a unit. Return the instructions that note a doubt about the whole program."""
-    spans = {each: span for each in unit.functions if (span := _span(unit, each))}
+    spans = {function: span for function in unit.functions if (span := _span(unit, function))}
     wide = not unit.is_cpp and any(
         "DIFlagBitField" in node and 32 < int(unit.field(key, "size") or 0) < 64
         for key, node in unit.metadata.items()

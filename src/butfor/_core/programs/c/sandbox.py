@@ -85,8 +85,8 @@ class Sandbox:
             for index, function in enumerate(module.imports)
         )
         self.stubs = wasmtime.Module(self.engine, f"(module $missing {stubs})")
-        for each in (self.engine, self.compiled, self.stubs):
-            weakref.finalize(self, each.close)  # at exit too, while wasmtime is still loaded
+        for handle in (self.engine, self.compiled, self.stubs):
+            weakref.finalize(self, handle.close)  # at exit too, while wasmtime is still loaded
 
     @contextmanager
     def limited(self, budget: Budget) -> Iterator[None]:

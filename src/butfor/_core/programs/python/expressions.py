@@ -127,7 +127,7 @@ class Evaluator(ABC):
             case ast.Tuple(parts):
                 return tuple(self._spread(parts))
             case ast.List(parts):
-                return Items([(TRUE, each) for each in self._spread(parts)], flow.guard)
+                return Items([(TRUE, part) for part in self._spread(parts)], flow.guard)
             case ast.Set(parts):
                 return set(concrete(tuple(self._spread(parts))))
             case ast.Dict(keys, values) if all(keys):
@@ -139,7 +139,7 @@ class Evaluator(ABC):
                 return Fields(dict, {concrete(key): value for key, value in pairs}, flow.guard)
             case ast.Slice(low, high, step):
                 return slice(
-                    *(each and concrete(self.evaluate(each)) for each in (low, high, step))
+                    *(part and concrete(self.evaluate(part)) for part in (low, high, step))
                 )
             case ast.GeneratorExp(element, loops):
                 return self._generator(element, loops)
@@ -148,8 +148,8 @@ class Evaluator(ABC):
             case ast.DictComp(key, value, loops):
                 entries = self._generator(ast.Tuple([key, value]), loops).pull()
                 table = Fields(dict, {}, flow.guard)
-                for there, (name, each) in entries:
-                    flow.under(there, partial(op.set_item, flow, table, name, each))
+                for there, (name, entry) in entries:
+                    flow.under(there, partial(op.set_item, flow, table, name, entry))
                 return table
             case ast.JoinedStr(parts):
                 texts = [self.evaluate(part) for part in parts]
@@ -180,8 +180,8 @@ class Evaluator(ABC):
                     ValueError,
                     op.compare(self.flow, "!=", self.objects.call(len, parts), len(targets)),
                 )
-                for index, each in enumerate(targets):
-                    self.assign(each, op.item(self.flow, parts, index))
+                for index, part in enumerate(targets):
+                    self.assign(part, op.item(self.flow, parts, index))
             case _:
                 raise UnsupportedError("this assignment cannot be followed")
 

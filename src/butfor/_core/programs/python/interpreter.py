@@ -61,8 +61,10 @@ class Interpreter(Evaluator):
             function.__globals__,
             {n: copy(c.cell_contents) for n, c in cells},
         )
-        defaults = [copy(each) for each in function.__defaults__ or ()]
-        keywords = {name: copy(each) for name, each in (function.__kwdefaults__ or {}).items()}
+        defaults = [copy(default) for default in function.__defaults__ or ()]
+        keywords = {
+            name: copy(kwdefault) for name, kwdefault in (function.__kwdefaults__ or {}).items()
+        }
         return self._invoke(definition_of(code), around, defaults, keywords, *given, **named)
 
     def closure(self, definition: Definition) -> Value:
@@ -70,8 +72,8 @@ class Interpreter(Evaluator):
             raise UnsupportedError("a decorator on an inner function cannot be followed")
         form = definition.args
         pairs = zip(form.kwonlyargs, form.kw_defaults, strict=True)
-        keywords = {each.arg: self.evaluate(default) for each, default in pairs if default}
-        defaults = [self.evaluate(each) for each in form.defaults]
+        keywords = {pair.arg: self.evaluate(default) for pair, default in pairs if default}
+        defaults = [self.evaluate(default) for default in form.defaults]
         return Known(partial(self._invoke, definition, self.frame, defaults, keywords))
 
     def _invoke(
@@ -81,7 +83,9 @@ class Interpreter(Evaluator):
         flow = self.flow
         if len(self._running) >= MAX_DEPTH:
             flow.give_up(Cause.LIMIT, DEEP_CALLS)
-        moving = any(isinstance(each, Number) for each in given) and definition in self._running
+        moving = (
+            any(isinstance(argument, Number) for argument in given) and definition in self._running
+        )
         doubtful = moving and self._running.count(definition) > 2 and flow.guard is not TRUE
         if doubtful and not flow.exploration.possible(flow.guard):
             raise DeadEndError
@@ -111,7 +115,7 @@ class Interpreter(Evaluator):
         given: Sequence[Value], named: Mapping[str, Value],
     ) -> dict[str, Value]:  # fmt: skip
         kinds = inspect.Parameter
-        positional = [each.arg for each in (*form.posonlyargs, *form.args)]
+        positional = [argument.arg for argument in (*form.posonlyargs, *form.args)]
         fallback = dict(zip(positional[::-1], defaults[::-1], strict=False)) | keywords
         groups = (
             (form.posonlyargs, kinds.POSITIONAL_ONLY), (form.args, kinds.POSITIONAL_OR_KEYWORD),
@@ -119,10 +123,10 @@ class Interpreter(Evaluator):
             ([form.kwarg], kinds.VAR_KEYWORD),
         )  # fmt: skip
         parameters = [
-            inspect.Parameter(each.arg, kind, default=fallback.get(each.arg, kinds.empty))
+            inspect.Parameter(argument.arg, kind, default=fallback.get(argument.arg, kinds.empty))
             for group, kind in groups
-            for each in group
-            if each
+            for argument in group
+            if argument
         ]
         try:
             bound = inspect.Signature(parameters).bind(*given, **named)
@@ -177,7 +181,7 @@ class Interpreter(Evaluator):
             return then() if test is TRUE else otherwise()
         guard, tests = self.flow.guard, (test, f.negate(test))
         points = [*self._side(tests[0], then), *self._side(tests[1], otherwise)]
-        nobody_left = [point.guard for point in points] == [f.both(guard, each) for each in tests]
+        nobody_left = [point.guard for point in points] == [f.both(guard, test) for test in tests]
         return self._join(points, test, guard if nobody_left else None)
 
     def _block(self, statements: Sequence[ast.stmt]) -> None:
@@ -243,10 +247,10 @@ class Interpreter(Evaluator):
             case ast.FunctionDef(name):
                 self.frame.variables[name] = self.closure(statement)
             case ast.Import(names):
-                for each in names:
-                    flow.natively(__import__, each.name)
-                    name = each.name if each.asname else each.name.partition(".")[0]
-                    self.frame.variables[each.asname or name] = sys.modules[name]
+                for alias in names:
+                    flow.natively(__import__, alias.name)
+                    name = alias.name if alias.asname else alias.name.partition(".")[0]
+                    self.frame.variables[alias.asname or name] = sys.modules[name]
             case ast.Pass() | ast.Global():
                 pass
             case _:
@@ -287,7 +291,7 @@ class Interpreter(Evaluator):
             case ast.MatchSingleton(singleton):
                 return op.compare(self.flow, "is", value, singleton)
             case ast.MatchOr(patterns):
-                return f.any_of([self._matches(value, each) for each in patterns])
+                return f.any_of([self._matches(value, pattern) for pattern in patterns])
             case ast.MatchAs(None, name):
                 if name:
                     self.assign(ast.Name(name), value)

@@ -72,7 +72,7 @@ def is_pure(function: Any) -> bool:
         return True
     if isinstance(owner, set):
         return hasattr(frozenset, function.__name__)
-    return any(function is each for each in _PURE)
+    return any(function is known for known in _PURE)
 
 
 def _number(flow: Flow, value: Value) -> Number:
@@ -102,10 +102,10 @@ def _round(flow: Flow, value: Value, ndigits: Value = None) -> Value:
 
 
 def _math(name: str, flow: Flow, *values: Value) -> Value:
-    given = [Number(numbers.double(_number(flow, each))) for each in values]
+    given = [Number(numbers.double(_number(flow, value))) for value in values]
     if len(given) != (2 if name in ("pow", "hypot", "atan2", "fmod") else 1):
         raise UnsupportedError(f"this use of math.{name} cannot be followed")
-    terms = [each.term for each in given]
+    terms = [argument.term for argument in given]
     result = Number(f.apply("fp.sqrt", *terms) if name == "sqrt" else from_math(name, *terms))
     # Python raises where C makes a NaN or an infinity out of arguments that were none.
     flow.throw(ValueError, f.both(op.is_nan(result), *(f.negate(op.is_nan(x)) for x in given)))
@@ -118,11 +118,11 @@ def _math(name: str, flow: Flow, *values: Value) -> Value:
 
 def _extreme(name: str, flow: Flow, *values: Value, default: Value = UNSET) -> Value:
     best = UNSET
-    for there, each in op.iterate(flow, values[0] if len(values) == 1 else values):
+    for there, item in op.iterate(flow, values[0] if len(values) == 1 else values):
 
-        def better(known: Value, each: Value = each) -> Value:
+        def better(known: Value, item: Value = item) -> Value:
             return (
-                each if known is UNSET else merge(op.compare(flow, name, each, known), each, known)
+                item if known is UNSET else merge(op.compare(flow, name, item, known), item, known)
             )
 
         for _, chosen in flow.under(there, partial(flow.over, better, best)):
@@ -132,22 +132,22 @@ def _extreme(name: str, flow: Flow, *values: Value, default: Value = UNSET) -> V
 
 def _sum(flow: Flow, values: Value, start: Value = 0) -> Value:
     entries = list(op.iterate(flow, values))
-    floats = sum(any(kind_of(x) is float for _, x in options(each)) for _, each in entries)
+    floats = sum(any(kind_of(x) is float for _, x in options(entry)) for _, entry in entries)
     if sys.version_info >= (3, 12) and floats and len(entries) > 2:
         return _compensated_sum(flow, entries, start)
-    for there, each in entries:
-        for _, total in flow.under(there, partial(op.binary, flow, "+", start, each)):
+    for there, entry in entries:
+        for _, total in flow.under(there, partial(op.binary, flow, "+", start, entry)):
             start = merge(there, total, start)
     return start
 
 
 def _compensated_sum(flow: Flow, entries: list[tuple[Term, Value]], start: Value) -> Value:
     """Add floats as Python does from 3.12 on, keeping what each addition rounds away."""
-    if any(kind_of(each) is not float for _, each in entries) or not is_number(start):
+    if any(kind_of(entry) is not float for _, entry in entries) or not is_number(start):
         raise UnsupportedError("a sum of both integers and floats cannot be followed")
     total, lost = Number(numbers.double(as_number(start))), number(0.0)
-    for there, each in entries:
-        x = as_number(each)
+    for there, entry in entries:
+        x = as_number(entry)
         after = numbers.binary("+", total, x)
         larger = numbers.compare(">=", numbers.unary("abs", total), numbers.unary("abs", x))
         big, small = numbers.choose(larger, total, x), numbers.choose(larger, x, total)
@@ -163,11 +163,11 @@ def _fixed_items(flow: Flow, value: Value) -> list[Value]:
     entries = list(op.iterate(flow, value))
     if any(there is not TRUE for there, _ in entries):
         raise UnsupportedError("a sequence whose length varies cannot be followed here")
-    return [each for _, each in entries]
+    return [entry for _, entry in entries]
 
 
 def _listed(flow: Flow, values: Iterable[Value]) -> Items:
-    return Items([(TRUE, each) for each in values], flow.guard)
+    return Items([(TRUE, value) for value in values], flow.guard)
 
 
 def _enumerate(flow: Flow, values: Value, start: Value = 0) -> Lazy:
@@ -218,17 +218,17 @@ def _reversed(flow: Flow, values: Value) -> Lazy:
     return op.iterator(flow, Lazy(list, lambda: (entries[place] for place in places)))
 
 
-def _range(flow: Flow, *ends: Value) -> op.Span:
-    if any(not issubclass(kind_of(each), int) for each in ends):
+def _range(flow: Flow, *ends: Value) -> op.VaryingRange:
+    if any(not issubclass(kind_of(end), int) for end in ends):
         flow.throw(TypeError)
     start, stop, step = (0, *ends, 1) if len(ends) == 1 else (*ends, 1)[:3]
     flow.throw(ValueError, FALSE if concrete(step) else TRUE)
-    return op.Span(start, stop, step)
+    return op.VaryingRange(start, stop, step)
 
 
 def _sorted(flow: Flow, values: Value, *, reverse: bool = False) -> Items:
     items = _fixed_items(flow, values)
-    nan = f.any_of(op.is_nan(_number(flow, each)) for each in items)
+    nan = f.any_of(op.is_nan(_number(flow, item)) for item in items)
     flow.stop(Cause.LIMIT, "NaN is sorted", nan)
     for end in range(1, len(items)):  # an insertion sort is stable, as Python's is
         for at in range(end, 0, -1):
@@ -301,7 +301,7 @@ RULES: dict[Any, Rule] = {
 
 def _extend(flow: Flow, items: Items, more: Value) -> None:
     since = flow.change(items)
-    items.entries += [(f.both(since, there), each) for there, each in op.iterate(flow, more)]
+    items.entries += [(f.both(since, there), item) for there, item in op.iterate(flow, more)]
 
 
 def _get(flow: Flow, table: Fields, key: Value, default: Value = None) -> Value:

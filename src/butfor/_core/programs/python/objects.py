@@ -91,7 +91,7 @@ class Objects:
                 values = (self._listed(values[0], library.is_blind_to_order(target)),)
             every = (*values, *named.values())
             if library.is_pure(target) and all(map(_is_real, every)):
-                keywords = {key: concrete(each) for key, each in named.items()}
+                keywords = {key: concrete(argument) for key, argument in named.items()}
                 return flow.natively(target, *map(concrete, values), **keywords)
             if rule := next((r for key, r in library.RULES.items() if key is target), None):
                 return _apply(rule, flow, *values, **named)
@@ -128,7 +128,7 @@ class Objects:
     def _member(self, kind: type[Enum], value: Value) -> Value:
         if is_concrete(value):
             return self._flow.natively(kind, concrete(value))
-        cases = [(op.compare(self._flow, "==", value, each.value), each) for each in kind]
+        cases = [(op.compare(self._flow, "==", value, member.value), member) for member in kind]
         other = f.negate(f.any_of(test for test, _ in cases))
         self._flow.stop(Cause.LIMIT, f"a value may be no member of {kind.__name__}", other)
         return self._flow.among(cases, lambda each: each)
@@ -222,7 +222,7 @@ def _is_real(value: Value) -> bool:
     is_code = isinstance(value, Known) or (
         callable(value) and not isinstance(value, type) and not library.is_pure(value)
     )
-    return is_concrete(value) and not (is_code or isinstance(value, op.Span))
+    return is_concrete(value) and not (is_code or isinstance(value, op.VaryingRange))
 
 
 def _only_logs(target: Any) -> bool:
@@ -241,7 +241,7 @@ def _defaults(kind: Any) -> dict[str, Callable[[Objects], Value]]:
 
     if dataclasses.is_dataclass(kind):
         return {
-            each.name: maker(each.default, each.default_factory)
-            for each in dataclasses.fields(kind)
+            field.name: maker(field.default, field.default_factory)
+            for field in dataclasses.fields(kind)
         }
     return {name: maker(kind._field_defaults.get(name)) for name in kind._fields}

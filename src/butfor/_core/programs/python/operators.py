@@ -43,7 +43,7 @@ NATIVE = {
 }  # fmt: skip
 
 
-class Span:
+class VaryingRange:
     """A `range` whose ends vary."""
 
     def __init__(self, start: Value, stop: Value, step: int) -> None:
@@ -69,7 +69,7 @@ def truth(flow: Flow, value: Value) -> Term:
 
 
 def _real(value: Value) -> Any:
-    if isinstance(value, Span):
+    if isinstance(value, VaryingRange):
         raise UnsupportedError("a range that varies can only be looped over")
     return concrete(value)
 
@@ -144,7 +144,7 @@ def compare(flow: Flow, name: str, left: Value, right: Value) -> Term:
                 return False
         if is_concrete(a) and is_concrete(b):
             return flag(truth(flow, flow.natively(NATIVE[name], _real(a), _real(b))))
-        if any(each is None or type(each) is str for each in (a, b)) and any(
+        if any(operand is None or type(operand) is str for operand in (a, b)) and any(
             map(is_number, (a, b))
         ):
             return False if name == "==" else flow.throw(TypeError)
@@ -247,8 +247,8 @@ def _watch_size(table: Fields) -> Callable[[], None]:
 def iterate(flow: Flow, value: Value) -> Iterator[Guarded]:
     """Yield each item, with the condition on which it is there."""
     if len(options(value)) > 1:
-        for guard, each in options(value):
-            entries = pull(flow, each, lambda: guard)  # noqa: B023
+        for guard, option in options(value):
+            entries = pull(flow, option, lambda: guard)  # noqa: B023
             yield from ((f.both(guard, there), item) for there, item in entries)
     elif isinstance(value, Lazy):
         yield from value.pull()
@@ -257,11 +257,11 @@ def iterate(flow: Flow, value: Value) -> Iterator[Guarded]:
     elif isinstance(value, Fields) and issubclass(value.kind, dict):
         yield from ((is_set(value.entries[key]), key) for key in keys_of(flow, value))
     elif isinstance(value, Fields) and issubclass(value.kind, tuple):
-        yield from ((TRUE, each) for each in value.entries.values())
-    elif isinstance(value, Span):
+        yield from ((TRUE, entry) for entry in value.entries.values())
+    elif isinstance(value, VaryingRange):
         yield from _count(flow, value)
     elif isinstance(value, tuple | range):
-        yield from ((TRUE, flow.copies.of(each)) for each in value)
+        yield from ((TRUE, flow.copies.of(operand)) for operand in value)
     else:
         is_shuffled = isinstance(value, set | frozenset) and not all(map(is_number, value))
         if is_shuffled and flow.order_matters and len(value) > 1:
@@ -269,7 +269,7 @@ def iterate(flow: Flow, value: Value) -> Iterator[Guarded]:
         yield from flow.natively(list, concrete(value)).entries
 
 
-def _count(flow: Flow, span: Span) -> Iterator[Guarded]:
+def _count(flow: Flow, span: VaryingRange) -> Iterator[Guarded]:
     for turn in range(MAX_TURNS + 1):
         index = binary(flow, "+", span.start, turn * span.step)
         inside = compare(flow, "<" if span.step > 0 else ">", index, span.stop)
@@ -285,7 +285,7 @@ def _count(flow: Flow, span: Span) -> Iterator[Guarded]:
 
 
 def is_set(value: Value) -> Term:
-    return f.negate(f.any_of(guard for guard, each in options(value) if each is UNSET))
+    return f.negate(f.any_of(guard for guard, option in options(value) if option is UNSET))
 
 
 def required(flow: Flow, value: Value, exception: type[Exception]) -> Value:
@@ -323,8 +323,8 @@ def _places(flow: Flow, container: Value, key: Value) -> list[tuple[Term, Any, V
             return [(TRUE, key, entries[key][1])]
     index = merge(compare(flow, "<", key, 0), binary(flow, "+", key, length(flow, container)), key)
     found, before = [], 0
-    for position, (there, each) in enumerate(iterate(flow, container)):
-        found.append((f.both(there, compare(flow, "==", index, before)), position, each))
+    for position, (there, item) in enumerate(iterate(flow, container)):
+        found.append((f.both(there, compare(flow, "==", index, before)), position, item))
         before = binary(flow, "+", before, flag(there))
     return found
 
@@ -332,8 +332,8 @@ def _places(flow: Flow, container: Value, key: Value) -> list[tuple[Term, Any, V
 def look_up(flow: Flow, container: Value, key: Value) -> Value:
     """Return an item, or `UNSET` where there is none."""
     result = UNSET
-    for test, _, each in reversed(_places(flow, container, key)):
-        result = merge(test, each, result)
+    for test, _, place in reversed(_places(flow, container, key)):
+        result = merge(test, place, result)
     return result
 
 

@@ -33,15 +33,15 @@ def outputs(
     `inexact` gets the conditions on which an integer is too large for the float that stands for it.
     """
     cases = options(value)
-    parts = [_parts(each) for _, each in cases]
+    parts = [_parts(case) for _, case in cases]
     if depth > MAX_NESTING or not any(parts):
-        typed = _typed([(guard, _unwrapped(each)) for guard, each in cases])
+        typed = _typed([(guard, _unwrapped(case)) for guard, case in cases])
         if typed and typed.type.kind == "float" and inexact is not None:
             inexact += [f.both(g, _is_huge(as_number(x))) for g, x in cases if kind_of(x) is int]
         return {name: typed} if typed else {}
     found: dict[str, Typed] = {}
     for step in parts[0]:
-        if all(step in each for each in parts):
+        if all(step in part for part in parts):
             part = merge_all(
                 (guard, each[step]) for (guard, _), each in zip(cases, parts, strict=True)
             )
@@ -61,7 +61,7 @@ def _is_huge(whole: numbers.Number) -> Term:
 def _parts(value: Any) -> dict[Any, Value]:
     if isinstance(value, Items):
         fixed = all(there is TRUE for there, _ in value.entries)
-        return {index: each for index, (_, each) in enumerate(value.entries) if fixed}
+        return {index: entry for index, (_, entry) in enumerate(value.entries) if fixed}
     if isinstance(value, Fields | dict):
         return dict(value.entries if isinstance(value, Fields) else value)
     if hasattr(value, "_asdict"):
@@ -80,26 +80,26 @@ def _unwrapped(value: Any) -> Value:
 
 
 def _typed(cases: list[Guarded]) -> Typed | None:
-    values = [each for _, each in cases]
-    if isinstance(values[0], Enum) and all(type(each) is type(values[0]) for each in values):
+    values = [case for _, case in cases]
+    if isinstance(values[0], Enum) and all(type(value) is type(values[0]) for value in values):
         scalar, members = enum_type(type(values[0]))
         codes = {member: code for code, member in members.items()}
         return (
-            _picked(cases, [codes[each] for each in values], scalar)
+            _picked(cases, [codes[value] for value in values], scalar)
             if codes.keys() >= set(values)
             else None
         )
-    if any(isinstance(each, numbers.Number) for each in values) or all(map(is_number, values)):
-        if not all(each is None or is_number(each) for each in values):
+    if any(isinstance(value, numbers.Number) for value in values) or all(map(is_number, values)):
+        if not all(value is None or is_number(value) for value in values):
             return None
         *others, (_, result) = (
-            (guard, as_number(math.nan if each is None else each)) for guard, each in cases
+            (guard, as_number(math.nan if case is None else case)) for guard, case in cases
         )
-        for guard, each in others:
-            result = numbers.choose(guard, each, result)
-        return _from_number(result, missing=any(each is None for each in values))
-    labels = [each.name if isinstance(each, Enum) else each for each in values]
-    if not all(isinstance(each, str | int | float | None) for each in labels):
+        for guard, other in others:
+            result = numbers.choose(guard, other, result)
+        return _from_number(result, missing=any(value is None for value in values))
+    labels = [value.name if isinstance(value, Enum) else value for value in values]
+    if not all(isinstance(label, str | int | float | None) for label in labels):
         return None
     return _picked(cases, list(range(len(labels))), Scalar.one_of(labels, "text", closed=False))
 

@@ -55,8 +55,8 @@ def leaves(shape: Shape, path: tuple[Step, ...] = ()) -> Iterator[tuple[Leaf, tu
 
 def enum_type(kind: type[Enum]) -> tuple[Scalar, dict[int, Any]]:
     """Return the type of an enum, and its members by code. Whole numbers are their own codes."""
-    if all(type(each.value) is int and abs(each.value) < 2**63 for each in kind):
-        labels: dict[int, Plain] = {each.value: each.name for each in kind}
+    if all(type(member.value) is int and abs(member.value) < 2**63 for member in kind):
+        labels: dict[int, Plain] = {member.value: member.name for member in kind}
         scalar = Scalar.integer(64, signed=True, name=kind.__name__)
         return replace(
             scalar, low=min(labels), high=max(max(labels), 0), labels=labels, closed=True
@@ -64,7 +64,7 @@ def enum_type(kind: type[Enum]) -> tuple[Scalar, dict[int, Any]]:
     values: dict[Plain, int] = {
         e.value: i for i, e in enumerate(kind) if isinstance(e.value, str | int | float)
     }
-    scalar = Scalar.one_of([each.name for each in kind], kind.__name__)
+    scalar = Scalar.one_of([member.name for member in kind], kind.__name__)
     return replace(scalar, aliases=values), dict(enumerate(kind))
 
 
@@ -97,7 +97,9 @@ class Shapes:
         if dataclasses.is_dataclass(hint) or hasattr(hint, "_fields"):
             return Whole(hint, dict(self.parameters(hint, f"{name}.", default)))
         if origin is tuple and inner and ... not in inner:
-            return Whole(tuple, {i: self.of(f"{name}[{i}]", each) for i, each in enumerate(inner)})
+            return Whole(
+                tuple, {i: self.of(f"{name}[{i}]", member) for i, member in enumerate(inner)}
+            )
         if isinstance(origin, type) and issubclass(origin, Sequence):
             return self._sequence(
                 name, tuple if origin is tuple else list, inner[0] if inner else NOT_GIVEN
@@ -125,23 +127,30 @@ class Shapes:
         hints = _hints(function)
         if isinstance(function, type):
             hints = {**_hints(inspect.getattr_static(function, "__init__")), **hints}
-        for each in list(inspect.signature(function).parameters.values())[skip:]:
-            name = stem + each.name
-            default = each.default if like is NOT_GIVEN else getattr(like, each.name, NOT_GIVEN)
+        for parameter in list(inspect.signature(function).parameters.values())[skip:]:
+            name = stem + parameter.name
+            default = (
+                parameter.default if like is NOT_GIVEN else getattr(like, parameter.name, NOT_GIVEN)
+            )
             is_named = any(is_within(other, name) for other in self._named)
             left_alone = (
-                each.default is not NOT_GIVEN
+                parameter.default is not NOT_GIVEN
                 and like is NOT_GIVEN
                 and not (is_named or _is_scalar(default))
             )
-            if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) and not left_alone:
+            if (
+                parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+                and not left_alone
+            ):
                 known = NOT_GIVEN if repr(default) == "<factory>" else default
-                yield each.name, self.of(name, hints.get(each.name, NOT_GIVEN), known)
+                yield parameter.name, self.of(name, hints.get(parameter.name, NOT_GIVEN), known)
 
     def instance(self, kind: type, stem: str) -> Whole:
         """Describe an object by its fields if it can be made without arguments, else by those."""
         parameters = inspect.signature(kind).parameters.values()
-        if dataclasses.is_dataclass(kind) or any(each.default is NOT_GIVEN for each in parameters):
+        if dataclasses.is_dataclass(kind) or any(
+            parameter.default is NOT_GIVEN for parameter in parameters
+        ):
             return Whole(kind, dict(self.parameters(kind, stem)))
         hints = _hints(kind)
         fields = {**{k: v for k, v in vars(kind).items() if k[0] != "_"}, **attributes(kind())}
@@ -179,7 +188,7 @@ class Shapes:
                     yield from self.state(inner, part, (*path, step), hint)
 
     def _union(self, name: str, members: tuple[Any, ...], default: Any) -> Shape:
-        kinds = [each for each in members if each is not NoneType]
+        kinds = [member for member in members if member is not NoneType]
         if len(kinds) > 1 and set(kinds) != {int, float}:
             raise InputError(f"{name} can be of several types, which a case cannot give.")
         shape = self.of(name, float if len(kinds) > 1 else kinds[0], default)
@@ -188,7 +197,7 @@ class Shapes:
         scalar, meanings = shape.type, dict(shape.meanings)
         if scalar.kind == "bool" or meanings:
             values = [*(meanings.values() or (False, True)), None]
-            labels = [each.name if isinstance(each, Enum) else each for each in values]
+            labels = [value.name if isinstance(value, Enum) else value for value in values]
             return Leaf(
                 name,
                 replace(Scalar.one_of(labels, f"{scalar.name} | None"), sampled=scalar.sampled),
@@ -203,7 +212,7 @@ class Shapes:
     def _text(self, name: str, default: Any) -> Leaf:
         listed = self._named.get(name.rpartition(".")[2])  # a schema names a field by itself
         fact = listed if isinstance(listed, tuple) else self._named.get(name)
-        known = [each for each in (fact, default) if isinstance(each, str)]
+        known = [member for member in (fact, default) if isinstance(member, str)]
         texts: list[Any] = list(
             fact if isinstance(fact, tuple) else dict.fromkeys([*known, *self._texts()])
         )

@@ -94,9 +94,9 @@ class PythonSubject(Subject):
 
     def _find_inputs(self, shapes: Shapes) -> dict[str, tuple[Leaf, tuple[Step, ...]]]:
         found = [
-            each
+            leave
             for key, shape in self._parameters.items()
-            for each in leaves(shape, ("argument", key))
+            for leave in leaves(shape, ("argument", key))
         ]
         found += leaves(self._self, ("self",)) if self._self else ()
         taken = {RESULT, *self._parameters, *(leaf.name for leaf, _ in found)}
@@ -158,9 +158,9 @@ class PythonSubject(Subject):
         frames = traceback.extract_tb(error.__traceback__)
         folder = str(Path(self._file).parent)
         own = [
-            each
-            for each in frames
-            if each.filename.startswith(folder) and each.filename != __file__
+            frame
+            for frame in frames
+            if frame.filename.startswith(folder) and frame.filename != __file__
         ]
         return f"{Path(own[-1].filename).name}:{own[-1].lineno}" if own else None
 
@@ -217,5 +217,5 @@ def _code(leaf: Leaf) -> Any:
         leaf.default is None and not (leaf.type.missing or None in leaf.meanings.values())
     ):
         return None
-    codes = (code for code, each in leaf.meanings.items() if each == leaf.default)
+    codes = (code for code, meaning in leaf.meanings.items() if meaning == leaf.default)
     return leaf.type.at(next(codes)) if leaf.meanings else leaf.type.code(leaf.default)

@@ -166,7 +166,7 @@ def is_users(thing: Any) -> bool:
 
 def attributes(instance: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(instance) and not hasattr(instance, "__dict__"):
-        return {each.name: getattr(instance, each.name) for each in dataclasses.fields(instance)}
+        return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
     return dict(getattr(instance, "__dict__", {}))
 
 
@@ -192,10 +192,10 @@ class Copies:
             self._made[id(thing)] = thing, copy
             self._copies.add(copy)
             if kind is list:
-                copy.entries += [(TRUE, self.of(each)) for each in thing]
+                copy.entries += [(TRUE, self.of(item)) for item in thing]
             else:
                 entries = thing if isinstance(thing, dict) else attributes(thing)
-                copy.entries |= {key: self.of(each) for key, each in entries.items()}
+                copy.entries |= {key: self.of(entry) for key, entry in entries.items()}
         return self._made[id(thing)][1]
 
 
@@ -204,9 +204,9 @@ def concrete(value: Value) -> Any:
     if isinstance(value, tuple) and type(value) is tuple:
         return tuple(map(concrete, value))
     if isinstance(value, Items) and all(guard is TRUE for guard, _ in value.entries):
-        return [concrete(each) for _, each in value.entries]
+        return [concrete(entry) for _, entry in value.entries]
     if isinstance(value, Fields) and value.kind is dict and value.in_order:
-        return {key: concrete(each) for key, each in value.entries.items() if each is not UNSET}
+        return {key: concrete(entry) for key, entry in value.entries.items() if entry is not UNSET}
     if isinstance(value, Iterator):
         raise UnsupportedError("an iterator from outside cannot be followed")
     if isinstance(value, Number | Choice | Items | Fields | Formatted | Lazy):

@@ -87,8 +87,8 @@ class Symbolic(Native):
         if leaf.meanings:
             other = OtherText(frozenset(leaf.meanings.values()) - {OTHER_TEXT})
             return merge_all(
-                (is_code(term, code), other if each is OTHER_TEXT else each)
-                for code, each in leaf.meanings.items()
+                (is_code(term, code), other if meaning is OTHER_TEXT else meaning)
+                for code, meaning in leaf.meanings.items()
             )
         number = numbers.Number(term)
         if leaf.type.kind == "int":
@@ -105,7 +105,7 @@ class Symbolic(Native):
 
     def make(self, maker: Any, parts: dict[Any, Value]) -> Value:
         if maker is list:
-            return Items([(TRUE, each) for each in parts.values()])
+            return Items([(TRUE, part) for part in parts.values()])
         return super().make(maker, parts)
 
     def read(self, owner: Value, step: Step) -> Value:

@@ -9,7 +9,7 @@ from butfor._core.programs.wasm.operators import is_zero
 from butfor._core.smt import formulas as f
 from butfor._core.smt.ranges import Ranges
 from butfor._core.smt.semantics import rule
-from butfor._core.smt.terms import Range, Term, constant, variable, walk
+from butfor._core.smt.terms import Interval, Term, constant, variable, walk
 
 MAX_TARGETS = 2**16  # of one address
 
@@ -21,7 +21,7 @@ class _TooManyError(Exception):
     pass
 
 
-def evident_values(term: Term, known: Mapping[Term, Range], ranges: Ranges) -> list[int] | None:
+def evident_values(term: Term, known: Mapping[Term, Interval], ranges: Ranges) -> list[int] | None:
     """Return every value that a term can have, if its shape and the tests passed show a few."""
     found: dict[Term, set[int] | None] = {}
 
@@ -40,19 +40,19 @@ def evident_values(term: Term, known: Mapping[Term, Range], ranges: Ranges) -> l
         try:
             if low < high:
                 return {
-                    each for each in from_parts(term, depth) if (each - low) % size <= high - low
+                    part for part in from_parts(term, depth) if (part - low) % size <= high - low
                 }
         except _TooManyError:
             if high - low >= MAX_TARGETS:
                 raise
-        return {each % size for each in range(low, high + 1)}
+        return {value % size for value in range(low, high + 1)}
 
     def from_parts(term: Term, depth: int) -> set[int]:
         parts = term.operands[term.operator == "ite" :]
         plain = parts and term.operator != "call" and all(p.sort.kind == "bits" for p in parts)
         if not plain or depth > _MAX_NESTING:
             raise _TooManyError
-        sets = [values(each, depth + 1) for each in parts]
+        sets = [values(part, depth + 1) for part in parts]
         if term.operator == "ite":
             result = sets[0] | sets[1]
         elif len(sets) > 1 and len(sets[0]) * len(sets[1]) > _MAX_PAIRS:
@@ -133,7 +133,7 @@ def among(address: Term, targets: Sequence[int]) -> Term:
     first, last = (constant(end, address.sort) for end in (targets[0], targets[-1]))
     step = targets[1] - targets[0] if len(targets) > 1 else 1
     if step & (step - 1) or list(targets) != list(range(targets[0], targets[-1] + 1, step)):
-        return f.any_of(f.equal(address, constant(each, address.sort)) for each in targets)
+        return f.any_of(f.equal(address, constant(target, address.sort)) for target in targets)
     offset = f.apply("bvsub", address, first)
     aligned = is_zero(f.apply("bvand", offset, constant(step - 1, address.sort)))
     return f.both(aligned, f.negate(f.apply("bvult", f.apply("bvsub", last, first), offset)))

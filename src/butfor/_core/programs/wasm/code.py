@@ -99,7 +99,9 @@ class Code:
             self._offset = reader.at
             opcode = reader.byte()
             self._read(0xFC00 + reader.number() if opcode == 0xFC else opcode)
-        self._targets = Counter(x.position for each in self.instructions for x in _labels(*each))
+        self._targets = Counter(
+            x.position for instruction in self.instructions for x in _labels(*instruction)
+        )
         # Where paths can meet. One branch over a trap leads to no such place.
         self.joins = {at for at, n in self._targets.items() if n > 1 or not self.traps_at(at - 1)}
         self.joins.add(len(self.instructions))

@@ -92,7 +92,7 @@ class Executor:
             end.stack = end.stack[-1:] if function.signature.results else []
         widths = Code.of(self._module, function).widths
         ends = [
-            merge(each, (), widths) for each in by_heap(returned, self._module.pointer_size) if each
+            merge(part, (), widths) for part in by_heap(returned, self._module.pointer_size) if part
         ]
         for end in ends:
             end.locals, end.stack = saved if end is ends[-1] else saved.copy(), stack + end.stack
@@ -120,9 +120,9 @@ class Executor:
         entries = [(state, arguments)]
         for index in steering:
             entries = [
-                (each, [*given[:index], value, *given[index + 1 :]])
+                (part, [*given[:index], value, *given[index + 1 :]])
                 for start, given in entries
-                for each, value in split(start, given[index])
+                for part, value in split(start, given[index])
             ]
         return entries
 
@@ -157,13 +157,13 @@ class Executor:
 
     def _merged(self, states: list[State], position: int) -> list[State]:
         code, unmerged = self._frames[-1].code, self._frames[-1].unmerged
-        apart = [each for each in states if each in unmerged] if unmerged else []
+        apart = [state for state in states if state in unmerged] if unmerged else []
         if apart:
-            states = [each for each in states if each not in unmerged]
+            states = [state for state in states if state not in unmerged]
             unmerged.difference_update(apart)
         if len(states) > 1 and position in code.joins:
             groups = by_heap(states, self._module.pointer_size)
-            states = [merge(each, code.live[position], code.widths) for each in groups]
+            states = [merge(group, code.live[position], code.widths) for group in groups]
         return states + apart
 
     def _steps(self, state: State, position: int, send: Send) -> None:
@@ -189,8 +189,8 @@ class Executor:
             elif op < Op.BRANCH:
                 after = self._forking(state, op, operand)
                 if len(after) != 1:
-                    for each in after:
-                        send(each, position)
+                    for part in after:
+                        send(part, position)
                     return None
                 (state,) = after
                 stack, variables = state.stack, state.locals
@@ -206,15 +206,15 @@ class Executor:
         if op is Op.CALL:
             return self._invoke(self._module.functions[operand], state)
         after = []
-        for each, value in self._by_value(state, state.stack.pop()):
+        for part, value in self._by_value(state, state.stack.pop()):
             with suppress(DeadEndError):
                 if op is Op.CALL_INDIRECT:
-                    after += self._indirect(self._module.signatures[operand], each, value)
+                    after += self._indirect(self._module.signatures[operand], part, value)
                     continue
-                source, target = each.stack.pop(), each.stack.pop()
+                source, target = part.stack.pop(), part.stack.pop()
                 action = self.machine.copy if op is Op.MEMORY_COPY else self.machine.fill
-                action(each, target, source, value)
-                after.append(each)
+                action(part, target, source, value)
+                after.append(part)
         return after
 
     def _by_value(self, state: State, word: Word) -> list[tuple[State, int]]:
@@ -300,12 +300,12 @@ class Executor:
                 ends = self._region(state, start + 1, latch)
                 arrived += ends.pop(latch, [])
                 for position, gone in ends.items():
-                    for each in gone:
+                    for part in gone:
                         left = True
-                        send(each, position)
+                        send(part, position)
                     frame.unmerged.update(gone if loop.cells else ())
             groups = loop.groups(arrived, self.machine.steering)
-            states = [each for group in groups for each in self._merged(group, latch)]
+            states = [part for group in groups for part in self._merged(group, latch)]
             loop.watch(states)
             if not states:
                 return

@@ -134,7 +134,7 @@ class Machine:
             return found
         solved = solved_values(term, state.path.condition, self._exploration, _MAX_SOLVED)
         if found and solved:
-            solved = [each for each in found if solved[0] <= each <= solved[-1]]
+            solved = [value for value in found if solved[0] <= value <= solved[-1]]
         elsewhere = f.negate(among(term, solved)) if solved else TRUE
         self.halt(state, Cause.LIMIT, f"{what} can have too many values to follow", elsewhere)
         return solved

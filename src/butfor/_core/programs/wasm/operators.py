@@ -238,7 +238,7 @@ def _table() -> dict[int, Operator]:
         0xC0: [_extend(32, 32, 8), _extend(32, 32, 16), *(_extend(64, 64, n) for n in (8, 16, 32))],
         0xFC00: [_truncate(width, *source) for width in (32, 64) for source in sources],
     }
-    return {code: each for first, run in runs.items() for code, each in enumerate(run, first)}
+    return {code: operand for first, run in runs.items() for code, operand in enumerate(run, first)}
 
 
 OPERATORS = _table()

@@ -75,11 +75,11 @@ class Steering:
         for state in arrived:
             parts = [state]
             for address in self.cells if len(groups) < MAX_APART else ():
-                parts = [each for whole in parts for each in _split_cell(whole, address)]
-            for each in parts:
-                words = (each.memory.stack.get(at, (0, 0))[1] for at in self.cells)
+                parts = [part for whole in parts for part in _split_cell(whole, address)]
+            for part in parts:
+                words = (part.memory.stack.get(at, (0, 0))[1] for at in self.cells)
                 groups[tuple(word if isinstance(word, int) else None for word in words)].append(
-                    each
+                    part
                 )
         return list(groups.values())
 
@@ -94,7 +94,7 @@ class Steering:
 
 def _split_cell(state: State, address: int) -> Iterator[State]:
     size, word = state.memory.stack.get(address, (0, 0))
-    for each, value in split(state, word):
+    for part, value in split(state, word):
         if size:
-            each.memory.store(address, size, value)
-        yield each
+            part.memory.store(address, size, value)
+        yield part

@@ -10,7 +10,7 @@ from butfor._core.programs.wasm.memory import Memory, pick
 from butfor._core.programs.wasm.operators import Word
 from butfor._core.smt import formulas as f
 from butfor._core.smt.semantics import signed
-from butfor._core.smt.terms import FALSE, TRUE, Range, Term
+from butfor._core.smt.terms import FALSE, TRUE, Interval, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class State:
     stack: list[Word]
     path: Path
     # What its tests say of some terms. It is replaced and never changed, so states can share it.
-    known: Mapping[Term, Range]
+    known: Mapping[Term, Interval]
     paths: int = 1
 
     def fork(self, test: Term) -> "State":
@@ -85,10 +85,10 @@ class State:
 _MAX_KNOWN = 256
 
 
-def _record(known: dict[Term, Range], test: Term, holds: bool) -> None:
+def _record(known: dict[Term, Interval], test: Term, holds: bool) -> None:
     if test.operator == "not":
         test, holds = test.operands[0], not holds
-    known[test] = Range(holds, holds)
+    known[test] = Interval(holds, holds)
     if test.operator == ("and" if holds else "or"):
         for operand in test.operands[:8]:
             if operand.operator not in ("and", "or"):
@@ -97,14 +97,14 @@ def _record(known: dict[Term, Range], test: Term, holds: bool) -> None:
         below = test.operands[1].is_constant  # whether the test reads "term < limit"
         term, limit = test.operands if below else test.operands[::-1]
         edge, top = signed(limit.detail, limit.sort.width), 1 << limit.sort.width - 1
-        low, high, _ = known.get(term, Range(-top, top - 1))
+        low, high, _ = known.get(term, Interval(-top, top - 1))
         if below != holds:
             if test.operator == "bvslt":
-                known[term] = Range(max(low, edge + holds), high)
+                known[term] = Interval(max(low, edge + holds), high)
         elif test.operator == "bvslt":
-            known[term] = Range(low, min(high, edge - holds))
+            known[term] = Interval(low, min(high, edge - holds))
         elif edge >= 0:
-            known[term] = Range(max(low, 0), min(high, edge - holds))
+            known[term] = Interval(max(low, 0), min(high, edge - holds))
 
 
 def merge(states: Sequence[State], live: Iterable[int], widths: Sequence[int]) -> State:
