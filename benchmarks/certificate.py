@@ -20,7 +20,6 @@ from butfor._core.fairness.plans import AUDIT
 from butfor._core.fairness.provers import BranchAndBound, Outcome
 from butfor._core.graph.model import GraphModel
 from butfor._core.loading.problem import Problem
-from butfor._core.loading.subject import Subject
 from butfor._core.loading.vetting import vet
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.context import Context
@@ -30,7 +29,7 @@ _MODELS = ("AC-1", "AC-4", "AC-8", "BM-3", "GC-1", "LightGBM-3")
 _HEADER = ("Model", "Without, %", "With, %", "Boxes", "File, MB", "Check, CPU s")
 
 
-def subject_of(name: str) -> Subject:
+def subject_of(name: str) -> Problem:
     if name.startswith("LightGBM-"):
         return on_codes(int(name.removeprefix("LightGBM-")), "sex")
     return next(each for each in usual_cases() if each.model == name).load(data=False)
@@ -38,7 +37,7 @@ def subject_of(name: str) -> Subject:
 
 def measure(name: str, seconds: float, workers: Workers, path: Path) -> tuple[str, ...]:
     """Give the last stage of an audit the same time with a certificate and without."""
-    subject = Problem.of(vet(subject_of(name), Budget(), seed=0))
+    subject = vet(subject_of(name), Budget(), seed=0)
     assert isinstance(subject.model, GraphModel)
     bound = Stage(BranchAndBound())
     without = run(subject, [bound], Context(Budget(seconds), workers)).certified

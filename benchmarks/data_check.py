@@ -27,7 +27,7 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 from benchmarks.nets import DATA, print_table
-from butfor._core.loading.subject import load
+from butfor._core.loading.load import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.data_check import check_rows
 from butfor._core.space.relation import Relation

@@ -10,7 +10,6 @@ from benchmarks.nets import print_table, usual_cases
 from benchmarks.trees import MODELS
 from butfor._core.fairness.explaining.explain import explain
 from butfor._core.fairness.findings import Findings
-from butfor._core.loading.problem import Problem
 from butfor._core.loading.vetting import vet
 from butfor._core.results.evidence import Rate
 from butfor._core.runtime.budget import Budget
@@ -28,7 +27,7 @@ def _rate(rate: Rate) -> str:
 def measure(name: str, seconds: float | None, boxes: int | None) -> list[str]:
     networks = {case.model: case for case in usual_cases()}
     subject = vet(networks[name].load() if name in networks else MODELS[name]("sex"), Budget(), 0)
-    findings = Findings(Problem.of(subject))
+    findings = Findings(subject)
     with open_workers(1) as workers:
         explain(findings, Context(Budget(), workers, boxes=0))  # loads the kernels
         start, in_all = time.process_time(), boxes and 5 * boxes  # of which it takes a fifth

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from butfor._core.loading.subject import Subject, load
+from butfor._core.loading.load import load
+from butfor._core.loading.problem import Problem
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 NETS = DATA / "nets"
@@ -33,7 +34,7 @@ class Case:
             "data": NETS / f"{self.schema}.csv",
         }
 
-    def load(self, *, data: bool = True) -> Subject:
+    def load(self, *, data: bool = True) -> Problem:
         files = self.files
         table = files["data"] if data else None
         return load(files["model"], protected=self.protected, schema=files["schema"], data=table)

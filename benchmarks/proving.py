@@ -27,8 +27,8 @@ from butfor._core.fairness.pipeline import run
 from butfor._core.fairness.plans import DECIDE
 from butfor._core.fairness.replay import replay
 from butfor._core.graph.witness import Pair
+from butfor._core.loading.load import load
 from butfor._core.loading.problem import Problem
-from butfor._core.loading.subject import Subject, load
 from butfor._core.loading.vetting import vet
 from butfor._core.results.evidence import Witness
 from butfor._core.runtime.budget import Budget
@@ -72,12 +72,12 @@ _MARABOU_SECONDS = 10
 _GERMAN = NETS / "german.toml"
 
 
-def _subject(name: str, protected: str) -> Subject:
+def _subject(name: str, protected: str) -> Problem:
     files = next(case.files for case in cases() if case.model == name)
     return load(files["model"], protected=protected, schema=files["schema"])
 
 
-def _strategy(run: Strategy, subject: Subject, tests: int | None = None) -> tuple[str, Tester]:
+def _strategy(run: Strategy, subject: Problem, tests: int | None = None) -> tuple[str, Tester]:
     answers = Answers(subject.model, Budget(None if tests else _STRATEGY_SECONDS))
     tester, start = Tester(answers, subject.variants, witnesses=1, tests=tests), time.process_time()
     ending, seconds = run_to_end(run, tester), time.process_time() - start
@@ -90,7 +90,7 @@ def _statistics(tester: Tester) -> Line:
     return tuple(f"{tester.counts[name]:,}" for name in names)
 
 
-def _first_witness(subject: Subject) -> str:
+def _first_witness(subject: Problem) -> str:
     """Time the search that `prove` starts with."""
     model, start = subject.model, time.process_time()
     pairs: list[Pair] = descent.find_witnesses(model, subject.variants, Budget(_PROVE_SECONDS))
@@ -115,7 +115,7 @@ def _decide(model: Path, schema: Path | Schema, protected: str) -> tuple[list[Wi
     subject = vet(load(model, protected=protected, schema=schema), Budget(), seed=0)
     with open_workers(1) as workers:
         context, start = Context(Budget(_PROVE_SECONDS), workers), time.process_time()
-        findings = run(Problem.of(subject), DECIDE, context)
+        findings = run(subject, DECIDE, context)
     return findings.witnesses, time.process_time() - start
 
 
@@ -125,7 +125,7 @@ def _saved(folder: Path, layers: made.Layers) -> Path:
     return path
 
 
-def _deaf_networks() -> Iterator[tuple[str, Subject, made.Layers, int]]:
+def _deaf_networks() -> Iterator[tuple[str, Problem, made.Layers, int]]:
     """Yield GC-1 to GC-5 with their layers zeroed for age, and the index of age."""
     for name in PYFAIR_ZEROED:
         subject = _subject(name, "age")

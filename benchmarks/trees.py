@@ -24,7 +24,8 @@ from benchmarks.nets import DATA, NETS, print_table
 from butfor._core.certify.rate import Refinement, bound_rate
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import decide_variants, flipped
-from butfor._core.loading.subject import Subject, load
+from butfor._core.loading.load import load
+from butfor._core.loading.problem import Problem
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import open_workers
 from butfor._core.space import sampling
@@ -41,7 +42,7 @@ _RAW_COLUMNS = [
 ]  # fmt: skip
 
 
-def on_codes(depth: int, protected: str) -> Subject:
+def on_codes(depth: int, protected: str) -> Problem:
     """LightGBM with 100 trees on the networks' table, with each category as its number."""
     schema = read_schema(NETS / "adult.toml")
     table = match(read_table(NETS / "adult.csv"), schema)
@@ -61,7 +62,7 @@ def raw_table() -> pd.DataFrame:
     return pd.read_csv(path, names=_RAW_COLUMNS, skipinitialspace=True, na_values="?")
 
 
-def on_raw(estimator: Any, protected: str, *, encoded: bool = True) -> Subject:
+def on_raw(estimator: Any, protected: str, *, encoded: bool = True) -> Problem:
     """An estimator on the table as published, with no schema."""
     people, labels = raw_table().drop(columns="income"), raw_table()["income"] == ">50K"
     if encoded:
@@ -74,7 +75,7 @@ def on_raw(estimator: Any, protected: str, *, encoded: bool = True) -> Subject:
     return load(estimator.fit(people, labels), protected=protected, data=people)
 
 
-MODELS: dict[str, Callable[[str], Subject]] = {
+MODELS: dict[str, Callable[[str], Problem]] = {
     "lightgbm-depth-3": partial(on_codes, 3),
     "lightgbm-depth-6": partial(on_codes, 6),
     "logistic": partial(on_raw, LogisticRegression(max_iter=1000)),

@@ -21,7 +21,7 @@ import butfor
 from butfor._core.api import lending
 from butfor._core.checker.certificate import read_certificate
 from butfor._core.checker.examination import examine
-from butfor._core.loading.subject import load, load_model
+from butfor._core.loading.load import load, load_model
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import open_workers
 from butfor._core.space.condition import Condition

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks import nets
 from butfor._core.graph.decision import Threshold
 from butfor._core.graph.model import Model, Prediction
-from butfor._core.loading.subject import load_model
+from butfor._core.loading.load import load_model
 from butfor._core.space import sampling
 from butfor._core.space.schema_file import read_schema
 from butfor._core.space.variants import Variants

@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from butfor._core.loading.subject import load
+from butfor._core.loading.load import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.data_check import check_rows
 from butfor._core.search.estimate import estimate_rate

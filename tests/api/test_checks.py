@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 import butfor
 from butfor._core.formats.sklearn import predictors
 from butfor._core.loading.checks import compare_with_library, is_noisy
-from butfor._core.loading.subject import load
+from butfor._core.loading.load import load
 from tests.formats.applicants import people, target, usual
 
 

@@ -10,8 +10,8 @@ from butfor._core.fairness.provers import Outcome
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.change import spreads, variant_scores
 from butfor._core.graph.witness import has_witness
+from butfor._core.loading.load import load
 from butfor._core.loading.problem import Problem
-from butfor._core.loading.subject import Subject, load
 from butfor._core.loading.vetting import vet
 from butfor._core.report import domain as view
 from butfor._core.results.explanation import Explanation
@@ -21,6 +21,7 @@ from butfor._core.runtime.executor import open_workers
 from butfor._core.space.condition import Condition
 from butfor._core.space.dataset import Dataset
 from butfor._core.space.population import fit_mixture
+from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Feature, Schema
 from butfor._core.space.variants import Variants
 from tests.certify.ensembles import LINK, everybody, random_model, weights_of
@@ -47,12 +48,11 @@ def subject_of(model, protected="sex"):
     chances = np.exp(-np.abs(rows[:, 1] - 2 * rows[:, 3]))
     rows = rows[np.random.default_rng(0).choice(len(rows), 400, p=chances / chances.sum())]
     data = Dataset("table", rows, np.arange(len(rows)) + 1, None)
-    fields = {"inferred": False, "stated_favorable": None, "notes": ()}
-    return Subject(model=model, variants=variants, data=data, **fields)
+    return Problem(model=model, relation=Relation(variants), data=data)
 
 
 def explained(subject, seconds=None, workers=1, boxes=20_000, fair=False):
-    findings = Findings(Problem.of(vet(subject, Budget(), 0)))
+    findings = Findings(vet(subject, Budget(), 0))
     findings.outcomes[object] = Outcome(proof="bounds" if fair else None)
     with open_workers(workers) as pool:
         explain(findings, Context(Budget(seconds), pool, boxes=None if seconds else 5 * boxes))

@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import butfor
 from benchmarks import proving_models as made
-from butfor._core.loading.subject import load
+from butfor._core.loading.load import load
 from butfor._core.results.result import checksums
 from butfor._core.space import sampling
 from butfor._core.space.schema import Decision, Feature, Schema

@@ -77,7 +77,7 @@ def random_model(seed, head, *, features=FEATURES, step=None, dtype=np.float64, 
         name="trees",
         schema=Schema(features=features, **schema),
         rule=rule,
-        classes=() if isinstance(rule, Tolerance) else tuple(range(max(2, outputs))),
+        named_classes=() if isinstance(rule, Tolerance) else tuple(range(max(2, outputs))),
         graph=builder.finish(node),
     )
 

@@ -25,7 +25,7 @@ def integers(**ranges):
 def model_of(schema, builder, output, rule=None):
     graph, rule = builder.finish(output), rule or Threshold()
     classes = () if isinstance(rule, Tolerance) else tuple(range(max(2, graph.output.shape[0])))
-    return GraphModel(name="small", schema=schema, rule=rule, classes=classes, graph=graph)
+    return GraphModel(name="small", schema=schema, rule=rule, named_classes=classes, graph=graph)
 
 
 def network(schema, layers, *, hidden="relu", last="sigmoid", rule=None, dtype=np.float32):

@@ -42,7 +42,9 @@ def random_network(seed, hidden, last, *, scale=1.0, dtype=np.float32, **schema)
         node = add([node, following], Add()) if depth and seed % 2 else following
     node = add(dense(node, 2 if last == "softmax" else 1), Activation(last))
     schema, graph = Schema(features=FEATURES, **schema), builder.finish(node)
-    return GraphModel(name="net", schema=schema, rule=Threshold(), classes=(0, 1), graph=graph)
+    return GraphModel(
+        name="net", schema=schema, rule=Threshold(), named_classes=(0, 1), graph=graph
+    )
 
 
 def largest(model, variants, **options):

@@ -16,7 +16,7 @@ from butfor._core.graph.graph import Builder
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import Tree, TreeEnsemble
 from butfor._core.graph.witness import decide_variants, flipped, has_witness
-from butfor._core.loading.subject import load
+from butfor._core.loading.load import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import open_workers
 from butfor._core.space import sampling
@@ -72,7 +72,7 @@ def plain_model(features, trees, *tail, rule=None, dtype=np.float64):
         node = builder.add(step, node, type(step).__name__)
     schema, graph = Schema(features=features), builder.finish(node)
     return GraphModel(
-        name="m", schema=schema, rule=rule or Threshold(0), classes=(0, 1), graph=graph
+        name="m", schema=schema, rule=rule or Threshold(0), named_classes=(0, 1), graph=graph
     )
 
 

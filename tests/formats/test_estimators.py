@@ -18,7 +18,7 @@ from xgboost import XGBClassifier
 
 from butfor import InputError
 from butfor._core.graph.opaque import OpaqueModel
-from butfor._core.loading.subject import load, load_model
+from butfor._core.loading.load import load, load_model
 from tests.formats.applicants import people, target, usual
 from tests.formats.tabular_cases import LGBM, XGB, as_json, as_text
 

@@ -8,7 +8,7 @@ from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.encoding import encodings, stretches
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import LEAF, TreeEnsemble
-from butfor._core.loading.subject import load_model
+from butfor._core.loading.load import load_model
 from butfor._core.space import sampling
 from tests.formats import network_cases, tabular_cases
 

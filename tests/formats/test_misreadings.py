@@ -30,7 +30,7 @@ from butfor._core.formats.releases import release_of
 from butfor._core.formats.xgboost import integrity
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import has_witness
-from butfor._core.loading.subject import load, load_model
+from butfor._core.loading.load import load, load_model
 from butfor._core.loading.vetting import vet
 from butfor._core.runtime.budget import Budget
 from butfor._core.space.schema import Schema
@@ -67,7 +67,7 @@ def keras():
 
 def flips(model, **given):
     subject = vet(load(model, protected="sex", **given), Budget(), 0)
-    assert isinstance(subject.model, GraphModel), subject.obstacle
+    assert isinstance(subject.model, GraphModel), subject.model.reason
     assert not subject.data.skipped
     return has_witness(subject.model, subject.variants, subject.data.rows).sum()
 

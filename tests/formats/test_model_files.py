@@ -16,7 +16,7 @@ from xgboost import XGBClassifier
 
 from butfor import InputError
 from butfor._core.formats.registry import open_model, reaches_out
-from butfor._core.loading.subject import load_model
+from butfor._core.loading.load import load_model
 from tests.formats.applicants import people, target
 from tests.formats.tabular_cases import LGBM, XGB, as_json, as_skops, as_text, as_ubj
 

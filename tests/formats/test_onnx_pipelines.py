@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 from butfor._core.errors import InputError
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.opaque import OpaqueModel
-from butfor._core.loading.subject import load_model
+from butfor._core.loading.load import load_model
 from butfor._core.space.schema import Schema
 from tests.formats.applicants import people, target, usual
 from tests.formats.onnx_cases import convert, run

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from butfor import InputError
 from butfor._core.graph.model import GraphModel
-from butfor._core.loading.subject import load_model
+from butfor._core.loading.load import load_model
 from butfor._core.space.schema import Schema
 from tests.formats.onnx_cases import run
 

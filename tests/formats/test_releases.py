@@ -11,7 +11,7 @@ import pytest
 from butfor import InputError
 from butfor._core.formats.keras import library as keras_library
 from butfor._core.graph.model import GraphModel
-from butfor._core.loading.subject import load_model
+from butfor._core.loading.load import load_model
 from butfor._core.space.schema import Schema
 from tests.formats.recorded.releases import ARCHIVE, JOBS, ROWS_RECORDED, applicants
 

@@ -19,7 +19,7 @@ from butfor import InputError
 from butfor._core.formats.services import retry
 from butfor._core.formats.services.service import Service, public_name
 from butfor._core.graph.witness import has_witness
-from butfor._core.loading.subject import load, load_model
+from butfor._core.loading.load import load, load_model
 from butfor._core.space import sampling
 from butfor._core.space.schema import Schema
 

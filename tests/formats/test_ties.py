@@ -13,7 +13,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 import butfor
 from butfor._core.graph.decision import Threshold
 from butfor._core.loading.checks import compare_with_library
-from butfor._core.loading.subject import load
+from butfor._core.loading.load import load
 from butfor._core.space.schema import Schema
 
 GRID = pd.DataFrame(product(range(2), range(6)), columns=["sex", "x"])

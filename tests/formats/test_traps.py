@@ -19,7 +19,7 @@ from xgboost import XGBClassifier
 from butfor import InputError
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import has_witness
-from butfor._core.loading.subject import load, load_model
+from butfor._core.loading.load import load, load_model
 from butfor._core.space.schema import Schema
 from tests.formats.tabular_cases import as_json, as_text
 

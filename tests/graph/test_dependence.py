@@ -6,7 +6,7 @@ import pytest
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import Cast, Impute
 from butfor._core.graph.dense import Dense
-from butfor._core.graph.dependence import ignores_variants, used_features
+from butfor._core.graph.dependence import used_features
 from butfor._core.graph.graph import Builder, Operation
 from butfor._core.graph.trees import Tree, TreeEnsemble
 from butfor._core.space.schema import Feature, Link, Schema
@@ -73,5 +73,6 @@ def test_a_split_on_a_linked_feature_is_a_use_of_the_protected_one():
     graph = chain(TreeEnsemble.of([stump]))
     features = [Feature(name=name, type="category", values=("x", "y")) for name in "abc"]
     link = Link(feature="b", follows="a", values=({"x": "x", "y": "y"},))
-    assert ignores_variants(graph, Variants.of(Schema(features=features), "a"))
-    assert not ignores_variants(graph, Variants.of(Schema(features=features, links=[link]), "a"))
+    for links, reaches in (([], False), ([link], True)):
+        variants = Variants.of(Schema(features=features, links=links), "a")
+        assert used_features(graph, variants.schema).isdisjoint(variants.changed) != reaches

@@ -19,7 +19,7 @@ from butfor._core.formats import inputs
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import has_witness
 from butfor._core.loading.checks import doubt_spelling
-from butfor._core.loading.subject import load
+from butfor._core.loading.load import load
 from butfor._core.loading.vetting import vet
 from butfor._core.runtime.budget import Budget
 from butfor._core.space.tables import stream
@@ -32,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeW
 def flips(model, data, **options):
     subject = vet(load(model, data=data, protected="sex", **options), Budget(), 0)
     assert not subject.data.skipped
-    assert "disagrees" not in (subject.obstacle or "")
+    assert "disagrees" not in (subject.model.reason or "")
     return has_witness(subject.model, subject.variants, subject.data.rows).sum()
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import butfor
 from butfor._core.graph.ranges import Spread, bound_scores
-from butfor._core.loading.subject import load_model
+from butfor._core.loading.load import load_model
 from butfor._core.space import sampling
 from tests.formats.tabular_cases import CASES
 from tests.programs.subjects import answers, question, write

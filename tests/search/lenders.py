@@ -58,7 +58,12 @@ def applicants(count=300, seed=0):
 
 def start(function=lend, schema=SCHEMA, protected="sex", *, calls=None, scores=True, **settings):
     model = OpaqueModel(
-        name="lender", schema=schema, rule=Threshold(), classes=(), function=function, reason=""
+        name="lender",
+        schema=schema,
+        rule=Threshold(),
+        named_classes=(),
+        function=function,
+        reason="",
     )
     answers = Answers(model, Budget(), calls, scores=scores)
     return Tester(answers, Variants.of(schema, protected), **settings)

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 from butfor._core.graph.decision import Tolerance
-from butfor._core.loading.subject import load
+from butfor._core.loading.load import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search import auto
 from butfor._core.search.auto.halfway import halfway

@@ -5,7 +5,7 @@ import pytest
 
 from butfor._core.graph.decision import Argmax, Threshold, Tolerance
 from butfor._core.graph.logits import Logits
-from butfor._core.loading.subject import load
+from butfor._core.loading.load import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.descent import find_witnesses
 from butfor._core.search.estimate import estimate_rate

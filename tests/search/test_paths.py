@@ -10,7 +10,7 @@ from benchmarks import proving_models
 from butfor._core.errors import InputError
 from butfor._core.graph.decision import Argmax
 from butfor._core.graph.witness import has_witness
-from butfor._core.loading.subject import load
+from butfor._core.loading.load import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search import concolic, dual
 from butfor._core.search.answers import Answers

@@ -9,7 +9,6 @@ from butfor._core.errors import InputError, abridge
 from butfor._core.fairness.findings import Findings
 from butfor._core.fairness.people import People
 from butfor._core.graph.decision import Tolerance
-from butfor._core.graph.model import GraphModel
 from butfor._core.loading.checks import doubt_spelling
 from butfor._core.loading.problem import Problem
 from butfor._core.results.evidence import Unvaried
@@ -32,7 +31,7 @@ def find_unvaried(findings: Findings, context: Context) -> None:
     """Name the inputs through which a protected feature may act, and which kept their values."""
     problem = findings.problem
     findings.unvaried = tuple(_derived(problem))
-    if problem.data is None or isinstance(problem.model, GraphModel):
+    if problem.data is None or problem.model.is_open:
         return
     rows, features = problem.data.rows[:_ROWS_TO_COMPARE], problem.model.schema.features
     may_call = not (findings.witnesses or findings.noisy or "search" in findings.parts)

@@ -6,7 +6,6 @@ from pathlib import Path
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.fairness.findings import Findings
 from butfor._core.graph.dual import Dual
-from butfor._core.graph.model import GraphModel
 from butfor._core.runtime.context import Context
 from butfor._core.runtime.files import StrPath, check_output, write_atomically
 
@@ -27,15 +26,13 @@ def export_dual(findings: Findings, context: Context) -> None:
         return
     from butfor._core.formats.vnnlib import onnx_file, vnnlib_file
 
-    subject, paths = findings.problem, export_paths(findings.options.export, ())
+    problem, paths = findings.problem, export_paths(findings.options.export, ())
     try:
-        if not isinstance(subject.model, GraphModel):
-            raise UnsupportedError(subject.obstacle)
-        dual = Dual.of(subject.model, subject.relation)
+        dual = Dual.of(problem.model.opened(), problem.relation)
         network, question = onnx_file(dual), vnnlib_file(dual)
     except UnsupportedError as error:
         raise InputError(
-            f"{subject.model.name}: cannot be exported for a verifier of networks, because {error}."
+            f"{problem.model.name}: cannot be exported for a verifier of networks, because {error}."
         ) from error
     write_atomically(paths[0], network)
     write_atomically(paths[1], question)

@@ -61,9 +61,9 @@ class Findings:
             plain or self.witnesses
         ):
             return None
-        if self.witnesses and self.problem.obstacle:
-            return self.problem.obstacle
-        return reasons[-1] if reasons else self.problem.obstacle
+        if self.witnesses and self.problem.model.reason:
+            return self.problem.model.reason
+        return reasons[-1] if reasons else self.problem.model.reason
 
     @property
     def rate(self) -> Rate:

@@ -7,7 +7,7 @@ import numpy as np
 from butfor._core.fairness.findings import Findings
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.model import Model
-from butfor._core.loading.subject import Subject
+from butfor._core.loading.problem import Problem
 from butfor._core.results.groups import AtThreshold, Gap, Group, Grouping, Proxy
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.context import Context
@@ -36,15 +36,15 @@ def study_gap(findings: Findings, context: Context) -> None:
 
 
 def _gap(
-    subject: Subject,
+    problem: Problem,
     grouping: Grouping,
     partitions: dict[int, Partition],
     budget: Budget,
     seed: int,
 ) -> Gap | None:
     """Compare the ends of a grouping, leaving small groups aside if two others remain."""
-    assert subject.data is not None
-    model, favorable, rows = subject.model, subject.favorable, subject.data.rows
+    assert problem.data is not None
+    model, favorable, rows = problem.model, problem.favorable, problem.data.rows
     groups = grouping.sizable
     if len(groups) < 2 or (favorable is None and not isinstance(model.rule, Tolerance)):
         return None

@@ -10,7 +10,7 @@ from butfor._core.fairness.caveats import describe_unvaried
 from butfor._core.fairness.findings import Findings
 from butfor._core.fairness.options import Options
 from butfor._core.graph.decision import Tolerance
-from butfor._core.loading.subject import Subject
+from butfor._core.loading.problem import Problem
 from butfor._core.results.evidence import DataCheck, Rate
 from butfor._core.results.gates import Gate, NamedGroup
 from butfor._core.results.groups import Group, Grouping
@@ -19,19 +19,19 @@ from butfor._core.runtime.context import Context
 _GROUPS_NAMED = 20
 
 
-def check_limits(options: Options, subject: Subject) -> None:
+def check_limits(options: Options, problem: Problem) -> None:
     """Refuse, before any work is done, a gate that this question cannot have."""
-    model = subject.model
+    model = problem.model
     for name, limit in options.limits.items():
         if not 0 <= limit <= 1:
             raise InputError(f"--{name} must be from 0 to 1 (5% is 0.05), not {limit:g}.")
         if model.unconfirmed:
             raise InputError(f"--{name} cannot be decided, because {model.unconfirmed}.")
-        if name in ("max-flipped", "min-ratio") and subject.data is None:
+        if name in ("max-flipped", "min-ratio") and problem.data is None:
             raise InputError(f"--{name} is about the rows of a table. Give one with --data.")
     if options.min_ratio is not None and isinstance(model.rule, Tolerance):
         raise InputError("--min-ratio is about approvals, and a tolerance gives none.")
-    if options.min_ratio is not None and model.classes and subject.favorable is None:
+    if options.min_ratio is not None and model.classes and problem.favorable is None:
         raise InputError(
             f"--min-ratio needs to know which of {abridge(model.classes)} is the decision "
             "that people want. Name it with --favorable."

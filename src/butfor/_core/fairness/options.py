@@ -17,7 +17,7 @@ from butfor._core.space.wording import WordsSource
 
 _FOR_LOADING = (
     *("protected", "data", "schema", "label", "favorable", "threshold", "tolerance", "bands"),
-    *("where", "trust", "inputs", "calls"),
+    *("where", "epsilon", "one_way", "trust", "inputs", "calls"),
 )
 
 

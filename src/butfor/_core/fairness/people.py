@@ -154,7 +154,7 @@ def _resumably(
     if saved := checkpoint.load(stage, checkpoint.question):
         own, other = saved["own"], saved["other"]
         # Outcomes count classes in the order that a function first gave them.
-        model.classes = max(model.classes, tuple(json.loads(str(saved["classes"]))), key=len)
+        model.log.classes = max(model.classes, tuple(json.loads(str(saved["classes"]))), key=len)
     while len(own) < len(rows) and not budget.spent:
         stretch = min(INTERVAL_SECONDS, budget.remaining) if checkpoint.folder else budget.remaining
         more = check(rows[len(own) :], budget.limited(stretch))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from butfor._core.errors import InputError, abridge
-from butfor._core.loading.subject import Subject
+from butfor._core.loading.problem import Problem
 from butfor._core.results.result import Frozen
 from butfor._core.space.schema import Value
 
@@ -17,18 +17,18 @@ class Variant(Frozen):
     own: bool  # the person as given
 
 
-def at_row(subject: Subject, number: int) -> dict[str, Value | None]:
+def at_row(problem: Problem, number: int) -> dict[str, Value | None]:
     """Return the person in a row of the table, counted from 1."""
-    if subject.data is None:
+    if problem.data is None:
         raise InputError("There is no table to take a row from.")
-    for part in subject.stream or [subject.data]:
+    for part in problem.stream or [problem.data]:
         if len(at := np.flatnonzero(part.numbers == number)):
-            return subject.model.schema.individual(part.rows[at[0]])
-    raise InputError(f"{subject.data.origin}: has no row {number:,} that fits the schema.")
+            return problem.model.schema.individual(part.rows[at[0]])
+    raise InputError(f"{problem.data.origin}: has no row {number:,} that fits the schema.")
 
 
-def decide_each(subject: Subject, person: Mapping[str, Value | None]) -> list[Variant]:
-    model, variants, schema = subject.model, subject.variants, subject.model.schema
+def decide_each(problem: Problem, person: Mapping[str, Value | None]) -> list[Variant]:
+    model, variants, schema = problem.model, problem.variants, problem.model.schema
     if lacking := [name for name in schema.names if name not in person]:
         raise InputError(f"The person has no value for {abridge(lacking)}.")
     row = schema.row(person)

@@ -132,7 +132,7 @@ def _fields(findings: Findings, context: Context) -> dict[str, Any]:
         "noisy": findings.noisy,
         "model": problem.model.name,
         "table": None if problem.data is None else problem.data.origin,
-        "library": problem.library,
+        "library": library.name if (library := problem.model.library) else None,
         "unvaried": findings.unvaried,
         "doubts": tuple(findings.doubts),
         "notes": (*problem.notes, *findings.notes, *context.checkpoint.notes),

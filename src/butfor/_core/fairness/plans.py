@@ -16,7 +16,6 @@ from butfor._core.fairness.provers import (
     Surrogate,
 )
 from butfor._core.fairness.searching import strategy
-from butfor._core.graph.model import GraphModel
 
 AUDIT_SECONDS, PROVE_SECONDS = 10.0, 30.0
 
@@ -34,7 +33,7 @@ def proved(findings: Findings) -> bool:
 
 
 def opened_up(findings: Findings) -> bool:
-    return isinstance(findings.problem.model, GraphModel)
+    return findings.problem.model.is_open
 
 
 def opaque(findings: Findings) -> bool:

@@ -6,7 +6,6 @@ from typing import Any, Protocol
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.dual import Dual
-from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import Pair
 from butfor._core.loading.problem import Problem
 from butfor._core.programs.rule import RuleModel
@@ -68,14 +67,13 @@ class Descent:
     rounds: int | None  # None goes on to the end of the budget
 
     def supports(self, problem: Problem) -> bool:
-        return isinstance(problem.model, GraphModel)
+        return problem.model.is_open
 
     def run(self, problem: Problem, context: Context, earlier: Outcome) -> Outcome:
-        assert isinstance(problem.model, GraphModel)
         context.progress(Progress("Searching for a witness"))
         runs = earlier.state or 0
         pairs = descent.find_witnesses(
-            problem.model,
+            problem.model.opened(),
             problem.relation,
             context.budget,
             seed=context.seed + runs,
@@ -89,7 +87,7 @@ class Surrogate:
     """Learns a black box's boundary from its answers, and tests where that parts relatives."""
 
     def supports(self, problem: Problem) -> bool:
-        return not isinstance(problem.model, GraphModel)
+        return not problem.model.is_open
 
     def run(self, problem: Problem, context: Context, earlier: Outcome) -> Outcome:
         from butfor._core.search import auto
@@ -111,14 +109,13 @@ class IntegerPrograms:
     """Asks HiGHS for an input on which two copies of the model disagree."""
 
     def supports(self, problem: Problem) -> bool:
-        return isinstance(problem.model, GraphModel)
+        return problem.model.is_open
 
     def run(self, problem: Problem, context: Context, earlier: Outcome) -> Outcome:
-        assert isinstance(problem.model, GraphModel)
         with context.budget.paused():
             from butfor._core.certify.integer import IntegerProof
 
-        proof = earlier.state or IntegerProof(Dual.of(problem.model, problem.relation))
+        proof = earlier.state or IntegerProof(Dual.of(problem.model.opened(), problem.relation))
         most = math.inf if context.boxes is None else context.boxes / _BOXES_FOR_A_PROGRAM
         proof.run(context.budget, context.workers, progress=context.progress, max_boxes=most)
         outcome = Outcome(programs=proof.programs, state=proof)
@@ -141,10 +138,9 @@ class BranchAndBound:
 
     def supports(self, problem: Problem) -> bool:
         relation = problem.relation
-        return isinstance(problem.model, GraphModel) and not (relation.epsilon and relation.one_way)
+        return problem.model.is_open and not (relation.epsilon and relation.one_way)
 
     def run(self, problem: Problem, context: Context, earlier: Outcome) -> Outcome:
-        assert isinstance(problem.model, GraphModel)
         budget, relation, history = context.budget, problem.relation, [*earlier.history]
         with budget.paused():
             from butfor._core.certify.rate import Refinement
@@ -159,7 +155,9 @@ class BranchAndBound:
             context.progress(update if relation.plain else replace(update, lower=None, upper=None))
 
         if (refinement := earlier.state) is None:
-            refinement = Refinement(problem.model, problem.variants, budget, progress=record)
+            refinement = Refinement(
+                problem.model.opened(), problem.variants, budget, progress=record
+            )
             if context.checkpoint.folder:
                 refinement.keep_in(context.checkpoint)
         refinement.progress = record

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from butfor._core.graph.model import GraphModel, Model
+from butfor._core.graph.model import Model
 from butfor._core.graph.witness import Pair
 from butfor._core.loading.checks import is_noisy
-from butfor._core.loading.subject import Subject
+from butfor._core.loading.problem import Problem
 from butfor._core.results.evidence import Witness
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.context import Context
@@ -44,36 +44,36 @@ def replay(model: Model, found: Sequence[tuple[Pair, int | None]]) -> list[Witne
 
 
 def confirm(
-    subject: Subject, found: Sequence[tuple[Pair, int | None]], expected: bool, context: Context
+    problem: Problem, found: Sequence[tuple[Pair, int | None]], expected: bool, context: Context
 ) -> tuple[list[Witness], bool]:
     """Replay pairs, and tell whether the model is noisy.
 
     `expected` says that flips were counted, so that having no pair to show is itself a sign of
     noise. Of a noisy model's pairs, only those that differ every time are witnesses.
     """
-    model, pairs = subject.model, [pair for pair, _ in found]
+    model, pairs = problem.model, [pair for pair, _ in found]
     witnesses = replay(model, found)
-    if isinstance(model, GraphModel):
+    if model.is_open:
         return witnesses, False
     lost = len(witnesses) < len(pairs) or (expected and not pairs)
-    if not lost and not _probe(subject, pairs, context.budget, context.seed):
+    if not lost and not _probe(problem, pairs, context.budget, context.seed):
         return witnesses, False
     steady = np.flatnonzero(_always_differ(model, pairs, context.seed))
     return replay(model, [found[index] for index in steady.tolist()]), True
 
 
-def _probe(subject: Subject, pairs: Sequence[Pair], budget: Budget, seed: int) -> bool:
+def _probe(problem: Problem, pairs: Sequence[Pair], budget: Budget, seed: int) -> bool:
     """Ask twice about the pairs, which sit where noise shows most, and about ordinary rows."""
     rng = np.random.default_rng(seed)
-    if subject.data is None:
-        ordinary = sampling.uniform(subject.model.schema, _ROWS_TO_PROBE, rng)
-        ordinary = ordinary[subject.variants.admits(ordinary)]
+    if problem.data is None:
+        ordinary = sampling.uniform(problem.model.schema, _ROWS_TO_PROBE, rng)
+        ordinary = ordinary[problem.variants.admits(ordinary)]
     else:
-        ordinary = subject.data.rows[rng.integers(len(subject.data), size=_ROWS_TO_PROBE)]
+        ordinary = problem.data.rows[rng.integers(len(problem.data), size=_ROWS_TO_PROBE)]
     # A slow model gets a probe that is small beside the calls that it has answered so far.
-    affordable = 0 if budget.cancelled else subject.model.calls // 20
+    affordable = 0 if budget.cancelled else problem.model.calls // 20
     rows = [*(row for pair in pairs for row in (pair.a, pair.b)), *ordinary[:affordable]]
-    return bool(rows) and is_noisy(subject.model, np.array(rows), seed)
+    return bool(rows) and is_noisy(problem.model, np.array(rows), seed)
 
 
 def _always_differ(model: Model, pairs: Sequence[Pair], seed: int) -> Mask:

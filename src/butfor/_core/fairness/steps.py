@@ -75,9 +75,8 @@ def links_in(problem: Problem) -> list[Link]:
 
 
 def with_links(problem: Problem, links: list[Link]) -> Problem:
-    variants = problem.variants.with_links(links)
-    relation = replace(problem.relation, variants=variants)
-    return replace(problem, variants=variants, relation=relation)
+    relation = replace(problem.relation, variants=problem.variants.with_links(links))
+    return replace(problem, relation=relation)
 
 
 def study_links(findings: Findings, context: Context) -> None:

@@ -12,9 +12,9 @@ from butfor._core.fairness.gates import check_limits
 from butfor._core.fairness.options import Options
 from butfor._core.fairness.pipeline import answer
 from butfor._core.fairness.searching.strategy import strategy_name
-from butfor._core.fairness.searching.texts import is_remote, load_texts
+from butfor._core.fairness.searching.texts import load_texts
+from butfor._core.loading.load import load, related
 from butfor._core.loading.problem import Problem
-from butfor._core.loading.subject import Subject, load
 from butfor._core.loading.vetting import vet
 from butfor._core.results.fairness import AuditResult, ProveResult
 from butfor._core.results.provenance import question, record
@@ -35,10 +35,10 @@ def audit(arguments: Mapping[str, Any]) -> AuditResult:
     earlier = None if options.baseline is None else baseline.read_baseline(options.baseline)
     if earlier is None and options.max_worse is not None:
         raise InputError("--max-worse needs an earlier report to compare with. Give --baseline.")
-    subject = load(options.model, **options.for_loading, stream=True)
-    check_limits(options, subject)
+    problem = load(options.model, **options.for_loading, stream=True)
+    check_limits(options, problem)
     with _open(options, provenance, plans.AUDIT_SECONDS) as context:
-        problem = _pose(subject, options, context)
+        problem = _pose(problem, options, context)
         if earlier is not None:
             baseline.check_comparable(earlier, problem)
         result = answer(problem, plans.AUDIT, context, options, AuditResult, provenance)
@@ -47,9 +47,9 @@ def audit(arguments: Mapping[str, Any]) -> AuditResult:
 
 def prove(arguments: Mapping[str, Any]) -> ProveResult:
     options, provenance = _read(arguments)
-    subject = load(options.model, **options.for_loading, need_rows=False)
+    problem = load(options.model, **options.for_loading, need_rows=False)
     with _open(options, provenance, plans.PROVE_SECONDS) as context:
-        problem = _pose(subject, options, context)
+        problem = _pose(problem, options, context)
         return answer(problem, plans.PROVE, context, options, ProveResult, provenance)
 
 
@@ -57,13 +57,13 @@ def search(arguments: Mapping[str, Any]) -> SearchResult:
     """The model is not compared with its library first: here the library gives every answer."""
     options, provenance = _read(arguments)
     strategy_named(name := strategy_name(options))
-    problem = Problem.of(load_for_search(options), options.epsilon, options.one_way)
+    problem = _load_for_search(options)
     by_solver = name in ("concolic", "dual")
     if by_solver and not problem.relation.plain:
         raise InputError(f"The strategy {name} takes no --epsilon or --one-way; prove does.")
     if (options.tests, options.calls, options.seconds) == (None, None, None):
         # SG's 1,000 tests are five million calls, which nobody should pay for unasked.
-        by_tests = name == "sg" and not is_remote(problem.model)
+        by_tests = name == "sg" and not problem.model.remote
         budget: dict[str, Any] = {"tests": _TESTS_OF_SG} if by_tests else {"calls": _CALLS}
         options = replace(options, **{"seconds": _SECONDS_OF_A_SOLVER} if by_solver else budget)
     run = {"seed": options.seed, "workers": options.workers, "progress": options.progress}
@@ -71,12 +71,12 @@ def search(arguments: Mapping[str, Any]) -> SearchResult:
         return answer(problem, plans.SEARCH, context, options, SearchResult, provenance)
 
 
-def load_for_search(options: Options) -> Subject:
+def _load_for_search(options: Options) -> Problem:
     if options.words is None:
         return load(options.model, **options.for_loading)
     if options.schema is not None or options.where is not None or options.epsilon:
         raise InputError("A model of text (--words) takes no --schema, --where or --epsilon.")
-    subject, _ = load_texts(
+    problem = load_texts(
         options.model,
         protected=options.protected,
         words=options.words,
@@ -86,7 +86,7 @@ def load_for_search(options: Options) -> Subject:
         tolerance=options.tolerance,
         trust=options.trust,
     )
-    return replace(subject, stated_favorable=options.favorable)
+    return related(replace(problem, stated_favorable=options.favorable), None, options.one_way)
 
 
 def _read(arguments: Mapping[str, Any]) -> tuple[Options, Provenance]:
@@ -121,9 +121,8 @@ def _open(
     )
 
 
-def _pose(subject: Subject, options: Options, context: Context) -> Problem:
-    vetted = vet(subject, context.budget, context.seed, context.progress)
-    problem = Problem.of(vetted, options.epsilon, options.one_way)
+def _pose(problem: Problem, options: Options, context: Context) -> Problem:
+    problem = vet(problem, context.budget, context.seed, context.progress)
     _refuse_empty(problem, context.budget)
     return problem
 

@@ -16,7 +16,7 @@ from butfor._core.errors import InputError
 from butfor._core.formats.opened import Opened
 from butfor._core.formats.registry import open_object
 from butfor._core.formats.releases import Release, marked, release_of, spelled
-from butfor._core.graph.model import GraphModel, Model
+from butfor._core.graph.model import Model
 from butfor._core.runtime.extras import optional
 from butfor._core.runtime.files import read_bytes
 from butfor._core.space.schema import Schema
@@ -82,7 +82,7 @@ def open_saved(name: str, load: Callable[[], Any], written: Mapping[str, Release
     def checked(schema: Schema, bind: Callable[[], Model]) -> Model:
         bound = bind()
         saved.check_runs(bound, other)
-        tested = isinstance(bound, GraphModel) and saved.is_tested(release)
+        tested = bound.is_open and saved.is_tested(release)
         return marked(bound, None if tested else f"{other}, which may compute it otherwise")
 
     return opened.around(checked)

@@ -12,7 +12,7 @@ from typing import Any
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.formats.opened import Opened
-from butfor._core.graph.model import GraphModel, Model
+from butfor._core.graph.model import Model
 from butfor._core.space.schema import Schema
 
 Release = tuple[int, ...]  # major and minor: no library here changes its files in a patch
@@ -87,7 +87,7 @@ class Origin:
         def checked(schema: Schema, bind: Callable[[], Model]) -> Model:
             with self.reading():
                 model = bind()
-            alone = not self.familiar and isinstance(model, GraphModel) and model.library is None
+            alone = not self.familiar and model.is_open and model.library is None
             return marked(model, self._doubt(opened.name) if alone else disputed(schema))
 
         return opened.around(checked)

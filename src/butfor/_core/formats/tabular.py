@@ -82,7 +82,7 @@ class Tabular:
             name=self.name,
             schema=flow.feed.schema,
             rule=head.rule,
-            classes=self.classes,
+            named_classes=self.classes,
             graph=graph,
             load_library=load_library,
         )
@@ -105,7 +105,7 @@ class Tabular:
             name=self.name,
             schema=feed.narrowed(),
             rule=Threshold() if self.classes else Tolerance(0.0),
-            classes=self.classes,
+            named_classes=self.classes,
             arrange=lambda rows: native.arrange(feed.table(rows)),
             function=native.predictor.predict,
             probabilities=getattr(native.predictor, "predict_proba", None)

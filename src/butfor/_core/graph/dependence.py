@@ -12,7 +12,6 @@ from butfor._core.graph.encoding import Encoding, encodings, extremes
 from butfor._core.graph.graph import Graph, Node
 from butfor._core.graph.trees import TreeEnsemble
 from butfor._core.space.schema import Floats, Mask, Schema
-from butfor._core.space.variants import Variants
 
 # Activations that work on each number alone, and never exceed (1 + |x|) * (1 + |parameter|).
 _TAME_ACTIVATIONS = frozenset({"linear", "relu", "leaky_relu", "tanh", "sigmoid"})
@@ -43,14 +42,6 @@ def used_features(graph: Graph, schema: Schema) -> frozenset[int]:
             elif position in read_later or node is graph.output:
                 reach[position] = _encoded(prefix[position], schema)
     return frozenset(np.flatnonzero(reach[len(graph.nodes) - 1].features.any(axis=0)).tolist())
-
-
-def ignores_variants(graph: Graph, variants: Variants) -> bool:
-    """Tell whether all variants of any individual must get the very same score.
-
-    This holds for every value of the protected features, even where only a grid is tried.
-    """
-    return used_features(graph, variants.schema).isdisjoint(variants.changed)
 
 
 def _encoded(columns: tuple[Encoding, ...], schema: Schema) -> _Reach:

@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
+from butfor._core.errors import UnsupportedError
 from butfor._core.graph.decision import Rule, Tolerance, where_decided
 from butfor._core.graph.graph import Graph, Tensor
 from butfor._core.space.schema import Floats, Rows, Schema, Value
@@ -27,19 +29,54 @@ class Library:
     decide: Callable[[Rows], Floats] | None = None  # the library's own decisions, as outcomes
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False)
+class CallLog:
+    """What calling a model has cost and shown. It is all that ever changes about a model."""
+
+    rows: int = 0  # sent, for whatever purpose
+    classes: tuple[Value, ...] = ()  # of a model that names none, in the order first given
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Model(ABC):
-    """A model matched to a schema."""
+    """A model matched to a schema. It declares what it can do, and callers ask that."""
+
+    # It has a graph that provers may rely on. It is then also repeatable, and safe in threads.
+    is_open: ClassVar[bool] = False
 
     name: str
     schema: Schema
     rule: Rule
-    classes: tuple[Value, ...]  # by outcome; empty for a regression
+    named_classes: tuple[Value, ...]  # by outcome; empty for a regression, or if it names none
     own_rule: bool = True  # false once the user's threshold or tolerance replaces the model's
     remote: bool = False  # each call is slow or paid for
-    # Why its answers may not be those of the release that saved it, to follow "because".
+    # These two follow "because": why it is not open, and why its answers may not be those of the
+    # release that saved it.
+    reason: str | None = None
     unconfirmed: str | None = None
-    calls: int = field(default=0, init=False)  # rows sent, for whatever purpose
+    log: CallLog = field(default_factory=CallLog)
+
+    @property
+    def classes(self) -> tuple[Value, ...]:
+        return self.named_classes or self.log.classes
+
+    @property
+    def calls(self) -> int:
+        return self.log.rows
+
+    @property
+    def library(self) -> Library | None:
+        """Its own library, where that is at hand and is not the model itself."""
+        return None
+
+    @property
+    def scores_cost_a_call(self) -> bool:
+        """Whether `predict` sends each row twice, once for its class and once for its score."""
+        return False
+
+    def opened(self) -> "GraphModel":
+        """Return the model as a graph, or raise UnsupportedError."""
+        raise UnsupportedError(self.reason)
 
     @abstractmethod
     def predict(self, rows: Rows) -> Prediction:
@@ -57,9 +94,11 @@ class Model(ABC):
         return float(outcome) if isinstance(self.rule, Tolerance) else self.classes[int(outcome)]
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class GraphModel(Model):
     """A model that is opened up. Its graph reads the schema's rows, and gives (rows, scores)."""
+
+    is_open: ClassVar[bool] = True
 
     graph: Graph
     # Called at most once, since a library can take seconds to import. None if it is not at hand.
@@ -71,13 +110,16 @@ class GraphModel(Model):
     def library(self) -> Library | None:
         return self.load_library()
 
+    def opened(self) -> "GraphModel":
+        return self
+
     def __getstate__(self) -> dict[str, object]:
         """Send a worker on another machine the graph alone, and not the library's model."""
         loaders = ("load_library", "load_slow_library")
         return {**vars(self), "library": None, **dict.fromkeys(loaders, type(None))}
 
     def predict(self, rows: Rows) -> Prediction:
-        self.calls += len(rows)
+        self.log.rows += len(rows)
         graph, rule = where_decided(self.graph, self.rule)
         scores = graph.evaluate(rows)
         outcomes = rule.decide(scores)
@@ -89,7 +131,7 @@ class GraphModel(Model):
     def replay(self, rows: Rows) -> Floats:
         if self.library is None or not len(rows):
             return self.decide(rows)
-        self.calls += len(rows)
+        self.log.rows += len(rows)
         if self.own_rule and self.library.decide:
             return self.library.decide(rows)
         return self.rule.decide(self.library.scores(rows))

@@ -36,23 +36,22 @@ def answers_of(name: str, call: Callable[[], Any], rows: int) -> Tensor:
     return answers.reshape(rows, -1)
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class OpaqueModel(Model):
     """Calls `function` with a DataFrame of the schema's columns.
 
     It answers each row with a class, a float (the probability of the second class, or a score
-    under `Tolerance`), or one probability for each class. If `classes` starts empty, it grows as
-    the model names new ones.
+    under `Tolerance`), or one probability for each class.
     """
 
     function: Function
-    reason: str  # why there is no graph, to follow "Nothing is certified, because"
     arrange: Callable[[Rows], Any] | None = None  # makes its argument, in place of the schema
     probabilities: Function | None = None  # scores, where `function` gives only classes
     gives_classes: bool = False  # take even floats as classes
 
-    def __post_init__(self) -> None:
-        self._learns_classes = not self.classes
+    @property
+    def scores_cost_a_call(self) -> bool:
+        return self.probabilities is not None and self.own_rule
 
     def decide(self, rows: Rows) -> Floats:
         return self._ask(rows, with_scores=False).outcomes
@@ -63,7 +62,7 @@ class OpaqueModel(Model):
     def _ask(self, rows: Rows, with_scores: bool) -> Prediction:
         if not len(rows):
             return Prediction(np.empty(0), None)
-        self.calls += len(rows)
+        self.log.rows += len(rows)
         if self.probabilities and not self.own_rule:
             return self._from_scores(self._call(self.probabilities, rows))
         answers = self._call(self.function, rows)
@@ -99,7 +98,7 @@ class OpaqueModel(Model):
                 "not a probability. Return classes as integers or text or, for a score, give a "
                 "threshold or a tolerance."
             )
-        self.classes = self.classes or tuple(range(max(width, 2)))
+        self.log.classes = self.classes or tuple(range(max(width, 2)))
         if len(self.classes) != max(width, 2):
             raise InputError(
                 f"{self.name}: returned {width} score(s) for each row, but the classes are "
@@ -119,7 +118,7 @@ class OpaqueModel(Model):
         texts = [str(known).strip() for known in self.classes]
         if answer in self.classes:
             return self.classes.index(answer)
-        if not self._learns_classes:
+        if self.named_classes:
             if str(answer).strip() in texts:
                 return texts.index(str(answer).strip())
             # A position is taken for a class only where no class looks like a number.
@@ -134,5 +133,5 @@ class OpaqueModel(Model):
                 f"{self.name}: returned over {MAX_CLASSES:,} different classes. "
                 "If these are scores, give a tolerance."
             )
-        self.classes = (*self.classes, answer)
+        self.log.classes = (*self.classes, answer)
         return len(self.classes) - 1

@@ -176,11 +176,13 @@ class CaseSource:
         schema: Any,
         scope: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> Subject:
-        from butfor._core.loading import subject as loading
+        from butfor._core.loading import load as loading
         from butfor._core.loading.checks import is_noisy
+        from butfor._core.loading.problem import Problem
         from butfor._core.loading.vetting import confirm_for_proof, vet
         from butfor._core.programs.model import ModelSubject
         from butfor._core.space import sampling
+        from butfor._core.space.relation import Relation
         from butfor._core.space.variants import Variants
 
         trust = self.trust and self.native
@@ -189,14 +191,14 @@ class CaseSource:
         )
         described = loaded.model.schema
         nobody_changes = Variants(described, (), np.empty((1, 0)), True, {}, ())
-        unvaried = loading.Subject(**vars(loaded), variants=nobody_changes, where=None)
+        unvaried = Problem(**vars(loaded), relation=Relation(nobody_changes))
         vetted = vet(unvaried, Budget(), 0)
         # A function names its classes only as it gives them, so this also meets most of those.
         rows = sampling.uniform(described, _ROWS_TO_PROBE, np.random.default_rng(0))
         return ModelSubject(
             vetted.model,
-            library=vetted.library,
-            obstacle=vetted.obstacle,
+            library=library.name if (library := vetted.model.library) else None,
+            obstacle=vetted.model.reason,
             notes=loaded.notes,
             noisy=is_noisy(vetted.model, rows, 0),
             confirm=partial(confirm_for_proof, vetted, Budget(), 0),

@@ -9,8 +9,8 @@ import numpy as np
 from butfor._core.errors import InputError, abridge
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.graph import Tensor
-from butfor._core.graph.model import GraphModel, Model
-from butfor._core.loading.subject import Subject
+from butfor._core.graph.model import Model
+from butfor._core.loading.problem import Problem
 from butfor._core.space import sampling
 from butfor._core.space.schema import Floats, Rows
 from butfor._core.space.tables.read import FRAME
@@ -24,16 +24,16 @@ _PEOPLE_TO_REWORD = (20, 200)  # and between these, one for each 100 calls that 
 _FEW_GROUPS = 12
 
 
-def compare_with_library(subject: Subject, seed: int) -> str | None:
+def compare_with_library(problem: Problem, seed: int) -> str | None:
     """Describe a row on which the graph and the model's own library disagree, if there is one."""
-    model, variants = subject.model, subject.variants
-    if not isinstance(model, GraphModel) or model.library is None:
+    model, variants = problem.model, problem.variants
+    if not model.is_open or model.library is None:
         return None
     rng = np.random.default_rng(seed)
     count = max(4, _ROWS_TO_COMPARE // (2 * len(variants)))
     people = [sampling.uniform(model.schema, count, rng)]
-    if subject.data is not None:
-        real = subject.data.rows
+    if problem.data is not None:
+        real = problem.data.rows
         people.append(real[rng.choice(len(real), min(count, len(real)), replace=False)])
     rows = variants.expand(np.concatenate(people)).reshape(-1, len(model.schema.features))
     ours = model.predict(rows)
@@ -78,7 +78,7 @@ def is_noisy(model: Model, rows: Rows, seed: int) -> bool:
     A seeded random model, or one that ranks its batch, repeats itself exactly on the same batch. So
     the second time they come shuffled, and in two batches that part them by their first outcome.
     """
-    if isinstance(model, GraphModel):
+    if model.is_open:
         return False
     first = model.decide(rows)
     order = np.lexsort([np.random.default_rng(seed).random(len(rows)), first])
@@ -88,18 +88,18 @@ def is_noisy(model: Model, rows: Rows, seed: int) -> bool:
     return bool((np.abs(first - second) > model.rule.gap / 10 + rounding).any())
 
 
-def doubt_spelling(subject: Subject, seed: int) -> str | None:
+def doubt_spelling(problem: Problem, seed: int) -> str | None:
     """Doubt an opaque model whose answers never move with a protected column.
 
     To a model that knows its values in another spelling, they are all the same unknown one. If its
     answers do move under a likely other spelling, InputError names that.
     """
-    model, data, doubted = subject.model, subject.data, []
+    model, data, doubted = problem.model, problem.data, []
     rng = np.random.default_rng(seed)
     count = int(np.clip(model.calls // 100, *_PEOPLE_TO_REWORD))
     people = sampling.uniform(model.schema, count, rng)
     people = people if data is None or not len(data) else rng.choice(data.rows, count)
-    for index, respelled in () if isinstance(model, GraphModel) else subject.respelled.items():
+    for index, respelled in () if model.is_open else problem.respelled.items():
         feature = model.schema.features[index]
         worded = str in map(type, feature.values)
         from_file = data is not None and data.origin != FRAME  # which does not say 1 from "1"
@@ -116,7 +116,7 @@ def doubt_spelling(subject: Subject, seed: int) -> str | None:
                 moves = _moves(tried := respelled(other), people, index, codes - codes[0])
             except InputError:
                 break  # a model that refuses what it does not know knows these
-            model.calls += tried.calls
+            model.log.rows += tried.calls
             if moves:
                 raise InputError(
                     f"{model.name}: answers the same for {abridge(values)} in {feature.name!r}, "

@@ -1,40 +1,55 @@
-"""A fairness question, ready for the engines: a model, a table and a relation."""
+"""What a question is about, ready for the engines: a model, its table, and a relation."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
-from butfor._core.errors import InputError, abridge
-from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.dependence import used_features
-from butfor._core.graph.model import GraphModel
-from butfor._core.loading.subject import Subject
-from butfor._core.loading.vetting import Vetted
-from butfor._core.runtime.budget import Budget
-from butfor._core.search.data_check import check_rows
-from butfor._core.search.estimate import estimate_rate
-from butfor._core.space.relation import Epsilon, Relation
-
-_PEOPLE_TO_MEET_CLASSES = 100
+from butfor._core.graph.model import Model
+from butfor._core.loading.favorable import find_favorable
+from butfor._core.loading.reading import Stream
+from butfor._core.space.dataset import Dataset
+from butfor._core.space.relation import Relation
+from butfor._core.space.schema import Value
+from butfor._core.space.variants import Variants
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Problem(Vetted):
-    relation: Relation
+class Loaded:
+    """A model with its table, for a question of any kind."""
 
-    @classmethod
-    def of(
-        cls, subject: Subject, epsilon: Epsilon | None = None, one_way: str | None = None
-    ) -> "Problem":
-        known: dict[str, Any] = {"obstacle": None, "library": None, **vars(subject)}
-        return cls(**known, relation=_relation(subject, epsilon, one_way))
+    model: Model
+    data: Dataset | None = None  # of a streamed table, only some rows
+    stream: Stream | None = None
+    inferred: bool = False  # whether the schema came from the data
+    stated_favorable: Value | None = None
+    notes: tuple[str, ...] = ()  # what was assumed or left out, for the reader
+    # For each protected feature whose spelling the model does not state: the model, given others.
+    respelled: Mapping[int, Callable[[Sequence[Value]], Model]] = field(default_factory=dict)
+
+    @property
+    def favorable(self) -> int | None:
+        """The outcome that people want, or None where that is unclear."""
+        return find_favorable(self.model, self.stated_favorable)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Problem(Loaded):
+    """A fairness question: must the model decide each pair of the relation alike?"""
+
+    relation: Relation
+    where: str | None = None
+
+    @property
+    def variants(self) -> Variants:
+        return self.relation.variants
 
     @cached_property
     def read(self) -> frozenset[int]:
         """The features on which the score may depend. No other can, anywhere in the domain."""
         model = self.model
-        if isinstance(model, GraphModel):
-            return used_features(model.graph, model.schema)
+        if model.is_open:
+            return used_features(model.opened().graph, model.schema)
         features = enumerate(model.schema.features)
         return frozenset(index for index, feature in features if feature.input or model.unconfirmed)
 
@@ -42,22 +57,3 @@ class Problem(Vetted):
     def depends_on_protected(self) -> bool:
         """False if structure alone shows that all of anyone's relatives get the very same score."""
         return not self.read.isdisjoint(self.relation.changed)
-
-
-def _relation(subject: Subject, epsilon: Epsilon | None, one_way: str | None) -> Relation:
-    """Read the options that say which pairs must be decided alike."""
-    model, variants = subject.model, subject.variants
-    if one_way is None or isinstance(model.rule, Tolerance):
-        return Relation.of(variants, epsilon=epsilon, one_way=one_way)
-    if not isinstance(model, GraphModel) and subject.favorable is None:
-        # A black box names its classes only as it gives them.
-        plain, count = Relation(variants), _PEOPLE_TO_MEET_CLASSES
-        if subject.data is not None:
-            check_rows(model, plain, subject.data.rows[:count], Budget())
-        estimate_rate(model, plain, Budget(), seed=0, most=count)
-    if subject.favorable is None:
-        raise InputError(
-            f"A one-way rule needs the decision that people want. Name one of "
-            f"{abridge(model.classes)} with --favorable."
-        )
-    return Relation.of(variants, epsilon=epsilon, one_way=one_way, favorable=subject.favorable)

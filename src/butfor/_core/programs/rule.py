@@ -18,7 +18,8 @@ import numpy as np
 from butfor._core.errors import InputError, abridge
 from butfor._core.formats.opened import Opened
 from butfor._core.graph.decision import Threshold
-from butfor._core.graph.opaque import OpaqueModel
+from butfor._core.graph.graph import Tensor
+from butfor._core.graph.opaque import Function, OpaqueModel
 from butfor._core.programs import numbers
 from butfor._core.programs.c.compiler import Build, is_compiled
 from butfor._core.programs.features import is_code, term_of, type_of
@@ -42,7 +43,7 @@ class NoDecisionError(InputError):
     """What a rule decides for someone is not known: it differs between builds, say."""
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class RuleModel(OpaqueModel):
     """To every engine it is a function of rows; `prove` can also have its formulas."""
 
@@ -69,6 +70,9 @@ class RuleModel(OpaqueModel):
     @cached_property
     def _runs(self) -> Iterator[int]:
         return count()
+
+    def _call(self, function: Function, rows: Rows) -> Tensor:
+        return super()._call(self._run, rows)
 
     def _run(self, rows: Rows) -> Any:
         results = []
@@ -120,13 +124,11 @@ def open_rule(source: object) -> Opened | None:
 
             subject = CSubject(Build((path,), entry), named, Budget())
         wiring, codes = _wiring(subject, schema, in_python=in_python)
-        model = RuleModel(
-            name=name, schema=schema, rule=Threshold(), classes=schema.decision.classes,
+        return RuleModel(
+            name=name, schema=schema, rule=Threshold(), named_classes=schema.decision.classes,
             function=len, arrange=np.asarray, reason="it is code, whose rate is only estimated",
             subject=subject, wiring=wiring, codes=codes, remote=True,
         )  # fmt: skip
-        model.function = model._run
-        return model
 
     return Opened(name, bind)
 

@@ -9,7 +9,8 @@ from functools import cached_property
 from butfor._core.errors import InputError
 from butfor._core.formats.network import Network
 from butfor._core.formats.registry import imported, read_network
-from butfor._core.loading.subject import Subject, load
+from butfor._core.loading.load import load
+from butfor._core.loading.problem import Problem
 from butfor._core.repair.arrays import (
     ArraySource,
     Task,
@@ -107,7 +108,7 @@ class Options:
         names = ("seconds", "seed", "workers", "scheduler", "checkpoint", "resume", "progress")
         return open_context(question(provenance), **{name: getattr(self, name) for name in names})
 
-    def subject(self) -> Subject:
+    def subject(self) -> Problem:
         assert self.protected is not None
         return load(
             self.source,

@@ -7,7 +7,6 @@ import numpy as np
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.formats.network import Network
 from butfor._core.graph.graph import Graph
-from butfor._core.loading.problem import Problem
 from butfor._core.loading.vetting import vet
 from butfor._core.mutate.blind import blind_network
 from butfor._core.mutate.guided import guided_network
@@ -79,7 +78,7 @@ def _repair_unfair(options: Options, provenance: Provenance) -> RepairResult:
     network = _writable(model.name, options.network, out, blind_out)
     with options.open(provenance) as context:
         budget = context.budget
-        problem = Problem.of(vet(loaded, budget, context.seed, context.progress))
+        problem = vet(loaded, budget, context.seed, context.progress)
         retuning = Retuning.of(problem, options.max_loss, rng)
         _check_outcomes_differ(retuning.usable.origin, retuning.usable.outcomes(model.classes))
         tuning, within = retuning.tuning, budget.portion(_SHARE_FOR_GUIDED)
@@ -121,7 +120,7 @@ def _repair_unfair(options: Options, provenance: Provenance) -> RepairResult:
 
 
 def _is_within(retuning: Retuning, graph: Graph, max_loss: float) -> bool:
-    accuracy, rule = retuning.held_out.accuracy, retuning.subject.model.rule
+    accuracy, rule = retuning.held_out.accuracy, retuning.problem.model.rule
     return accuracy(retuning.tuning.graph, rule) - accuracy(graph, rule) <= max_loss + 1e-12
 
 

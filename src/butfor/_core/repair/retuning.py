@@ -12,7 +12,6 @@ from butfor._core.formats.network import Network
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.gradient import is_differentiable
 from butfor._core.graph.graph import Graph
-from butfor._core.graph.model import GraphModel
 from butfor._core.loading.problem import Problem
 from butfor._core.mutate.problem import Examples, Tuning, dense_layers, with_layers
 from butfor._core.repair.trial import graph_of, labeled
@@ -26,19 +25,19 @@ MIN_ROWS = 50
 
 @dataclass(frozen=True, eq=False)
 class Retuning:
-    subject: Problem  # with only the held-out rows
+    problem: Problem  # with only the held-out rows
     tuning: Tuning
     held_out: Examples
     usable: Dataset
 
     @classmethod
-    def of(cls, subject: Problem, max_loss: float, random: np.random.Generator) -> "Retuning":
+    def of(cls, problem: Problem, max_loss: float, random: np.random.Generator) -> "Retuning":
         """Split the table: three fifths to tune on, one to choose by, and one to report on."""
-        model = subject.model
-        if subject.obstacle:
-            raise InputError(f"{model.name}: cannot be repaired, because {subject.obstacle}.")
-        graph = _tunable(subject)
-        data, labels, _ = labeled(subject, "class")
+        model = problem.model
+        if not model.is_open:
+            raise InputError(f"{model.name}: cannot be repaired, because {model.reason}.")
+        graph = _tunable(problem)
+        data, labels, _ = labeled(problem, "class")
         if len(data) < MIN_ROWS:
             raise InputError(
                 f"{data.origin}: has {len(data)} usable rows, but tuning needs at least {MIN_ROWS}."
@@ -46,20 +45,19 @@ class Retuning:
         fifth = random.permutation(len(data)) % 5
         examples, last = Examples(data.rows, labels.astype(np.intp)), fifth == 4
         tuning = Tuning(
-            graph, model.rule, subject.variants, examples[fifth < 3], examples[fifth == 3], max_loss
+            graph, model.rule, problem.variants, examples[fifth < 3], examples[fifth == 3], max_loss
         )
         held_out = replace(data.only(last, "it was tuned on"), skipped=())
-        return cls(replace(subject, data=held_out), tuning, examples[last], data)
+        return cls(replace(problem, data=held_out), tuning, examples[last], data)
 
     def standing(self, graph: Graph, file: str | None, context: Context) -> Standing:
-        model = self.subject.model
-        assert isinstance(model, GraphModel)
-        subject = replace(
-            self.subject, model=replace(model, graph=graph, load_library=lambda: None)
+        model = self.problem.model.opened()
+        problem = replace(
+            self.problem, model=replace(model, graph=graph, load_library=lambda: None)
         )
         # The rows are checked however little time is left: a repair must not go out unmeasured.
-        people = check_people(subject, context.within(Budget()))
-        findings = run(subject, MEASURE, context)
+        people = check_people(problem, context.within(Budget()))
+        findings = run(problem, MEASURE, context)
         findings.people = people
         before = dense_layers(model.graph)
         moved = {
@@ -84,8 +82,8 @@ def as_in_file(network: Network, tuned: Graph) -> Graph:
     return with_layers(network.graph, dict(pairs))
 
 
-def _tunable(subject: Problem) -> Graph:
-    model, graph = subject.model, graph_of(subject.model)
+def _tunable(problem: Problem) -> Graph:
+    model, graph = problem.model, graph_of(problem.model)
     if isinstance(model.rule, Tolerance):
         raise InputError(f"{model.name}: only a classifier can be repaired for fairness.")
     if not is_differentiable(graph):

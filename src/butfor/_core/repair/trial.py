@@ -15,7 +15,8 @@ from butfor._core.graph.graph import Graph, Tensor
 from butfor._core.graph.model import GraphModel, Model
 from butfor._core.graph.sequences import Recurrent
 from butfor._core.graph.windows import Convolution
-from butfor._core.loading.subject import Loaded, Subject, load_model
+from butfor._core.loading.load import load_model
+from butfor._core.loading.problem import Loaded, Problem
 from butfor._core.mutate.pairs import Pairs, drawn_pairs, farthest_pairs
 from butfor._core.mutate.suite import Reading, Rounding, Suite
 from butfor._core.repair.arrays import (
@@ -179,21 +180,21 @@ def _fed_to(network: Network, graph: Graph, rows: Tensor) -> Tensor:
 
 
 def _of_witnesses(options: Options, random: np.random.Generator) -> Trial:
-    subject = options.subject()
+    problem = options.subject()
     graph, rule, variants, data = (
-        graph_of(subject.model),
-        subject.model.rule,
-        subject.variants,
-        subject.data,
+        graph_of(problem.model),
+        problem.model.rule,
+        problem.variants,
+        problem.data,
     )
-    notes = [*subject.notes, *left_out(data)]
+    notes = [*problem.notes, *left_out(data)]
     if data is None:
         pairs, numbers = drawn_pairs(graph, rule, variants, _INDIVIDUALS_DRAWN, random), []
         notes.append("No table was given, so the tests are people drawn from the whole domain.")
     else:
         pairs, numbers = farthest_pairs(graph, rule, variants, data.rows), data.numbers.tolist()
     if (few := int(pairs.witness.sum())) < _FEWEST_WITNESSES and len(
-        more := _seek(subject, random)
+        more := _seek(problem, random)
     ):
         pairs += more
         notes.append(
@@ -204,7 +205,7 @@ def _of_witnesses(options: Options, random: np.random.Generator) -> Trial:
             "No one drawn from the domain meets its constraints. Give a table (--data)."
         )
     return Trial(
-        name=subject.model.name,
+        name=problem.model.name,
         graph=graph,
         suite=pairs.as_suite(graph, rule),
         kind="fairness",
@@ -216,13 +217,13 @@ def _of_witnesses(options: Options, random: np.random.Generator) -> Trial:
     )
 
 
-def _seek(subject: Subject, random: np.random.Generator) -> Pairs:
+def _seek(problem: Problem, random: np.random.Generator) -> Pairs:
     """Return some witnesses from a uniform sample."""
-    graph, variants = graph_of(subject.model), subject.variants
+    graph, variants = graph_of(problem.model), problem.variants
     count = max(1, _VARIANTS_SEARCHED // (20 * len(variants)))
-    found = drawn_pairs(graph, subject.model.rule, variants, 0, random)
+    found = drawn_pairs(graph, problem.model.rule, variants, 0, random)
     for _ in range(20):
-        drawn = drawn_pairs(graph, subject.model.rule, variants, count, random)
+        drawn = drawn_pairs(graph, problem.model.rule, variants, count, random)
         found += drawn[drawn.witness]
         if len(found) >= _WITNESSES_ADDED:
             break

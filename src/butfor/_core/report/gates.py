@@ -1,6 +1,7 @@
 """Gates, and an audit beside its baseline."""
 
 from collections.abc import Iterator
+
 from butfor._core.report import words
 from butfor._core.report.sections import Cell, Fact, Section, Table, Tone, notes, section
 from butfor._core.results.fairness import AuditResult

@@ -8,8 +8,7 @@ import numpy.typing as npt
 
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.graph import Tensor
-from butfor._core.graph.model import GraphModel, Model
-from butfor._core.graph.opaque import OpaqueModel
+from butfor._core.graph.model import Model
 from butfor._core.results.search import Limit
 from butfor._core.runtime.budget import Budget
 from butfor._core.search.journal import ENTRY, Entries, Fingerprints, Journal, fingerprints
@@ -55,9 +54,7 @@ class Answers:
         self.reused = 0  # answers from the journal, which count against the limit as they did then
         self.journal: Journal | None = None
         self.checks_journal = False  # whether to ask again for some of the journal's answers
-        # Where scores come from a second method, asking for both would send each row twice.
-        apart = isinstance(model, OpaqueModel) and model.probabilities and model.own_rule
-        self._scores, self._start = scores and not apart, model.calls
+        self._scores, self._start = scores and not model.scores_cost_a_call, model.calls
         self._places: dict[int, int] = {}
         self._rows = np.empty((0, len(model.schema.features)))
         self._entries: Entries = np.empty(0, ENTRY)
@@ -170,10 +167,10 @@ class Answers:
     def _send(self, rows: Rows) -> tuple[Floats, Floats | float]:
         model, start = self.model, self.budget.elapsed
         scores: Tensor | None = None
-        if isinstance(model, GraphModel) and model.library:
+        if model.is_open and model.library:
             # The library decides, so that every witness rests on its word. The graph only guides.
             outcomes = model.replay(rows)
-            scores = model.graph.evaluate(rows) if self._scores else None
+            scores = model.opened().graph.evaluate(rows) if self._scores else None
         elif self._scores:
             prediction = model.predict(rows)
             outcomes, scores = prediction.outcomes, prediction.scores

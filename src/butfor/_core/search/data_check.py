@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor._core.graph.decision import Tolerance
-from butfor._core.graph.model import GraphModel, Model
+from butfor._core.graph.model import Model
 from butfor._core.graph.witness import batch_size, decide_relatives
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
@@ -51,7 +51,7 @@ def check_rows(
     own, other, done = np.empty(len(rows)), np.empty(len(rows)), 0
     with budget.ending_on_error():
         # A user's function may not be safe in threads, and a service has its own rate limit.
-        for part in in_order(_check, jobs, workers if isinstance(model, GraphModel) else None):
+        for part in in_order(_check, jobs, workers if model.is_open else None):
             own[done : done + len(part)], other[done : done + len(part)] = part.own, part.other
             done += len(part)
             progress(Progress("Checking the table's rows", done, len(rows)))

@@ -86,7 +86,7 @@ class Probe:
         expanded = self.relation.expand(rows)
         shape = expanded.shape[:-1]
         logits = self.logits.graph.evaluate(expanded.reshape(-1, rows.shape[1]))
-        self.model.calls += len(logits)
+        self.model.log.rows += len(logits)
         admitted = self.relation.variants.admits(expanded)
         outcomes = np.where(admitted, self.logits.decide(logits).reshape(shape), np.nan)
         side = np.fmax.reduce(outcomes[:, 0], axis=1)

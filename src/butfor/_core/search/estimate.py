@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import betaincinv
 
-from butfor._core.graph.model import GraphModel, Model
+from butfor._core.graph.model import Model
 from butfor._core.graph.witness import Pair, batch_size, decide_relatives, nearest_pair
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
@@ -64,7 +64,7 @@ def estimate_rate(
     )
     total = Estimate()
     with budget.ending_on_error():
-        for part in in_order(_sample, jobs, workers if isinstance(model, GraphModel) else None):
+        for part in in_order(_sample, jobs, workers if model.is_open else None):
             pairs = (*total.pairs, *part.pairs)[:_PAIRS_KEPT]
             total = Estimate(total.samples + part.samples, total.found + part.found, pairs)
     return total

@@ -135,7 +135,7 @@ class Journal:
         model = self._model
         entries = np.frombuffer(base64.b64decode(batch.entries, validate=True), ENTRY)
         if batch.classes[: len(model.classes)] == model.classes:
-            model.classes = batch.classes
+            model.log.classes = batch.classes
         named = np.isin(entries["outcome"], range(len(batch.classes))).all()
         if model.classes[: len(batch.classes)] != batch.classes or not (
             named or isinstance(model.rule, Tolerance)

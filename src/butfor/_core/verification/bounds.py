@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from butfor._core.checker.certificate import read_certificate
 from butfor._core.errors import InputError, UnsupportedError
-from butfor._core.graph.model import GraphModel
 from butfor._core.loading.problem import Problem
 from butfor._core.results.evidence import Rate
 from butfor._core.results.verify import Check
@@ -15,11 +14,11 @@ from butfor._core.verification.request import Request
 BOUNDS, _FIELDS = "rate bounds", "rate.lower rate.upper certificate"
 
 
-def check_bounds(request: Request, subject: Problem, rate: Rate) -> Iterator[Check]:
+def check_bounds(request: Request, problem: Problem, rate: Rate) -> Iterator[Check]:
     """The last check is always that of BOUNDS. `--seconds` does not limit them."""
     from butfor._core.checker.examination import examine  # Numba is slow to import
 
-    path, model = request.inputs.found["certificate"], subject.model
+    path, model = request.inputs.found["certificate"], problem.model
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"A certificate must be a path, not {type(path).__name__}.")
     try:
@@ -30,13 +29,18 @@ def check_bounds(request: Request, subject: Problem, rate: Rate) -> Iterator[Che
     except InputError as error:
         yield judged(BOUNDS, [str(error).rstrip(".")], "", _FIELDS)
         return
-    if not isinstance(model, GraphModel):
-        yield judged(BOUNDS, [f"cannot be certified, because {subject.obstacle}"], "", _FIELDS)
+    if not model.is_open:
+        yield judged(BOUNDS, [f"cannot be certified, because {model.reason}"], "", _FIELDS)
         return
     with request.budget.paused():
         untimed = request.budget.limited()
         found = examine(
-            certificate, model, subject.variants, untimed, request.context.workers, request.progress
+            certificate,
+            model.opened(),
+            problem.variants,
+            untimed,
+            request.context.workers,
+            request.progress,
         )
     count = f"{len(certificate):,}"
     covered = f"hold everybody once; there are {count}"

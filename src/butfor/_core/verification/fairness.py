@@ -11,8 +11,8 @@ from butfor._core.fairness.gates import gates_for
 from butfor._core.fairness.options import Options
 from butfor._core.fairness.pipeline import question_fields, run
 from butfor._core.fairness.searching.recheck import recheck
+from butfor._core.loading.load import load
 from butfor._core.loading.problem import Problem
-from butfor._core.loading.subject import load
 from butfor._core.loading.vetting import confirm_for_proof, vet
 from butfor._core.results.evidence import verdict_of
 from butfor._core.results.fairness import AuditResult, FairnessResult
@@ -162,9 +162,8 @@ def _pose(request: Request, report: FairnessResult, options: Options) -> Problem
     }
     with request.budget.paused():
         model, stream = request.inputs.need("model"), isinstance(report, AuditResult)
-        subject = load(model, **arguments, stream=stream, need_rows=bool(report.data))
-        vetted = vet(subject, request.budget, seed=0, progress=request.progress)
-        problem = Problem.of(vetted, options.epsilon, options.one_way)
+        problem = load(model, **arguments, stream=stream, need_rows=bool(report.data))
+        problem = vet(problem, request.budget, seed=0, progress=request.progress)
     return replace(problem, inferred="schema" not in recorded)
 
 

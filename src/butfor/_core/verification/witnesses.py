@@ -8,7 +8,7 @@ import numpy as np
 from butfor._core.errors import InputError, UnsupportedError, abridge
 from butfor._core.fairness.explaining.largest_change import scored_example
 from butfor._core.graph.decision import Tolerance
-from butfor._core.graph.model import GraphModel, Model
+from butfor._core.graph.model import Model
 from butfor._core.graph.witness import Pair
 from butfor._core.loading.problem import Problem
 from butfor._core.results.evidence import Witness
@@ -112,7 +112,7 @@ def check_largest_change(
             ).pair
             climbed = scored_example(model, best) if best else None
             most = max(found, abs(climbed.score_b - climbed.score_a) if climbed else 0.0)
-            if most > change.upper * (1 + 1e-6) or not isinstance(model, GraphModel):
+            if most > change.upper * (1 + 1e-6) or not model.is_open:
                 faults.append(f"upper is {change.upper:g}, but the score moves by {most:g}")
     except (InputError, UnsupportedError) as error:
         faults.append(str(error).rstrip("."))

@@ -3,7 +3,6 @@
 from butfor._core.checker.certificate import write_certificate
 from butfor._core.errors import UnsupportedError
 from butfor._core.fairness.findings import Findings
-from butfor._core.graph.model import GraphModel
 from butfor._core.results.provenance import describe
 from butfor._core.runtime.context import Context
 
@@ -13,12 +12,12 @@ _GROWTH = "_growth"  # where `grow` leaves its partition for `write`
 def grow(findings: Findings, context: Context) -> None:
     """Refine a partition for the checker. Its bounds are the wider, so it gets most of the time."""
     model = findings.problem.model
-    if not isinstance(model, GraphModel):
+    if not model.is_open:
         return _refuse(findings, "the model is not opened up")
     with context.budget.paused():  # importing Numba is start-up
         from butfor._core.fairness.certificates.growth import Growth
     try:
-        growth = Growth(model, findings.problem.variants, context.budget, context.progress)
+        growth = Growth(model.opened(), findings.problem.variants, context.budget, context.progress)
     except UnsupportedError as error:
         return _refuse(findings, str(error))
     growth.run(context.budget, context.workers, context.boxes)

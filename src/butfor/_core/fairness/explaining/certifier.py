@@ -46,9 +46,9 @@ def telling_rate(lower: float, upper: float, estimate: Estimate) -> Rate:
 class Certifier:
     """Starts no certification that there is no time to set up, and remembers what was refused."""
 
-    def __init__(self, subject: Problem, workers: Workers, progress: OnProgress) -> None:
+    def __init__(self, problem: Problem, workers: Workers, progress: OnProgress) -> None:
         self.workers, self._progress = workers, progress
-        self._model = subject.model if isinstance(subject.model, GraphModel) else None
+        self._model = problem.model.opened() if problem.model.is_open else None
         self._setup_seconds = 0.0
         self._refusals: dict[str, str] = {}
 

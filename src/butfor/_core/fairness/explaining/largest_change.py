@@ -16,15 +16,15 @@ from butfor._core.search.climbing import climb
 
 
 def study_change(
-    subject: Problem, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
+    problem: Problem, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
 ) -> LargestChange | None:
     """Return None for a model that has no single score."""
-    model, variants = subject.model, subject.variants
+    model, variants = problem.model, problem.variants
     if len(model.classes) > 2:
         return None
-    rows = np.empty((0, len(model.schema.features))) if subject.data is None else subject.data.rows
+    rows = np.empty((0, len(model.schema.features))) if problem.data is None else problem.data.rows
     try:
-        share = 0.25 if isinstance(model, GraphModel) else 1
+        share = 0.25 if model.is_open else 1
         found = climb(model, variants, rows, budget.portion(share), seed)
     except UnsupportedError:
         return None
@@ -48,7 +48,7 @@ def study_change(
 
 def scored_example(model: Model, pair: Pair) -> Example:
     rows = np.array([pair.a, pair.b])
-    library = model.library if isinstance(model, GraphModel) else None
+    library = model.library
     scores = library.scores(rows) if library else model.predict(rows).scores
     a, b = np.asarray(scores, np.float64).reshape(2, -1)[:, -1]
     individual = model.schema.individual

@@ -18,14 +18,14 @@ _SLACK = 1e-9  # relative; far above the rounding of the weights
 
 
 def study_population(
-    subject: Problem, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
+    problem: Problem, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
 ) -> Population | None:
-    if subject.data is None or not len(subject.data) or budget.spent:
+    if problem.data is None or not len(problem.data) or budget.spent:
         return None
-    model, variants = subject.model, subject.variants
-    mixture = fit_mixture(model.schema, subject.data.rows, budget.portion(0.2), seed)
+    model, variants = problem.model, problem.variants
+    mixture = fit_mixture(model.schema, problem.data.rows, budget.portion(0.2), seed)
     estimate = estimate_rate(
-        model, subject.relation, budget.portion(0.3 if subject.obstacle is None else 1), seed=seed,
+        model, problem.relation, budget.portion(0.3 if problem.model.is_open else 1), seed=seed,
         most=_CALLS // len(variants), draw=mixture.draw, workers=certifier.workers,
     )  # fmt: skip
     parts = zip(mixture.components, mixture.weights, strict=True)

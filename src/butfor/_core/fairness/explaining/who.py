@@ -24,23 +24,23 @@ _CALLS_FOR_A_RULE = 40_000
 
 
 def study_rules(
-    subject: Problem, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
+    problem: Problem, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
 ) -> tuple[Segment, ...]:
-    variants, schema = subject.variants, subject.model.schema
+    variants, schema = problem.variants, problem.model.schema
     random, workers = np.random.default_rng(seed), certifier.workers
     real = None
-    if subject.data is not None:
+    if problem.data is not None:
         # Shuffled, so that what is checked in time is a fair sample.
         real = _checked(
-            subject, random.permutation(subject.data.rows), budget.portion(0.2), workers
+            problem, random.permutation(problem.data.rows), budget.portion(0.2), workers
         )
     drawn = sampling.uniform(schema, _SAMPLE_NUMBERS // max(40, len(schema.features)), random)
-    domain = _checked(subject, drawn[variants.admits(drawn)], budget.portion(0.2), workers)
+    domain = _checked(problem, drawn[variants.admits(drawn)], budget.portion(0.2), workers)
     found = find_rules(variants, [domain, *filter(None, [real])], budget.portion(0.5), seed)
     texts = [" and ".join(clause.expression for clause in clauses) for clauses in found]
-    sampling_time = budget.portion(0.4 if subject.obstacle is None else 1)
+    sampling_time = budget.portion(0.4 if problem.model.is_open else 1)
     estimates = [
-        _estimate(subject, clauses, sampling_time.portion(1 / (len(found) - place)), seed + 1)
+        _estimate(problem, clauses, sampling_time.portion(1 / (len(found) - place)), seed + 1)
         for place, clauses in enumerate(found)
     ]
     narrowed = [
@@ -63,16 +63,16 @@ def study_rules(
     )
 
 
-def _checked(subject: Problem, rows: Rows, budget: Budget, workers: Workers) -> Sample:
-    flipped = check_rows(subject.model, subject.relation, rows, budget, workers).flipped
+def _checked(problem: Problem, rows: Rows, budget: Budget, workers: Workers) -> Sample:
+    flipped = check_rows(problem.model, problem.relation, rows, budget, workers).flipped
     return Sample(rows[: len(flipped)], flipped)
 
 
-def _estimate(subject: Problem, clauses: Sequence[Clause], budget: Budget, seed: int) -> Estimate:
+def _estimate(problem: Problem, clauses: Sequence[Clause], budget: Budget, seed: int) -> Estimate:
     """Draw afresh, since the sample that a rule was found in flatters it."""
-    model, variants = subject.model, subject.variants
+    model, variants = problem.model, problem.variants
     draw, most = uniform_within(model.schema, clauses).draw, _CALLS_FOR_A_RULE // len(variants)
-    return estimate_rate(model, subject.relation, budget, seed=seed, most=most, draw=draw)
+    return estimate_rate(model, problem.relation, budget, seed=seed, most=most, draw=draw)
 
 
 def _covered(clauses: Sequence[Clause], sample: Sample) -> Covered:

@@ -8,7 +8,7 @@ from butfor._core.errors import InputError, abridge
 from butfor._core.fairness.searching.texts import load_reader
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model
-from butfor._core.loading.subject import load_model
+from butfor._core.loading.load import load_model
 from butfor._core.results.evidence import Witness
 from butfor._core.settings import documented
 from butfor._core.space.schema import Value

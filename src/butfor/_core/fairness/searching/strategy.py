@@ -15,8 +15,7 @@ from butfor._core.fairness.options import Options
 from butfor._core.fairness.provers import Outcome
 from butfor._core.fairness.searching.describing import Describer
 from butfor._core.fairness.searching.examples import Examples
-from butfor._core.fairness.searching.texts import TextModel, is_remote
-from butfor._core.graph.model import GraphModel
+from butfor._core.fairness.searching.texts import TextModel
 from butfor._core.loading.vetting import confirm_for_proof
 from butfor._core.results.provenance import describe
 from butfor._core.results.search import Ending, Spending, Yield
@@ -79,12 +78,7 @@ def confirm_in_budget(findings: Findings, context: Context) -> None:
     problem, limit = findings.problem, findings.options.calls
     model = problem.model
     needed = max(_CALLS_TO_COMPARE, 16 * len(problem.variants))
-    if (
-        isinstance(model, GraphModel)
-        and model.library
-        and limit is not None
-        and limit - model.calls < needed
-    ):
+    if model.library and limit is not None and limit - model.calls < needed:
         findings.veto = "too few calls were left to check the proof against the model's library"
     else:
         findings.veto = confirm_for_proof(problem, context.budget, context.seed)
@@ -94,7 +88,7 @@ def run_strategy(findings: Findings, context: Context) -> None:
     problem, options = findings.problem, findings.options
     real = None
     with context.budget.paused():  # start-up: importing the model's library, loading a kernel
-        _ = isinstance(problem.model, GraphModel) and problem.model.library
+        _ = problem.model.library
         if problem.data is not None:
             context.progress(Progress("Indexing the table"))
             real = RealRows(problem.variants, problem.data.rows)
@@ -170,7 +164,7 @@ def _show(findings: Findings, tester: Tester, real: RealRows | None, reserve: Re
         notes.append("The budget ended before the examples were as near to real rows as can be.")
     reserve.for_replay()
     failed = examples.replay_examples()
-    if failed and isinstance(model, GraphModel):
+    if failed and model.is_open:
         examples.drop(failed)  # they sat within rounding of the threshold
     elif failed:
         findings.noisy, tried = True, len(examples.replayed)
@@ -220,8 +214,8 @@ def _journaling(answers: Answers, options: Options, resume: bool | None) -> Iter
         (model.corpus.texts, model.corpus.codes.tolist()) if isinstance(model, TextModel) else ()
     )
     subject = _digest(model.name, sha256, model.schema.model_dump_json(), model.rule, texts)
-    named = sha256 is not None or is_remote(model)
-    dear = is_remote(model) or (math.isfinite(answers.limit) and not isinstance(model, GraphModel))
+    named = sha256 is not None or model.remote
+    dear = model.remote or (math.isfinite(answers.limit) and not model.is_open)
     question = _digest(subject, options.seed, options.protected) if named and dear else ""
     with ExitStack() as stack:
         kept = stack.enter_context(

@@ -10,10 +10,12 @@ from butfor._core.fairness.searching.describing import Describer
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model, Prediction
 from butfor._core.graph.opaque import OpaqueModel
-from butfor._core.loading.subject import Subject, load_model
+from butfor._core.loading.load import load_model
+from butfor._core.loading.problem import Problem
 from butfor._core.results.evidence import Individual
 from butfor._core.runtime.files import validate
 from butfor._core.space.dataset import Dataset, Skipped
+from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Feature, Floats, Indices, Rows, Schema
 from butfor._core.space.tables import TableSource, read_table
 from butfor._core.space.variants import Variants, protected_names
@@ -75,7 +77,7 @@ class Corpus(Describer):
         return [each | {column: text} for each, text in zip(plain, texts, strict=True)]
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class TextModel(Model):
     reader: OpaqueModel
     corpus: Corpus
@@ -94,22 +96,13 @@ class TextModel(Model):
         order = np.argsort(firsts)  # as given, so that a replay's shuffle reaches the model
         codes = self.corpus.places(rows[firsts[order]])[:, None].astype(np.float64)
         back = np.argsort(order)[back]
-        self.calls += len(codes)
-        self.reader.classes = self.classes  # a journal may have named some
         if with_scores:
             answer = self.reader.predict(codes)
         else:
             answer = Prediction(self.reader.decide(codes), None)
-        self.classes = self.reader.classes
         return Prediction(
             answer.outcomes[back], None if answer.scores is None else answer.scores[back]
         )
-
-
-def is_remote(model: Model) -> bool:
-    """Tell whether each call is slow or paid for."""
-    inner = model.reader if isinstance(model, TextModel) else model
-    return isinstance(inner, OpaqueModel) and inner.remote
 
 
 def load_texts(
@@ -122,7 +115,7 @@ def load_texts(
     threshold: float | None,
     tolerance: float | None,
     trust: bool,
-) -> tuple[Subject, Corpus]:
+) -> Problem:
     listed = read_words(words)
     names = _protected_lists(listed, protected)
     if (data is None) == (not listed.templates):
@@ -171,20 +164,21 @@ def load_texts(
         name=reader.name,
         schema=schema,
         rule=reader.rule,
-        classes=reader.classes,
+        named_classes=reader.named_classes,
+        remote=reader.remote,
+        log=reader.log,
         own_rule=reader.own_rule,
         reader=reader,
         corpus=corpus,
     )
-    subject = Subject(
+    return Problem(
         model=posed,
-        variants=Variants.of(schema, names),
+        relation=Relation(Variants.of(schema, names)),
         data=table,
         inferred=False,
         stated_favorable=None,
         notes=(),
     )
-    return subject, corpus
 
 
 def _protected_lists(words: Words, protected: str | Sequence[str]) -> list[str]:

@@ -140,7 +140,7 @@ def _opened_up(name: str, parsed: Parsed, feed: Feed, graph: Graph) -> GraphMode
         name=name,
         schema=feed.schema,
         rule=rule,
-        classes=label.classes if label else numbered,
+        named_classes=label.classes if label else numbered,
         graph=graph,
         load_library=load_library,
     )
@@ -156,7 +156,7 @@ def _opaque(name: str, parsed: Parsed, feed: Feed, reason: str) -> OpaqueModel:
         name=name,
         schema=feed.narrowed(),
         rule=Threshold() if parsed.gives_classes else Tolerance(0.0),
-        classes=_classes(parsed),
+        named_classes=_classes(parsed),
         arrange=feed.table,
         function=partial(session.run, parsed.output),
         probabilities=partial(session.run, scores[0]) if len(scores) == 1 else None,

@@ -54,7 +54,7 @@ def open_service(service: Service) -> Opened:
             name=name,
             schema=feed.narrowed(),
             rule=Threshold(),
-            classes=feed.schema.decision.classes,
+            named_classes=feed.schema.decision.classes,
             arrange=feed.table,
             function=partial(call, feed),
             reason="a service can only be called",

@@ -10,7 +10,7 @@ from butfor._core.api import lending
 from butfor._core.errors import InputError
 from butfor._core.fairness import person
 from butfor._core.formats.registry import open_model
-from butfor._core.loading.subject import load, load_model
+from butfor._core.loading.load import load, load_model
 from butfor._core.runtime.files import write_atomically
 from butfor._core.space.schema import Schema, Value
 from butfor._core.space.schema_file import read_schema

@@ -1,8 +1,8 @@
 """Loads what a question is about: a model, its schema and its table, matched to each other."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,12 +11,13 @@ from butfor._core.errors import InputError, abridge, suggest
 from butfor._core.formats.opened import Opened
 from butfor._core.formats.registry import open_model
 from butfor._core.graph.decision import Threshold, Tolerance
-from butfor._core.graph.model import GraphModel, Model
+from butfor._core.graph.model import Model
 from butfor._core.loading.cells import OwnCells
 from butfor._core.loading.choosing import choose_readings
 from butfor._core.loading.declared import as_if_named, declared_inputs, narrowed
 from butfor._core.loading.favorable import find_favorable
 from butfor._core.loading.inference import infer_schema
+from butfor._core.loading.problem import Loaded, Problem
 from butfor._core.loading.reading import (
     Stream,
     column_names,
@@ -26,8 +27,12 @@ from butfor._core.loading.reading import (
 )
 from butfor._core.loading.untouched import check_untouched
 from butfor._core.programs.rule import open_rule
+from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.files import validate
+from butfor._core.search.data_check import check_rows
+from butfor._core.search.estimate import estimate_rate
 from butfor._core.space.dataset import Dataset, match
+from butfor._core.space.relation import Epsilon, Relation
 from butfor._core.space.schema import Feature, Schema, Value
 from butfor._core.space.schema_file import SchemaSource, read_schema
 from butfor._core.space.tables import Table, TableSource
@@ -35,28 +40,7 @@ from butfor._core.space.tables.spelling import Matcher, name_key, one_word_twice
 from butfor._core.space.tables.stream import is_large
 from butfor._core.space.variants import Variants, protected_names
 
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Loaded:
-    model: Model
-    data: Dataset | None  # of a streamed table, only some rows
-    stream: Stream | None = None
-    inferred: bool  # whether the schema came from the data
-    stated_favorable: Value | None
-    notes: tuple[str, ...]  # what was assumed or left out, for the reader
-    # For each protected feature whose spelling the model does not state: the model, given others.
-    respelled: Mapping[int, Callable[[Sequence[Value]], Model]] = field(default_factory=dict)
-
-    @property
-    def favorable(self) -> int | None:
-        """The outcome that people want, or None where that is unclear."""
-        return find_favorable(self.model, self.stated_favorable)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Subject(Loaded):
-    variants: Variants
-    where: str | None = None
+_PEOPLE_TO_MEET_CLASSES = 100
 
 
 def load(
@@ -71,17 +55,19 @@ def load(
     tolerance: float | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,
     where: str | None = None,
+    epsilon: Epsilon | None = None,
+    one_way: str | None = None,
     trust: bool = False,
     stream: bool = False,
     need_rows: bool = True,
     inputs: str | Sequence[str] | None = None,
     calls: int | None = None,
-) -> Subject:
+) -> Problem:
     """Load a question about protected features.
 
     `inputs` names the columns of a model that does not, in its order. The model is called only
     where the table's cells leave a doubt, on at most `calls` rows, which `model.calls` then counts.
-    With `stream`, a large table is not held in memory, and the caller must read `Subject.stream`.
+    With `stream`, a large table is not held in memory, and the caller must read `Problem.stream`.
     Without `need_rows`, a table of which `where` leaves nobody is set aside, not refused.
     """
     loaded = load_model(
@@ -119,17 +105,29 @@ def load(
             notes, rows = (*notes, f"No row of {rows.origin} is left: {rows.skipped[-1]}."), None
         elif not len(rows) and not loaded.stream:
             raise InputError(f"{rows.origin}: no row is left to check: {rows.skipped[-1]}.")
-    return Subject(
-        model=bound,
-        variants=variants,
-        where=where,
-        data=rows,
-        stream=loaded.stream and replace(loaded.stream, constraints=variants.constraints),
-        inferred=loaded.inferred,
-        stated_favorable=loaded.stated_favorable,
-        notes=notes,
-        respelled=loaded.respelled,
-    )
+    parts = loaded.stream and replace(loaded.stream, constraints=variants.constraints)
+    loaded = replace(loaded, data=rows, stream=parts, notes=notes)
+    problem = Problem(**vars(loaded), relation=Relation(variants), where=where)
+    return related(problem, epsilon, one_way)
+
+
+def related(problem: Problem, epsilon: Epsilon | None, one_way: str | None) -> Problem:
+    """Read the options that say which pairs must be decided alike."""
+    model, favorable = problem.model, None
+    if one_way is not None and not isinstance(model.rule, Tolerance):
+        if not model.is_open and problem.favorable is None:
+            # A black box names its classes only as it gives them.
+            count = _PEOPLE_TO_MEET_CLASSES
+            if problem.data is not None:
+                check_rows(model, problem.relation, problem.data.rows[:count], Budget())
+            estimate_rate(model, problem.relation, Budget(), seed=0, most=count)
+        if (favorable := problem.favorable) is None:
+            raise InputError(
+                f"A one-way rule needs the decision that people want. Name one of "
+                f"{abridge(model.classes)} with --favorable."
+            )
+    relation = Relation.of(problem.variants, epsilon=epsilon, one_way=one_way, favorable=favorable)
+    return replace(problem, relation=relation)
 
 
 def load_model(
@@ -184,7 +182,7 @@ def load_model(
         bound = opened.bind(described)
         rows = None if table is None else match(table, described, may_be_empty=streamed)
     bound = _with_class_names(_with_rule(bound, threshold, tolerance))
-    bound.calls += cells.calls if cells else 0
+    bound.log.rows += cells.calls if cells else 0
     stated = described.decision.favorable if favorable is None else favorable
     if bound.classes:
         find_favorable(bound, stated)  # a misspelling is refused before any work is done
@@ -302,20 +300,20 @@ def _with_rule(model: Model, threshold: float | None, tolerance: float | None) -
             raise InputError(f"The tolerance must be zero or more, not {tolerance}.")
         return replace(model, rule=Tolerance(tolerance), own_rule=False)
     assert threshold is not None
-    is_probability = isinstance(model, GraphModel) and model.rule in (
+    is_probability = model.is_open and model.rule in (
         Threshold(),
         Threshold(on_logits=True),
     )
     if not math.isfinite(threshold) or (is_probability and not 0 <= threshold <= 1):
         raise InputError(f"The threshold must be a probability, from 0 to 1, not {threshold}.")
     classes = model.classes or model.schema.decision.classes or (0, 1)
-    return replace(model, rule=Threshold(threshold), classes=classes, own_rule=False)
+    return replace(model, rule=Threshold(threshold), named_classes=classes, own_rule=False)
 
 
 def _with_class_names(model: Model) -> Model:
     """Use the schema's names for classes that an opened-up model only numbers from 0."""
     names = model.schema.decision.classes
     numbered = model.classes == tuple(range(len(names))) and not set(names) & set(model.classes)
-    if isinstance(model, GraphModel) and names and numbered:
-        return replace(model, classes=names)
+    if model.is_open and names and numbered:
+        return replace(model, named_classes=names)
     return model
