@@ -180,7 +180,7 @@ def test_an_unclear_favorable_class_is_asked_for_and_never_guessed(people):
 
     unclear = audit(sorter, data=people, protected="sex")
     assert unclear.groupings[0].ratio is None
-    assert "--favorable" in str(unclear)
+    assert "`favorable`" in str(unclear)
     ratios = [
         audit(sorter, data=people, protected="sex", favorable=name).groupings[0] for name in "KQ"
     ]

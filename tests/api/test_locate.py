@@ -267,7 +267,7 @@ def test_a_scikit_learn_network_is_located_and_a_tree_is_refused(tmp_path):
         ({"targets": np.array(["a"] * 400)}, "must hold numbers"),
         ({"targets": np.full(400, 3)}, "holds 3, but the network's classes are 0 to 2"),
         ({"targets": np.zeros((400, 2))}, r"the network gives \(3,\)"),
-        ({"targets": None}, "both --inputs and --targets"),
+        ({"targets": None}, "both `inputs` and `targets`"),
         ({"targets": "absent.npy"}, "absent.npy: cannot be read"),
         ({"protected": "sex"}, "do not go with"),
         ({"task": "ranking"}, "'class' or 'regression'"),

@@ -246,7 +246,7 @@ def test_what_would_overwrite_or_cannot_work_is_refused_before_any_file_is_writt
         ({"data": table.drop(columns="loan")}, "no column 'loan'"),
         ({"data": table[:20]}, "at least 50"),
         ({"delta": 0.1}, "only a classifier"),
-        ({"protected": None, "blind_out": tmp_path / "b.h5"}, "needs --protected"),
+        ({"protected": None, "blind_out": tmp_path / "b.h5"}, "needs `protected`"),
     ):
         with pytest.raises(butfor.InputError, match=message):
             butfor.repair(**files | {"protected": "sex", "out": tmp_path / "new.h5"} | wrong)

@@ -304,7 +304,7 @@ def test_a_crashed_search_resumes_from_the_cache_which_is_then_cleared(tmp_path)
         ({"calls": -1}, "calls must be"),
         ({"tests": 2.5}, "tests must be"),
         ({"seconds": -1}, "seconds must be"),
-        ({"words": {"lists": {"sex": ["he", "she"]}}}, "takes no --schema"),
+        ({"words": {"lists": {"sex": ["he", "she"]}}}, "takes no `schema`"),
     ],
 )
 def test_bad_arguments_are_refused(settings, message):

@@ -122,7 +122,7 @@ class Marker:
 @pytest.mark.parametrize(("name", "protocol"), [("m.pkl", 0), ("m.skops", 4), ("m.json", 5)])
 def test_a_pickle_is_not_loaded_without_trust(name, protocol, tmp_path):
     (tmp_path / name).write_bytes(pickle.dumps(Marker(tmp_path / "ran"), protocol))
-    with pytest.raises(InputError, match="--trust"):
+    with pytest.raises(InputError, match="`trust`"):
         open_model(tmp_path / name)
     assert not (tmp_path / "ran").exists()
     with pytest.raises(InputError, match="neither callable nor has predict"):
@@ -160,7 +160,7 @@ def doubled(table):
 def test_a_skops_file_that_names_other_code_needs_trust(tmp_path):
     estimator = make_pipeline(FunctionTransformer(doubled), DecisionTreeClassifier(max_depth=2))
     path = as_skops(estimator.fit(people(coded=True), target()), tmp_path)
-    with pytest.raises(InputError, match=r"doubled.*--trust"):
+    with pytest.raises(InputError, match=r"doubled.*`trust`"):
         open_model(path)
     assert open_model(path, trust=True).columns == tuple(TABLE)
 

@@ -308,7 +308,7 @@ def by_records(is_favored):
 def test_a_service_is_sent_nobody_until_its_inputs_are_declared(server, tmp_path):
     server.answer = by_records(bool)
     for address in (server.mlflow, server.kserve, command(tmp_path, "sys.exit(1)")):
-        with pytest.raises(InputError, match="Name them with --inputs"):
+        with pytest.raises(InputError, match="Name them with `inputs`"):
             flips(address)
     assert [r.body for r in server.seen] == [{"dataframe_split": {"columns": [], "data": []}}, None]
 

@@ -169,7 +169,7 @@ def test_a_live_model_is_verified_when_it_is_given_again(bundle):
 
     schema = butfor.schema(bundle / lending.TABLE, label="loan")
     result = butfor.audit(rule, schema=schema, protected="sex")
-    with pytest.raises(butfor.InputError, match="give it with --model"):
+    with pytest.raises(butfor.InputError, match="give it with `model`"):
         butfor.verify(result)
     assert butfor.verify(result, model=rule).passed
     assert not butfor.verify(result, model=lambda people: people.age > 40).passed

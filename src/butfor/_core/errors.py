@@ -1,7 +1,8 @@
 """The errors that butfor raises on purpose."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
@@ -26,6 +27,24 @@ class InputError(ButforError, ValueError):
 
 class UnsupportedError(ButforError):
     """An interpreter met something that it has no rule for. Tasks go on without it."""
+
+
+# How the interface in use names an argument. The last is in force, in every thread.
+_SPELLINGS: list[Callable[[str], str]] = [lambda name: f"`{name}`"]
+
+
+def option(name: str) -> str:
+    """Name an argument for a message: as Python does, as a flag, or as a field of the web app."""
+    return _SPELLINGS[-1](name.replace("-", "_"))
+
+
+@contextmanager
+def options_spelled(spell: Callable[[str], str]) -> Iterator[None]:
+    _SPELLINGS.append(spell)
+    try:
+        yield
+    finally:
+        _SPELLINGS.remove(spell)
 
 
 def printable(text: str) -> str:

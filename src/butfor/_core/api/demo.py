@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 from butfor._core.api import lending
 from butfor._core.api.fairness import audit
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, option
 from butfor._core.results.fairness import AuditResult
 from butfor._core.runtime.files import StrPath, write_atomically
 from butfor._core.runtime.progress import OnProgress, Progress, silent
@@ -40,7 +40,7 @@ def demo(
             progress=progress,
         )
     if out is None:
-        note = "The applicants are generated. --out FOLDER keeps the files, and --html the report."
+        note = f"The applicants are generated. With {option('out')}, their files are kept."
         return result.model_copy(
             update={
                 "model": lending.MODEL,

@@ -9,7 +9,7 @@ import typer
 
 import butfor
 from butfor._core.cli.commands import COMMANDS, Arguments, Command
-from butfor._core.errors import ButforError, printable
+from butfor._core.errors import ButforError, options_spelled, printable
 from butfor._core.settings import setting
 
 BAD_INPUT = 2
@@ -64,10 +64,14 @@ def _function(name: str, command: Command) -> Callable[..., None]:
     return call
 
 
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
 def _parameter(command: str, key: str, positional: bool) -> Parameter:
     """An option that is left out is None, and then the function's own default applies."""
     name, required = key.rstrip("!"), positional or key.endswith("!")
-    own, flag = setting(command, name), "--" + name.replace("_", "-")
+    own, flag = setting(command, name), _flag(name)
     flag += f"/--no-{flag[2:]}" * (f"{command}.{name}" in _NEGATABLE)
     shown: dict[str, Any] = {
         "metavar": own.metavar or None,
@@ -88,7 +92,8 @@ def main(arguments: list[str] | None = None) -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # not every console has an arrow
     try:
-        build()(arguments, prog_name="butfor")
+        with options_spelled(_flag):
+            build()(arguments, prog_name="butfor")
     except ButforError as error:
         typer.echo("butfor: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
         sys.exit(BAD_INPUT)

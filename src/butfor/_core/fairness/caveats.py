@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from butfor._core.errors import InputError, abridge
+from butfor._core.errors import InputError, abridge, option
 from butfor._core.fairness.findings import Findings
 from butfor._core.fairness.people import People
 from butfor._core.graph.decision import Tolerance
@@ -152,7 +152,7 @@ def _assumptions(problem: Problem, people: People) -> Iterator[str]:
         if len(model.classes) > 1:
             yield (
                 f"Which of {abridge(model.classes)} is the decision that people want? Name it "
-                "with --favorable, to see who loses, the approval rates and the proxies."
+                f"with {option('favorable')}, to see who loses, the approval rates and the proxies."
             )
         elif model.classes:
             yield f"The model answered {model.classes[0]!r} for everyone."
@@ -165,7 +165,7 @@ def _assumptions(problem: Problem, people: People) -> Iterator[str]:
     for index, partition in people.partitions.items():
         if partition.by_quantile:
             name = model.schema.names[index]
-            yield f"The groups of {name} are the table's quartiles; --bands {name}=N,N sets others."
+            yield f"The groups of {name} are the table's quartiles; {option('bands')} sets others."
 
 
 def _unused_labels(problem: Problem) -> list[str]:

@@ -5,7 +5,7 @@ A gate passes or fails only if it would whatever the rows that were not checked 
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from butfor._core.errors import InputError, abridge
+from butfor._core.errors import InputError, abridge, option
 from butfor._core.fairness.caveats import describe_unvaried
 from butfor._core.fairness.findings import Findings
 from butfor._core.fairness.options import Options
@@ -24,17 +24,20 @@ def check_limits(options: Options, problem: Problem) -> None:
     model = problem.model
     for name, limit in options.limits.items():
         if not 0 <= limit <= 1:
-            raise InputError(f"--{name} must be from 0 to 1 (5% is 0.05), not {limit:g}.")
+            raise InputError(f"{option(name)} must be from 0 to 1 (5% is 0.05), not {limit:g}.")
         if model.unconfirmed:
-            raise InputError(f"--{name} cannot be decided, because {model.unconfirmed}.")
+            raise InputError(f"{option(name)} cannot be decided, because {model.unconfirmed}.")
         if name in ("max-flipped", "min-ratio") and problem.data is None:
-            raise InputError(f"--{name} is about the rows of a table. Give one with --data.")
+            raise InputError(
+                f"{option(name)} is about the rows of a table. Give one with {option('data')}."
+            )
     if options.min_ratio is not None and isinstance(model.rule, Tolerance):
-        raise InputError("--min-ratio is about approvals, and a tolerance gives none.")
+        raise InputError(f"{option('min_ratio')} is about approvals, and a tolerance gives none.")
     if options.min_ratio is not None and model.classes and problem.favorable is None:
         raise InputError(
-            f"--min-ratio needs to know which of {abridge(model.classes)} is the decision "
-            "that people want. Name it with --favorable."
+            f"{option('min_ratio')} needs to know which of {abridge(model.classes)} is the "
+            f"decision "
+            f"that people want. Name it with {option('favorable')}."
         )
 
 

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
-from butfor._core.errors import InputError, abridge
+from butfor._core.errors import InputError, abridge, option
 from butfor._core.fairness import baseline, plans
 from butfor._core.fairness.exporting import export_paths
 from butfor._core.fairness.gates import check_limits
@@ -34,7 +34,10 @@ def audit(arguments: Mapping[str, Any]) -> AuditResult:
     options, provenance = _read(arguments)
     earlier = None if options.baseline is None else baseline.read_baseline(options.baseline)
     if earlier is None and options.max_worse is not None:
-        raise InputError("--max-worse needs an earlier report to compare with. Give --baseline.")
+        raise InputError(
+            f"{option('max_worse')} needs an earlier report to compare with. Give "
+            f"{option('baseline')}."
+        )
     problem = load(options.model, **options.for_loading, stream=True)
     check_limits(options, problem)
     with _open(options, provenance, plans.AUDIT_SECONDS) as context:
@@ -60,7 +63,9 @@ def search(arguments: Mapping[str, Any]) -> SearchResult:
     problem = _load_for_search(options)
     by_solver = name in ("concolic", "dual")
     if by_solver and not problem.relation.plain:
-        raise InputError(f"The strategy {name} takes no --epsilon or --one-way; prove does.")
+        raise InputError(
+            f"The strategy {name} takes no {option('epsilon')} or {option('one_way')}; prove does."
+        )
     if (options.tests, options.calls, options.seconds) == (None, None, None):
         # SG's 1,000 tests are five million calls, which nobody should pay for unasked.
         by_tests = name == "sg" and not problem.model.remote
@@ -75,7 +80,10 @@ def _load_for_search(options: Options) -> Problem:
     if options.words is None:
         return load(options.model, **options.for_loading)
     if options.schema is not None or options.where is not None or options.epsilon:
-        raise InputError("A model of text (--words) takes no --schema, --where or --epsilon.")
+        raise InputError(
+            f"A model of text ({option('words')}) takes no {option('schema')}, {option('where')} "
+            f"or {option('epsilon')}."
+        )
     problem = load_texts(
         options.model,
         protected=options.protected,
@@ -94,11 +102,13 @@ def _read(arguments: Mapping[str, Any]) -> tuple[Options, Provenance]:
     options, provenance = Options(**arguments), record(arguments)
     for name in ("boxes", "tests", "calls", "examples"):
         if (count := getattr(options, name)) is not None and not (count >= 0 and count % 1 == 0):
-            raise InputError(f"{name} must be a whole number, zero or more, not {count}.")
+            raise InputError(f"{option(name)} must be a whole number, zero or more, not {count}.")
     exported = () if options.export is None else export_paths(options.export, options.files)
     if options.certificate is not None:
         if options.epsilon or options.one_way:
-            raise InputError("A certificate cannot be made with --epsilon or --one-way.")
+            raise InputError(
+                f"A certificate cannot be made with {option('epsilon')} or {option('one_way')}."
+            )
         check_output(options.certificate, (*options.files, *exported))
     options.progress(Progress("Reading the model and the table"))
     return options, provenance

@@ -12,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, option
 from butfor._core.formats.opened import Opened
 from butfor._core.formats.registry import open_object
 from butfor._core.formats.releases import Release, marked, release_of, spelled
@@ -40,7 +40,7 @@ def open_file(path: Path, trust: bool) -> Opened:
     if not trust:
         raise InputError(
             f"{path}: is a pickle, and loading one can run any code. If you trust its source, pass "
-            "--trust (in Python, trust=True). A .skops file needs no such trust."
+            f"{option('trust')}. A .skops file needs no such trust."
         )
     import joblib  # which reads plain pickles too
 

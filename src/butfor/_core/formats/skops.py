@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from butfor._core.errors import InputError, abridge
+from butfor._core.errors import InputError, abridge, option
 from butfor._core.formats.lightgbm.booster import LightGBM
 from butfor._core.formats.lightgbm.integrity import check_as_stored
 from butfor._core.formats.opened import Opened
@@ -68,7 +68,7 @@ def open_file(path: Path, trust: bool) -> Opened:
         if not trust and (unknown := [name for name in types if not _HARMLESS.fullmatch(name)]):
             raise InputError(
                 f"holds {abridge(unknown, 5)}, which butfor does not know to be harmless. If you "
-                "trust its source, pass --trust (in Python, trust=True)."
+                f"trust its source, pass {option('trust')}."
             )
         model = skops.loads(content, trusted=types)
         if not all(map(_trees_are_whole, objects(model))):

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, option
 from butfor._core.loading.log import Logged
 from butfor._core.programs.c.compiler import Build, is_compiled
 from butfor._core.programs.subject import Subject
@@ -125,7 +125,7 @@ class CaseSource:
             what = "is a command or a service" if address else "is code"
             raise InputError(
                 f"{self.origin}: its subject {what} that would run outside the sandbox. If you "
-                "trust it, pass --trust, or trust=True in Python."
+                f"trust it, give {option('trust')}."
             )
         schema = self.schema or (case.schema_file and self._path(case.schema_file))
         with budget.paused():  # imports are start-up

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, option
 from butfor._core.formats.bare import reading
 from butfor._core.formats.forms import Form
 from butfor._core.formats.inputs import Feed, match_inputs
@@ -76,7 +76,7 @@ class OwnCells:
         if self.most_calls is not None and self.calls + len(table) > self.most_calls:
             raise InputError(
                 f"{self.name}: {self.most_calls:,} calls are too few to learn how it reads the "
-                "table's cells. Allow more with --calls."
+                f"table's cells. Allow more with {option('calls')}."
             )
         self.calls += len(table)
         with suppress(InputError):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from butfor._core.errors import InputError, abridge, suggest
+from butfor._core.errors import InputError, abridge, option, suggest
 from butfor._core.formats.opened import Opened
 from butfor._core.space.schema import Schema, Value
 from butfor._core.space.tables.spelling import name_key
@@ -20,7 +20,7 @@ def declared_inputs(
             return tuple(stated)
         raise InputError(
             f"{opened.name}: does not say which columns it reads, and is sent no others. Name "
-            "them with --inputs A,B,C (in Python, inputs=[...]), or list them in a schema."
+            f"them with {option('inputs')}, or list them in a schema."
         )
     listed = inputs.split(",") if isinstance(inputs, str) else inputs
     names = tuple(str(name).strip() for name in listed)
@@ -31,7 +31,7 @@ def declared_inputs(
         if not {name_key(name) for name in opened.columns if name not in opened.ignored} <= keys:
             raise InputError(
                 f"{opened.name}: names its own inputs, {abridge(opened.columns)}. "
-                "Leave out --inputs."
+                f"Leave out {option('inputs')}."
             )
         return ()
     if opened.width not in (None, len(names)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from butfor._core.errors import InputError, abridge
+from butfor._core.errors import InputError, abridge, option
 from butfor._core.formats.inputs import level_of, match_level
 from butfor._core.formats.opened import Opened
 from butfor._core.loading.favorable import names_an_outcome
@@ -47,7 +47,9 @@ def infer_schema(
     if label is not None:
         label = table.locate(label)
     elif label := _guess_label(table, opened, asked):
-        notes.append(f"Column {label!r} was taken as the true outcome; --label names another.")
+        notes.append(
+            f"Column {label!r} was taken as the true outcome; {option('label')} names another."
+        )
 
     if opened.columns:
         read = {_spelled(table, own): own for own in opened.columns if own not in opened.ignored}
@@ -239,7 +241,8 @@ def _check_last_is_the_extra(table: Table, opened: Opened, spare: Sequence[str])
         raise InputError(
             f"{opened.name}: takes {opened.width} inputs by position, but {table.origin} has one "
             f"column more, and it is unclear which: {first!r}, {last!r} or another. Name the true "
-            "outcome with --label, remove the column, or give a schema that lists the inputs."
+            f"outcome with {option('label')}, remove the column, or give a schema that lists the "
+            f"inputs."
         )
 
 
@@ -266,7 +269,8 @@ def _without_protected(
     if len(rest) != opened.width or not (takes_numbers and worded and only_numbers):
         raise InputError(
             f"{opened.name}: takes {opened.width} inputs, but {table.origin} has {len(columns)} "
-            "columns. Name the true outcome with --label, or give a schema (butfor schema writes "
+            f"columns. Name the true outcome with {option('label')}, or give a schema (butfor "
+            f"schema writes "
             "one to edit)."
         )
     return rest

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from butfor._core.errors import InputError, abridge, suggest
+from butfor._core.errors import InputError, abridge, option, suggest
 from butfor._core.formats.opened import Opened
 from butfor._core.formats.registry import open_model
 from butfor._core.graph.decision import Threshold, Tolerance
@@ -89,7 +89,7 @@ def load(
     if bound.own_rule and isinstance(bound.rule, Tolerance):
         raise InputError(
             f"{bound.name}: gives a score, not a class. Say where the decision falls "
-            "(--threshold), or how far the score may move (--tolerance)."
+            f"({option('threshold')}), or how far the score may move ({option('tolerance')})."
         )
     names = protected_names(protected, bound.schema.names)
     variants = Variants.of(bound.schema, [_feature_name(bound.schema, n) for n in names], where)
@@ -124,7 +124,7 @@ def related(problem: Problem, epsilon: Epsilon | None, one_way: str | None) -> P
         if (favorable := problem.favorable) is None:
             raise InputError(
                 f"A one-way rule needs the decision that people want. Name one of "
-                f"{abridge(model.classes)} with --favorable."
+                f"{abridge(model.classes)} with {option('favorable')}."
             )
     relation = Relation.of(problem.variants, epsilon=epsilon, one_way=one_way, favorable=favorable)
     return replace(problem, relation=relation)
@@ -152,7 +152,9 @@ def load_model(
         raise InputError("label is the name of the table's column for the true outcome.")
     label = None if label is None else str(label)  # a DataFrame's columns may be numbers
     if data is None and schema is None:
-        raise InputError("Give a table (--data), a schema (--schema), or both.")
+        raise InputError(
+            f"Give a table ({option('data')}), a schema ({option('schema')}), or both."
+        )
     declared = declared_inputs(opened, inputs, schema is not None)
     named = as_if_named(opened, declared) if declared else opened
     table, notes, expected = None, list[str](), list(named.columns or ())

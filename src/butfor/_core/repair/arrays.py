@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import numpy.typing as npt
 
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, option
 from butfor._core.graph.decision import Argmax, Threshold, Tolerance
 from butfor._core.graph.graph import Shape, Tensor
 from butfor._core.mutate.suite import Reading, Rounding
@@ -108,6 +108,6 @@ def fit_targets(
         raise InputError(
             f"{name}: the row at index {int(wrong.any(axis=1).argmax())} holds {flat[wrong][0]:g}, "
             f"but the network's classes are 0 to {max(classes, 2) - 1}. "
-            "For a score, give --task regression."
+            f"For a score, set {option('task')} to regression."
         )
     return flat, reading if threshold is None else Threshold(threshold)

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from butfor._core.errors import InputError, suggest
+from butfor._core.errors import InputError, option, suggest
 from butfor._core.mutate import mutators
 from butfor._core.mutate.edits import Blind, Mutant
 from butfor._core.mutate.formulas import CARRIED, COMBINED, FORMULAS, carried, combined
@@ -28,11 +28,16 @@ def locate_faults(options: Options, provenance: Provenance) -> LocateResult:
     select, matrix = options.select, options.matrix
     formula = _formula(options.formula, options.protected is not None)
     if not 0 < select <= 1:
-        raise InputError(f"select must be a share, above 0 and at most 1, not {select}.")
+        raise InputError(
+            f"{option('select')} must be a share, above 0 and at most 1, not {select}."
+        )
     if matrix is not None:
         check_output(matrix, options.files)
         if options.resume:
-            raise InputError("--matrix does not go with --resume: a checkpoint holds only counts.")
+            raise InputError(
+                f"{option('matrix')} does not go with {option('resume')}: a checkpoint holds only "
+                f"counts."
+            )
     options.progress(Progress("Reading the model and the tests"))
     random = np.random.default_rng(options.seed)
     trial = open_trial(options, random)

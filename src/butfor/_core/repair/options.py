@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, option
 from butfor._core.formats.network import Network
 from butfor._core.formats.registry import imported, read_network
 from butfor._core.loading.load import load
@@ -64,15 +64,19 @@ class Options:
         table = (self.data, self.schema, self.label, self.protected)
         if arrays and any(each is not None for each in table):
             raise InputError(
-                "--inputs and --targets do not go with --data, --schema, --label or --protected."
+                f"{option('inputs')} and {option('targets')} do not go with {option('data')}, "
+                f"{option('schema')}, {option('label')} or {option('protected')}."
             )
         complete = self.inputs is not None and self.targets is not None
         if not complete and self.data is None and (self.protected is None or self.schema is None):
-            raise InputError("Give the tests: a table (--data), or both --inputs and --targets.")
+            raise InputError(
+                f"Give the tests: a table ({option('data')}), or both {option('inputs')} and "
+                f"{option('targets')}."
+            )
         if self.task not in (None, "class", "regression"):
             raise InputError(f"The task must be 'class' or 'regression', not {self.task!r}.")
         if self.delta is not None and not 0 <= self.delta < math.inf:
-            raise InputError(f"delta must be zero or more, not {self.delta}.")
+            raise InputError(f"{option('delta')} must be zero or more, not {self.delta}.")
         if self.threshold is not None and not math.isfinite(self.threshold):
             raise InputError(f"The threshold must be a number, not {self.threshold}.")
         if self.threshold is not None and self.stated_task == "regression":

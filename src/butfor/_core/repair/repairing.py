@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from butfor._core.errors import InputError, UnsupportedError
+from butfor._core.errors import InputError, UnsupportedError, option
 from butfor._core.formats.network import Network
 from butfor._core.graph.graph import Graph
 from butfor._core.loading.vetting import vet
@@ -30,12 +30,17 @@ _SECONDS_TO_MEASURE = 3.0  # the rate of one network, where there is no budget
 def write_repair(options: Options, provenance: Provenance) -> RepairResult:
     if not 0 <= options.max_loss < 1:
         raise InputError(
-            f"max_loss must be a share, such as 0.01 for one point, not {options.max_loss}."
+            f"{option('max_loss')} must be a share, such as 0.01 for one point, not "
+            f"{options.max_loss}."
         )
     if options.protected is None and options.blind_out is not None:
-        raise InputError("--blind-out needs --protected: the features to be blind to.")
+        raise InputError(
+            f"{option('blind_out')} needs {option('protected')}: the features to be blind to."
+        )
     if options.protected is not None and options.data is None:
-        raise InputError("Give a table (--data) with true outcomes, to keep the accuracy.")
+        raise InputError(
+            f"Give a table ({option('data')}) with true outcomes, to keep the accuracy."
+        )
     check_output(options.out, options.files)
     if options.blind_out is not None:
         check_output(options.blind_out, (*options.files, os.fspath(options.out)))

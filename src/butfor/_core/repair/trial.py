@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from butfor._core.errors import InputError, abridge
+from butfor._core.errors import InputError, abridge, option
 from butfor._core.formats.network import Network
 from butfor._core.formats.registry import read_network
 from butfor._core.graph.decision import Argmax, Threshold, Tolerance
@@ -76,7 +76,7 @@ def labeled(loaded: Loaded, task: Task | None) -> tuple[Dataset, Floats, Task]:
         raise InputError(
             f"{data.origin}: has no column {named!r}, the true outcome."
             if named
-            else f"{data.origin}: which column is the true outcome? Name it with --label."
+            else f"{data.origin}: which column is the true outcome? Name it with {option('label')}."
         )
     outcomes, numbers = data.outcomes(classes), _numbers(data)
     if task is None:
@@ -149,7 +149,10 @@ def _of_table(options: Options) -> Trial:
     reading: Reading = model.rule
     if task == "regression":
         if graph.output.shape != (1,):
-            raise InputError(f"{model.name}: has several outputs, so give --inputs and --targets.")
+            raise InputError(
+                f"{model.name}: has several outputs, so give {option('inputs')} and "
+                f"{option('targets')}."
+            )
         reading = Tolerance(options.gap)
     elif (
         model.own_rule and graph.output.shape == (1,) and model.rule in (Threshold(), Tolerance(0))
@@ -160,7 +163,10 @@ def _of_table(options: Options) -> Trial:
     inputs: Tensor = data.rows
     if (network := options.network) is not None:
         if network.graph.output.shape != graph.output.shape:
-            raise InputError(f"{model.name}: its output is not flat. Give --inputs and --targets.")
+            raise InputError(
+                f"{model.name}: its output is not flat. Give {option('inputs')} and "
+                f"{option('targets')}."
+            )
         inputs, graph = _fed_to(network, graph, data.rows), network.graph
     return Trial(
         name=model.name,
@@ -202,7 +208,7 @@ def _of_witnesses(options: Options, random: np.random.Generator) -> Trial:
         )
     if not len(pairs):
         raise InputError(
-            "No one drawn from the domain meets its constraints. Give a table (--data)."
+            f"No one drawn from the domain meets its constraints. Give a table ({option('data')})."
         )
     return Trial(
         name=problem.model.name,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
+from butfor._core.errors import option
 from butfor._core.report import evidence, plots, words
 from butfor._core.report.sections import (
     Card,
@@ -99,7 +100,7 @@ def _segment(rule: Segment) -> Card:
         f"That is about {100 * held.flipped / (held.all_flipped or 1):.0f}% of all who are "
         f"affected, in {words.percent(held.people / held.all_people)} of the domain."
     )
-    where = [Prose("Give --where this:"), Prose(rule.where, code=True)]
+    where = [Prose(f"Give {option('where')} this:"), Prose(rule.where, code=True)]
     blocks = (facts(lines), share, Fold("Ask about these people alone", where))
     return Card("; ".join(rule.clauses), blocks)
 

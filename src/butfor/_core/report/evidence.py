@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from butfor._core.errors import option
 from butfor._core.report import words
 from butfor._core.report.sections import Block, Card, Cards, Fold, Table, Tone
 from butfor._core.results.evidence import DataCheck, Individual, Rate, Witness
@@ -87,7 +88,7 @@ def left_out(data: DataCheck) -> list[str]:
     ]
     if data.unchecked or data.unread:
         rest = "rest of the table" if data.unread else f"last {words.count(data.unchecked, 'row')}"
-        sentences.append(f"The {rest} could not be checked in time. Give more --seconds.")
+        sentences.append(f"The {rest} could not be checked in time. Give more {option('seconds')}.")
     return sentences
 
 

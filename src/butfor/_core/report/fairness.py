@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from butfor._core.errors import option
 from butfor._core.report import domain, evidence, gates, groups, words
 from butfor._core.report.sections import (
     Fact,
@@ -77,7 +78,10 @@ def _warnings(result: FairnessResult) -> Iterator[str]:
         )
         yield f"{lacking}, because {result.obstacle}."
     elif result.verdict == "unknown" and not result.interrupted:
-        yield "The budget ran out. Give more --seconds, or ask about fewer people: --where."
+        yield (
+            f"The budget ran out. Give more {option('seconds')}, or ask about fewer people: "
+            f"{option('where')}."
+        )
     if result.proof:
         shown = "" if isinstance(result, AuditResult) else "; audit shows that"
         yield f"Groups can still fare differently, through other features{shown}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from butfor._core.errors import option
 from butfor._core.report import plots, words
 from butfor._core.report.sections import (
     Cell,
@@ -206,7 +207,7 @@ def conclusions(result: LocateResult) -> Iterator[str]:
     ):
         yield (
             f"The median error is {counted.median_error:.3g}, and delta is {counted.delta:g}. "
-            "If a sound model would miss that too, give a wider --delta."
+            f"If a sound model would miss that too, give a wider {option('delta')}."
         )
     if (
         counted.failing

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from butfor._core.errors import option
 from butfor._core.report import groups, locate, words
 from butfor._core.report.sections import Prose, Report, Table, facts, limits, notes, section
 from butfor._core.results.repair import RepairResult, Standing
@@ -139,12 +140,13 @@ def warnings(result: RepairResult) -> Iterator[str]:
         return
     protected = words.series(result.protected, "or")
     if result.blind.proof:
-        how = "" if result.blind.file else " To save it, give --blind-out FILE."
+        how = "" if result.blind.file else f" To save it, give {option('blind_out')}."
         yield f"Only the blind network provably ignores {protected}.{how}"
     if (cost := result.before.accuracy - result.blind.accuracy) > (result.max_loss or 0):
         yield (
             f"Ignoring {protected} costs {100 * cost:.2f} points of accuracy, more than "
-            "--max-loss. The labels themselves may depend on it. A higher limit lets the guided "
+            f"{option('max_loss')}. The labels themselves may depend on it. A higher limit lets "
+            f"the guided "
             "repair go further."
         )
     ratios = [

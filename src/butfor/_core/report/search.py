@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from butfor._core.errors import option
 from butfor._core.report import evidence, words
 from butfor._core.report.sections import (
     Card,
@@ -69,7 +70,7 @@ def _warnings(result: SearchResult) -> Iterator[str]:
         advice = " butfor audit measures that." if result.text is None else ""
         yield f"A search aims at witnesses, so its counts do not say how common they are.{advice}"
     if spent.strategy == "sg" and spent.ending == "calls":
-        yield "SG pays for a local tree with each test: --sg-samples makes it smaller."
+        yield f"SG pays for a local tree with each test: {option('sg_samples')} makes it smaller."
     if result.obstacle:
         yield f"Nothing is proved, because {result.obstacle}."
     if result.proof == "structure":

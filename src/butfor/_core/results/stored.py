@@ -24,7 +24,7 @@ def read_document(path: StrPath) -> dict[str, Any]:
     except ValueError as error:
         raise InputError(f"{path}: is not valid JSON: {error}.") from error
     if not isinstance(document, dict) or not isinstance(document.get("command"), str):
-        raise InputError(f"{path}: is not a report that butfor wrote with --json.")
+        raise InputError(f"{path}: is not a report that butfor wrote as JSON.")
     if isinstance(stated := document.get("format"), int) and stated > FORMAT:
         raise InputError(f"{path}: is in format {stated}, which needs a newer butfor.")
     return document

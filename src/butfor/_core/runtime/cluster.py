@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, option
 from butfor._core.runtime.extras import require
 
 Done = TypeVar("Done")
@@ -21,7 +21,7 @@ _SENT_EACH_TIME = (np.ndarray, int, float, str, bytes, tuple, list, type(None))
 @contextmanager
 def connect(address: str) -> Iterator[tuple[Executor, int]]:
     """Yield an executor on the scheduler's workers, and the number of their threads."""
-    distributed = require("distributed", extra="dask", purpose="--scheduler")
+    distributed = require("distributed", extra="dask", purpose=f"{option('scheduler')}")
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -199,7 +199,7 @@ def explorer_for(tester: Tester, strategy: str) -> Explorer:
     except UnsupportedError as error:
         raise InputError(
             f"{model.name}: the {strategy} strategy cannot follow the paths of this model: "
-            f"{error}. Use --strategy auto."
+            f"{error}. Use the strategy auto."
         ) from error
     for name in ("queue after the first run", "tests", "sat", "unsat"):
         tester.counts[name] += 0  # so that each is reported, and in this order

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from butfor._core.errors import option
 from butfor._core.fairness import baseline, caveats, plans, steps
 from butfor._core.fairness.findings import Findings
 from butfor._core.fairness.gates import gates_for
@@ -289,5 +290,5 @@ def _check_fair(request: Request, report: FairnessResult, problem: Problem) -> I
     elif certified.reason and report.proof != "solver":  # whose reason may be the time alone
         yield judged("proof", [f"cannot be made, because {certified.reason}"], "", fields)
     else:
-        why = certified.reason or "give more --seconds"
+        why = certified.reason or f"give more {option('seconds')}"
         yield pending("proof", f"fair was not proved again: {why}", fields)

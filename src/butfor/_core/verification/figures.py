@@ -8,6 +8,7 @@ import numpy as np
 from pydantic_core import to_jsonable_python
 from scipy.stats import binom
 
+from butfor._core.errors import option
 from butfor._core.fairness.findings import Findings, rate_of
 from butfor._core.fairness.people import People, check_people
 from butfor._core.fairness.provers import Outcome
@@ -106,7 +107,7 @@ def check_rate(request: Request, claim: str, problem: Problem, rate: Rate, noisy
         problem, replace(request.context, budget=within, seed=secrets.randbits(32))
     )
     if not sample.samples and within.spent:
-        return pending(claim, "no sample was drawn in time; give more --seconds", fields)
+        return pending(claim, f"no sample was drawn in time; give more {option('seconds')}", fields)
     drawn = f"{sample.found:,} of {sample.samples:,} new draws have a witness"
     faults = [f"{drawn}, which {what}" for what in _conflicts(rate, sample)]
     return judged(claim, faults, f"{drawn}, which fits the report", fields)

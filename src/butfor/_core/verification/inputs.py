@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, option
 from butfor._core.formats.registry import reaches_out
 from butfor._core.results.provenance import describe, file_of
 from butfor._core.results.result import Source
@@ -36,12 +36,12 @@ def find_inputs(
             place = f"is not at {recorded.path!r}" if recorded.path else "was not a file"
             # The report holds its whole domain, so a schema that was no file is not missed.
             missed = unchecked if role == "schema" and not recorded.path else pending
-            checks.append(missed(role, f"{place}; give it with --{role}", ""))
+            checks.append(missed(role, f"{place}; give it with {option(role)}", ""))
             continue
         if role not in given and reaches_out(str(source)) and not trust:
             raise InputError(
                 f"The report names {str(source)!r}, which would run code on this machine. "
-                "Read it, and if you trust it, pass --trust."
+                f"Read it, and if you trust it, pass {option('trust')}."
             )
         found[role] = source
         checks.append(_compare(role, recorded, describe(source, role)))

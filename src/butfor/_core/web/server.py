@@ -64,7 +64,7 @@ def _listen(port: int | None) -> socket.socket:
             return _listen(0)
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
         raise InputError(
-            f"Port {port} cannot be used: {cause}. --port 0 takes a free one."
+            f"Port {port} cannot be used: {cause}. Port 0 takes a free one."
         ) from error
 
 

@@ -15,9 +15,26 @@ from typing import Any
 from pydantic_core import to_json
 
 import butfor
-from butfor._core.errors import ButforError
+from butfor._core.errors import ButforError, options_spelled
 from butfor._core.web.actions import find_action
 from butfor._core.web.actions.desk import Desk
+
+# What the pages call each argument.
+_FIELDS = {
+    "data": "Table",
+    "schema": "Schema",
+    "label": "Column with the true outcome",
+    "favorable": "The decision that people want",
+    "seconds": "Seconds to spend",
+    "where": "Only these people",
+    "max_loss": "Accuracy that may be lost",
+}
+
+
+def _field(name: str) -> str:
+    if name == "trust":
+        return "butfor serve --trust"
+    return f"“{_FIELDS.get(name, name.replace('_', ' ').capitalize())}”"
 
 
 def main() -> None:
@@ -57,7 +74,8 @@ def main() -> None:
 
 if __name__ == "__main__":
     try:
-        main()
+        with options_spelled(_field):
+            main()
     except KeyboardInterrupt:  # a cancel, before the task had anything to keep
         sys.stderr.flush()
         os._exit(1)

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from butfor._core.errors import ButforError, InputError
+from butfor._core.errors import ButforError, InputError, option
 
 Record = dict[str, Any]
 
@@ -67,7 +67,8 @@ class Workspace:
         except (OSError, sqlite3.Error) as error:
             cause = "another butfor serve uses it" if "locked" in str(error) else error
             raise InputError(
-                f"{folder}: cannot be the workspace: {cause}. Choose another with --workspace."
+                f"{folder}: cannot be the workspace: {cause}. Choose another with "
+                f"{option('workspace')}."
             ) from error
         stopped = "The server stopped before this job ended."
         self._query(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from butfor._core.errors import InputError, abridge, suggest
+from butfor._core.errors import InputError, abridge, option, suggest
 from butfor._core.fairness.searching.describing import Describer
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model, Prediction
@@ -43,7 +43,9 @@ def load_reader(
             "as file.py:name."
         )
     if reader.own_rule and isinstance(reader.rule, Tolerance):
-        raise InputError(f"{reader.name}: gives a score. Give --threshold or --tolerance.")
+        raise InputError(
+            f"{reader.name}: gives a score. Give {option('threshold')} or {option('tolerance')}."
+        )
     estimator = getattr(reader.function, "__self__", None)
     if estimator is None or hasattr(estimator, "feature_names_in_"):
         return reader
@@ -120,7 +122,7 @@ def load_texts(
     names = _protected_lists(listed, protected)
     if (data is None) == (not listed.templates):
         raise InputError(
-            "Give either templates in the file of words, or a table of texts (--data)."
+            f"Give either templates in the file of words, or a table of texts ({option('data')})."
         )
     swapper = Swapper(listed, names)
     origin, sources = _sources(listed, names, data, column)
