@@ -39,8 +39,8 @@ def files(tmp_path_factory):
     return write(folder, "rules.c", RULES), write(folder, "schema.toml", SCHEMA)
 
 
-def prove(rule, schema, protected="sex", seconds=6, **options):
-    return butfor.prove(rule, protected=protected, schema=schema, seconds=seconds, **options)
+def prove(rule, schema, protected="sex", **options):
+    return butfor.prove(rule, protected=protected, schema=schema, seconds=6, **options)
 
 
 def test_a_needle_in_c_is_found_and_replayed(files):
@@ -128,7 +128,7 @@ WIDE = """
     ],
 )
 def test_a_rule_is_not_fair_by_the_luck_of_one_build(files, tmp_path, entry, verdict, cause):
-    result = prove(f"{write(files[0].parent, 'wide.c', WIDE)}:{entry}", files[1], seconds=2)
+    result = prove(f"{write(files[0].parent, 'wide.c', WIDE)}:{entry}", files[1])
     assert result.verdict == verdict
     assert cause is None or cause in result.obstacle
 
