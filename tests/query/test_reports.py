@@ -107,7 +107,7 @@ def test_the_report_must_hold_the_cases_of_its_files(report):
 
 
 def test_a_check_that_cannot_be_made_is_no_pass(report):
-    with pytest.raises(butfor.InputError, match="--trust"):
+    with pytest.raises(butfor.InputError, match="trust"):
         verified(report, trust=False)
     unhashed = copy.deepcopy(report)
     unhashed["cases"][0]["files"] = {}

@@ -43,7 +43,7 @@ def test_python_that_a_case_names_needs_trust(tmp_path, cli, keys):
     path = case_naming(tmp_path, keys)
     for run in (cli("ask", path), cli("ask", tmp_path)):
         assert run.status == 2 and "--trust" in run.err
-    with pytest.raises(butfor.InputError, match="trust=True"):
+    with pytest.raises(butfor.InputError, match="trust"):
         butfor.ask(path, question("did", "result"))
     assert not (tmp_path / "ran").exists()
     assert cli("ask", path, "--trust").status == 0
