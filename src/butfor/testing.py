@@ -11,7 +11,7 @@ __all__ = ["assert_audit"]
 
 
 def assert_audit(model: object, **arguments: Any) -> "AuditResult":
-    """Run `butfor.audit`, and fail with its report unless every gate passes.
+    """Run `butfor.audit` with these arguments, and fail with its report unless every gate passes.
 
     An undecided gate fails too. With no gate, the verdict must be "fair", with no row of the table
     outside the domain, and no input through which a protected feature may act unseen.

@@ -1,6 +1,6 @@
-"""The stored formats, their published JSON Schemas, and how a sample of each is made.
+"""How a sample of each stored format is made.
 
-`python -m tests.compatibility.formats` writes the schemas again, and any sample that is missing.
+`python -m tests.compatibility.formats` writes any sample that is missing.
 A sample that exists stands for what users have stored, and is never changed.
 """
 
@@ -12,27 +12,12 @@ from tempfile import TemporaryDirectory
 
 import butfor
 from butfor._core.api import lending
-from butfor._core.results.case import Case
 from butfor._core.results.result import checksums
-from butfor._core.space.schema import Schema
 
 ROOT = Path(__file__).resolve().parents[2]
-PUBLISHED = ROOT / "docs" / "json-schemas"
 SAMPLES = Path(__file__).resolve().with_name("format-1")
 
 JOURNALED = {"strategy": "themis", "calls": 100}
-WRITTEN_BY_USERS = {"schema": Schema, "case": Case}
-COMMANDS = ("audit", "prove", "search", "ask", "locate", "repair", "verify")
-REPORTS = {command: getattr(butfor, f"{command.title()}Result") for command in COMMANDS}
-
-
-def json_schemas():
-    described = {name: kind.model_json_schema() for name, kind in WRITTEN_BY_USERS.items()}
-    described |= {
-        name: kind.model_json_schema(mode="serialization") for name, kind in REPORTS.items()
-    }
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return {name: dialect | schema for name, schema in described.items()}
 
 
 def make_samples():
@@ -62,9 +47,6 @@ def make_samples():
 
 
 if __name__ == "__main__":
-    PUBLISHED.mkdir(exist_ok=True)
-    for name, schema in json_schemas().items():
-        (PUBLISHED / f"{name}.json").write_text(json.dumps(schema, indent=1) + "\n")
     SAMPLES.mkdir(exist_ok=True)
     with TemporaryDirectory() as scratch:
         os.chdir(scratch)

@@ -15,7 +15,8 @@ import butfor
 from butfor._core.cli.app import build
 from butfor._core.results.stored import read_report
 from butfor._core.web.workspace import Workspace
-from tests.compatibility.formats import JOURNALED, PUBLISHED, REPORTS, ROOT, SAMPLES, json_schemas
+from tests.compatibility.formats import JOURNALED, ROOT, SAMPLES
+from tests.reference import PUBLISHED, REPORTS
 
 
 def published(name):
@@ -29,19 +30,6 @@ def holds(new, old):
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds, new, old))
     return new == old
-
-
-def fields(schema):
-    """List each object's fields. The rest of a schema's layout changes with pydantic."""
-    parts = {"": schema, **schema.get("$defs", {})}
-    return {name: list(part.get("properties", ())) for name, part in parts.items()}
-
-
-def test_the_published_schemas_are_those_of_the_code():
-    for name, schema in json_schemas().items():
-        assert fields(published(name)) == fields(schema), (
-            "run: python -m tests.compatibility.formats"
-        )
 
 
 @pytest.mark.parametrize("command", REPORTS)

@@ -137,7 +137,7 @@ SETTINGS = {
     "questions": _python("The questions, which replace those of a case file."),
     "entry": _python("The function to call."),
     "facts": _python("The logged inputs, which amend those of a case file."),
-    "names": _python("Names for expressions, which questions can use."),
+    "names": _python("The words to show for inputs and outputs."),
     "labels": _python("Words for the values of inputs and results."),
     "target": _python("The data model of C: lp64, the default, or ilp32."),
     "ask.schema": _python("The features of a subject that is a model."),

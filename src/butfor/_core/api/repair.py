@@ -44,8 +44,12 @@ def locate(
     """Rank a network's layers and neurons by suspicion, and find the changes that help most.
 
     The tests are a table with a label (`data`), or arrays (`inputs` and `targets`). With
-    `protected`, the failing tests are witnesses. `select` is the share of mutants to run, and
-    `matrix` a CSV file for the execution matrix. Bad input raises `InputError`.
+    `protected`, the failing tests are witnesses. Without `task`, targets are classes if they are
+    indices or hold only two whole numbers.
+
+    `matrix` has a line for each mutant and a column for each test. A cell is 1 for impact of type
+    1, plus 2 for impact of type 2, and is empty for a nonviable mutant. The first line below the
+    header has a 1 for each test that the original fails.
     """
     return locate_faults(Options(**locals()), record(locals()))
 

@@ -1,4 +1,4 @@
-"""The certificate and its file: a ZIP of plain NumPy arrays. docs/verify.md gives the format."""
+"""The certificate and its file: a ZIP of plain NumPy arrays."""
 
 import io
 import zipfile
@@ -38,15 +38,30 @@ _DAMAGE = (
 
 @dataclass(frozen=True, eq=False)
 class Certificate:
-    """Boxes on a grid, each with a claim on the share of its people who have a witness."""
+    """Boxes on a grid, each with a claim on the share of its people who have a witness.
 
-    counts: Cells  # (features,): how many of `starts` belong to each
-    starts: Floats  # the first code of each cell of the grid
-    first: Cells  # (boxes, features): a box holds the cells from `first`, up to but not `stop`
+    The file is a ZIP of these arrays and of `format`, which is 1, and `numpy.load` opens it. It
+    holds no code, and nothing of a table's rows. The rate is the mean of the claims, weighted by
+    the mass in each box that meets the constraints; a box on a constraint's edge counts against
+    each bound. `fair` needs every `upper` to be 0. Messages number the boxes from 1.
+    """
+
+    counts: Cells
+    """uint16, (features,). How many of `starts` belong to each feature of the report's `domain`."""
+    starts: Floats
+    """float64. The first value of each cell of the grid, or a category's index. A cell ends where
+    the next starts. If the feature can be missing, that is one more cell, the last."""
+    first: Cells
+    """uint16, (boxes, features). A box's first cell. A box spans every protected value."""
     stop: Cells
-    depth: Cells  # (boxes,): how many cuts made the box. Boxes come in depth-first order.
-    lower: Shares  # (boxes,)
+    """uint16, (boxes, features). The cell after its last."""
+    depth: Cells
+    """uint16, (boxes,). How many cuts in two made the box. Boxes come in depth-first order, the
+    lower side first."""
+    lower: Shares
+    """float32, (boxes,). At least this share of the box has a witness."""
     upper: Shares
+    """float32, (boxes,). At most this share of it has one."""
 
     def __len__(self) -> int:
         return len(self.depth)

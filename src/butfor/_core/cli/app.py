@@ -14,7 +14,7 @@ from butfor._core.settings import setting
 
 BAD_INPUT = 2
 INTERRUPTED = 130
-_NEGATABLE = ("serve.browser", "search.resume")
+NEGATABLE = ("serve.browser", "search.resume")
 
 
 def _print_version(asked: bool) -> None:
@@ -72,7 +72,7 @@ def _parameter(command: str, key: str, positional: bool) -> Parameter:
     """An option that is left out is None, and then the function's own default applies."""
     name, required = key.rstrip("!"), positional or key.endswith("!")
     own, flag = setting(command, name), _flag(name)
-    flag += f"/--no-{flag[2:]}" * (f"{command}.{name}" in _NEGATABLE)
+    flag += f"/--no-{flag[2:]}" * (f"{command}.{name}" in NEGATABLE)
     shown: dict[str, Any] = {
         "metavar": own.metavar or None,
         "help": own.help,

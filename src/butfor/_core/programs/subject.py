@@ -132,9 +132,11 @@ def swayed_by_garbage(behavior: Behavior, assumed: Term, budget: Budget) -> bool
 class Subject(ABC):
     """A decision procedure that can be run on one input, and written as formulas for all.
 
-    In both methods, `inputs` has a term for each input that does not keep its initial value, and
-    `reads` names the state that is wanted after the call. `result`, or its parts, always comes.
+    `ask` takes one wherever it takes a program.
     """
+
+    # In `encode` and `run`, `inputs` has a term for each input that does not keep its initial
+    # value, and `reads` names the state that is wanted after the call. `result` always comes.
 
     name: str
     replayer: str  # what `run` runs, such as "the compiled program"
@@ -225,7 +227,16 @@ class Subject(ABC):
 
     @staticmethod
     def from_smtlib(text: str, name: str = "the formula") -> "Subject":
-        """Take a subject from another engine: inputs are declared, and outputs are defined."""
+        """Take a subject from another engine, as the text of an SMT-LIB script.
+
+        - `declare-const` names an input: a Bool, a bit-vector, a Float32 or a Float64. Bit-vectors
+          are signed unless `(set-info :unsigned "NAME")` names them.
+        - `assert` says what holds of the inputs.
+        - `define-fun` defines `result` or its parts `result.NAME`, and an input's value after the
+          call as `after.NAME`. Where `crash`, `undefined` or `unknown` holds, there is no decision.
+
+        Scenarios are checked on the formula, as there is nothing else to run.
+        """
         return FormulaSubject(text, name)
 
 
@@ -238,11 +249,7 @@ _STOPS = {
 
 
 class FormulaSubject(Subject):
-    """One that another engine hands over as SMT-LIB. Declared constants are its inputs.
-
-    Assertions limit them. The definitions that count are `result` or its parts, `after.NAME` for
-    state, and `crash`, `undefined` and `unknown`, each true where there is no decision.
-    """
+    """One that another engine hands over, as `Subject.from_smtlib` describes."""
 
     replayer = "the formula itself"
 

@@ -79,7 +79,9 @@ class Answer(Frozen):
     replayed: str | None = None
     """What it was replayed on."""
     nearest: bool | None = None
-    """Whether no scenario is closer to the facts."""
+    """Whether no scenario is closer to the facts: finite if any is, then with the fewest inputs
+    changed, then with the least relative change, to within 2% for several inputs. False if the 3
+    seconds for that search ran out."""
     findings: tuple[Finding, ...] = ()
     """Crashes and undefined behavior that the question's scenarios reach."""
 

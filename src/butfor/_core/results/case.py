@@ -85,11 +85,17 @@ class Question(_Part):
     description: str = ""
     """Words for the transcript."""
     vary: _Texts = ()
-    """The inputs to set free. For why, the facts to choose from."""
+    """The inputs to set free, or for why the facts to choose from. A struct's name frees every
+    field. A freed float can be NaN or infinite, and a freed enum is one of its enumerators."""
     assume: _Texts = ()
-    """Expressions over the inputs, all of which must hold."""
+    """One expression over the inputs, or a list, all of which must hold. They are in Python's
+    syntax and are never run as Python. They can use arithmetic, `in [...]`, `abs`, `min`, `max`,
+    `isnan`, `isinf`, `isfinite`, `missing`, `nan` and `inf`. Integers do not overflow, floats
+    compute in double precision, and NaN fails every comparison but `!=`. Beside a float32, `0.1` is
+    the float32 that prints so."""
     outcome: str | None = None
-    """An expression over the result, and the state after the call."""
+    """An expression over `result` or its parts, and the state after the call. `before.count` is the
+    value that `count` had before it."""
     facts: _Facts = Field(default_factory=dict)
     """Facts in the place of the case's, for this question."""
     exclude_logged: bool = False
@@ -127,32 +133,37 @@ class Case(_Part):
     subject: _Texts = Field(min_length=1)
     """C or C++ files, a Python file, a model, or an SMT-LIB file."""
     entry: str | None = None
-    """The function to question."""
+    """The function to question, such as `classify`, `Class::method`, `f<float>` or
+    `Class.method`."""
     include: _Texts = ()
     """Folders of headers."""
     define: _Texts = ()
     """Macros, as NAME or NAME=VALUE."""
     target: Literal["lp64", "ilp32"] = "lp64"
-    """The data model of C and C++."""
+    """The data model of C and C++: that of x86-64 Linux, or with `ilp32` one in which `long`,
+    `size_t` and pointers have 32 bits, and no platform's macros are defined."""
     schema_file: str | None = Field(None, alias="schema")
     """The schema of a model."""
     threshold: float | None = None
     """The score above which a model gives its second class."""
     log: str | None = None
-    """A table or JSON file with the facts."""
+    """A table, or a JSON or JSON Lines file, with the facts. Columns that are no inputs are
+    ignored."""
     row: int | dict[str, bool | int | float | str] | None = None
-    """The log's row: its number from 1, or the values of its keys."""
+    """The log's row: its number from 1, or the values of its keys, as in `{ visit = "A-102" }`."""
     facts: _Facts = Field(default_factory=dict)
-    """What was logged. These win over the log."""
+    """What was logged: parameters, globals, fields (`car.speed`) and items (`x[0]`, or a list).
+    They are rounded to each input's type, and win over the log."""
     names: Annotated[
         dict[str, str], BeforeValidator(flattened, json_schema_input_type=dict[str, Any])
     ] = Field(default_factory=dict)
-    """The words to show for inputs and outputs."""
+    """The words to show for inputs and outputs, as in `weight = "weight (lb)"`."""
     labels: Annotated[
         dict[str, dict[str, str]],
         BeforeValidator(_label_tables, json_schema_input_type=dict[str, Any]),
     ] = Field(default_factory=dict)
-    """The words for their values, which expressions can use too."""
+    """The words for their values, which expressions can use too, as in
+    `result = ["low risk", "high risk"]` or `result = { 1 = "high risk" }`."""
     questions: tuple[Question, ...] = ()
     """The questions."""
 

@@ -18,7 +18,13 @@ class Covered(Frozen):
 
 
 class Segment(Frozen):
-    """A rule: a part of the domain in which many have a witness. Rules may overlap."""
+    """A rule: a part of the domain in which many have a witness.
+
+    Up to three rules, of up to four clauses each, are found in a uniform sample and the table
+    together. Each is chosen for the witnesses that the earlier ones miss. Rules may overlap, need
+    not cover every witness, and never name a protected feature. A sample with fewer than 15
+    witnesses is not used, so very rare discrimination gets no rule.
+    """
 
     clauses: tuple[str, ...]
     """The conditions in words, which all hold at once."""
@@ -29,16 +35,21 @@ class Segment(Frozen):
     domain: Covered
     """Its share of the uniform sample in which it was found."""
     data: Covered | None
-    """Its share of the table."""
+    """Its share of the table. The counts are exact, but the rule was chosen to make them high."""
 
 
 class Population(Frozen):
-    """A mixture of product measures that is fitted to the table."""
+    """A mixture of up to 12 components that is fitted to the table.
+
+    Within a component the features are independent, and each follows a histogram. The bounds are
+    certified for that mixture, and not for the world. To judge the fit, compare the estimate with
+    the share of the table's own rows that have a witness.
+    """
 
     rate: Rate
     """The share of that population that has a witness."""
     components: int
-    """How many product measures the mixture has."""
+    """How many components the mixture has."""
 
 
 class Example(Frozen):
@@ -55,7 +66,11 @@ class Example(Frozen):
 
 
 class LargestChange(Frozen):
-    """The most that the score differs between two variants of anyone in the domain."""
+    """The most that the score differs between two variants of anyone in the domain.
+
+    The score is the second class's probability, a regression's value, or the margin of a model that
+    gives no probability. A model with more than two classes, or with no score, has no such figure.
+    """
 
     found: float
     """The largest change that was found."""
@@ -66,7 +81,11 @@ class LargestChange(Frozen):
 
 
 class Explanation(Frozen):
-    """A part that does not apply, or that there was no time for, is empty."""
+    """Who is affected, how many of a realistic population, and by how much.
+
+    A part that does not apply, or that there was no time for, is empty. An opaque model gets only
+    estimates. A service, a noisy model, and a question with `epsilon` or `one_way` get nothing.
+    """
 
     rules: tuple[Segment, ...] = ()
     """Where witnesses concentrate."""

@@ -33,7 +33,7 @@ class FairnessResult(Result):
     rate: Rate
     """The share of the whole domain that has a witness."""
     witnesses: tuple[Witness, ...]
-    """Counterexamples, real rows first."""
+    """Up to ten counterexamples, real rows first. Each was run again before it was listed."""
     proof: Proof | None = None
     """What proves `fair`; null for any other verdict."""
     obstacle: str | None = None
@@ -45,7 +45,8 @@ class FairnessResult(Result):
     explanation: Explanation | None = None
     """Who is affected, in a realistic population too, and by how much."""
     noisy: bool = False
-    """Whether the model gave one row different answers."""
+    """Whether the model gave one row different answers. In an audit or a proof, a pair is then a
+    witness only if it differs in each of 24 tries."""
     model: str
     """The model's name."""
     table: str | None
@@ -71,7 +72,8 @@ class FairnessResult(Result):
     unvaried: tuple[Unvaried, ...] = ()
     """Inputs that kept their values, through which a protected feature may still act."""
     doubts: tuple[str, ...] = ()
-    """Signs of a mistake in the question."""
+    """Signs of a mistake in the question, such as classes in the wrong order, a label that the
+    decisions have little to do with, or a proof over inferred ranges."""
     notes: tuple[str, ...]
     """What was assumed."""
     seconds: float
@@ -81,7 +83,11 @@ class FairnessResult(Result):
 
 
 class Linked(Frozen):
-    """The figures when the features that the table shows to be linked change too."""
+    """The figures when the features that the table shows to be linked change too.
+
+    A category's value is linked if 98% of its rows are in one protected group, and that is beyond
+    chance. Such values are paired by their frequency, as Husband is with Wife.
+    """
 
     links: tuple[Link, ...]
     """The links that were found."""
@@ -147,4 +153,8 @@ class ProveResult(FairnessResult):
     programs: int = 0
     """How many integer programs were solved."""
     exported: tuple[str, ...] = ()
-    """The files that `export` wrote."""
+    """The files that `export` wrote: the dual network as plain `Gemm` and activation nodes, and the
+    question in VNN-LIB 1.0. The inputs are the first variant's codes, then the second's own copy of
+    each feature that can differ, as the property's header says. The outputs are the logits of the
+    first, then of the second. Whole values are listed only for the protected features, or for all
+    in a domain of up to 4,096 pairs."""

@@ -13,6 +13,8 @@ FaultKind = Literal["class", "regression", "fairness"]
 
 
 class Suspect(Frozen):
+    """A part of a network, ranked by suspicion."""
+
     name: str
     """Its name in the model's file."""
     score: float
@@ -33,7 +35,7 @@ class Layer(Suspect):
     mutants: int
     """How many of its mutants were run."""
     nonviable: int
-    """How many of them gave no usable output."""
+    """How many of them gave no usable output, as when shapes no longer fit. Those score zero."""
     influence: float
     """The share of tests whose outcome a viable mutant changes, on average."""
     scores: dict[str, float]
@@ -46,7 +48,7 @@ class Neuron(Suspect):
     layer: str
     """Its layer's name."""
     index: int
-    """Its place in the layer."""
+    """Its place in the layer, counted from 0."""
 
 
 class Effect(Frozen):
@@ -59,7 +61,11 @@ class Effect(Frozen):
 
 
 class Fix(Effect):
-    """One mutant that helps, with its effect on all the tests that it was run on."""
+    """One mutant that helps, with its effect on all the tests that it was run on.
+
+    Changes are chosen on two thirds of the tests, and the best five are run on the other third. One
+    that gives every test the same answer is passed over.
+    """
 
     layer: str
     """The layer that it changes."""
@@ -70,11 +76,17 @@ class Fix(Effect):
     held_out: Effect
     """Its effect on the tests that had no say in choosing it."""
     confirmed: bool
-    """Whether that effect is too good to be chance."""
+    """Whether a sign test of that effect gives p ≤ 0.01, which takes at least seven fixed tests."""
 
 
 class Tests(Frozen):
-    """What the original network does on the tests."""
+    """What the original network does on the tests.
+
+    A test of a class passes if the argmax, or the rounded value of a single output, is the class,
+    or if the score is on the right side of the threshold. Several 0-or-1 flags must each be met. A
+    regression passes if every output is within `delta`. With protected features, a test passes if a
+    person's variants are decided alike and, unless they were a witness, as before. NaN fails.
+    """
 
     kind: FaultKind
     """What makes a test fail: a wrong class, a wrong value, or a witness."""
@@ -93,7 +105,36 @@ class Tests(Frozen):
 
 
 class LocateResult(Result):
-    """What `locate` found."""
+    """What `locate` found.
+
+    The mutants are those of deepmufl. "Arithmetic" is each of + 1, − 1, × 2 and ÷ 2.
+
+    - Each neuron of a dense layer or a SimpleRNN, and each gate of an LSTM or a GRU, gets
+      arithmetic on its weights, on its bias and on its recurrent weights.
+    - A convolution gets arithmetic on its kernel and its bias, and a kernel size and filters ± 1. A
+      kernel shrinks by losing its last place or filter, and grows by zeros.
+    - Convolution and pooling get strides and pool size ± 1, and the other padding.
+    - Each activation becomes each other of relu, selu, elu, exponential, hard_sigmoid, linear,
+      sigmoid, softmax, softsign, softplus and tanh.
+    - A dense layer is deleted, and is duplicated.
+
+    A mutant has impact of type 1 on a test if pass and fail swap, and of type 2 if the class
+    changes or an output moves by more than `delta`. It impacts f of the F failing tests, and p of
+    the P passing ones. A zero denominator gives zero. These are the formulas for a score:
+
+    - `sbi-TYPE-max` and `sbi-TYPE-mean` are the maximum and the mean of f / (f + p), and the four
+      `ochiai` formulas are those of f / √((f + p) · F).
+    - `muse` is the mean of f / F − α · p / P, with α = (tests ever fixed / F) · (P / tests ever
+      broken). `muse-released` follows deepmufl's code, which takes the mean of absolute values, and
+      inverts α's second factor.
+    - `combined` gives a layer m + (1 − M) · l. Here m is (f − p) / F for its best mutant, and M is
+      the greatest m of any layer. A probe answers up to 1,000 tests, and at least 30, from their
+      five nearest neighbors in a layer's output, and l is the rise in its error across the layer,
+      as a share of the network's own error. A neuron gets `ochiai-1-max`.
+    - `carried`, the default with protected features, gives a neuron the share of witnesses that end
+      when it gets the mean of both variants' sums. A layer gets its highest neuron's score. Output
+      neurons are left out. If the table has fewer than 10 witnesses, up to 100 are made up.
+    """
 
     task: ClassVar[str] = "locate"
 
@@ -147,7 +188,18 @@ class Standing(Frozen):
 
 
 class RepairResult(Result):
-    """What `repair` did."""
+    """What `repair` did.
+
+    For a wrong network, a quarter of the tests is held out. For an unfair one, three fifths of the
+    rows are tuned on, one fifth chooses among the results, and one fifth is held out.
+
+    The guided repair runs 40 rounds. Each finds witnesses, and people who almost are, in the table
+    and in the domain, and takes 100 gradient steps that draw their variants together. It moves the
+    most suspect 15% of the weights, or up to 90 in a tiny network, and their neurons' biases. A
+    weight's suspicion is its squared gradient over its Fisher information. Only a round that used
+    at most 60% of `max_loss` can be chosen. If the rate has not fallen twentyfold, it starts again,
+    at most twice.
+    """
 
     task: ClassVar[str] = "repair"
 

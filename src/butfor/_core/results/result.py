@@ -76,10 +76,11 @@ class Result(Frozen):
     @computed_field(repr=False)  # type: ignore[prop-decorator]
     @property
     def checksums(self) -> dict[str, str]:
-        """Of each other field, by which `verify` names an edit. They are no signature."""
+        """A hash of each other field, by which `verify` names an edit. They are no signature."""
         return checksums(json.loads(self.model_dump_json(exclude={"checksums"})))
 
     def to_json(self) -> str:
+        """Return the report that `verify` reads."""
         document = json.loads(self.model_dump_json())
         for key in ("provenance", "checksums"):  # the findings come first
             document[key] = document.pop(key)

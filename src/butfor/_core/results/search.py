@@ -12,12 +12,13 @@ Ending = Limit | Literal["finished", "proved"]
 
 
 class Nearest(Frozen):
-    """The row of the table that is most like a witness's `a`."""
+    """The row of the table that is most like a witness's `a`, of at most 100,000 compared."""
 
     row: int
     """Its number, counted from 1."""
     distance: float
-    """How many features differ, the protected ones aside; a number counts by how far."""
+    """How many features differ, the protected ones aside. Another category counts 1, and a number
+    counts the share of its range."""
     differences: Individual
     """The row's own values, where they are not those of `a`."""
 
@@ -28,13 +29,17 @@ class FoundWitness(Witness):
     kind: int
     """Its place in `kinds`, counted from 0."""
     source: str
-    """The part of the strategy that proposed it."""
+    """The part of the strategy that proposed it. `auto` starts near a real row, across the domain,
+    or from a witness, bisects between two rows that were decided differently, or scatters its tests
+    for what it cannot foresee."""
     nearest: Nearest | None = None
     """The most similar row of the table."""
     example: bool = False
-    """Whether it was moved toward that row, and is shown in the report."""
+    """Whether it is shown in the report. Examples are taken from each kind in turn, and moved
+    toward their nearest row for as long as they stay witnesses of their kind."""
     replayed: bool = False
-    """Whether it was put to the model a second time."""
+    """Whether it was put to the model a second time, as the examples are. If one does not repeat,
+    only those that did are listed, and none unless at least 8, and four in five, did."""
 
 
 class Kind(Frozen):
@@ -71,11 +76,15 @@ class Spending(Yield):
     strategy: str
     """The strategy's name."""
     ending: Ending
-    """Why the search stopped."""
+    """Why the search stopped. Besides its budgets, it ends at 100,000 `witnesses`, and at 67
+    million numbers in `memory`."""
     sources: dict[str, Yield]
     """The tests and witnesses of each part of the strategy."""
     counts: dict[str, int]
-    """The strategy's own figures."""
+    """The strategy's own figures. For `concolic` and `dual` they are PyFair's: the queue after the
+    first run, the inputs that were run, and the queries that were `sat`, `unsat` or `unknown`.
+    Unlike PyFair, butfor solves paths as linear programs, takes the path nearest to a disagreement
+    first, and counts a unit with the same input in both copies as one branch."""
 
 
 class SearchResult(FairnessResult):
@@ -88,7 +97,7 @@ class SearchResult(FairnessResult):
     search: Spending
     """What was spent and found."""
     kinds: tuple[Kind, ...]
-    """The witnesses, sorted into kinds."""
+    """The witnesses by which change has which effect, split further until there are six kinds."""
     text: str | None
     """The feature that holds the text, for a model of text."""
 
@@ -99,6 +108,7 @@ class SearchResult(FairnessResult):
     def to_pytest(self, model: str | None = None, *, trust: bool = False) -> str:
         """Return a test file that fails for each witness that a model still has.
 
-        `model` names the model to test, unless the environment's BUTFOR_MODEL does.
+        It tests up to 500 witnesses, taken from each kind in turn. `model` names the model to test,
+        unless the environment's BUTFOR_MODEL does.
         """
         return str(renderer("witnesses").as_pytest(self, model, trust))

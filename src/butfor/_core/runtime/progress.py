@@ -9,10 +9,15 @@ class Progress:
     """One update: the stage in plain words, and the counts or certified bounds where it has any."""
 
     stage: str
+    """What is being done."""
     done: int | None = None
+    """How many of its items are done."""
     total: int | None = None
+    """How many there are."""
     lower: float | None = None
+    """The certified lower bound on the rate so far."""
     upper: float | None = None
+    """The certified upper bound."""
 
 
 OnProgress = Callable[[Progress], None]

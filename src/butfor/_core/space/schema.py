@@ -37,14 +37,27 @@ class Feature(_Part):
     """One thing that is known about an individual, and the values that it can take."""
 
     name: str = Field(min_length=1)
+    """The name of its column."""
     type: Literal["integer", "real", "category"]
+    """A number needs `min` and `max`, and a category needs `values`."""
     min: int | float | None = None
+    """A number's least value."""
     max: int | float | None = None
+    """A number's greatest value."""
     values: tuple[Value, ...] = ()
+    """A category's values. A bare network gets a value's index in this list. Where a column holds
+    both `None` and NaN, `None` is the value `"<None>"`."""
     missing: bool = False
-    bands: tuple[int | float, ...] = ()  # where each band after the first starts
-    columns: tuple[str, ...] = ()  # the one-hot column of each value; "" for a dropped level
-    input: bool = True  # false for a column of the table that the model never sees
+    """Whether it can be missing. Under the uniform measure, missing weighs as much as one other
+    value does, or 1% for a real."""
+    bands: tuple[int | float, ...] = ()
+    """For a protected number, the value at which each group after the first starts. Bands change
+    no rate, since every value is still tried."""
+    columns: tuple[str, ...] = ()
+    """For a category that the model takes as one-hot columns, the column of each value, with `""`
+    for a dropped level. They change together."""
+    input: bool = True
+    """False for a column of the table that the model never sees."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -135,8 +148,11 @@ class Decision(_Part):
     """What is decided: the table's column for the true outcome, and its classes."""
 
     label: str | None = None
+    """The table's column with the true outcome."""
     classes: tuple[Value, ...] = ()
+    """The decisions, in the order of the model's outputs."""
     favorable: Value | None = None
+    """The decision that people want."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -148,14 +164,15 @@ class Decision(_Part):
 
 
 class Link(_Part):
-    """A category that changes with a protected one, as Husband becomes Wife with sex.
-
-    Each entry of `values` is one role, and gives its name for each value of `follows`.
-    """
+    """A category that changes with a protected one, as Husband becomes Wife with sex."""
 
     feature: str
+    """The category that changes."""
     follows: str
+    """The protected category that it changes with."""
     values: tuple[dict[str, Value], ...] = Field(min_length=1)
+    """Each entry is one role, and gives its name for every value of `follows`, as in
+    `{ female = "Wife", male = "Husband" }`."""
 
 
 @dataclass(frozen=True)
@@ -171,10 +188,19 @@ class Schema(_Part):
     """The domain: every individual that an answer speaks of."""
 
     format: Literal[1] = 1
+    """The version of this format."""
     features: tuple[Feature, ...] = Field(min_length=1)
+    """The features. A model that does not name its columns gets them in this order."""
     constraints: tuple[str, ...] = ()
+    """Conditions that everyone meets. A variant that breaks one is nobody, and is not compared.
+    They are in Python's syntax and are never run as Python. They can use arithmetic, comparisons,
+    `and`, `or`, `not`, `in [...]`, `a if test else b`, `abs`, `min`, `max` and `missing(name)`.
+    Compare a category with a value in quotes, and put a name that has spaces between backticks. A
+    missing value fails every comparison but `!=`."""
     links: tuple[Link, ...] = ()
+    """The categories that change with a protected one."""
     decision: Decision = Field(default_factory=Decision)
+    """The label and the classes."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -22,13 +22,25 @@ _SLOT = re.compile(r"\{(\w+)\}")
 
 
 class Words(BaseModel):
-    """A file of words. A list is plain, or has groups whose words correspond by position."""
+    """The words to swap in the texts that a model is searched with.
+
+    Whole words are swapped. A listed word in lower case also matches with a capital or in all
+    capitals, which its substitute keeps, and a name matches only with its capitals. In a variant,
+    all listed words are of one group. Grammar is not parsed: a word that is listed twice, as "her"
+    for "his" and "him", takes its first partner. Texts with no listed word are left out, and
+    counted.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format: Literal[1] = 1
+    """The version of this format."""
     templates: tuple[str, ...] = ()
+    """Texts whose `{slots}` name lists, and are filled from them in every way. Without templates,
+    the texts come from a table."""
     lists: dict[str, dict[str, _Words]] = Field(min_length=1)
+    """Each list by its name. It has groups, whose words correspond by position, or it is a plain
+    list of words, each of which is a group of its own."""
 
     @model_validator(mode="before")
     @classmethod

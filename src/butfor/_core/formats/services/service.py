@@ -31,18 +31,39 @@ _LONGEST_TIMEOUT = 86_400.0
 class Service:
     """A model behind a URL or a command, for wherever a model is expected.
 
-    `address` is the URL of MLflow's `/invocations` or of KServe V2's `/infer`, or `cmd:` and a
-    command line. A setting that is left out comes from the environment variable of its name, such
-    as BUTFOR_SERVICE_BATCH, or else has its default.
+    A setting that is left out comes from the environment variable of its name, such as
+    `BUTFOR_SERVICE_BATCH`, or else has the default that is given below. Requests go one at a time.
+    Redirects are not followed, and the usual `HTTPS_PROXY` and `SSL_CERT_FILE` apply.
+
+    - **MLflow** gets rows as `dataframe_split`, with integers as integers and `null` for a missing
+      value. Its `predictions` may hold values, lists or records. Unless its inputs are declared, it
+      first gets a table with no rows, so that it names those of its signature.
+    - **KServe V2** is asked for its metadata, and gets the tensors that this lists. One tensor with
+      several columns gets the inputs in their declared order, which the report states; a text is
+      its index in the schema, unless the type is `BYTES`. With no metadata, each input goes by
+      name. If the server refuses that and all are numbers, they go as one `FP64` tensor `input-0`.
+    - **A command** is started once for each batch, with no shell. It reads CSV with a header, in
+      UTF-8, in which a missing value is empty. It writes one line for each row, and may put a
+      header first. Exit status 75 asks for a retry.
     """
 
     address: str
-    batch: int | None = field(default=None, kw_only=True)  # the most rows in one request
-    timeout: float | None = field(default=None, kw_only=True)  # seconds for one request
-    retries: int | None = field(default=None, kw_only=True)  # after a transient failure
-    rate: float | None = field(default=None, kw_only=True)  # the most requests in a second
+    """The URL of MLflow's `/invocations` or KServe V2's `/infer`, or `cmd:` and a command line."""
+    batch: int | None = field(default=None, kw_only=True)
+    """The most rows in one request: 1,000, or 20,000 for a command."""
+    timeout: float | None = field(default=None, kw_only=True)
+    """The seconds that one request may take: 60."""
+    retries: int | None = field(default=None, kw_only=True)
+    """The further attempts after a timeout, a lost connection, or the status 408, 425, 429, 500,
+    502, 503 or 504: 4. The pause starts near half a second and doubles, or is what `Retry-After`
+    names, up to 120 seconds. Any other failure is an error."""
+    rate: float | None = field(default=None, kw_only=True)
+    """The most requests in a second: no limit."""
     headers: Mapping[str, str] | None = field(default=None, kw_only=True)
-    output: str | None = field(default=None, kw_only=True)  # which one, if there are several
+    """Headers to send. In the environment variable, each is a line `Name: value`."""
+    output: str | None = field(default=None, kw_only=True)
+    """The output that holds the decision, if there are several and none has a plain name such as
+    `prediction` or `label`."""
 
     def __repr__(self) -> str:
         return f"Service({public_name(self.address)!r})"

@@ -12,18 +12,35 @@ Seeds = Literal["clustered", "ordered", "random"]
 
 @dataclass(frozen=True, kw_only=True)
 class SG:
-    """The strategy `sg` with its settings. The defaults are the published method."""
+    """The strategy `sg` with its settings. The defaults are the published method.
 
-    samples: int = 5_000  # labelled by the model for each local tree
-    seeds: Seeds = "clustered"  # or the table's rows in order, or uniform draws
+    For each input, SG labels samples with the model, fits a decision tree to them, and takes the
+    input's path through it. A predicate's confidence is the share of its node's samples that follow
+    it. Directed search negates one doubtful predicate of a witness. Undirected search branches off
+    the confident start of any input's path. Directed inputs are tested first, then seeds, and then
+    undirected ones.
+    """
+
+    samples: int = 5_000
+    """How many samples the model labels for each tree. They are drawn as LIME draws them."""
+    seeds: Seeds = "clustered"
+    """Where tests start: rows from each k-means cluster in turn, the table's rows in order, or
+    uniform draws, which are also taken where there is no table."""
     clusters: int = 4
+    """How many clusters the seeds come from."""
     directed: bool = True
-    directed_below: float = 0.2  # a predicate of less confidence is negated
+    """Whether to do directed search."""
+    directed_below: float = 0.2
+    """A predicate of less confidence is doubtful, and is negated."""
     undirected: bool = True
-    undirected_from: float = 0.3  # the walk down a path ends at a predicate of less confidence
+    """Whether to do undirected search."""
+    undirected_from: float = 0.3
+    """The walk down a path ends at a predicate of less confidence."""
     undirected_first: bool = False
-    # Fit the tree of an input only once the queue needs it: the same tests, for fewer calls.
+    """Whether to test undirected inputs first."""
     lazy: bool = False
+    """Whether to fit an input's tree only once the queue needs it. The tests are the same, and
+    cost fewer calls."""
 
     def __post_init__(self) -> None:
         if not 2 <= self.samples <= MAX_SAMPLES:
