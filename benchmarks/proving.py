@@ -35,8 +35,8 @@ from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.context import Context
 from butfor._core.runtime.executor import open_workers
 from butfor._core.search import concolic, descent, dual
-from butfor._core.search.answers import Answers
 from butfor._core.search.estimate import estimate_rate
+from butfor._core.search.oracle import Oracle
 from butfor._core.search.strategies import Strategy, run_to_end
 from butfor._core.search.tester import Tester
 from butfor._core.space import sampling
@@ -78,7 +78,7 @@ def _subject(name: str, protected: str) -> Problem:
 
 
 def _strategy(run: Strategy, subject: Problem, tests: int | None = None) -> tuple[str, Tester]:
-    answers = Answers(subject.model, Budget(None if tests else _STRATEGY_SECONDS))
+    answers = Oracle(subject.model, Budget(None if tests else _STRATEGY_SECONDS))
     tester, start = Tester(answers, subject.variants, witnesses=1, tests=tests), time.process_time()
     ending, seconds = run_to_end(run, tester), time.process_time() - start
     said = {"witnesses": "", "proved": "fair in ", "tests": "none after "}

@@ -18,10 +18,10 @@ def run(tester, training=5_000):
     rows = np.empty((0, len(tester.schema.features)))
     while True:
         if not len(rows):
-            rows = sampling.uniform(tester.schema, training, tester.random)
+            rows = sampling.uniform(tester.schema, training, tester.rng)
         tree = DecisionTreeClassifier(
             criterion="entropy", max_leaf_nodes=_LEAVES, random_state=tester.seed
-        ).fit(rows, tester.answers.decide(rows))
+        ).fit(rows, tester.oracle.decide(rows))
         before = len(tester.finds)
         mistakes = _test_overlaps(tester, tree, *_overlaps(tester, tree))
         rows = np.concatenate([rows, *mistakes]) if len(tester.finds) > before else rows[:0]
@@ -46,7 +46,7 @@ def _overlaps(tester, tree):
     low, high, classes = _leaves(tree, tester.schema)
     (protected,) = tester.variants.protected
     lows, highs = [], []
-    for leaf in tester.random.permutation(len(low)):
+    for leaf in tester.rng.permutation(len(low)):
         meet = np.maximum(low, low[leaf]) <= np.minimum(high, high[leaf])
         meet[:, protected] ^= True
         for other in np.flatnonzero(meet.all(axis=1) & (classes != classes[leaf])):
@@ -67,14 +67,14 @@ def _test_overlaps(tester, tree, low, high):
     for _ in range(_TESTS_OF_A_PAIR):
         if not (live := np.flatnonzero(counts < _MISTAKES_OF_A_PAIR)).size:
             break
-        drawn = tester.random.integers(low[live], high[live], endpoint=True)
+        drawn = tester.rng.integers(low[live], high[live], endpoint=True)
         among = drawn[:, :, protected] - least
         rows = np.repeat(drawn[:, :1], 2, axis=1).astype(float)
         rows[:, :, protected] = drawn[:, :, protected]
         found = tester.check(rows[:, 0], "overlap", among)
         tester.check(rows[~found, 0], "overlap")  # the other protected values, if there are any
         flat = rows.reshape(-1, rows.shape[2])
-        wrong = tester.answers.known(flat) != tree.predict(flat)
+        wrong = tester.oracle.known(flat) != tree.predict(flat)
         mistakes.append(flat[wrong])
         counts[live] += wrong.reshape(-1, 2).sum(axis=1)
     return mistakes

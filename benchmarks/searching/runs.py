@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.searching import aft
 from butfor._core.runtime.budget import Budget
 from butfor._core.search import auto, sg, themis
-from butfor._core.search.answers import Answers
 from butfor._core.search.nearest import RealRows
+from butfor._core.search.oracle import Oracle
 from butfor._core.search.strategies import run_to_end
 from butfor._core.search.tester import Tester
 
@@ -83,7 +83,7 @@ def _real_rows(case):
 
 def _measure(case, strategy, seed, tests, calls):
     model = case.model()
-    answers = Answers(model, Budget(), calls, scores=strategy == "auto, with scores")
+    answers = Oracle(model, Budget(), calls, scores=strategy == "auto, with scores")
     data = None if strategy == "auto, no data" else case.rows
     tester = Tester(answers, case.variants, rows=data, seed=seed, tests=tests)
     start = time.process_time()

@@ -14,7 +14,7 @@ from scipy.optimize import linprog
 import butfor
 from butfor._core.errors import InputError
 from butfor._core.runtime.progress import silent
-from butfor._core.web.actions.desk import Arguments, Desk
+from butfor._core.web.actions.context import ActionContext, Arguments
 from butfor._examples.intersection import actions, training
 from butfor._examples.intersection.crash import CRASH, five_questions
 from butfor._examples.intersection.queries import Change, Query, case_of
@@ -49,10 +49,10 @@ def answers(tmp_path_factory):
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch):
+def context(tmp_path, monkeypatch):
     (tmp_path / "outputs").mkdir()
     monkeypatch.chdir(tmp_path)
-    return Desk(Path(), False, silent)
+    return ActionContext(Path(), False, silent)
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
@@ -173,7 +173,7 @@ def test_the_ideal_driver_waits_a_hundred_steps_at_most():
     assert next(each.scene.step for each in log.moments if each.action == "move") == 102
 
 
-def test_one_transcript_holds_other_moments_and_drivers(desk):
+def test_one_transcript_holds_other_moments_and_drivers(context):
     later = simulate(CRASH.model_copy(update={"driver": "defensive"})).moments[80].scene
     queries = [
         list(five_questions().values())[4],
@@ -186,7 +186,7 @@ def test_one_transcript_holds_other_moments_and_drivers(desk):
         ),
     ]
     for query in queries:
-        first, *rest = actions.ask(desk, query)
+        first, *rest = actions.ask(context, query)
     assert [each["answer"] for each in (first, *rest)] == ["yes", "yes", "vacuous"]
     assert rest[0]["moment"].facts() == later.facts()
     assert ("car 3", "absent", "on the road") in first["changed"]
@@ -209,7 +209,7 @@ def test_a_change_that_makes_no_sense_is_refused(change, message):
 
 
 @pytest.mark.parametrize("module", ["wasmtime", "ziglang", "elftools"])
-def test_without_the_c_extra_it_says_how_to_install_it(desk, monkeypatch, module):
+def test_without_the_c_extra_it_says_how_to_install_it(context, monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=r"pip install .*\[c\]"):
-        actions.describe(desk, Arguments())
+        actions.describe(context, Arguments())

@@ -313,3 +313,19 @@ def test_a_model_that_exits_is_an_error(people, saved, cli, tmp_path):
         "audit", f"{tmp_path}/model.py:predict", "--data", saved(people), "--protected", "sex"
     )
     assert (run.status, "raised SystemExit" in run.err) == (2, True)
+
+
+def test_two_models_each_keep_the_modules_beside_them(tmp_path):
+    people = pd.DataFrame({"sex": ["female", "male"] * 20, "income": range(40)})
+    flipped = []
+    for bonus in (0, 10):
+        (folder := tmp_path / str(bonus)).mkdir()
+        (folder / "limits.py").write_text(f"BONUS = {bonus}\n")
+        (folder / "model.py").write_text(
+            "def decide(p):\n"
+            "    import limits\n"
+            "    return (p.income + limits.BONUS * (p.sex == 'male') >= 30) * 1\n"
+        )
+        model = f"{folder / 'model.py'}:decide"
+        flipped.append(butfor.search(model, data=people, protected="sex", calls=200).search.found)
+    assert flipped == [0, 10]

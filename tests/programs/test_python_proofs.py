@@ -252,15 +252,15 @@ def test_state_anywhere_in_the_users_modules_is_put_back_after_each_run(tmp_path
         """
         import store
 
-        class Desk:
+        class ActionContext:
             served = 0
 
         def f(x: int, memory=[]):
             memory.append(x)
             store.queue.append(x)
             store.count += 1
-            Desk.served += 1
-            return len(memory) + len(store.queue) + store.count + Desk.served
+            ActionContext.served += 1
+            return len(memory) + len(store.queue) + store.count + ActionContext.served
     """,
     )
     assert verdicts(path, {"x": 0}, *[question("did", "result == 4")] * 3) == ["yes"] * 3

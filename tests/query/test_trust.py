@@ -18,7 +18,7 @@ RULE = """
     def f(age: int):
         return age > 2
 
-    class Desk:
+    class ActionContext:
         def f(self, age: int):
             return age > 2
 """
@@ -36,7 +36,7 @@ def case_naming(folder, keys):
         'subject = "rule.py"\nentry = "f"',
         'subject = "rule.py"\nentry = "f"\nschema = "s.toml"',
         'subject = "rule.py:f"\nschema = "s.toml"',
-        'subject = "rule.py:Desk.f"\nschema = "s.toml"',
+        'subject = "rule.py:ActionContext.f"\nschema = "s.toml"',
     ],
 )
 def test_python_that_a_case_names_needs_trust(tmp_path, cli, keys):

@@ -6,7 +6,7 @@ import pandas as pd
 from butfor._core.graph.decision import Threshold
 from butfor._core.graph.opaque import OpaqueModel
 from butfor._core.runtime.budget import Budget
-from butfor._core.search.answers import Answers
+from butfor._core.search.oracle import Oracle
 from butfor._core.search.tester import Tester
 from butfor._core.space import sampling
 from butfor._core.space.schema import Schema
@@ -56,14 +56,17 @@ def applicants(count=300, seed=0):
     return rows
 
 
-def start(function=lend, schema=SCHEMA, protected="sex", *, calls=None, scores=True, **settings):
+def start(
+    function=lend, schema=SCHEMA, protected="sex", *, calls=None, scores=True, rule=None, **settings
+):
     model = OpaqueModel(
         name="lender",
         schema=schema,
-        rule=Threshold(),
+        rule=rule or Threshold(),
+        own_rule=rule is None,
         named_classes=(),
         function=function,
         reason="",
     )
-    answers = Answers(model, Budget(), calls, scores=scores)
+    answers = Oracle(model, Budget(), calls, scores=scores)
     return Tester(answers, Variants.of(schema, protected), **settings)

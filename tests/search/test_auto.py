@@ -61,8 +61,8 @@ def test_it_finds_where_a_score_moves_too_far():
     tester = start(
         lambda f: f.income / 10 + (f.sex == "male") * np.maximum(f.debt + f.age - 100, 0),
         calls=3_000,
+        rule=Tolerance(8.0),
     )
-    tester.model.rule, tester.model.own_rule = Tolerance(8.0), False
     run_to_end(auto.run, tester)
     rows = np.array([find.row for find in tester.finds])
     assert (rows[:, 1] + rows[:, 2] > 108).all()

@@ -13,7 +13,7 @@ from butfor._core.graph.witness import has_witness
 from butfor._core.loading.load import load
 from butfor._core.runtime.budget import Budget
 from butfor._core.search import concolic, dual
-from butfor._core.search.answers import Answers
+from butfor._core.search.oracle import Oracle
 from butfor._core.search.strategies import run_to_end
 from butfor._core.search.tester import Tester, identities
 from butfor._core.space.schema import Feature, Schema
@@ -24,7 +24,7 @@ SCHEMA = small.integers(s=(0, 2), t=(0, 1), x=(-3, 4), fixed=(7, 7))
 
 
 def search(strategy, model, variants, **options):
-    tester = Tester(Answers(model, Budget()), variants, **options)
+    tester = Tester(Oracle(model, Budget()), variants, **options)
     return run_to_end(strategy.run, tester), tester
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from butfor._core.search import auto, sg, themis
-from butfor._core.search.answers import Answers, Spent
 from butfor._core.search.journal import fingerprints
+from butfor._core.search.oracle import Oracle, Spent
 from butfor._core.search.strategies import run_to_end
 from butfor._core.search.tester import own_variants
 from butfor._core.space import sampling
@@ -43,7 +43,7 @@ def test_the_budget_of_calls_is_kept(strategy, calls, protected):
     model = Logged()
     tester = start(model, protected=protected, calls=calls, rows=applicants())
     assert run_to_end(strategy, tester) == "calls"
-    assert calls - 40 <= len(model.sent) == tester.answers.calls <= calls
+    assert calls - 40 <= len(model.sent) == tester.oracle.calls <= calls
 
 
 @pytest.mark.parametrize("tests", [0, 1, 75])
@@ -69,7 +69,7 @@ def test_a_slow_model_is_not_sent_more_than_it_can_answer_in_time(strategy, per_
         return lend(frame)
 
     tester = start(slow, rows=applicants())
-    tester.answers = Answers(tester.model, clock)
+    tester.oracle = Oracle(tester.model, clock)
     assert run_to_end(strategy, tester) == "seconds"
     assert 5 < clock.elapsed <= 10
 
@@ -118,7 +118,7 @@ def test_a_small_domain_is_searched_to_its_end_with_no_row_sent_twice(name):
 def test_constraints_that_nobody_meets_end_the_search(strategy):
     tester = start(Logged(), SCHEMA.model_copy(update={"constraints": ("age > 99",)}))
     assert run_to_end(strategy, tester) == "finished"
-    assert tester.answers.calls == tester.tests == 0
+    assert tester.oracle.calls == tester.tests == 0
 
 
 def test_only_uniform_draws_enter_the_sample_and_they_give_the_true_rate():

@@ -40,10 +40,12 @@ def decide_each(problem: Problem, person: Mapping[str, Value | None]) -> list[Va
     scores = model.predict(rows).scores
     return [
         Variant(
-            values={schema.names[i]: schema.features[i].value(each[i]) for i in variants.changed},
+            values={
+                schema.names[i]: schema.features[i].value(variant[i]) for i in variants.changed
+            },
             decision=model.decision(outcome),
             score=None if scores is None or scores.shape[1] > 2 else float(scores[index, -1]),
-            own=np.array_equal(each, row, equal_nan=True),
+            own=np.array_equal(variant, row, equal_nan=True),
         )
-        for index, (each, outcome) in enumerate(zip(rows, model.replay(rows), strict=True))
+        for index, (variant, outcome) in enumerate(zip(rows, model.replay(rows), strict=True))
     ]

@@ -1,6 +1,6 @@
 """Any Python function, or object with `predict`, as an opaque model."""
 
-import importlib.util
+import inspect
 import re
 import sys
 from pathlib import Path
@@ -9,31 +9,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from butfor._core.errors import InputError, suggest
+from butfor._core.errors import InputError
 from butfor._core.formats.inputs import Feed, Input, Inputs
 from butfor._core.formats.opened import Framed, Opened
 from butfor._core.formats.tabular import open_framed
 from butfor._core.graph.decision import Threshold
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.opaque import Function, OpaqueModel, answers_of
+from butfor._core.runtime.script import Script
 
 
 def import_object(path: Path, name: str) -> Any:
-    """Run a Python file that the user named, and return one of its objects."""
-    spec = importlib.util.spec_from_file_location(f"_butfor_subject_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise InputError(f"{path}: cannot be read: No such file.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    """Run a Python file that the user named, and return one of its objects.
+
+    A function is called among its file's own modules, so two models never share a `limits.py`.
+    """
+    script = Script(path)
+    if inspect.isfunction(found := script[name]):
+        return script.active(keep=True)(found)
     if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # as for a script, the modules beside it can be imported
-    try:
-        spec.loader.exec_module(module)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{path}: raised {type(error).__name__} on import: {error}") from error
-    if not hasattr(module, name):
-        public = [known for known in vars(module) if not known.startswith("_")]
-        raise InputError(f"{path}: has no {name!r}. {suggest(name, public)}")
-    return getattr(module, name)
+        sys.path.append(folder)  # an object's methods may yet import what lies beside it
+    return found
 
 
 def open_function(subject: Any, name: str, reason: str = "it can only be called") -> Opened:

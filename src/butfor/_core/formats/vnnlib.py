@@ -119,7 +119,9 @@ def vnnlib_file(dual: Dual) -> str:
 def _listed(dual: Dual, box: Boxes) -> set[int]:
     """Choose the columns whose values are listed: all, in a small domain, else the protected."""
     pairs, sizes = dual.pairs, (box.high[0] - box.low[0] + 1).tolist()
-    whole = {j for j, each in enumerate(pairs.schema.features) if each.discrete and sizes[j] > 1}
+    whole = {
+        j for j, feature in enumerate(pairs.schema.features) if feature.discrete and sizes[j] > 1
+    }
     protected = {j for j in whole if pairs.origins[j] in pairs.relation.variants.changed}
     for columns in (whole, protected):
         if math.prod(sizes[column] for column in columns) <= MAX_CASES:

@@ -21,8 +21,8 @@ _LEVEL = 0.05  # the chance that any of them is confirmed by luck
 _USUAL_ACTIVATIONS = ("linear", "relu", "sigmoid", "softmax", "tanh")
 
 
-def hold_out(count: int, share: float, random: np.random.Generator) -> Mask:
-    return random.permutation(count) < int(share * count)
+def hold_out(count: int, share: float, rng: np.random.Generator) -> Mask:
+    return rng.permutation(count) < int(share * count)
 
 
 def reported(bands: Iterable[Band], total: int, progress: OnProgress) -> Iterator[Band]:
@@ -46,14 +46,14 @@ def best_changes(
         odd = is_odd(each.mutant)
         return -each.gain * (1 - handicap * odd), odd, each.mutant.positions[0], each.mutant.change
 
-    helpful = sorted((each for each in counts if each.gain > 0), key=preference)
+    helpful = sorted((count for count in counts if count.gain > 0), key=preference)
     changes = []
-    for each in helpful[:_MOST_BUILT]:
-        after = held_out.run_on(each.mutant.build(graph)) if len(held_out) else held_out
+    for candidate in helpful[:_MOST_BUILT]:
+        after = held_out.run_on(candidate.mutant.build(graph)) if len(held_out) else held_out
         # To give everyone the commonest answer can pass more tests, but it repairs nothing.
         if len(after) >= _ROWS_TO_CALL_CONSTANT and (after.outcomes == after.outcomes[0, 0]).all():
             continue
-        changes.append((each.mutant, _confirm(each, held_out.passing, after.passing)))
+        changes.append((candidate.mutant, _confirm(candidate, held_out.passing, after.passing)))
         if len(changes) == CHANGES_TRIED:
             break
     return sorted(changes, key=lambda pair: not pair[1].confirmed)

@@ -36,17 +36,17 @@ def correct(
     suite: Suite,
     budget: Budget,
     workers: Workers,
-    random: np.random.Generator,
+    rng: np.random.Generator,
     progress: OnProgress,
 ) -> Corrected:
     """Apply changes for as long as one is confirmed, and the network's format can hold it."""
     graph, changes, notes = network.graph, list[Fix](), list[str]()
-    held_out = hold_out(len(suite), HELD_OUT, random)
+    held_out = hold_out(len(suite), HELD_OUT, rng)
     while len(changes) < MAX_CHANGES and not suite.passing.all() and not budget.spent:
         mutants = [
             m for m in all_mutants(graph, network.activations) if _fit_to_keep(m, graph, suite)
         ]
-        bands = execute(graph, suite, mutants, budget, workers, random)
+        bands = execute(graph, suite, mutants, budget, workers, rng)
         tally = Tally(suite.passing, held_out).take(reported(bands, len(mutants), progress))
         for mutant, change in best_changes(graph, tally.counts, suite[held_out], _HANDICAP):
             if not change.confirmed:

@@ -39,20 +39,20 @@ def locate_faults(options: Options, provenance: Provenance) -> LocateResult:
                 f"counts."
             )
     options.progress(Progress("Reading the model and the tests"))
-    random = np.random.default_rng(options.seed)
-    trial = open_trial(options, random)
+    rng = np.random.default_rng(options.seed)
+    trial = open_trial(options, rng)
 
     graph, suite = trial.graph, trial.suite
-    held_out = hold_out(len(suite), HELD_OUT, random)
+    held_out = hold_out(len(suite), HELD_OUT, rng)
     every = mutators.all_mutants(graph, trial.network.activations if trial.network else None)
     if not every:
         raise InputError(f"{trial.name}: has no layer that can be mutated.")
-    chosen = mutators.select(every, select, random)
+    chosen = mutators.select(every, select, rng)
     blinding = mutators.blinding_mutants(graph) if formula == CARRIED else []
     plain, blinded = Tally(suite.passing, held_out), Tally(suite.passing, held_out)
     with options.open(provenance) as context:
         layers = {mutant.layer for mutant in every}
-        lost = {} if trial.protected else lost_shares(graph, suite, layers, random)
+        lost = {} if trial.protected else lost_shares(graph, suite, layers, rng)
         stages = {"blinding": (blinded, blinding), "mutants": (plain, chosen)}
         _run(trial, stages, context, matrix)
 
@@ -68,7 +68,7 @@ def locate_faults(options: Options, provenance: Provenance) -> LocateResult:
     return LocateResult(
         layers=tuple(rank_layers(graph, every, evidence, scores, formula)),
         mutants=len(counts),
-        nonviable=sum(not each.viable for each in counts),
+        nonviable=sum(not count.viable for count in counts),
         unselected=len(every) - len(chosen),
         unfinished=len(blinding) + len(chosen) - len(counts),
         formula=formula,
@@ -104,9 +104,9 @@ def _run(
             if fingerprint and tally.counts:
                 checkpoint.save(stage, fingerprint, tally.state(mutants))
 
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     runs = (
-        execute(trial.graph, trial.suite, some, context.budget, context.workers, random)
+        execute(trial.graph, trial.suite, some, context.budget, context.workers, rng)
         for some in left
     )
     bands = reported(chain.from_iterable(runs), sum(map(len, left)), context.progress)

@@ -62,7 +62,7 @@ class Options:
     def __post_init__(self) -> None:
         arrays = self.inputs is not None or self.targets is not None
         table = (self.data, self.schema, self.label, self.protected)
-        if arrays and any(each is not None for each in table):
+        if arrays and any(argument is not None for argument in table):
             raise InputError(
                 f"{option('inputs')} and {option('targets')} do not go with {option('data')}, "
                 f"{option('schema')}, {option('label')} or {option('protected')}."

@@ -31,7 +31,7 @@ class Retuning:
     usable: Dataset
 
     @classmethod
-    def of(cls, problem: Problem, max_loss: float, random: np.random.Generator) -> "Retuning":
+    def of(cls, problem: Problem, max_loss: float, rng: np.random.Generator) -> "Retuning":
         """Split the table: three fifths to tune on, one to choose by, and one to report on."""
         model = problem.model
         if not model.is_open:
@@ -42,7 +42,7 @@ class Retuning:
             raise InputError(
                 f"{data.origin}: has {len(data)} usable rows, but tuning needs at least {MIN_ROWS}."
             )
-        fifth = random.permutation(len(data)) % 5
+        fifth = rng.permutation(len(data)) % 5
         examples, last = Examples(data.rows, labels.astype(np.intp)), fifth == 4
         tuning = Tuning(
             graph, model.rule, problem.variants, examples[fifth < 3], examples[fifth == 3], max_loss

@@ -40,7 +40,7 @@ def rank_layers(
             mutants=len(seen.counts),
             nonviable=len(seen.counts) - len(changed),
             influence=fmean(changed) / (seen.failing + seen.passing) if changed else 0.0,
-            scores={each: by_place.get((name, None), 0.0) for each, by_place in scores.items()},
+            scores={score: by_place.get((name, None), 0.0) for score, by_place in scores.items()},
         )
         layers.append((layer, max((c.fixed - c.broken for c in seen.counts), default=0)))
     return [layer for layer, _ in sorted(layers, key=lambda pair: (pair[0].rank, -pair[1]))]

@@ -50,9 +50,9 @@ class Trial:
     notes: tuple[str, ...] = ()
 
 
-def open_trial(options: Options, random: np.random.Generator) -> Trial:
+def open_trial(options: Options, rng: np.random.Generator) -> Trial:
     if options.protected is not None:
-        return _of_witnesses(options, random)
+        return _of_witnesses(options, rng)
     return _of_arrays(options) if options.data is None else _of_table(options)
 
 
@@ -185,7 +185,7 @@ def _fed_to(network: Network, graph: Graph, rows: Tensor) -> Tensor:
     return Graph(graph.nodes[: len(graph.nodes) - len(network.graph.nodes) + 1]).evaluate(rows)
 
 
-def _of_witnesses(options: Options, random: np.random.Generator) -> Trial:
+def _of_witnesses(options: Options, rng: np.random.Generator) -> Trial:
     problem = options.subject()
     graph, rule, variants, data = (
         graph_of(problem.model),
@@ -195,13 +195,11 @@ def _of_witnesses(options: Options, random: np.random.Generator) -> Trial:
     )
     notes = [*problem.notes, *left_out(data)]
     if data is None:
-        pairs, numbers = drawn_pairs(graph, rule, variants, _INDIVIDUALS_DRAWN, random), []
+        pairs, numbers = drawn_pairs(graph, rule, variants, _INDIVIDUALS_DRAWN, rng), []
         notes.append("No table was given, so the tests are people drawn from the whole domain.")
     else:
         pairs, numbers = farthest_pairs(graph, rule, variants, data.rows), data.numbers.tolist()
-    if (few := int(pairs.witness.sum())) < _FEWEST_WITNESSES and len(
-        more := _seek(problem, random)
-    ):
+    if (few := int(pairs.witness.sum())) < _FEWEST_WITNESSES and len(more := _seek(problem, rng)):
         pairs += more
         notes.append(
             f"The tests held {few} witness(es), so {len(more)} from the domain were added."
@@ -223,13 +221,13 @@ def _of_witnesses(options: Options, random: np.random.Generator) -> Trial:
     )
 
 
-def _seek(problem: Problem, random: np.random.Generator) -> Pairs:
+def _seek(problem: Problem, rng: np.random.Generator) -> Pairs:
     """Return some witnesses from a uniform sample."""
     graph, variants = graph_of(problem.model), problem.variants
     count = max(1, _VARIANTS_SEARCHED // (20 * len(variants)))
-    found = drawn_pairs(graph, problem.model.rule, variants, 0, random)
+    found = drawn_pairs(graph, problem.model.rule, variants, 0, rng)
     for _ in range(20):
-        drawn = drawn_pairs(graph, problem.model.rule, variants, count, random)
+        drawn = drawn_pairs(graph, problem.model.rule, variants, count, rng)
         found += drawn[drawn.witness]
         if len(found) >= _WITNESSES_ADDED:
             break

@@ -213,7 +213,7 @@ def conclusions(result: LocateResult) -> Iterator[str]:
         counted.failing
         and result.mutants
         and not result.protected
-        and not any(each.confirmed for each in result.changes)
+        and not any(change.confirmed for change in result.changes)
     ):
         yield (
             "No single change is confirmed to help. The tests may be too few, or the fault may "

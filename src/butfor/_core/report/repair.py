@@ -91,16 +91,16 @@ def answer(result: RepairResult) -> str:
 def figures(result: RepairResult, most_groups: int = 200) -> Iterator[tuple[str, ...]]:
     """Yield the lines of the table: a label, then a cell for each version."""
     standings = [standing for _, standing in versions(result)]
-    yield "Accuracy", *(_share(each.accuracy) for each in standings)
+    yield "Accuracy", *(_share(standing.accuracy) for standing in standings)
     if not result.protected:
         return
-    yield "Rows flipped", *(f"{each.data.flipped:,}" for each in standings if each.data)
+    yield "Rows flipped", *(f"{standing.data.flipped:,}" for standing in standings if standing.data)
     yield "Rate, estimated", *map(_estimated, standings)
     yield "Rate, certified", *map(_certified, standings)
     heading = "Decisions" if result.favorable is None else "Approved"
     for index, grouping in enumerate(result.before.groupings[: len(result.protected)]):
         same = [standing.groupings[index] for standing in standings]
-        by_name = [{group.name: group for group in each.groups} for each in same]
+        by_name = [{group.name: group for group in version.groups} for version in same]
         names = list(by_name[0])
         if len(names) > most_groups:
             names = names[: most_groups // 2] + names[-most_groups // 2 :]
@@ -108,10 +108,10 @@ def figures(result: RepairResult, most_groups: int = 200) -> Iterator[tuple[str,
             few = " (few)" if by_name[0][name].small else ""
             yield (
                 f"{heading}: {words.value(name)}{few}",
-                *(groups.outcome(each[name]) for each in by_name),
+                *(groups.outcome(named[name]) for named in by_name),
             )
         if result.favorable is not None:
-            ratios = ("–" if each.ratio is None else f"{each.ratio:.2f}" for each in same)
+            ratios = ("–" if version.ratio is None else f"{version.ratio:.2f}" for version in same)
             yield f"Approval ratio, {words.series(grouping.features)}", *ratios
 
 

@@ -107,12 +107,12 @@ def open_checkpoint(
     checkpoint = Checkpoint(home / question[:32] if question else None, question, resume)
     yield checkpoint
     with suppress(OSError):
-        for each in list(home.iterdir()):
-            finished = each.name == question[:32] and not (budget.cancelled or checkpoint.lasting)
-            if finished or each.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                for path in each.iterdir():
+        for run in list(home.iterdir()):
+            finished = run.name == question[:32] and not (budget.cancelled or checkpoint.lasting)
+            if finished or run.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                for path in run.iterdir():
                     path.unlink()
-                each.rmdir()
+                run.rmdir()
 
 
 def cache_folder() -> Path:

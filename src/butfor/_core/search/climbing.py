@@ -17,20 +17,20 @@ _LEADERS = 64
 
 def climb(model: Model, variants: Variants, starts: Rows, budget: Budget, seed: int) -> Change:
     """Return the largest change found. `starts`, which may be empty, are tried along the way."""
-    random, schema = np.random.default_rng(seed), model.schema
+    rng, schema = np.random.default_rng(seed), model.schema
     leaders, scores = starts[:0], np.empty((0, len(variants)))
     families = np.empty(0, np.intp)
     for batch in paced(_CALLS // len(variants), max(4, _CALLS_A_ROUND // len(variants)), budget):
         count = batch.stop - batch.start
-        rows = sampling.uniform(schema, count, random)
+        rows = sampling.uniform(schema, count, rng)
         family = np.arange(batch.start, batch.stop)
-        rows[::4] = sampling.corners(schema, len(rows[::4]), random)
+        rows[::4] = sampling.corners(schema, len(rows[::4]), rng)
         if len(starts):
-            rows[1::4] = starts[random.integers(len(starts), size=len(rows[1::4]))]
+            rows[1::4] = starts[rng.integers(len(starts), size=len(rows[1::4]))]
         if len(leaders):
-            followers = np.flatnonzero(random.random(count) < 0.75)
-            parents = (len(leaders) * random.random(len(followers)) ** 2).astype(np.intp)
-            rows[followers] = _moved(schema, leaders[parents], rows[followers], random)
+            followers = np.flatnonzero(rng.random(count) < 0.75)
+            parents = (len(leaders) * rng.random(len(followers)) ** 2).astype(np.intp)
+            rows[followers] = _moved(schema, leaders[parents], rows[followers], rng)
             family[followers] = families[parents]
         leaders, families = np.concatenate([leaders, rows]), np.append(families, family)
         scores = np.concatenate([scores, variant_scores(model, variants, rows)])
@@ -41,13 +41,13 @@ def climb(model: Model, variants: Variants, starts: Rows, budget: Budget, seed: 
     return largest_of(variants, leaders, scores)
 
 
-def _moved(schema: Schema, rows: Rows, targets: Rows, random: np.random.Generator) -> Rows:
+def _moved(schema: Schema, rows: Rows, targets: Rows, rng: np.random.Generator) -> Rows:
     """Move about two features of each row to their target's, or for a number, part of the way."""
     category = np.array([bool(feature.values) for feature in schema.features])
     whole = np.array([feature.discrete for feature in schema.features])
-    between = rows + random.random(rows.shape) ** 2 * (targets - rows)
+    between = rows + rng.random(rows.shape) ** 2 * (targets - rows)
     between = np.where(whole, np.rint(between), between)
     between = np.clip(between, np.minimum(rows, targets), np.maximum(rows, targets))
-    jumps = category | np.isnan(between) | (random.random(rows.shape) < 0.3)
-    chosen = random.random(rows.shape) < min(0.5, 2 / rows.shape[1])
+    jumps = category | np.isnan(between) | (rng.random(rows.shape) < 0.3)
+    chosen = rng.random(rows.shape) < min(0.5, 2 / rows.shape[1])
     return np.where(chosen, np.where(jumps, targets, between), rows)

@@ -22,7 +22,7 @@ def run(tester: Tester) -> bool:
         if pair := next(witnesses, None):
             hand_in(tester, pair, "concolic")
         else:
-            tester.answers.check_time()
+            tester.oracle.check_time()
             own = max(0, tester.variants.position(row[None])[0])
             tester.check(row[None], "concolic", np.array([[own, own]]))  # which counts the test
     return False
@@ -31,14 +31,14 @@ def run(tester: Tester) -> bool:
 def _individuals(tester: Tester) -> Iterator[Floats]:
     """Yield rows that are somebody, each as the variant with its own protected values."""
     variants, barren = tester.variants, 0
-    rows = tester.random.permutation(tester.rows)
+    rows = tester.rng.permutation(tester.rows)
     while barren < _BARREN_DRAWS:
         if variants.links:  # a row that is against a link is none of its own variants
-            others = tester.random.integers(len(variants), size=len(rows))
+            others = tester.rng.integers(len(variants), size=len(rows))
             own = variants.position(rows)
             rows = variants.one(rows, np.where(own >= 0, own, others))
         rows = rows[variants.admits(rows)]
         rows = rows[tester.is_new(rows)]
         barren = 0 if len(rows) else barren + 1
         yield from rows
-        rows = sampling.uniform(tester.schema, _DRAWS, tester.random)
+        rows = sampling.uniform(tester.schema, _DRAWS, tester.rng)

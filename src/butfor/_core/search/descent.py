@@ -118,8 +118,8 @@ class Probe:
 
 
 class _Descent:
-    def __init__(self, probe: Probe, random: np.random.Generator, real: Rows | None) -> None:
-        self.probe, self._random, self._schema = probe, random, probe.model.schema
+    def __init__(self, probe: Probe, rng: np.random.Generator, real: Rows | None) -> None:
+        self.probe, self._rng, self._schema = probe, rng, probe.model.schema
         self._real = np.empty((0, len(self._schema.features))) if real is None else real
         features = self._schema.features
         self._low, self._high = np.array([(feature.low, feature.high) for feature in features]).T
@@ -141,13 +141,13 @@ class _Descent:
 
     def _draw(self, size: int) -> Rows:
         """Draw uniform rows, corners and real rows, whole or mixed feature by feature."""
-        rows = sampling.uniform(self._schema, size, self._random)
-        others = [sampling.corners(self._schema, size, self._random)]
+        rows = sampling.uniform(self._schema, size, self._rng)
+        others = [sampling.corners(self._schema, size, self._rng)]
         if len(self._real):
-            others.append(self._real[self._random.integers(len(self._real), size=size)])
+            others.append(self._real[self._rng.integers(len(self._real), size=size)])
         for other in others:
-            share = self._random.choice([0.0, 0.0, 0.5, 0.9, 1.0], (size, 1))
-            rows = np.where(self._random.random(rows.shape) < share, other, rows)
+            share = self._rng.choice([0.0, 0.0, 0.5, 0.9, 1.0], (size, 1))
+            rows = np.where(self._rng.random(rows.shape) < share, other, rows)
         return rows
 
     def _bisect(self, drawn: Tried, size: int) -> Iterator[Tried]:
@@ -155,12 +155,12 @@ class _Descent:
         somebody = np.flatnonzero(~np.isnan(drawn.side))
         if isinstance(self.probe.model.rule, Tolerance) or not len(somebody):
             return
-        side = drawn.side[self._random.choice(somebody)]
+        side = drawn.side[self._rng.choice(somebody)]
         alike = drawn.side[somebody] == side
         if alike.all():
             return
-        here = drawn.rows[self._random.choice(somebody[alike], size)]
-        there = drawn.rows[self._random.choice(somebody[~alike], size)]
+        here = drawn.rows[self._rng.choice(somebody[alike], size)]
+        there = drawn.rows[self._rng.choice(somebody[~alike], size)]
         for _ in range(_HALVINGS):
             yield (middle := self.probe(self._between(here, there)))
             same = (middle.side == side)[:, None]
@@ -168,7 +168,7 @@ class _Descent:
 
     def _between(self, here: Rows, there: Rows) -> Rows:
         middle = self._snap((here + there) / 2)
-        either = np.where(self._random.random(here.shape) < 0.5, here, there)
+        either = np.where(self._rng.random(here.shape) < 0.5, here, there)
         return np.where(self._ordered & ~np.isnan(middle), middle, either)
 
     def _descend(self, current: Tried) -> Iterator[Tried]:
@@ -186,18 +186,18 @@ class _Descent:
     def _coordinate_moves(self, rows: Rows) -> Rows:
         """Return (rows, moves, features), each with about two features nudged or drawn anew."""
         shape = (len(rows), _MOVES, rows.shape[1])
-        fresh = sampling.uniform(self._schema, len(rows) * _MOVES, self._random).reshape(shape)
-        reach = (self._high - self._low) * 4.0 ** -self._random.integers(0, 8, shape)
+        fresh = sampling.uniform(self._schema, len(rows) * _MOVES, self._rng).reshape(shape)
+        reach = (self._high - self._low) * 4.0 ** -self._rng.integers(0, 8, shape)
         reach = np.where(self._discrete, np.ceil(reach), reach)
-        nudged = self._snap(rows[:, None] + reach * self._random.choice([-1, 1], shape))
-        anew = np.isnan(nudged) | (self._random.random(shape) < 0.5)
-        keys = self._random.random(shape)
+        nudged = self._snap(rows[:, None] + reach * self._rng.choice([-1, 1], shape))
+        anew = np.isnan(nudged) | (self._rng.random(shape) < 0.5)
+        keys = self._rng.random(shape)
         moved = (keys < 1 / shape[2]) | (keys == keys.max(axis=2, keepdims=True))
         return np.where(moved, np.where(anew, fresh, nudged), rows[:, None])
 
     def _snap(self, rows: Rows) -> Rows:
         """Bring rows into the domain, rounding up or down at random."""
-        whole = np.floor(rows) + (self._random.random(rows.shape) < rows % 1)
+        whole = np.floor(rows) + (self._rng.random(rows.shape) < rows % 1)
         return np.clip(np.where(self._discrete, whole, rows), self._low, self._high)
 
     @staticmethod

@@ -47,21 +47,23 @@ class Group:
     splits: tuple[Split, ...] = ()
 
 
-def group(schema: Schema, rows: Rows, keys: Sequence[Hashable], weights: Floats) -> list[Group]:
+def sort_into_kinds(
+    schema: Schema, rows: Rows, keys: Sequence[Hashable], weights: Floats
+) -> list[Group]:
     """Group rows by key, then split where that most lessens the spread of features with weight."""
     by_key = defaultdict(list)
     for index, key in enumerate(keys):
         by_key[key].append(index)
     groups = [Group(key, np.array(members)) for key, members in by_key.items()]
     while 0 < len(groups) < KINDS:
-        offers = [_best_split(schema, rows[each.members], weights) for each in groups]
+        offers = [_best_split(schema, rows[group.members], weights) for group in groups]
         best = max(range(len(groups)), key=lambda index: offers[index][0])
         if (split := offers[best][1]) is None:
             break
         parent = groups.pop(best)
         for side in (split, Split(split.feature, split.value, holds=False)):
             members = parent.members[side.accepts(schema, rows[parent.members])]
-            kept = (each for each in parent.splits if not _implies(schema, side, each))
+            kept = (earlier for earlier in parent.splits if not _implies(schema, side, earlier))
             groups.append(Group(parent.key, members, (*kept, side)))
     return sorted(groups, key=lambda each: -len(each.members))
 

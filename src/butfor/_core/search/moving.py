@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from butfor._core.search.answers import Answers, Spent
 from butfor._core.search.nearest import RealRows
+from butfor._core.search.oracle import Oracle, Spent
 from butfor._core.space.schema import Floats, Indices
 from butfor._core.space.variants import Variants
 
@@ -28,13 +28,13 @@ class Mover:
     steady: int  # which of the two is the more real, and keeps its protected values
 
 
-def move(movers: Sequence[Mover], answers: Answers, variants: Variants, real: RealRows) -> bool:
+def move(movers: Sequence[Mover], oracle: Oracle, variants: Variants, real: RealRows) -> bool:
     """Move all witnesses in step, a batch of calls at a time. Tell whether the budget sufficed.
 
     At the end no feature can be put back to its value in the nearest real row, alone or paired
     with one that pulls the other way, and numbers have slid back as far as bisection takes them.
     """
-    walks = {mover: _Walk(mover, variants, real, answers.model.rule.gap).run() for mover in movers}
+    walks = {mover: _Walk(mover, variants, real, oracle.model.rule.gap).run() for mover in movers}
     replies: dict[Mover, Floats | None] = dict.fromkeys(movers)
     while replies:
         tries = {}
@@ -49,7 +49,7 @@ def move(movers: Sequence[Mover], answers: Answers, variants: Variants, real: Re
         replies = dict.fromkeys(tries, np.full(2, np.nan))
         if sent:
             try:
-                outcomes = answers.decide(np.concatenate([pairs[mover] for mover in sent]))
+                outcomes = oracle.decide(np.concatenate([pairs[mover] for mover in sent]))
             except Spent:
                 return False
             replies.update(zip(sent, outcomes.reshape(-1, 2), strict=True))

@@ -51,9 +51,9 @@ class Explorer:
     """Explores boxes of pair rows, and keeps PyFair's statistics in `counts`."""
 
     def __init__(
-        self, dual: Dual, budget: Budget, counts: Counter[str], random: np.random.Generator
+        self, dual: Dual, budget: Budget, counts: Counter[str], rng: np.random.Generator
     ) -> None:
-        self.dual, self._budget, self._counts, self._random = dual, budget, counts, random
+        self.dual, self._budget, self._counts, self._rng = dual, budget, counts, rng
         self._questioner = Questioner(dual)
         self.exhausted = False  # whether the last exploration left nothing untried or unsettled
         self._queue: list[_Queued] = []
@@ -140,13 +140,13 @@ class Explorer:
 
         That says nothing on a plateau, so half the time prefer a random direction.
         """
-        inputs, random = question.inputs, self._random
+        inputs, rng = question.inputs, self._rng
         if self._one:
             return Aim(Forms.constant([]), 0, 0)
-        aim = question.goals[random.integers(len(question.goals))].aim
-        if random.random() < 0.5:
+        aim = question.goals[rng.integers(len(question.goals))].aim
+        if rng.random() < 0.5:
             widths = np.where(inputs.high > inputs.low, inputs.high - inputs.low, np.inf)
-            direction = random.choice([-1.0, 1.0], len(widths)) / widths
+            direction = rng.choice([-1.0, 1.0], len(widths)) / widths
             aim = Aim((inputs.codes - inputs.low) @ direction[:, None], 0, len(widths))
         # Every point has this lead at least, so the preference rules nothing out.
         return replace(aim, least=min(0.0, -2 * float(question.program.size(aim.forms).max())))
@@ -203,7 +203,7 @@ def explorer_for(tester: Tester, strategy: str) -> Explorer:
         ) from error
     for name in ("queue after the first run", "tests", "sat", "unsat"):
         tester.counts[name] += 0  # so that each is reported, and in this order
-    return Explorer(dual, tester.budget, tester.counts, tester.random)
+    return Explorer(dual, tester.budget, tester.counts, tester.rng)
 
 
 def hand_in(tester: Tester, pair: Pair, source: str) -> None:

@@ -98,12 +98,12 @@ def find_rules(
 
 
 def _pool(
-    samples: Sequence[Sample], random: np.random.Generator
+    samples: Sequence[Sample], rng: np.random.Generator
 ) -> tuple[Rows, Mask, Indices, Floats]:
     parts = []
     for number, sample in enumerate(samples):
         for kind, most in ((sample.flipped, _KEPT_WITNESSES), (~sample.flipped, _KEPT_OTHERS)):
-            kept = random.permutation(np.flatnonzero(kind))[:most]
+            kept = rng.permutation(np.flatnonzero(kind))[:most]
             weights = np.full(len(kept), kind.sum() / max(1, len(kept)))
             parts.append(
                 (sample.rows[kept], sample.flipped[kept], np.full(len(kept), number), weights)

@@ -3,7 +3,7 @@
 Strategy NAME is the module `search.NAME`, with a function `run(tester: Tester) -> bool`. It hands
 individuals to `tester.check`, which counts them and keeps the witnesses, until that raises `Spent`.
 If it first runs out of things to try, it returns: true only if it has proved that nobody in the
-domain has a witness. Its random choices come from `tester.random`.
+domain has a witness. Its random choices come from `tester.rng`.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from importlib import import_module
 
 from butfor._core.errors import InputError, suggest
 from butfor._core.results.search import Ending
-from butfor._core.search.answers import Spent
+from butfor._core.search.oracle import Spent
 from butfor._core.search.tester import Tester
 
 NAMES = ("auto", "sg", "themis", "concolic", "dual")

@@ -9,8 +9,8 @@ import numpy as np
 
 from butfor._core.graph.witness import Pair, batches, flipped, nearest_relatives, simplest_pair
 from butfor._core.runtime.progress import OnProgress, Progress, silent
-from butfor._core.search.answers import Answers, Spent
 from butfor._core.search.journal import fingerprints
+from butfor._core.search.oracle import Oracle, Spent
 from butfor._core.space import sampling
 from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Floats, Indices, Mask, Rows
@@ -59,7 +59,7 @@ class Tester:
 
     def __init__(
         self,
-        answers: Answers,
+        oracle: Oracle,
         relation: Relation | Variants,
         *,
         rows: Rows | None = None,
@@ -69,10 +69,10 @@ class Tester:
         progress: OnProgress = silent,
     ) -> None:
         self.relation = relation if isinstance(relation, Relation) else Relation(relation)
-        self.answers, self.variants, self.progress = answers, self.relation.variants, progress
-        self.model, self.budget, self.schema = answers.model, answers.budget, relation.schema
+        self.oracle, self.variants, self.progress = oracle, self.relation.variants, progress
+        self.model, self.budget, self.schema = oracle.model, oracle.budget, relation.schema
         self.rows = np.empty((0, len(self.schema.features))) if rows is None else rows  # real ones
-        self.seed, self.random = seed, np.random.default_rng(seed)
+        self.seed, self.rng = seed, np.random.default_rng(seed)
         self.finds: list[Find] = []
         self.tests_by_source: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()  # a strategy's own figures, for the report
@@ -116,7 +116,7 @@ class Tester:
 
     def sample(self, count: int) -> None:
         """Test up to `count` individuals drawn uniformly, and add them to the rate's sample."""
-        rows = sampling.uniform(self.schema, count, self.random)
+        rows = sampling.uniform(self.schema, count, self.rng)
         rows = rows[self.variants.admits(rows)]
         for batch in batches(self.relation, len(rows)):
             asked = np.tile(np.arange(len(self.relation)), (len(rows[batch]), 1))
@@ -137,10 +137,10 @@ class Tester:
         admitted = self.variants.admits(expanded)
         outcomes = np.full(len(expanded), np.nan)
         try:
-            self.answers.check_time()
-            outcomes[admitted] = self.answers.decide(expanded[admitted])
+            self.oracle.check_time()
+            outcomes[admitted] = self.oracle.decide(expanded[admitted])
         except Spent as error:
-            outcomes[admitted], spent = self.answers.known(expanded[admitted]), error
+            outcomes[admitted], spent = self.oracle.known(expanded[admitted]), error
         by_row = outcomes.reshape(within, asked.shape[1])
         found, done = np.zeros((2, len(rows)), dtype=bool)
         relation, gap = self.relation, self.model.rule.gap
@@ -158,7 +158,7 @@ class Tester:
                 if not relation.plain:
                     known = nearest_relatives(relation, row, by_shift[index], gap)
                     decided = decided[known]
-                self.finds.append(Find(row, known, decided, source, self.answers.used))
+                self.finds.append(Find(row, known, decided, source, self.oracle.used))
         self.progress(Progress(f"{len(self.finds):,} witnesses; tests", self.tests))
         self.on_finds(len(self.finds))
         if len(self.finds) >= self._most_witnesses:

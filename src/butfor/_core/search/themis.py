@@ -17,12 +17,12 @@ def run(tester: Tester) -> bool:
     size, in_vain = _FIRST_BATCH, 0
     while in_vain < _DRAWS_IN_VAIN:
         before = tester.tests
-        tester.answers.check_time()
+        tester.oracle.check_time()
         tester.sample(size)
         if tester.tests > before:
             in_vain = 0
         elif (listed := everybody(tester.variants)) is not None:
-            tester.check(tester.random.permutation(listed), "the rest")
+            tester.check(tester.rng.permutation(listed), "the rest")
             break
         else:
             in_vain += size

@@ -65,16 +65,16 @@ class Boxes:
             inside &= np.where(gaps, self.missing[:, [feature]], known)
         return inside
 
-    def draw(self, random: np.random.Generator) -> Rows:
+    def draw(self, rng: np.random.Generator) -> Rows:
         """Return one row from each box."""
-        rows = self.low + random.random(self.low.shape) * (self.high - self.low)
+        rows = self.low + rng.random(self.low.shape) * (self.high - self.low)
         whole = np.array([feature.discrete for feature in self.schema.features])
         rows = np.clip(np.where(whole, np.rint(rows), rows), self.low, self.high)
         absent = self.low > self.high
         for feature, members in self.members.items():
-            rows[:, feature] = (members * (1 + random.random(members.shape))).argmax(axis=1)
+            rows[:, feature] = (members * (1 + rng.random(members.shape))).argmax(axis=1)
             absent[:, feature] = ~members.any(axis=1)
-        rows[self.missing & (absent | (random.random(rows.shape) < 0.25))] = np.nan
+        rows[self.missing & (absent | (rng.random(rows.shape) < 0.25))] = np.nan
         return rows
 
     def cut(self, feature: int, last: Floats) -> tuple["Boxes", "Boxes"]:

@@ -94,7 +94,7 @@ def _to_codes(term: Term, schema: Schema) -> Term:
         case Apply(operator, operands):
             if operator not in (*_BINARY, *_UNARY, "if"):
                 raise InputError(f"{operator} does not apply to features. Use and, or, not.")
-            return Apply(operator, tuple(_to_codes(each, schema) for each in operands))
+            return Apply(operator, tuple(_to_codes(operand, schema) for operand in operands))
 
 
 def _number(name: Name, feature: Feature) -> Term:

@@ -67,12 +67,12 @@ class Reservoir:
     """Keeps an unbiased sample of the rows that pass through it."""
 
     def __init__(self, size: int, seed: int) -> None:
-        self._size, self._random = size, np.random.default_rng(seed)
+        self._size, self._rng = size, np.random.default_rng(seed)
         self._lots = np.empty(0)
         self.sample: Dataset | None = None
 
     def add(self, data: Dataset) -> None:
-        lots = self._random.random(len(data))
+        lots = self._rng.random(len(data))
         hopeful = np.flatnonzero(lots < (self._lots.max() if len(self._lots) == self._size else 1))
         data, lots = data.take(hopeful), np.append(self._lots, lots[hopeful])
         if (old := self.sample) is not None:

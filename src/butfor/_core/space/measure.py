@@ -38,13 +38,13 @@ class Marginal:
             total += share * (overlap / (end - start))
         return total
 
-    def draw(self, count: int, random: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
         if not self.shares.any():
             return np.full(count, np.nan)
-        chosen = random.choice(len(self.shares), count, p=self.shares / self.shares.sum())
-        codes = random.uniform(self.starts[chosen], self.ends[chosen])
+        chosen = rng.choice(len(self.shares), count, p=self.shares / self.shares.sum())
+        codes = rng.uniform(self.starts[chosen], self.ends[chosen])
         codes = np.minimum(np.floor(codes) if self.feature.discrete else codes, self.feature.high)
-        return np.where(random.random(count) < self.missing, np.nan, codes)
+        return np.where(rng.random(count) < self.missing, np.nan, codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,5 +69,5 @@ class Measure:
             mass *= known + boxes.missing[:, feature] * marginal.missing
         return mass
 
-    def draw(self, count: int, random: np.random.Generator) -> Rows:
-        return np.column_stack([marginal.draw(count, random) for marginal in self.marginals])
+    def draw(self, count: int, rng: np.random.Generator) -> Rows:
+        return np.column_stack([marginal.draw(count, rng) for marginal in self.marginals])

@@ -57,11 +57,11 @@ class PairSpace:
         Without epsilon, equal protected values make `a` and `b` one row, which is no witness.
         """
         relation, variants = self.relation, self.relation.variants
-        found = [self._about(self.a, each) for each in variants.constraints]
+        found = [self._about(self.a, constraint) for constraint in variants.constraints]
         found += [
-            self._about(self.b, each)
-            for each in variants.constraints
-            if not each.features.isdisjoint(relation.changed)
+            self._about(self.b, constraint)
+            for constraint in variants.constraints
+            if not constraint.features.isdisjoint(relation.changed)
         ]
         found += [self._linked(feature, table) for feature, table in variants.links.items()]
         found += [self._near(feature, reach) for feature, reach in relation.epsilon.items()]
@@ -184,5 +184,5 @@ def _not(term: Term) -> Term:
 
 def _renamed(term: Term, names: Mapping[str, Name]) -> Term:
     if isinstance(term, Apply):
-        return Apply(term.operator, tuple(_renamed(each, names) for each in term.operands))
+        return Apply(term.operator, tuple(_renamed(operand, names) for operand in term.operands))
     return names[term.path] if isinstance(term, Name) else term

@@ -29,16 +29,14 @@ class Mixture:
     weights: Floats  # they add up to 1
     components: tuple[Measure, ...]
 
-    def draw(self, count: int, random: np.random.Generator) -> Rows:
-        chosen = random.choice(len(self.weights), count, p=self.weights)
+    def draw(self, count: int, rng: np.random.Generator) -> Rows:
+        chosen = rng.choice(len(self.weights), count, p=self.weights)
         columns = []
         for marginal, ladder in zip(self.components[0].marginals, self._ladders, strict=True):
             starts, widths = marginal.starts, marginal.ends - marginal.starts
-            rungs = np.searchsorted(ladder[:-1], chosen + random.random(count), side="right")
+            rungs = np.searchsorted(ladder[:-1], chosen + rng.random(count), side="right")
             bins = rungs % (len(starts) + 1)
-            codes = np.append(starts, np.nan)[bins] + np.append(widths, 0)[bins] * random.random(
-                count
-            )
+            codes = np.append(starts, np.nan)[bins] + np.append(widths, 0)[bins] * rng.random(count)
             codes = np.floor(codes) if marginal.feature.discrete else codes
             lasts = np.append(-after(marginal.feature, -marginal.ends), np.nan)
             columns.append(np.minimum(codes, lasts[bins]))
@@ -48,7 +46,7 @@ class Mixture:
     def _ladders(self) -> list[Floats]:
         """For each feature, running totals of the bins' shares, from k to k + 1 for component k."""
         ladders = []
-        for marginals in zip(*(each.marginals for each in self.components), strict=True):
+        for marginals in zip(*(component.marginals for component in self.components), strict=True):
             totals = np.array([[*own.shares, own.missing] for own in marginals]).cumsum(axis=1)
             ladders.append((totals / totals[:, -1:] + np.arange(len(totals))[:, None]).ravel())
         return ladders
@@ -56,8 +54,8 @@ class Mixture:
 
 def fit_mixture(schema: Schema, rows: Rows, budget: Budget, seed: int) -> Mixture:
     """Fit by expectation and maximization, on histograms. Out of time, the fit is only rougher."""
-    random = np.random.default_rng(seed)
-    rows = rows[random.permutation(len(rows))[: max(1000, _MOST_CELLS // rows.shape[1])]]
+    rng = np.random.default_rng(seed)
+    rows = rows[rng.permutation(len(rows))[: max(1000, _MOST_CELLS // rows.shape[1])]]
     starts = [_bin_starts(f, codes) for f, codes in zip(schema.features, rows.T, strict=True)]
     offsets = np.cumsum([0, *(len(own) + 1 for own in starts)])
     bins = np.column_stack([bin_of(own, codes) for own, codes in zip(starts, rows.T, strict=True)])
@@ -66,7 +64,7 @@ def fit_mixture(schema: Schema, rows: Rows, budget: Budget, seed: int) -> Mixtur
     prior = _PRIOR_ROWS * table.mean(axis=0)[:, None]
     count = int(np.clip(len(rows) // _ROWS_FOR_A_COMPONENT, 1, _MOST_COMPONENTS))
     # Each row starts nearest to the few rows, drawn at random, with which it shares most values.
-    likeness = table @ table[random.choice(len(rows), count, replace=False)].T.toarray()
+    likeness = table @ table[rng.choice(len(rows), count, replace=False)].T.toarray()
     for _ in range(_STEPS):
         belonging = np.exp(likeness - likeness.max(axis=1, keepdims=True))
         belonging /= belonging.sum(axis=1, keepdims=True)

@@ -58,7 +58,9 @@ ALWAYS, NEVER = All(), Some()
 
 def requirements(conditions: Iterable[Condition], box: Boxes) -> tuple[Requirement, ...]:
     """Return what holds wherever in the box the conditions do. None of it is an `All`."""
-    whole = _joined(All, [_Reader(each, box).read(each.term, True) for each in conditions])
+    whole = _joined(
+        All, [_Reader(condition, box).read(condition.term, True) for condition in conditions]
+    )
     return whole.parts if isinstance(whole, All) else (whole,)
 
 

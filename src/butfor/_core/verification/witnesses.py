@@ -97,7 +97,7 @@ def check_largest_change(
             pair = Pair(_row(model.schema, example.a), _row(model.schema, example.b))
             faults += filter(None, [_as_variants(problem.variants)(pair.a, pair.b)])
             again = scored_example(model, pair)
-            stated, actual = ((each.score_a, each.score_b) for each in (example, again))
+            stated, actual = ((shown.score_a, shown.score_b) for shown in (example, again))
             faults += [f"scores {actual}"] * (not _close(stated, actual))
             found = abs(example.score_b - example.score_a)
         faults += faults_in(change.found, found, "found")
@@ -131,7 +131,7 @@ def _as_variants(variants: Variants) -> Unrelated:
             return "breaks a constraint"
         links = list(variants.links)
         followed = variants.expand(a[None])[0][:, links]
-        if links and not any(np.array_equal(each, b[links], equal_nan=True) for each in followed):
+        if links and not any(np.array_equal(codes, b[links], equal_nan=True) for codes in followed):
             return "does not follow the links"
         return None if differs[list(variants.protected)].any() else "changes no protected feature"
 

@@ -86,7 +86,8 @@ def _investigations(workspace: Workspace, jobs: Jobs) -> APIRouter:
     @routes.get("/investigations")
     def listed() -> list[Record]:
         return [
-            each | {"files": workspace.files(each["id"])} for each in workspace.investigations()
+            investigation | {"files": workspace.files(investigation["id"])}
+            for investigation in workspace.investigations()
         ]
 
     @routes.post("/investigations")

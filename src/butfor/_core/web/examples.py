@@ -11,4 +11,4 @@ _PACKAGE = "butfor._examples"
 @cache
 def examples() -> dict[str, ModuleType]:
     found = pkgutil.iter_modules(import_module(_PACKAGE).__path__)
-    return {each.name: import_module(f"{_PACKAGE}.{each.name}") for each in found}
+    return {module.name: import_module(f"{_PACKAGE}.{module.name}") for module in found}

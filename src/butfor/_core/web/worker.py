@@ -17,7 +17,7 @@ from pydantic_core import to_json
 import butfor
 from butfor._core.errors import ButforError, options_spelled
 from butfor._core.web.actions import find_action
-from butfor._core.web.actions.desk import Desk
+from butfor._core.web.actions.context import ActionContext
 
 # What the pages call each argument.
 _FIELDS = {
@@ -63,8 +63,14 @@ def main() -> None:
         request = requests.get()
         try:
             os.chdir(request["folder"])  # so that reports name files as the user knows them
-            desk = Desk(Path(), request["trust"], lambda update: say(progress=asdict(update)))
-            say(result=find_action(request["kind"], request["action"])(desk, request["arguments"]))
+            context = ActionContext(
+                Path(), request["trust"], lambda update: say(progress=asdict(update))
+            )
+            say(
+                result=find_action(request["kind"], request["action"])(
+                    context, request["arguments"]
+                )
+            )
         except ButforError as error:
             say(error=str(error))
         except Exception as error:

@@ -9,7 +9,7 @@ from butfor._core.results.ask import AskResult
 from butfor._core.results.case import Case
 from butfor._core.results.stored import read_report
 from butfor._core.runtime.files import read_text, read_toml, validate, write_atomically
-from butfor._core.web.actions.desk import Arguments, Desk
+from butfor._core.web.actions.context import ActionContext, Arguments
 from butfor._core.web.actions.transcript import extend_transcript
 from butfor._core.web.workspace import Record
 from butfor._examples.intersection.crash import CRASH, five_questions
@@ -20,7 +20,7 @@ from butfor._examples.intersection.simulator import FOLDER, OBSERVATIONS, Log, c
 _CASE = "first-moment.toml"
 
 
-def describe(desk: Desk, given: Arguments) -> Record:
+def describe(context: ActionContext, given: Arguments) -> Record:
     """Return what the page must know before it shows anything."""
     check_extra()
     return {
@@ -34,21 +34,21 @@ def describe(desk: Desk, given: Arguments) -> Record:
     }
 
 
-def run(desk: Desk, given: Scene) -> Log:
+def run(context: ActionContext, given: Scene) -> Log:
     return simulate(given)
 
 
-def read_back(desk: Desk, given: Query) -> str:
+def read_back(context: ActionContext, given: Query) -> str:
     return given.sentence
 
 
-def ask(desk: Desk, given: Query) -> list[Record]:
-    write_case(desk.folder, given.moment)
-    path = desk.file(_CASE)
+def ask(context: ActionContext, given: Query) -> list[Record]:
+    write_case(context.folder, given.moment)
+    path = context.file(_CASE)
     question = given.question(validate(Case, read_toml(path), path))
-    asked = butfor.ask(path, [question], untrusted=not desk.trust, progress=desk.progress)
-    extend_transcript(desk, asked)
-    return exchanges(desk, Arguments())
+    asked = butfor.ask(path, [question], untrusted=not context.trust, progress=context.progress)
+    extend_transcript(context, asked)
+    return exchanges(context, Arguments())
 
 
 def write_case(folder: Path, moment: Scene) -> Path:
@@ -64,9 +64,9 @@ def write_case(folder: Path, moment: Scene) -> Path:
     return path
 
 
-def exchanges(desk: Desk, given: Arguments) -> list[Record]:
+def exchanges(context: ActionContext, given: Arguments) -> list[Record]:
     """Return each question so far with its answer, its logged moment, and its scenario."""
-    if not (stored := desk.output("transcript.json")).exists():
+    if not (stored := context.output("transcript.json")).exists():
         return []
     result = read_report(stored, AskResult)
     case = Case.model_validate(tomllib.loads(result.cases[0].toml))

@@ -27,14 +27,12 @@ def study_rules(
     problem: Problem, certifier: Certifier, budget: Budget, seed: int, boxes: int | None
 ) -> tuple[Segment, ...]:
     variants, schema = problem.variants, problem.model.schema
-    random, workers = np.random.default_rng(seed), certifier.workers
+    rng, workers = np.random.default_rng(seed), certifier.workers
     real = None
     if problem.data is not None:
         # Shuffled, so that what is checked in time is a fair sample.
-        real = _checked(
-            problem, random.permutation(problem.data.rows), budget.portion(0.2), workers
-        )
-    drawn = sampling.uniform(schema, _SAMPLE_NUMBERS // max(40, len(schema.features)), random)
+        real = _checked(problem, rng.permutation(problem.data.rows), budget.portion(0.2), workers)
+    drawn = sampling.uniform(schema, _SAMPLE_NUMBERS // max(40, len(schema.features)), rng)
     domain = _checked(problem, drawn[variants.admits(drawn)], budget.portion(0.2), workers)
     found = find_rules(variants, [domain, *filter(None, [real])], budget.portion(0.5), seed)
     texts = [" and ".join(clause.expression for clause in clauses) for clauses in found]
@@ -48,7 +46,9 @@ def study_rules(
         for text in texts
     ]
     uniform = Measure.uniform(schema)
-    bounds = certifier.bound_rates([Question(each, uniform) for each in narrowed], budget, boxes)
+    bounds = certifier.bound_rates(
+        [Question(inside, uniform) for inside in narrowed], budget, boxes
+    )
     return tuple(
         Segment(
             clauses=tuple(clause.words for clause in clauses),

@@ -12,12 +12,12 @@ import pandas as pd
 from butfor._core.fairness.searching.describing import Describer
 from butfor._core.graph.decision import Tolerance
 from butfor._core.results.search import FoundWitness, Kind, Nearest
-from butfor._core.search.answers import Spent
-from butfor._core.search.auto.lessons import influence
+from butfor._core.search.auto.training import influence
 from butfor._core.search.journal import fingerprints
-from butfor._core.search.kinds import LEAST_TO_SPLIT, Group, group
+from butfor._core.search.kinds import LEAST_TO_SPLIT, Group, sort_into_kinds
 from butfor._core.search.moving import Mover, move
 from butfor._core.search.nearest import RealRows
+from butfor._core.search.oracle import Spent
 from butfor._core.search.tester import Tester, identities, own_variants
 from butfor._core.space.dataset import Dataset
 from butfor._core.space.schema import Floats, Indices, Rows, Value
@@ -32,7 +32,7 @@ class Examples:
     def __init__(
         self, tester: Tester, describer: Describer, data: Dataset | None, real: RealRows | None
     ) -> None:
-        self._tester, self._variants, self._answers = tester, tester.variants, tester.answers
+        self._tester, self._variants, self._oracle = tester, tester.variants, tester.oracle
         self._describer, self._data, self._real = describer, data, real
         self._rows = np.array([find.row for find in tester.finds])
         self._places = np.full(len(self._rows), -1)
@@ -52,8 +52,8 @@ class Examples:
             repeats = pd.Index(self._places[order] * len(self._groups) + self._kind_of()[order])
             remoteness[order[repeats.duplicated()]] += self._rows.shape[1]
         queues = [
-            each.members[np.argsort(remoteness[each.members], kind="stable")[:count]].tolist()
-            for each in self._groups
+            group.members[np.argsort(remoteness[group.members], kind="stable")[:count]].tolist()
+            for group in self._groups
         ]
         turns = chain.from_iterable(zip_longest(*queues))
         self._examples = [index for index in turns if index is not None][:count]
@@ -73,7 +73,7 @@ class Examples:
             )
             for i in self._examples
         ]
-        finished = move(movers, self._answers, self._variants, self._real)
+        finished = move(movers, self._oracle, self._variants, self._real)
         listed = set(identities(self._variants, self._rows))
         for index, mover in zip(self._examples, movers, strict=True):
             (who,) = identities(self._variants, mover.row[None])
@@ -95,12 +95,12 @@ class Examples:
         gap = self._tester.model.rule.gap
         with suppress(Spent):
             while chosen := self._examples[len(self.replayed) :][
-                : self._answers.request_size() // 2
+                : self._oracle.request_size() // 2
             ]:
                 rows = np.stack([self._side(side)[chosen] for side in (0, 1)], axis=1)
-                order = self._tester.random.permutation(2 * len(chosen))
+                order = self._tester.rng.permutation(2 * len(chosen))
                 again = np.empty(len(order))
-                again[order] = self._answers.again(rows.reshape(len(order), -1)[order])
+                again[order] = self._oracle.again(rows.reshape(len(order), -1)[order])
                 low, high = again.reshape(-1, 2).T
                 failed += np.array(chosen)[high - low <= gap].tolist()
                 self.replayed += chosen
@@ -108,10 +108,10 @@ class Examples:
 
     def drop(self, indices: Collection[int]) -> None:
         kept = (
-            replace(each, members=np.setdiff1d(each.members, list(indices)).astype(np.intp))
-            for each in self._groups
+            replace(group, members=np.setdiff1d(group.members, list(indices)).astype(np.intp))
+            for group in self._groups
         )
-        self._groups = [each for each in kept if len(each.members)]
+        self._groups = [left for left in kept if len(left.members)]
         self._examples = [index for index in self._examples if index not in indices]
 
     def kinds(self, favorable: int | None) -> tuple[Kind, ...]:
@@ -119,8 +119,8 @@ class Examples:
         schema, sides = self._tester.schema, np.stack([self._side(0), self._side(1)], axis=1)
         labels = self._describer.labels(self._rows)
         kinds = []
-        for each in self._groups:
-            first = each.members[0]
+        for group in self._groups:
+            first = group.members[0]
             changes: dict[str, Any] = {}
             step = -1 if self._outcomes[first, 0] == favorable else 1
             for index in self._variants.protected:
@@ -131,13 +131,13 @@ class Examples:
                     changes[feature.name] = (None, "known")[:: 1 if np.isnan(a) else -1]
                 elif feature.value(a) != feature.value(b):
                     changes[feature.name] = (feature.value(a), feature.value(b))
-            conditions = [labels[first]] if labels else [s.text(schema) for s in each.splits]
+            conditions = [labels[first]] if labels else [s.text(schema) for s in group.splits]
             kinds.append(
                 Kind(
                     changes=changes,
                     decisions=self._effect(self._outcomes[first, ::step]),
                     conditions=tuple(conditions),
-                    count=len(each.members),
+                    count=len(group.members),
                 )
             )
         return tuple(kinds)
@@ -236,7 +236,7 @@ class Examples:
         elif len(keys) >= LEAST_TO_SPLIT and self._tester.budget.remaining > _SECONDS_TO_SPLIT:
             weights = influence(self._tester)
             weights[list(variants.changed)] = 0
-        return group(schema, self._rows, keys, weights)
+        return sort_into_kinds(schema, self._rows, keys, weights)
 
     def _by_direction(self, index: int) -> bool:
         feature = self._tester.schema.features[index]
@@ -254,8 +254,8 @@ class Examples:
 
     def _kind_of(self) -> Indices:
         kinds = np.full(len(self._rows), -1)  # for those that were dropped
-        for kind, each in enumerate(self._groups):
-            kinds[each.members] = kind
+        for kind, group in enumerate(self._groups):
+            kinds[group.members] = kind
         return kinds
 
     def _side(self, side: int) -> Rows:

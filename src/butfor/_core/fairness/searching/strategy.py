@@ -23,10 +23,10 @@ from butfor._core.runtime.checkpoint import open_checkpoint
 from butfor._core.runtime.context import Context
 from butfor._core.runtime.progress import Progress
 from butfor._core.search import sg
-from butfor._core.search.answers import Answers, StaleJournal
 from butfor._core.search.estimate import Estimate
 from butfor._core.search.journal import Journal
 from butfor._core.search.nearest import RealRows
+from butfor._core.search.oracle import Oracle, StaleJournal
 from butfor._core.search.sg.settings import SG
 from butfor._core.search.strategies import run_to_end, strategy_named
 from butfor._core.search.tester import Tester
@@ -43,20 +43,18 @@ _SECONDS_TO_LIST_A_FEATURE = 1e-5  # of one witness
 class Reserve:
     """Keeps back from each stage the calls and the time that the later ones need."""
 
-    def __init__(self, answers: Answers, examples: int, *, movable: bool) -> None:
-        self._answers, self.examples = answers, examples
-        limited = math.isfinite(answers.limit)
-        share = int(answers.limit * _SHARE_FOR_EXAMPLES) if limited else 0
+    def __init__(self, oracle: Oracle, examples: int, *, movable: bool) -> None:
+        self._oracle, self.examples = oracle, examples
+        limited = math.isfinite(oracle.limit)
+        share = int(oracle.limit * _SHARE_FOR_EXAMPLES) if limited else 0
         self._to_replay = 2 * min(examples, max(1, share // 2)) if limited else 0
         self._to_move = min(share, examples * _CALLS_TO_MOVE_ONE) if movable else 0
-        remaining = answers.budget.remaining
+        remaining = oracle.budget.remaining
         self._seconds = remaining * _SHARE_FOR_THE_REPORT if math.isfinite(remaining) else 0
         self._to_list = 0.0
 
     def for_search(self, finds: int) -> None:
-        self._to_list = (
-            finds * len(self._answers.model.schema.features) * _SECONDS_TO_LIST_A_FEATURE
-        )
+        self._to_list = finds * len(self._oracle.model.schema.features) * _SECONDS_TO_LIST_A_FEATURE
         self._hold(self._to_replay + self._to_move * bool(finds), self._seconds + self._to_list)
 
     def for_moving(self) -> None:
@@ -66,7 +64,7 @@ class Reserve:
         self._hold(0, 0.0)
 
     def _hold(self, calls: int, seconds: float) -> None:
-        self._answers.held_calls, self._answers.held_seconds = calls, seconds
+        self._oracle.held_calls, self._oracle.held_seconds = calls, seconds
 
 
 def strategy_name(options: Options) -> str:
@@ -126,17 +124,17 @@ def _search(
     strategy = partial(sg.run, settings=chosen) if isinstance(chosen, SG) else strategy_named(name)
     calls = None if options.calls is None else max(0, options.calls - problem.model.calls)
     scores = name == "auto" and not options.decisions_only
-    answers = Answers(problem.model, context.budget, calls, scores=scores)
+    oracle = Oracle(problem.model, context.budget, calls, scores=scores)
     tester = Tester(
-        answers,
+        oracle,
         problem.relation,
         rows=None if problem.data is None else problem.data.rows,
         seed=context.seed,
         tests=options.tests,
         progress=context.progress,
     )
-    with _journaling(answers, options, resume):
-        reserve = Reserve(answers, options.examples, movable=bool(real and options.words is None))
+    with _journaling(oracle, options, resume):
+        reserve = Reserve(oracle, options.examples, movable=bool(real and options.words is None))
         tester.on_finds = reserve.for_search
         reserve.for_search(0)
         ending = run_to_end(strategy, tester)
@@ -144,7 +142,7 @@ def _search(
         findings.notes += tester.notes
         if tester.finds:
             _show(findings, tester, real, reserve)
-    if resume and not answers.reused:
+    if resume and not oracle.reused:
         findings.notes.append("No answers of this model were found, so the search started afresh.")
     if ending == "proved":
         findings.outcomes[Tester] = Outcome(upper=0.0, proof="paths")
@@ -188,8 +186,8 @@ def _spending(findings: Findings, tester: Tester, ending: Ending) -> Spending:
     return Spending(
         tests=tester.tests,
         found=len(findings.witnesses),
-        calls=tester.answers.calls,
-        reused=tester.answers.reused,
+        calls=tester.oracle.calls,
+        reused=tester.oracle.reused,
         calls_to_first=tester.finds[0].calls if findings.witnesses else None,
         strategy=strategy_name(findings.options),
         ending=ending,
@@ -203,30 +201,30 @@ def _spending(findings: Findings, tester: Tester, ending: Ending) -> Spending:
 
 
 @contextmanager
-def _journaling(answers: Answers, options: Options, resume: bool | None) -> Iterator[None]:
+def _journaling(oracle: Oracle, options: Options, resume: bool | None) -> Iterator[None]:
     """Keep the answers in the user's folder or, if they may be dear, in the cache.
 
     The file is named for all that the answers are known to depend on. A service can change behind
     its address, so unless `resume` vouches for them, some of the answers are asked for again.
     """
-    model, sha256 = answers.model, describe(options.model).sha256
+    model, sha256 = oracle.model, describe(options.model).sha256
     texts = (
         (model.corpus.texts, model.corpus.codes.tolist()) if isinstance(model, TextModel) else ()
     )
     subject = _digest(model.name, sha256, model.schema.model_dump_json(), model.rule, texts)
     named = sha256 is not None or model.remote
-    dear = model.remote or (math.isfinite(answers.limit) and not model.is_open)
+    dear = model.remote or (math.isfinite(oracle.limit) and not model.is_open)
     question = _digest(subject, options.seed, options.protected) if named and dear else ""
     with ExitStack() as stack:
         kept = stack.enter_context(
-            open_checkpoint(options.checkpoint, question, bool(resume), answers.budget)
+            open_checkpoint(options.checkpoint, question, bool(resume), oracle.budget)
         )
         if kept.folder is not None:
             try:
                 path = kept.folder / f"search-{subject[:32]}.jsonl"
                 journal = Journal(path, model, resume is not False)
-                answers.journal = stack.enter_context(closing(journal))
-                answers.checks_journal = resume is None
+                oracle.journal = stack.enter_context(closing(journal))
+                oracle.checks_journal = resume is None
             except InputError:
                 if kept.chosen or resume:  # a read-only home must not stop a run that never asked
                     raise

@@ -76,7 +76,7 @@ class Corpus(Describer):
 
     def _with_texts(self, rows: Rows, texts: Sequence[str]) -> list[Individual]:
         column, plain = self.schema.names[0], super().individuals(rows)
-        return [each | {column: text} for each, text in zip(plain, texts, strict=True)]
+        return [person | {column: text} for person, text in zip(plain, texts, strict=True)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -130,7 +130,9 @@ def load_texts(
         Feature(name=name, type="category", values=tuple(listed.lists[name])) for name in names
     ]
     combinations = Variants.of(Schema(features=tuple(lists)), names).combinations
-    usable = [(number, *each) for number, each in enumerate(sources, 1) if swapper.found(each[1])]
+    usable = [
+        (number, *source) for number, source in enumerate(sources, 1) if swapper.found(source[1])
+    ]
     if not usable:
         raise InputError(f"{origin}: no text has a word of {abridge(names)}.")
     check_count(len(usable) * len(combinations))
@@ -139,8 +141,8 @@ def load_texts(
 
     groups = combinations.astype(int).tolist()
     people: dict[tuple[str, ...], tuple[int, str | None, str]] = {}
-    for each in usable:
-        people.setdefault(swapper.variants(each[2], groups), each)
+    for source in usable:
+        people.setdefault(swapper.variants(source[2], groups), source)
     places = {text: 0 for variants in people for text in variants}
     places = {text: place for place, text in enumerate(places)}
     codes = np.array([[places[text] for text in variants] for variants in people])

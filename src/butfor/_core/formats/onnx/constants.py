@@ -30,12 +30,12 @@ class Constants:
             span = slice(step.options.get("start"), step.options.get("end"))
             return Sizes(np.array(step.sizes(first)[span], np.int64))
         given = [step.given(index) for index, name in enumerate(step.proto.input) if name]
-        arrays = [each.values if isinstance(each, Sizes) else each for each in given]
+        arrays = [operand.values if isinstance(operand, Sizes) else operand for operand in given]
         known = [array for array in arrays if isinstance(array, np.ndarray)]
         if len(known) < len(arrays):
             return None
         result = self._evaluate(step, known)
-        return Sizes(result) if any(isinstance(each, Sizes) for each in given) else result
+        return Sizes(result) if any(isinstance(operand, Sizes) for operand in given) else result
 
     def _evaluate(self, step: Step, arrays: list[Tensor]) -> Tensor:
         kind = step.proto.op_type

@@ -111,10 +111,10 @@ def _run(step: Step, constants: Constants) -> list[Given]:
     """Return each output. Reading goes on past an unknown step, to find every encoder."""
     count = len(step.proto.output)
     given = [step.given(index) for index in range(len(step.proto.input))]
-    if unknown := [each for each in given if isinstance(each, Unknown)]:
+    if unknown := [operand for operand in given if isinstance(operand, Unknown)]:
         return [unknown[0]] * count
     try:
-        if labels := [each for each in given if isinstance(each, Label)]:
+        if labels := [operand for operand in given if isinstance(operand, Label)]:
             result: Any = relabel(step, labels[0])
         elif step.proto.domain not in _RULES:
             raise step.refuse()

@@ -6,8 +6,8 @@ from butfor._core.graph.model import Model
 from butfor._core.graph.witness import Pair
 from butfor._core.runtime.budget import Budget
 from butfor._core.search import themis
-from butfor._core.search.answers import Answers
 from butfor._core.search.auto.rounds import Rounds
+from butfor._core.search.oracle import Oracle
 from butfor._core.search.strategies import run_to_end
 from butfor._core.search.tester import Tester
 from butfor._core.space.relation import Relation
@@ -23,7 +23,7 @@ def run(tester: Tester) -> bool:
     with threadpool_limits(1, user_api="blas"):
         while in_vain < _ROUNDS_IN_VAIN:
             before = tester.tests
-            tester.answers.check_time()
+            tester.oracle.check_time()
             rounds.play()
             in_vain = 0 if tester.tests > before else in_vain + 1
     return themis.run(tester)  # so few are left that guessing where they are is no use
@@ -43,6 +43,6 @@ def find_witnesses(
 
     `rows` are real individuals to start from. At most `calls` rows are sent to the model.
     """
-    tester = Tester(Answers(model, budget, calls), relation, rows=rows, seed=seed, witnesses=count)
+    tester = Tester(Oracle(model, budget, calls), relation, rows=rows, seed=seed, witnesses=count)
     run_to_end(run, tester)
     return [find.pair(tester.relation, model.rule.gap) for find in tester.finds[:count]]

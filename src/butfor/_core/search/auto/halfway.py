@@ -5,7 +5,7 @@ import numpy as np
 from butfor._core.space.schema import Rows, Schema
 
 
-def halfway(schema: Schema, here: Rows, there: Rows, random: np.random.Generator) -> Rows:
+def halfway(schema: Schema, here: Rows, there: Rows, rng: np.random.Generator) -> Rows:
     """Return rows between two others, feature by feature.
 
     A number with room between its two values goes to the middle. Of the other features that
@@ -17,6 +17,6 @@ def halfway(schema: Schema, here: Rows, there: Rows, random: np.random.Generator
     middle = np.where(discrete, np.floor(middle), middle)
     roomy = ordered & (middle != here) & (middle != there) & ~np.isnan(middle)
     coarse = ~roomy & (here != there) & ~(np.isnan(here) & np.isnan(there))
-    ranks = np.where(coarse, random.random(here.shape), 2).argsort(axis=1).argsort(axis=1)
-    taken = (coarse.sum(axis=1) + random.integers(2, size=len(here))) // 2
+    ranks = np.where(coarse, rng.random(here.shape), 2).argsort(axis=1).argsort(axis=1)
+    taken = (coarse.sum(axis=1) + rng.integers(2, size=len(here))) // 2
     return np.where(roomy, middle, np.where(ranks < taken[:, None], there, here))

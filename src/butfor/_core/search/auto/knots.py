@@ -26,7 +26,7 @@ class Knots:
         self.low, high = np.array([(feature.low, feature.high) for feature in features]).T
         self.span = np.where(high > self.low, high - self.low, 1.0)
         knots = [_knots(feature, real[:, index], most) for index, feature in enumerate(features)]
-        self.feature = np.repeat(np.arange(len(features)), [len(each) for each in knots])
+        self.feature = np.repeat(np.arange(len(features)), [len(knot) for knot in knots])
         self.value = np.concatenate(knots)
         self.place = ((self.value - self.low[self.feature]) / self.span[self.feature]).astype("f4")
 

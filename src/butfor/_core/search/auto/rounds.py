@@ -12,8 +12,8 @@ from butfor._core.graph.decision import Tolerance
 from butfor._core.search.auto.coverage import Coverage
 from butfor._core.search.auto.halfway import halfway
 from butfor._core.search.auto.knots import Knots
-from butfor._core.search.auto.lessons import Lessons
 from butfor._core.search.auto.steering import Steering
+from butfor._core.search.auto.training import TrainingSet
 from butfor._core.search.tester import Tester
 from butfor._core.space import sampling
 from butfor._core.space.schema import Floats, Indices, Mask, Rows
@@ -47,12 +47,12 @@ class _Source:
 
 class Rounds:
     def __init__(self, tester: Tester) -> None:
-        self._tester, self._answers, self._random = tester, tester.answers, tester.random
+        self._tester, self._oracle, self._rng = tester, tester.oracle, tester.rng
         self._variants, self._real = tester.variants, tester.rows
         self._by_score = isinstance(tester.model.rule, Tolerance)
         self._knots = Knots(tester.schema, tester.rows)
         self._coverage = Coverage(tester.variants, self._knots)
-        self._lessons = Lessons(tester, self._knots)
+        self._training = TrainingSet(tester, self._knots)
         self._steering: Steering | None = None
         self._witnesses = np.empty((0, len(tester.schema.features)))
         self._uniform_credit = 0.0
@@ -64,16 +64,16 @@ class Rounds:
 
     def play(self) -> None:
         """Play one round. Rounds start small, since early answers teach the most."""
-        size = int(np.clip(self._answers.used * _GROWTH, _SMALLEST_ROUND, _LARGEST_ROUND))
+        size = int(np.clip(self._oracle.used * _GROWTH, _SMALLEST_ROUND, _LARGEST_ROUND))
         self._learn()
         sources = self._sources()
         shares = np.array([source.promise for source in sources])
         shares = np.maximum(shares / shares.sum(), _LEAST_SHARE)
         for source, share in zip(sources, shares / shares.sum(), strict=True):
-            used = self._answers.used
+            used = self._oracle.used
             source.gained *= _FADING
             source.spend(source, max(2, int(size * share)))
-            source.calls = source.calls * _FADING + max(self._answers.used - used, size * share)
+            source.calls = source.calls * _FADING + max(self._oracle.used - used, size * share)
         self._uniform_credit += size * _UNIFORM_SHARE / len(self._variants)
         count, self._uniform_credit = divmod(self._uniform_credit, 1)
         self._tester.sample(int(count))
@@ -92,41 +92,41 @@ class Rounds:
     def _learn(self) -> None:
         new = [find.row for find in self._tester.finds[len(self._witnesses) :]]
         self._witnesses = np.vstack([self._witnesses, *new])
-        if steering := self._lessons.refit():
+        if steering := self._training.refit():
             self._steering = steering
-            recent = self._pick(self._answers.rows[-4 * _LARGEST_ROUND :], 256)
+            recent = self._pick(self._oracle.rows[-4 * _LARGEST_ROUND :], 256)
             steering.reconsider(recent)
             self._coverage.focus(steering.influence(recent))
 
     def _scatter(self, source: _Source, calls: int) -> None:
         """Test real rows and draws as they come, for what the surrogate cannot foresee."""
-        if self._steering is None and self._answers.used:
+        if self._steering is None and self._oracle.used:
             # All answers so far are alike. Any row can show another, with no second variant.
             alone = self._draw(calls * 3 // 4)
-            self._answers.decide(alone[self._variants.admits(alone)])
+            self._oracle.decide(alone[self._variants.admits(alone)])
             calls -= len(alone)
         rows = self._draw(calls // 2)
         if len(self._real):
             rows[::2] = self._pick(self._real, len(rows[::2]))
         count = len(self._variants)
-        first = self._random.integers(count, size=len(rows))
-        second = (first + self._random.integers(1, count, len(rows))) % count
+        first = self._rng.integers(count, size=len(rows))
+        second = (first + self._rng.integers(1, count, len(rows))) % count
         self._test(rows, source, np.column_stack([first, second]))
 
     def _bisect(self, source: _Source, calls: int) -> None:
         """Close in on the model's own boundary between answers that differ, and test there."""
         assert self._steering
-        rows, outcomes = self._answers.rows, self._answers.outcomes
-        sides = self._random.permutation(np.unique(outcomes))[:2]
-        count = int(calls / (_HALVINGS + 2) + self._random.random())
+        rows, outcomes = self._oracle.rows, self._oracle.outcomes
+        sides = self._rng.permutation(np.unique(outcomes))[:2]
+        count = int(calls / (_HALVINGS + 2) + self._rng.random())
         if len(sides) < 2 or not count:
             return
         here, there = (rows[self._pick(np.flatnonzero(outcomes == s), count)] for s in sides)
         for _ in range(_HALVINGS):
-            middle = halfway(self._tester.schema, here, there, self._random)
+            middle = halfway(self._tester.schema, here, there, self._rng)
             admitted = self._variants.admits(middle)
             same = np.zeros(count, dtype=bool)
-            same[admitted] = self._answers.decide(middle[admitted]) == sides[0]
+            same[admitted] = self._oracle.decide(middle[admitted]) == sides[0]
             here[same], there[admitted & ~same] = middle[same], middle[admitted & ~same]
         ends = np.concatenate([here, there])
         self._test(ends, source, self._steering.forecast(ends).among)
@@ -143,7 +143,7 @@ class Rounds:
     def _across_domain(self, source: _Source, calls: int) -> None:
         rows = self._draw(calls // 2 * _CANDIDATES)
         held = np.zeros(rows.shape, dtype=bool)
-        held[:, self._coverage.leading] = self._random.random((len(rows), 1)) < 0.4
+        held[:, self._coverage.leading] = self._rng.random((len(rows), 1)) < 0.4
         self._propose(rows, source, calls, held=held)
 
     def _from_witnesses(self, source: _Source, calls: int) -> None:
@@ -154,10 +154,10 @@ class Rounds:
         assert self._steering
         count = calls // 2 * _CANDIDATES
         parents = self._pick(self._witnesses, count)
-        donors = sampling.uniform(self._tester.schema, count, self._random)
+        donors = sampling.uniform(self._tester.schema, count, self._rng)
         if len(self._real):
             donors[::2] = self._pick(self._real, len(donors[::2]))
-        taken = self._random.random(parents.shape) < self._random.uniform(0.15, 0.5, (count, 1))
+        taken = self._rng.random(parents.shape) < self._rng.uniform(0.15, 0.5, (count, 1))
         goals = np.nan_to_num(self._steering.forecast(parents).middle) / 2
         self._propose(np.where(taken, donors, parents), source, calls, goals, taken)
 
@@ -178,7 +178,7 @@ class Rounds:
             rows = self._steering.steer(rows, goals, held, own=own)
         forecast = self._steering.forecast(rows, own=own)
         if self._by_score:
-            chance = expit(forecast.high - forecast.low - self._lessons.gap)
+            chance = expit(forecast.high - forecast.low - self._training.gap)
         else:
             chance = expit(forecast.high - goals) - expit(forecast.low - goals)
         value = np.nan_to_num(chance) * self._value(rows, source)
@@ -202,15 +202,15 @@ class Rounds:
 
     def _draw(self, count: int) -> Rows:
         """Draw uniform rows, corners and real rows, whole or mixed feature by feature."""
-        schema, random = self._tester.schema, self._random
-        rows = sampling.uniform(schema, count, random)
-        others = [sampling.corners(schema, count, random)]
+        schema, rng = self._tester.schema, self._rng
+        rows = sampling.uniform(schema, count, rng)
+        others = [sampling.corners(schema, count, rng)]
         if len(self._real):
             others.append(self._pick(self._real, count))
         for other in others:
-            share = random.choice([0.0, 0.0, 0.0, 0.5, 0.9], (count, 1))
-            rows = np.where(random.random(rows.shape) < share, other, rows)
+            share = rng.choice([0.0, 0.0, 0.0, 0.5, 0.9], (count, 1))
+            rows = np.where(rng.random(rows.shape) < share, other, rows)
         return rows
 
     def _pick(self, items: npt.NDArray[Any], count: int) -> npt.NDArray[Any]:
-        return items[self._random.integers(len(items), size=count)]
+        return items[self._rng.integers(len(items), size=count)]

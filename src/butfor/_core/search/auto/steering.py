@@ -29,8 +29,8 @@ class Forecast:
 
 
 class Steering:
-    def __init__(self, surrogate: Surrogate, variants: Variants, random: np.random.Generator):
-        self.surrogate, self._variants, self._random = surrogate, variants, random
+    def __init__(self, surrogate: Surrogate, variants: Variants, rng: np.random.Generator):
+        self.surrogate, self._variants, self._rng = surrogate, variants, rng
         knots = self._knots = surrogate.knots
         features = variants.schema.features
         self._at_knots = knots.at_knots().T
@@ -43,14 +43,14 @@ class Steering:
         self._stops = np.where(self._discrete[knots.feature], self._length, 2**20).astype("f4")
         self._stops = np.maximum(self._stops, 1)
         self._extent = knots.place[self._next] - knots.place
-        self._compared = self._random.permutation(len(variants))[:_VARIANTS_COMPARED]
+        self._compared = self._rng.permutation(len(variants))[:_VARIANTS_COMPARED]
 
     def reconsider(self, rows: Rows) -> None:
         """Of many variants, keep the two that differ most on these rows, and draw others anew."""
         if len(self._variants) > _VARIANTS_COMPARED:
             means = np.nan_to_num(self._levels(rows, self._compared)).mean(axis=1)
             kept = self._compared[[means.argmin(), means.argmax()]]
-            drawn = self._random.choice(len(self._variants), _VARIANTS_COMPARED, replace=False)
+            drawn = self._rng.choice(len(self._variants), _VARIANTS_COMPARED, replace=False)
             merged = list(dict.fromkeys([*kept, *drawn]))
             self._compared = np.array(merged[:_VARIANTS_COMPARED])
 
@@ -75,7 +75,7 @@ class Steering:
         reach = np.nan_to_num(forecast.high - forecast.low) / 2 + np.float32(1e-3)
         # One variant stands for both: its goal is half their difference below that of the middle.
         lower, goals = forecast.among[:, 0], goals.astype(np.float32) - reach
-        barred = self._random.random(rows.shape, dtype=np.float32) * _COST_OF_CHANCE
+        barred = self._rng.random(rows.shape, dtype=np.float32) * _COST_OF_CHANCE
         barred[held] = barred[:, list(self._variants.protected)] = np.inf
         moving = np.arange(len(rows))
         for _ in range(_MOVES):

@@ -23,15 +23,15 @@ _MOMENTUM, _MEMORY = 0.9, 0.99
 class Surrogate:
     """Gives each row a *level*: above zero on one side of the boundary, below it on the other."""
 
-    def __init__(self, knots: Knots, random: np.random.Generator) -> None:
-        self.knots, self._random = knots, random
+    def __init__(self, knots: Knots, rng: np.random.Generator) -> None:
+        self.knots, self._rng = knots, rng
         shapes = list(pairwise((len(knots.owner), *_HIDDEN, 1)))
         # All parameters are views of one array, so that a step of Adam is a few operations.
         self._flat = np.zeros(sum((ins + 1) * outs for ins, outs in shapes), dtype=np.float32)
         self._slopes, self._mean, self._square = (np.zeros_like(self._flat) for _ in range(3))
         self._layers, self._layer_slopes = _views(self._flat, shapes), _views(self._slopes, shapes)
         for weights, _ in self._layers:
-            weights[:] = random.normal(0, len(weights) ** -0.5, weights.shape)
+            weights[:] = rng.normal(0, len(weights) ** -0.5, weights.shape)
         self._steps = 0
 
     def level(self, columns: Singles) -> Singles:
@@ -55,7 +55,7 @@ class Surrogate:
         wanted = np.where(exact, targets, 0).astype(np.float32)
         weights = (exact * _WEIGHT_OF_A_LEVEL).astype(np.float32)
         sides = (targets > 0).astype(np.float32)
-        for step, batch in enumerate(self._random.integers(len(rows), size=(steps, _BATCH))):
+        for step, batch in enumerate(self._rng.integers(len(rows), size=(steps, _BATCH))):
             values = self._forward(columns[batch])
             level = values[-1][:, 0]
             error = weights[batch] * np.clip(level - wanted[batch], -1, 1)  # of Huber's loss

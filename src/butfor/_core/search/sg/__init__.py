@@ -33,7 +33,7 @@ class _Tested:
     """An input, with random choices of its own: it does not matter when its tree is fitted."""
 
     row: Floats
-    random: np.random.Generator
+    rng: np.random.Generator
     path: Constraint | None = None
 
 
@@ -58,7 +58,7 @@ class _Queue:
 class _Generation:
     def __init__(self, tester: Tester, settings: SG) -> None:
         self._tester, self._settings, self._variants = tester, settings, tester.variants
-        self._sampler = Sampler(tester.schema, tester.rows, tester.random)
+        self._sampler = Sampler(tester.schema, tester.rows, tester.rng)
         self._seeds = seeds(tester, settings)
         self._directed, self._undirected = _Queue(), _Queue()
         self._waiting: list[_Tested] = []  # for their undirected search
@@ -66,7 +66,7 @@ class _Generation:
     def run(self) -> None:
         tester, settings = self._tester, self._settings
         for source, row in self._inputs():
-            tester.answers.check_time()
+            tester.oracle.check_time()
             if not tester.is_new(row[None])[0]:
                 continue
             found = tester.check(row[None], source)[0]
@@ -97,7 +97,7 @@ class _Generation:
     def _next_directed(self) -> Floats | None:
         """Solve the best constraint, keeping as much of its witness as it allows."""
         for constraint, origin in self._directed.drain():
-            row = solve(constraint, origin.row[None], self._variants, origin.random)
+            row = solve(constraint, origin.row[None], self._variants, origin.rng)
             if row is not None:
                 return row
         return None
@@ -106,8 +106,8 @@ class _Generation:
         """Solve the best constraint, with the features outside it drawn anew."""
         self._search_undirected()
         for constraint, origin in self._undirected.drain():
-            free = self._sampler.rows(self._sampler.draw(_TRIES, origin.random))
-            if (row := solve(constraint, free, self._variants, origin.random)) is not None:
+            free = self._sampler.rows(self._sampler.draw(_TRIES, origin.rng))
+            if (row := solve(constraint, free, self._variants, origin.rng)) is not None:
                 return row
         return None
 
@@ -136,12 +136,12 @@ class _Generation:
 
     def _path(self, tested: _Tested) -> Constraint:
         if tested.path is None:
-            answers = self._tester.answers
-            places = self._sampler.draw(self._settings.samples - 1, tested.random)
+            oracle = self._tester.oracle
+            places = self._sampler.draw(self._settings.samples - 1, tested.rng)
             if self._variants.constraints:
                 places = places[self._variants.admits(self._sampler.rows(places))]
             outcomes = np.append(
-                answers.decide(tested.row[None]), answers.survey(self._sampler.rows(places))
+                oracle.decide(tested.row[None]), oracle.survey(self._sampler.rows(places))
             )
             by_score = isinstance(self._tester.model.rule, Tolerance)  # a tree needs classes
             labels = (outcomes > np.median(outcomes) if by_score else outcomes).astype(np.intp)

@@ -43,19 +43,19 @@ class Sampler:
     A number's quartile is drawn first, then a normal value within it. Without data, it is uniform.
     """
 
-    def __init__(self, schema: Schema, real: Rows, random: np.random.Generator) -> None:
+    def __init__(self, schema: Schema, real: Rows, rng: np.random.Generator) -> None:
         self._schema = schema
-        pools = sampling.uniform(schema, _POOL, random).T
+        pools = sampling.uniform(schema, _POOL, rng).T
         if len(real):
             pools = np.array(
-                [_pool(*each, random) for each in zip(schema.features, real.T, strict=True)]
+                [_pool(*column, rng) for column in zip(schema.features, real.T, strict=True)]
             )
         self._pools = np.ascontiguousarray(pools).ravel()
         self._starts = np.arange(len(pools)) * _POOL
 
-    def draw(self, count: int, random: np.random.Generator) -> Indices:
+    def draw(self, count: int, rng: np.random.Generator) -> Indices:
         """Return samples as places in the pools, with shape (count, features)."""
-        places = random.integers(_POOL, size=(count, len(self._starts)), dtype=np.uint16)
+        places = rng.integers(_POOL, size=(count, len(self._starts)), dtype=np.uint16)
         return np.asarray(places + self._starts)
 
     def rows(self, places: Indices) -> Rows:
@@ -91,8 +91,8 @@ class Sampler:
         return path
 
 
-def _pool(feature: Feature, column: Floats, random: np.random.Generator) -> Floats:
-    drawn = random.choice(column, _POOL)
+def _pool(feature: Feature, column: Floats, rng: np.random.Generator) -> Floats:
+    drawn = rng.choice(column, _POOL)
     known = column[~np.isnan(column)]
     if feature.values or not len(known):
         return drawn
@@ -100,7 +100,7 @@ def _pool(feature: Feature, column: Floats, random: np.random.Generator) -> Floa
     quartiles, drawn_in = np.searchsorted(cuts, known), np.searchsorted(cuts, drawn)
     for quartile in np.unique(quartiles):
         members, chosen = known[quartiles == quartile], (drawn_in == quartile) & ~np.isnan(drawn)
-        normal = random.normal(members.mean(), members.std(), chosen.sum())
+        normal = rng.normal(members.mean(), members.std(), chosen.sum())
         drawn[chosen] = np.clip(normal, members.min(), members.max())
     return np.round(drawn) if feature.discrete else drawn
 

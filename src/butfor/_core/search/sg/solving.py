@@ -10,7 +10,7 @@ from butfor._core.space.variants import Variants
 
 
 def solve(
-    constraint: Sequence[Predicate], starts: Rows, variants: Variants, random: np.random.Generator
+    constraint: Sequence[Predicate], starts: Rows, variants: Variants, rng: np.random.Generator
 ) -> Floats | None:
     """Return the first of `starts` that meets the schema's constraints once it meets this one.
 
@@ -27,7 +27,7 @@ def solve(
         if not len(options := options[_accepted(predicates, options)]):
             return None
         if feature.values:
-            rows[wrong, index] = random.choice(options, wrong.sum())
+            rows[wrong, index] = rng.choice(options, wrong.sum())
         else:
             apart = np.nan_to_num(np.abs(rows[wrong, index, None] - options), nan=np.inf)
             rows[wrong, index] = options[apart.argmin(axis=1)]

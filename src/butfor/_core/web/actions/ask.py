@@ -8,7 +8,7 @@ import butfor
 from butfor._core.api import lending
 from butfor._core.results.ask import AskResult
 from butfor._core.runtime.files import write_atomically
-from butfor._core.web.actions.desk import Arguments, Desk
+from butfor._core.web.actions.context import ActionContext, Arguments
 from butfor._core.web.actions.transcript import extend_transcript
 from butfor._core.web.workspace import Record
 
@@ -20,15 +20,17 @@ class Source(Arguments):
     entry: str | None = None
     schema_file: str | None = None
 
-    def ask(self, desk: Desk, questions: list[dict[str, Any]] | None, **more: Any) -> AskResult:
+    def ask(
+        self, context: ActionContext, questions: list[dict[str, Any]] | None, **more: Any
+    ) -> AskResult:
         return butfor.ask(
-            desk.file(self.file),
+            context.file(self.file),
             questions,
             entry=self.entry,
-            schema=desk.optional(self.schema_file),
-            trust=desk.trust,
-            untrusted=not desk.trust,
-            progress=desk.progress,
+            schema=context.optional(self.schema_file),
+            trust=context.trust,
+            untrusted=not context.trust,
+            progress=context.progress,
             **more,
         )
 
@@ -37,29 +39,29 @@ class Asked(Source):
     question: dict[str, Any] | None = None  # None for the case file's own questions
 
 
-def sample(desk: Desk, given: Arguments) -> Record:
-    lending.write_lender(desk.folder, seed=0)
+def sample(context: ActionContext, given: Arguments) -> Record:
+    lending.write_lender(context.folder, seed=0)
     case = {"format": 1, "title": "An applicant", "subject": lending.MODEL}
     case |= {"schema": lending.SCHEMA, "log": lending.TABLE, "row": 7}
-    write_atomically(desk.folder / _SAMPLE, tomli_w.dumps(case))
+    write_atomically(context.folder / _SAMPLE, tomli_w.dumps(case))
     return {"file": _SAMPLE}
 
 
-def open_case(desk: Desk, given: Source) -> Record:
+def open_case(context: ActionContext, given: Source) -> Record:
     return {
         "source": given.model_dump(),
-        "case": given.ask(desk, []).cases[0].model_dump(mode="json"),
+        "case": given.ask(context, []).cases[0].model_dump(mode="json"),
     }
 
 
-def read_back(desk: Desk, given: Asked) -> str:
+def read_back(context: ActionContext, given: Asked) -> str:
     """Word a question, with no time to answer it."""
-    return given.ask(desk, [given.question or {}], seconds=0).answers[0].question
+    return given.ask(context, [given.question or {}], seconds=0).answers[0].question
 
 
-def ask(desk: Desk, given: Asked) -> Record:
+def ask(context: ActionContext, given: Asked) -> Record:
     questions = None if given.question is None else [given.question]
-    return extend_transcript(desk, given.ask(desk, questions))
+    return extend_transcript(context, given.ask(context, questions))
 
 
 ACTIONS = {"sample": sample, "open": open_case, "read_back": read_back, "ask": ask}

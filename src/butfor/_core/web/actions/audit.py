@@ -14,7 +14,7 @@ from butfor._core.loading.load import load, load_model
 from butfor._core.runtime.files import write_atomically
 from butfor._core.space.schema import Schema, Value
 from butfor._core.space.schema_file import read_schema
-from butfor._core.web.actions.desk import Arguments, Desk
+from butfor._core.web.actions.context import ActionContext, Arguments
 from butfor._core.web.workspace import Record
 
 _LONGEST_SECONDS = 24 * 3600
@@ -25,11 +25,11 @@ class Inputs(Arguments):
     function: str | None = Field(None, pattern=r"^\w+$")  # in a Python file
     data: str | None = None
 
-    def model_at(self, desk: Desk) -> str:
-        path = desk.file(self.model)
+    def model_at(self, context: ActionContext) -> str:
+        path = context.file(self.model)
         if path.suffix.lower() != ".py":
             return str(path)
-        if not desk.trust:
+        if not context.trust:
             raise InputError(f"{path}: is code, which runs only under butfor serve --trust.")
         return f"{path}:{self.function or 'predict'}"
 
@@ -47,17 +47,17 @@ class Asked(Inputs):
     where: str | None = None
     seconds: float = Field(10, gt=0, le=_LONGEST_SECONDS)
 
-    def common(self, desk: Desk) -> dict[str, Any]:
+    def common(self, context: ActionContext) -> dict[str, Any]:
         """Return what every task takes. The schema is saved, so that a report can name it."""
-        schema = desk.output("schema.toml")
+        schema = context.output("schema.toml")
         write_atomically(schema, read_schema(self.domain).to_toml())
         return {
-            "model": self.model_at(desk),
-            "data": desk.optional(self.data),
+            "model": self.model_at(context),
+            "data": context.optional(self.data),
             "schema": schema,
             "protected": self.protected,
             "threshold": self.threshold,
-            "trust": desk.trust,
+            "trust": context.trust,
         }
 
 
@@ -70,24 +70,24 @@ class Repair(Asked):
     max_loss: float = 0.01
 
 
-def sample(desk: Desk, given: Arguments) -> Record:
-    lending.write_lender(desk.folder, seed=0)
+def sample(context: ActionContext, given: Arguments) -> Record:
+    lending.write_lender(context.folder, seed=0)
     return {"model": lending.MODEL, "data": lending.TABLE, "schema_file": lending.SCHEMA}
 
 
-def describe(desk: Desk, given: Described) -> Record:
+def describe(context: ActionContext, given: Described) -> Record:
     """Return the schema to correct: the user's, else the model's reading, else the table's own."""
-    model, data = given.model_at(desk), desk.optional(given.data)
-    schema, label, notes = desk.optional(given.schema_file), given.label, []
+    model, data = given.model_at(context), context.optional(given.data)
+    schema, label, notes = context.optional(given.schema_file), given.label, []
     if schema is not None or data is None:
         loaded = load_model(
-            model, data=data, schema=schema, label=label, trust=desk.trust, stream=True
+            model, data=data, schema=schema, label=label, trust=context.trust, stream=True
         )
         return _described(loaded.model.schema, loaded.model.classes, loaded.favorable, loaded.notes)
-    open_model(model, trust=desk.trust)  # no schema mends a model that cannot be opened
+    open_model(model, trust=context.trust)  # no schema mends a model that cannot be opened
     table = butfor.schema(data, label=label)
     try:
-        loaded = load_model(model, data=data, label=label, trust=desk.trust, stream=True)
+        loaded = load_model(model, data=data, label=label, trust=context.trust, stream=True)
     except InputError as error:
         # A bare network cannot say what its codes are; the user can, by correcting this.
         cause = str(error).partition(". ")[0].rstrip(".")
@@ -111,44 +111,46 @@ def _described(schema: Schema, classes: Any, favorable: int | None, notes: Any) 
     return {"domain": domain, "classes": classes, "notes": notes, "spare": []}
 
 
-def audit(desk: Desk, given: Asked) -> Record:
+def audit(context: ActionContext, given: Asked) -> Record:
     result = butfor.audit(
-        **given.common(desk),
+        **given.common(context),
         tolerance=given.tolerance,
         where=given.where,
         seconds=given.seconds,
-        progress=desk.progress,
+        progress=context.progress,
     )
-    return desk.publish(result, "audit") | {"asked": given.model_dump()}
+    return context.publish(result, "audit") | {"asked": given.model_dump()}
 
 
-def try_person(desk: Desk, given: Person) -> Record:
+def try_person(context: ActionContext, given: Person) -> Record:
     """Decide one person, given by their values or their row, as a member of each group."""
     subject = load(
-        given.model_at(desk),
-        data=None if given.row is None else desk.optional(given.data),
+        given.model_at(context),
+        data=None if given.row is None else context.optional(given.data),
         schema=given.domain,
         protected=given.protected,
         threshold=given.threshold,
         tolerance=given.tolerance,
-        trust=desk.trust,
+        trust=context.trust,
         stream=True,
     )
     values = given.values or {} if given.row is None else person.at_row(subject, given.row)
     return {"values": values, "variants": person.decide_each(subject, values)}
 
 
-def locate(desk: Desk, given: Asked) -> Record:
-    return desk.publish(butfor.locate(**given.common(desk), progress=desk.progress), "locate")
-
-
-def repair(desk: Desk, given: Repair) -> Record:
-    original = Path(given.model)
-    out = desk.output(f"{original.stem}-repaired{original.suffix}")
-    result = butfor.repair(
-        **given.common(desk), out=out, max_loss=given.max_loss, progress=desk.progress
+def locate(context: ActionContext, given: Asked) -> Record:
+    return context.publish(
+        butfor.locate(**given.common(context), progress=context.progress), "locate"
     )
-    return desk.publish(result, "repair") | {"file": out.name}
+
+
+def repair(context: ActionContext, given: Repair) -> Record:
+    original = Path(given.model)
+    out = context.output(f"{original.stem}-repaired{original.suffix}")
+    result = butfor.repair(
+        **given.common(context), out=out, max_loss=given.max_loss, progress=context.progress
+    )
+    return context.publish(result, "repair") | {"file": out.name}
 
 
 ACTIONS = {

@@ -7,41 +7,43 @@ from butfor._core.results.ask import AskResult
 from butfor._core.results.case import Case
 from butfor._core.results.stored import read_report
 from butfor._core.runtime.files import write_atomically
-from butfor._core.web.actions.desk import Desk
+from butfor._core.web.actions.context import ActionContext
 from butfor._core.web.workspace import Record
 
 _STEM = "transcript"
 
 
-def extend_transcript(desk: Desk, latest: AskResult) -> Record:
+def extend_transcript(context: ActionContext, latest: AskResult) -> Record:
     """Add answers to transcript.html, .json and .toml, and return the whole for showing.
 
     The case file expects each answer that was decided, so the command checks that it agrees.
     """
     case, answers = _case_of(latest), latest.answers
-    asked = sorted((each for each in case.questions if not each.skip), key=lambda each: each.order)
+    asked = sorted(
+        (asked for asked in case.questions if not asked.skip), key=lambda each: each.order
+    )
     questions = tuple(
         question.model_copy(
             update={"order": 0, "expect": None if answer.answer == "unknown" else answer.answer}
         )
         for question, answer in zip(asked, answers, strict=True)
     )
-    if (stored := desk.output(f"{_STEM}.json")).exists():
+    if (stored := context.output(f"{_STEM}.json")).exists():
         earlier = read_report(stored, AskResult)
         if _same_case(earlier, latest):
             questions = (*_case_of(earlier).questions, *questions)
             answers = (*earlier.answers, *answers)
         else:  # another subject starts another transcript, and the old one is not lost
-            stored.rename(desk.output(f"{_STEM}-{secrets.token_hex(3)}.json"))
+            stored.rename(context.output(f"{_STEM}-{secrets.token_hex(3)}.json"))
     toml = case.model_copy(update={"questions": questions}).to_toml()
-    write_atomically(desk.output(f"{_STEM}.toml"), toml)
+    write_atomically(context.output(f"{_STEM}.toml"), toml)
     summary = latest.cases[0].model_copy(update={"toml": toml})
     assert latest.provenance
     options = latest.provenance.options
     options = options | {"replaced": sorted({*options["replaced"], "questions"})}
     provenance = latest.provenance.model_copy(update={"options": options})
     whole = {"answers": answers, "cases": (summary,), "provenance": provenance}
-    return desk.publish(latest.model_copy(update=whole), _STEM)
+    return context.publish(latest.model_copy(update=whole), _STEM)
 
 
 def _case_of(result: AskResult) -> Case:

@@ -18,18 +18,18 @@ _TYPICAL_LEVEL = 20.0
 
 def influence(tester: Tester) -> Floats:
     """Estimate how much each feature matters to the model, from any strategy's answers."""
-    lessons, rows = Lessons(tester, Knots(tester.schema, tester.rows)), tester.answers.rows
-    *_, steering = (lessons.refit() for _ in range(3))
+    training, rows = TrainingSet(tester, Knots(tester.schema, tester.rows)), tester.oracle.rows
+    *_, steering = (training.refit() for _ in range(3))
     if steering is None:
         return np.ones(rows.shape[1])
-    return steering.influence(rows[tester.random.integers(len(rows), size=256)])
+    return steering.influence(rows[tester.rng.integers(len(rows), size=256)])
 
 
-class Lessons:
+class TrainingSet:
     """Teaches one class against the rest; of several, each in turn to its own surrogate."""
 
     def __init__(self, tester: Tester, knots: Knots) -> None:
-        self._tester, self._knots, self._random = tester, knots, tester.random
+        self._tester, self._knots, self._rng = tester, knots, tester.rng
         self._by_score = isinstance(tester.model.rule, Tolerance)
         self._by_class: dict[int, Steering] = {}
         self._turn = 0
@@ -37,16 +37,16 @@ class Lessons:
 
     def refit(self) -> Steering | None:
         """Return the surrogate whose turn it is, or None while all answers are alike."""
-        rows = self._tester.answers.rows
+        rows = self._tester.oracle.rows
         if not len(rows) or not (taught := self._scores() if self._by_score else self._sides()):
             return None
         focus, targets = taught
         if focus not in self._by_class:
-            surrogate = Surrogate(self._knots, self._random)
-            self._by_class[focus] = Steering(surrogate, self._tester.variants, self._random)
+            surrogate = Surrogate(self._knots, self._rng)
+            self._by_class[focus] = Steering(surrogate, self._tester.variants, self._rng)
         chosen = np.arange(len(rows))
         if len(rows) > _ROWS:  # the newest answers are where the surrogate was last put to the test
-            older = self._random.integers(len(rows), size=_ROWS - _NEWEST_ROWS)
+            older = self._rng.integers(len(rows), size=_ROWS - _NEWEST_ROWS)
             chosen = np.concatenate([older, chosen[-_NEWEST_ROWS:]])
         steering = self._by_class[focus]
         steering.surrogate.fit(rows[chosen], targets[chosen], _STEPS, sided=not self._by_score)
@@ -54,7 +54,7 @@ class Lessons:
         return steering
 
     def _scores(self) -> tuple[int, Floats] | None:
-        scores = self._tester.answers.outcomes
+        scores = self._tester.oracle.outcomes
         scores = np.where(np.isfinite(scores), scores, 0)
         if not (unit := float(scores.std()) / _TYPICAL_LEVEL):
             return None
@@ -62,7 +62,7 @@ class Lessons:
         return 0, (scores - scores.mean()) / unit
 
     def _sides(self) -> tuple[int, Floats] | None:
-        outcomes, margins = self._tester.answers.outcomes, self._tester.answers.margins
+        outcomes, margins = self._tester.oracle.outcomes, self._tester.oracle.margins
         classes, counts = np.unique(outcomes, return_counts=True)
         scored = margins[np.isfinite(margins) & (margins > 0)]
         # Scores show the way to a class that has not been seen, unless they are all the same.

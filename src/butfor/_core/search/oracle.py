@@ -33,7 +33,7 @@ class StaleJournal(Exception):
     """The model no longer answers as the journal says."""
 
 
-class Answers:
+class Oracle:
     """What the model said of each row.
 
     Beside an outcome stands its *margin*: how far the score was from another decision, as a

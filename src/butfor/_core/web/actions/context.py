@@ -20,7 +20,7 @@ class Arguments(BaseModel):
 
 
 @dataclass(frozen=True)
-class Desk:
+class ActionContext:
     folder: Path
     trust: bool  # whether the server was started with --trust
     progress: OnProgress
