@@ -301,8 +301,8 @@ def test_a_crashed_search_resumes_from_the_cache_which_is_then_cleared(tmp_path)
     ("settings", "message"),
     [
         ({"strategy": "temis"}, "Did you mean 'themis'"),
-        ({"calls": -1}, "calls must be"),
-        ({"tests": 2.5}, "tests must be"),
+        ({"calls": -1}, "`calls` must be"),
+        ({"tests": 2.5}, "`tests` must be"),
         ({"seconds": -1}, "seconds must be"),
         ({"words": {"lists": {"sex": ["he", "she"]}}}, "takes no `schema`"),
     ],

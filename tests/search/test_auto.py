@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -89,7 +91,7 @@ def test_it_finds_a_witness_among_a_million_from_decisions_alone(shared, name):
         return (graph.evaluate(rows)[:, -1] > 0.5).astype(int)
 
     model = start(decide, schema, "age").model
-    model.arrange = lambda rows: rows
+    model = replace(model, arrange=lambda rows: rows)
     (pair,) = auto.find_witnesses(model, subject.variants, Budget(), calls=20_000)
     assert decide(np.array([pair.a, pair.b])).sum() == 1
     assert np.flatnonzero(pair.a != pair.b).tolist() == [schema.index("age")]
