@@ -21,6 +21,8 @@ PRELUDE = """
 typedef struct { int key, tag; } Pair;
 typedef struct { int items[3]; } Three;
 typedef struct { int total, flags, n, items[8]; } Ledger;
+typedef struct { int key, *to; } Link;
+typedef union { double real; long bits; unsigned char bytes[8]; } Pun;
 struct Wide { unsigned long long bits : 40; };
 static int first[3] = {1, 2, 3}, second[40] = {7, 7, 7}, calls;
 static const int FIXED[2] = {4, 5};
@@ -31,6 +33,11 @@ static int third(Three three, int i) { return at(three.items, i); }
 static int bump(int *count) { return ++*count; }
 static int flag(Ledger *ledger) { return ledger->flags |= 2; }
 static int *local(int x) { int kept = x, *p = &kept; return p; }
+static int *kept;
+static void keep(int x) { int own[2] = {x, x}; kept = own + x % 2; }
+static void give(Link *out, int x) { int own = x; Link link = {0, &own}; *out = link; }
+static int reuse(int *old) { int own[2] = {7, 7}; return at(own, 0) + *old; }
+static long near_the_stack(long n) { int own = 1; return at(&own, 0) + n; }
 static Pair pair(void) { return (Pair){next(), 0}; }
 static int gap(Pair a, Pair b) { return a.key - b.key; }
 static int by_key(const void *a, const void *b) { return ((Pair *)a)->key - ((Pair *)b)->key; }
@@ -58,6 +65,11 @@ NATIVE = {
     "one effect": "calls = x; int y = next(); return sub(y, at(first, 1)) + (next() && next());",
     "fields": "Ledger l = {x}, *p = &l; p->items[p->n++] = p->total; return p->total + flag(p);",
     "update": "calls = 0; x += bump(&calls); x -= next(); return x;",
+    "bytes of a float": "Pun p = {x / 3.0}; return p.bytes[6] + (p.bits >> 60);",
+    "a NaN moved": "Pun p = {0.0 / (x - 3)}, q = p; return !isnan(q.real) + fmax(q.real, 2);",
+    "a stale pointer, unused": "keep(x); return reuse(&x);",
+    "numbers like addresses": "long n[40]; for (int i = 0; i < 40; i++) n[i] = 1048576 - 20 * i; "
+    "near_the_stack(x); for (int i = 0; i < 40; i++) x += n[i] % 7; return x;",
     "narrow use of a wide field": "struct Wide w = {x}; return w.bits > 4;",
 }  # fmt: skip
 UNKNOWN = {
@@ -76,6 +88,11 @@ UNKNOWN = {
     "address": ("return ((uintptr_t)&x >> 20) & 1;", "address as a number"),
     "ties": ("Pair p[] = {{x, 1}, {x, 2}}; qsort(p, 2, 8, by_key); return p[0].tag;", "tie"),
     "sign of NaN": ("double zero = 0; return !!signbit(zero / zero) + x;", "sign of a NaN"),
+    "bytes of NaN": ("double z = 0; Pun p = {z / z}; return p.bytes[7] * 49 - 150;", "of a NaN"),
+    "bits of NaN": (
+        "double y = x * 0.0 / 0; long n; memcpy(&n, &y, 8); return n < 0 ? 12345 : 0;",
+        "of a NaN",
+    ),
     "errno": ("errno = 0; double y = log(-1.0 - x); return errno;", "errno"),
     "date": ("return __DATE__[0] + x;", "__DATE__"),
 }
@@ -98,6 +115,8 @@ BODIES = NATIVE | {name: body for name, (body, *_) in (UNKNOWN | UNDEFINED).item
 BODIES |= {
     "past a struct": "return third((Three){{1, 2, 3}}, x);",
     "after return": "return x > 2 ? *local(x) : 0;",
+    "kept in a global": "kept = first; if (x > 2) keep(x); return reuse(kept);",
+    "kept in a struct": "Link link = {0, first}; if (x > 2) give(&link, x); return reuse(link.to);",
     "never set": "int *p = malloc(8); p[0] = 1; return p[x > 2];",
 }
 WHICH = {name: index for index, name in enumerate(BODIES)}
@@ -163,7 +182,9 @@ def test_what_builds_may_differ_on_is_unknown_with_its_line(asked, name):
         assert answer.reason.startswith(line_of(name)) and UNKNOWN[name][1] in answer.reason
 
 
-@pytest.mark.parametrize("name", [*UNDEFINED, "past a struct", "after return"])
+@pytest.mark.parametrize(
+    "name", [*UNDEFINED, "past a struct", "after return", "kept in a global", "kept in a struct"]
+)
 def test_memory_outside_an_object_is_a_finding(asked, name):
     logged, _, never = asked[name]
     assert (logged.answer, never.answer) == ("unknown", "unknown")

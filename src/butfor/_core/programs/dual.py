@@ -13,7 +13,6 @@ from butfor._core.programs.features import is_code, meets, row_code, type_of
 from butfor._core.programs.rule import RuleModel
 from butfor._core.programs.scalar import Scalar, Typed
 from butfor._core.programs.subject import (
-    GARBAGE,
     RESULT,
     Behavior,
     decides,
@@ -49,8 +48,9 @@ def settle(model: RuleModel, relation: Relation, budget: Budget) -> Settled:
         for side in (a, b)
     )
     # Were the copies to share uninitialized memory, a rule that reads it could seem fair.
-    if any(swayed_by_garbage(one, related, budget.portion(0.3)) for one in (first, second)):
-        return Settled(obstacle=GARBAGE)
+    for behavior in (first, second):
+        if obstacle := swayed_by_garbage(behavior, related, budget.portion(0.3)):
+            return Settled(obstacle=obstacle)
     both_decide = f.both(decides(first), decides(second))
     decisive = both_decide is not FALSE and RESULT in first.outputs.keys() & second.outputs.keys()
     differ = _differ(model, relation, first, second) if decisive else FALSE

@@ -1,7 +1,7 @@
 """The one interface to whatever is questioned: C or C++, Python, a model, or another engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
@@ -14,11 +14,12 @@ from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan, Point
 from butfor._core.smt.satisfy import satisfy
 from butfor._core.smt.smtlib_reader import from_smtlib
-from butfor._core.smt.terms import FALSE, TRUE, Sort, Term, constant, variables_in
+from butfor._core.smt.terms import FALSE, TRUE, Sort, Term, constant, variable, variables_in
 
 RESULT = "result"
 UNINITIALIZED = "uninitialized memory"  # starts the name of each variable that stands for it
-GARBAGE = "the decision can depend on a variable that was never set"
+
+_NEVER_SET = "the decision can depend on a variable that was never set"
 
 
 def is_within(name: str, whole: str) -> bool:
@@ -84,6 +85,12 @@ class Behavior:
     def terms(self) -> list[Term]:
         return [*(x.term for x in self.outputs.values()), *(x.condition for x in self.stops)]
 
+    def with_terms(self, terms: Iterable[Term]) -> "Behavior":
+        new = iter(terms)
+        outputs = {name: Typed(next(new), value.type) for name, value in self.outputs.items()}
+        stops = tuple(replace(stop, condition=next(new)) for stop in self.stops)
+        return replace(self, outputs=outputs, stops=stops)
+
 
 def decides(behavior: Behavior) -> Term:
     """Say that a run gives a decision."""
@@ -105,6 +112,11 @@ def stop_at(behavior: Behavior, point: Point) -> Stop | None:
     return next((stop for stop in behavior.stops if holds[stop.condition][0]), None)
 
 
+def garbage(key: object, sort: Sort, reason: str | None = None) -> Term:
+    """Return a variable for what no case states. `reason` is told if a decision depends on it."""
+    return variable(f"{UNINITIALIZED} {key}: {reason or _NEVER_SET}", sort)
+
+
 def garbage_in(*terms: Term) -> list[Term]:
     return [term for term in variables_in(*terms) if term.detail.startswith(UNINITIALIZED)]
 
@@ -112,21 +124,25 @@ def garbage_in(*terms: Term) -> list[Term]:
 def without_garbage(behavior: Behavior) -> Behavior:
     """Return the behavior if all uninitialized memory holds zeros."""
     zeros = {term: constant(0, term.sort) for term in garbage_in(*behavior.terms)}
-    terms = iter(f.substitute(behavior.terms, zeros) if zeros else behavior.terms)
-    outputs = {name: Typed(next(terms), value.type) for name, value in behavior.outputs.items()}
-    stops = tuple(replace(stop, condition=next(terms)) for stop in behavior.stops)
-    return replace(behavior, outputs=outputs, stops=stops)
+    return behavior.with_terms(f.substitute(behavior.terms, zeros)) if zeros else behavior
 
 
-def swayed_by_garbage(behavior: Behavior, assumed: Term, budget: Budget) -> bool:
-    """Tell whether uninitialized memory may change how a run ends, or what it gives."""
-    if not garbage_in(*behavior.terms):
-        return False
+def swayed_by_garbage(behavior: Behavior, assumed: Term, budget: Budget) -> str | None:
+    """Return which garbage may change how a run ends, or what it gives, if any may."""
+    if not (unset := garbage_in(*behavior.terms)):
+        return None
     other = without_garbage(behavior)
     pairs = zip(behavior.outputs.values(), other.outputs.values(), strict=True)
     alike = f.all_of(f.equal(a.term, b.term) for a, b in pairs)
     same = f.ite(decides(behavior), f.both(decides(other), alike), f.negate(decides(other)))
-    return satisfy(f.both(assumed, f.negate(same)), budget).status != "unsat"
+    solution = satisfy(differs := f.both(assumed, f.negate(same)), budget)
+    if solution.status == "unsat":
+        return None
+    point, plan = dict(solution.values), Plan(differs)
+    for term in unset if solution.status == "sat" else ():
+        if not plan.at(point := {**point, term: 0}):  # so this is one that it takes
+            return str(term.detail.partition(": ")[2])
+    return str(unset[0].detail.partition(": ")[2])
 
 
 class Subject(ABC):

@@ -8,7 +8,6 @@ from butfor._core.errors import InputError
 from butfor._core.programs.scalar import Scalar, Typed
 from butfor._core.programs.subject import (
     FAULTS,
-    GARBAGE,
     RESULT,
     Behavior,
     Cause,
@@ -54,7 +53,7 @@ class Boundary:
         axis, name = self._axis, self._axis.name
         terms = (self._decision.term, decides(self._behavior))
         if self._is_swayed:
-            return Answer(answer="unknown", input=name, reason=GARBAGE)
+            return Answer(answer="unknown", input=name, reason=self._is_swayed)
         inexact = axis.type.kind == "float" and any(Plan(term).calls for term in terms)
         for slack in _SLACKS if inexact else (0.0,):
             last_try = slack in (0.0, _SLACKS[-1])

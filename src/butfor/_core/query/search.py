@@ -6,12 +6,10 @@ from typing import Any
 
 from butfor._core.programs.subject import (
     FAULTS,
-    GARBAGE,
     Behavior,
     Cause,
     Stop,
     decides,
-    garbage_in,
     stop_at,
     stops_at,
 )
@@ -158,14 +156,14 @@ class Search:
         nudged = [further(self.encoding.axes, point, share) for share in (1e-6, 1e-4, 1e-2)]
         allowed = Plan(self.encoding.assumed).at
         for candidate in (point, *filter(allowed, nudged), solution.values):
-            if self._judge(candidate, self._replay(candidate)) and self._example:
+            if self._judge(candidate, run := self._replay(candidate)) and self._example:
                 self._example["nearest"] = sure and (
                     candidate is point or candidate is not solution.values
                 )
                 return
         self._doubt = (
-            GARBAGE
-            if garbage_in(goal)
+            str(run.stops[0])
+            if run.stops
             else f"a scenario did not repeat on {self.encoding.subject.replayer}"
         )
 
@@ -228,7 +226,7 @@ class Search:
 
     def _try_runs(self, causes: set[Cause]) -> None:
         """Run scenarios one by one. If they are all that there are, that is a proof too."""
-        if Cause.UNDESCRIBED in causes or self._doubt == GARBAGE:
+        if Cause.UNDESCRIBED in causes:
             return
         encoding, slow = self.encoding, 0
         points, complete = trial_points(encoding.axes, encoding.assumed)

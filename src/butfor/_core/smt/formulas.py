@@ -128,10 +128,15 @@ def apply(operator: str, *operands: Term, sort: Sort | None = None, detail: Any 
     if choices == 1:
         values = [operand.detail for operand in operands]
         value = rule(operator, sort, operands[-1].sort, detail)(*values)
-        # A NaN constant stands for the usual pattern, so any other keeps its bits.
-        if operator != "from_bits" or value == value or values[0] == QUIET_NAN[sort.width]:
+        # A NaN has many patterns, so nothing is known of one's bits, and bits stay as they are.
+        usual = operator == "from_bits" and values[0] == QUIET_NAN[sort.width]
+        if (
+            usual
+            or operator not in ("from_bits", "to_bits")
+            or all(x == x for x in (value, *values))
+        ):
             return constant(value, sort)
-    elif 0 < choices <= MAX_CHOICES:
+    elif 0 < choices <= MAX_CHOICES and not (operator == "to_bits" and _may_be_nan(operands[0])):
         test = next(operand for operand in operands if operand.choices > 1).operands[0]
         then, otherwise = (
             apply(
@@ -147,6 +152,10 @@ def apply(operator: str, *operands: Term, sort: Sort | None = None, detail: Any 
         return _on_each_choice(operator, operands, sort)
     simplify = _SIMPLIFIERS.get(operator)
     return (simplify and simplify(operands, sort, detail)) or node(operator, sort, operands, detail)
+
+
+def _may_be_nan(pick: Term) -> bool:
+    return any(map(_may_be_nan, pick.operands[1:])) if pick.operands else pick.detail != pick.detail
 
 
 def _on_each_choice(operator: str, operands: tuple[Term, ...], sort: Sort) -> Term:
@@ -167,11 +176,15 @@ def _on_each_choice(operator: str, operands: tuple[Term, ...], sort: Sort) -> Te
 
 def substitute(terms: Sequence[Term], replacements: Mapping[Term, Term]) -> list[Term]:
     """Put other terms in the place of some, usually variables, and simplify again."""
-    done = dict(replacements)
+    return rewrite(terms, lambda term, rebuilt: replacements.get(term, rebuilt))
+
+
+def rewrite(terms: Sequence[Term], change: Callable[[Term, Term], Term]) -> list[Term]:
+    """Rebuild terms from the bottom up. `change` gets each as it was, and as it is by then."""
+    done: dict[Term, Term] = {}
     for term in walk(terms):
-        if term not in done:
-            operands = tuple(done[operand] for operand in term.operands)
-            done[term] = term if operands == term.operands else _rebuild(term, operands)
+        operands = tuple(done[operand] for operand in term.operands)
+        done[term] = change(term, term if operands == term.operands else _rebuild(term, operands))
     return [done[term] for term in terms]
 
 

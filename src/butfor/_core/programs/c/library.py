@@ -8,18 +8,18 @@ from typing import Any
 from butfor._core.programs.c.compiler import STACK_BYTES
 from butfor._core.programs.c.sandbox import MAX_TEXT, host_function, is_hosted
 from butfor._core.programs.c.toolchain import HOST_PREFIX
-from butfor._core.programs.subject import UNINITIALIZED, Cause
+from butfor._core.programs.subject import Cause, garbage
 from butfor._core.programs.wasm.executor import Intrinsic
 from butfor._core.programs.wasm.machine import Machine
 from butfor._core.programs.wasm.memory import Memory
 from butfor._core.programs.wasm.module import F32, SIZES, Function
 from butfor._core.programs.wasm.objects import Extent
-from butfor._core.programs.wasm.operators import Word, as_bits, as_float, lifted
+from butfor._core.programs.wasm.operators import Word, as_bits, as_float, float_word, lifted
 from butfor._core.programs.wasm.state import Path, State
 from butfor._core.smt import formulas as f
 from butfor._core.smt.elementary import BOUNDS, Elementary
-from butfor._core.smt.semantics import bits_of_float, float_of_bits
-from butfor._core.smt.terms import FALSE, Sort, bits, variable
+from butfor._core.smt.semantics import float_of_bits
+from butfor._core.smt.terms import FALSE, Sort, bits
 
 _PRINTERS = frozenset(
     ["printf", "fprintf", "vprintf", "vfprintf", "puts", "fputs", "putchar", "putc", "fputc",
@@ -75,7 +75,7 @@ class Library:
         if why := ending(function):
             return lambda machine, state, _: machine.halt(state, *why)
         if name in _PRINTERS:
-            counts = [variable(f"{UNINITIALIZED} of {name}", bits(8 * SIZES[x])) for x in results]
+            counts = [garbage(f"of {name}", bits(8 * SIZES[x])) for x in results]
             return lambda *_: list(counts)
         return None
 
@@ -89,7 +89,7 @@ def _elementary(function: Function) -> Intrinsic:
 
     def intrinsic(machine: Machine, state: State, given: Sequence[Word]) -> list[Word]:
         if len(numbers := [x for x in given if isinstance(x, int)]) == len(given):
-            return [bits_of_float(compute(*(float_of_bits(x, width) for x in numbers)), width)]
+            return [float_word(compute(*(float_of_bits(x, width) for x in numbers)), width)]
         if family not in BOUNDS:
             machine.halt(state, Cause.LIMIT, f"{name} of a varied input has no bounds")
         return [as_bits(f.call(called, called.sort, *(as_float(lifted(x, width)) for x in given)))]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 
 from butfor._core.errors import InputError
 from butfor._core.programs.c.compiler import STACK_BYTES, Build, compile_module
@@ -12,13 +13,14 @@ from butfor._core.programs.c.sandbox import MAX_TEXT, Instance, TrapError
 from butfor._core.programs.exploration import ENDLESS_LOOP, Exploration
 from butfor._core.programs.scalar import Scalar, Typed
 from butfor._core.programs.subject import (
-    GARBAGE,
     RESULT,
     Behavior,
     Cause,
     Input,
     Stop,
     Subject,
+    garbage,
+    stop_at,
     swayed_by_garbage,
 )
 from butfor._core.programs.wasm.addresses import evident_values, look_up
@@ -26,12 +28,14 @@ from butfor._core.programs.wasm.executor import Executor
 from butfor._core.programs.wasm.memory import Memory
 from butfor._core.programs.wasm.module import SIZES
 from butfor._core.programs.wasm.objects import Kind, Objects
-from butfor._core.programs.wasm.operators import Word, lifted, lowered
+from butfor._core.programs.wasm.operators import Word, as_float, lifted, lowered
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.progress import OnProgress, silent
 from butfor._core.smt import formulas as f
+from butfor._core.smt.evaluation import Plan
 from butfor._core.smt.ranges import Ranges
-from butfor._core.smt.terms import TRUE, Term, bits, constant
+from butfor._core.smt.semantics import QUIET_NAN
+from butfor._core.smt.terms import TRUE, Term, bits, constant, node
 
 _REPLAY_SECONDS = 1.0
 
@@ -87,22 +91,24 @@ class CSubject(Subject):
         stops = tuple(
             program.stop(h.cause, h.reason, h.trace, h.condition) for h in executor.machine.halts
         )
-        if end is None:
-            return Behavior({}, stops, 0)
-        return self._behavior(end.memory, end.stack, reads, stops, end.paths)
+        behavior = Behavior({}, stops, 0)
+        if end is not None:
+            behavior = self._behavior(end.memory, end.stack, reads, stops, end.paths)
+        places = {term: program.debug.place(at) for term, at in executor.machine.punned.items()}
+        return _with_any_nan(behavior, exploration.ranges, places)
 
     def run(self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget) -> Behavior:
         program, memory = self._program, self._memory(inputs)
         if program.unportable:
             return Behavior({}, (program.unportable,))
-        arguments = [lifted(word, 64).detail for word in self._arguments(memory)]
+        arguments = list(map(_number, self._arguments(memory)))
         try:
             with program.sandbox.limited(budget):
                 # One that has trapped or grown is not used again; the rest is all in its memory.
                 instance, self._instance = self._instance or Instance(program.sandbox), None
                 instance.write(0, memory.image)
                 for address, (size, word) in memory.heap.items():
-                    instance.write(address, lifted(word, 64).detail.to_bytes(size, "little"))
+                    instance.write(address, _number(word).to_bytes(size, "little"))
                 result = instance.call(program.slot, arguments)
                 after = Memory(instance.read(), STACK_BYTES)
                 self._instance = instance if after.size == memory.size else None
@@ -115,11 +121,11 @@ class CSubject(Subject):
     ) -> Behavior:
         """Only the formulas show a read of uninitialized memory, or an overrun in a library."""
         encoded = self.encode(inputs, TRUE, reads, budget.portion(0.25, at_most=_REPLAY_SECONDS))
-        stop = next((stop for stop in encoded.stops if stop.condition is TRUE), None)
+        stop = (stop := stop_at(encoded, {})) and replace(stop, condition=TRUE)
         if stop and (stop.cause is Cause.UNDESCRIBED or stop.reason == ENDLESS_LOOP):
             return Behavior({}, (stop,))
-        if swayed_by_garbage(encoded, TRUE, budget.limited(_REPLAY_SECONDS)):
-            return Behavior({}, (Stop(Cause.UNDESCRIBED, GARBAGE),))
+        if reason := swayed_by_garbage(encoded, TRUE, budget.limited(_REPLAY_SECONDS)):
+            return Behavior({}, (Stop(Cause.UNDESCRIBED, reason),))
         run = self.run(inputs, reads, budget)
         if stop and stop.cause is Cause.LIMIT:
             return replace(run, doubt=str(stop))
@@ -163,6 +169,30 @@ class CSubject(Subject):
                 return Behavior({}, (*stops, stop), paths)
             outputs[RESULT] = text
         return Behavior(outputs, stops, paths)
+
+
+def _number(word: Word) -> int:
+    return word if isinstance(word, int) else int(Plan(word).at({}))
+
+
+def _with_any_nan(
+    behavior: Behavior, ranges: Ranges, places: Mapping[Term, str | None]
+) -> Behavior:
+    """Let a NaN whose bits are used as such have any sign and payload. Zeros give the usual one."""
+    keys = count()
+
+    def change(term: Term, rebuilt: Term) -> Term:
+        if term.operator != "to_bits" or not ranges[term.operands[0]].nan:
+            return rebuilt
+        reason = "it reads the bytes of a NaN, which differ between machines"
+        reason = f"{place}: {reason}" if (place := places.get(term)) else reason
+        usual = constant(QUIET_NAN[term.sort.width], term.sort)
+        other = f.apply("bvxor", garbage(f"NaN {next(keys)}", term.sort, reason), usual)
+        pattern = f.ite(f.apply("fp.isNaN", as_float(other)), other, usual)
+        # Not `f.ite`, which would pick between the two as floats, and so lose the payload.
+        return node("ite", term.sort, (f.apply("fp.isNaN", as_float(rebuilt)), pattern, rebuilt))
+
+    return behavior.with_terms(f.rewrite(behavior.terms, change))
 
 
 def _text(memory: Memory, pointer: Term) -> Typed | None:

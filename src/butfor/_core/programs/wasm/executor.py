@@ -62,7 +62,7 @@ class Executor:
         intrinsic: Callable[[Function], Intrinsic | None],
         objects: Objects,
     ) -> None:
-        self.machine = Machine(exploration, module.globals, objects, self._trace)
+        self.machine = Machine(exploration, module, objects, self._trace)
         self._module, self._exploration, self._intrinsic = module, exploration, intrinsic
         self._frames: list[_Frame] = []
         self._loops: defaultdict[tuple[Function, int], Steering] = defaultdict(Steering)

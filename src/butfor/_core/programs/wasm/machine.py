@@ -14,8 +14,10 @@ from butfor._core.programs.wasm.addresses import (
     solved_values,
 )
 from butfor._core.programs.wasm.code import Access, Op
+from butfor._core.programs.wasm.dangling import Dangling
 from butfor._core.programs.wasm.memory import part, pick
-from butfor._core.programs.wasm.objects import MARGIN, Extent, Fault, Kind, Objects
+from butfor._core.programs.wasm.module import Module
+from butfor._core.programs.wasm.objects import MARGIN, NULL_PAGE, Extent, Fault, Kind, Objects
 from butfor._core.programs.wasm.operators import Operator, Word, is_zero, lifted, lowered
 from butfor._core.programs.wasm.state import State
 from butfor._core.smt import formulas as f
@@ -28,7 +30,6 @@ STACK_OVERFLOW = "the stack overflows"
 
 _MAX_SOLVED = 2048  # values of an address that only a solver can bound
 _MAX_STORED = 64  # a store at more addresses than this is first narrowed by a solver
-_NULL_PAGE = 1024
 _MAX_FIELD_DEPTH = 10  # of the masks that are seen through: a few fields of one word
 
 Trace = tuple[int, ...]  # the places in the file of an instruction and of the calls that led to it
@@ -54,12 +55,14 @@ class Machine:
     def __init__(
         self,
         exploration: Exploration,
-        fixed_globals: Sequence[int],
+        module: Module,
         objects: Objects,
         trace: Callable[[], Trace],
     ) -> None:
         self.halts: list[Halt] = []
-        self._globals = fixed_globals
+        self.punned: dict[Term, Trace] = {}  # where the bits of each float were first used as such
+        self._globals, self._pointer_size = module.globals, module.pointer_size
+        self._dangling = Dangling()
         self.steering: set[Term] = set()  # tests that have picked an address
         self._exploration, self._objects, self._trace = exploration, objects, trace
 
@@ -89,6 +92,8 @@ class Machine:
             self._compute(state, operand)
         elif op is Op.LOAD:
             word = self.load(state, stack.pop(), operand.offset, operand.size)
+            if isinstance(word, Term) and word.operator == "extract":
+                self._note_bits(word.operands)
             stack.append(word if 8 * operand.size == operand.width else _widen(word, operand))
         elif op is Op.STORE:
             word = stack.pop()
@@ -118,10 +123,17 @@ class Machine:
         if operator.on_integers and type(operands[0]) is type(operands[-1]) is int:
             stack.append(operator.on_integers(*operands))
             return
+        if operator.reads_bits:
+            self._note_bits(operands)
         if operator.trap:
             test = operator.trap(*map(lifted, operands, operator.widths))
             self.halt(state, Cause.UNDEFINED, "an integer division has no result", test)
         stack.append(operator.apply(*operands))
+
+    def _note_bits(self, words: Sequence[Word]) -> None:
+        for word in words:
+            if isinstance(word, Term) and word.operator == "to_bits" and word not in self.punned:
+                self.punned[word] = self._trace()
 
     def values(self, state: State, term: Term, what: str, most: int = MAX_TARGETS) -> list[int]:
         """Return the values that a term has on the runs that go on."""
@@ -200,6 +212,7 @@ class Machine:
     def _usable(
         self, state: State, base: Term, offset: int, size: int, most: int, *, writes: bool = False
     ) -> list[int]:
+        self.halt(state, *self._objects.explain(Fault.GONE), self._dangling.where(base))
         usable: list[int] = []
         faults: dict[tuple[Cause, str, Term], list[int]] = {}
         for at in self.values(state, base, "an address", most):
@@ -225,8 +238,8 @@ class Machine:
         self, state: State, address: int, size: int, *, writes: bool
     ) -> tuple[Cause, str, Term] | None:
         """Return why an address must not be used, with the condition on which that is so."""
-        if address < _NULL_PAGE or address + size > state.memory.size:
-            if not _NULL_PAGE <= state.stack_pointer <= state.memory.stack_top:
+        if address < NULL_PAGE or address + size > state.memory.size:
+            if not NULL_PAGE <= state.stack_pointer <= state.memory.stack_top:
                 return Cause.LIMIT, STACK_OVERFLOW, TRUE
             return Cause.UNDEFINED, OUT_OF_BOUNDS, TRUE
         if (extent := self.object_at(state, address)) is None:
@@ -272,9 +285,8 @@ class Machine:
 
     def leave(self, state: State, highest: int, returned: Word) -> None:
         """End the objects on the stack from one address down."""
-        extent = self.object_at(state, returned) if isinstance(returned, int) else None
-        if extent and extent.start <= highest:
-            self.halt(state, *self._objects.explain(Fault.GONE))
+        test = self._dangling.end(state.memory, highest, returned, self._pointer_size)
+        self.halt(state, *self._objects.explain(Fault.GONE), test)
         state.memory.leave(highest)
 
     def allocate(self, state: State, size: int) -> int:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from butfor._core.programs.subject import UNINITIALIZED
+from butfor._core.programs.subject import garbage
 from butfor._core.programs.wasm.objects import Extent
 from butfor._core.programs.wasm.operators import Word, lifted, lowered
 from butfor._core.smt import formulas as f
-from butfor._core.smt.terms import FALSE, Term, bits, variable
+from butfor._core.smt.terms import FALSE, Term, bits
 
 Cell = tuple[int, Word]  # its size in bytes, and its value
 
@@ -59,7 +59,7 @@ class Memory:
 
     def _untouched(self, address: int, size: int) -> Word:
         if not self.stack_top <= address < len(self.image):  # whatever was left there
-            return variable(f"{UNINITIALIZED} {address}+{size}", bits(8 * size))
+            return garbage(f"{address}+{size}", bits(8 * size))
         return int.from_bytes(self.image[address : address + size], "little")
 
     def store(self, address: int, size: int, word: Word) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from butfor._core.programs.subject import Cause
 
 MARGIN = 32  # bytes on each side of an object that belong to no other
+NULL_PAGE = 1024
 
 
 class Kind(IntEnum):

@@ -1,7 +1,8 @@
 """WebAssembly's numeric instructions, on plain integers and on terms.
 
 A *word* is an unsigned integer, or a bit-vector term. A float is held as its bits, as memory holds
-it; `formulas` cancels the conversions between one float operation and the next.
+it; `formulas` cancels the conversions between one float operation and the next. A NaN that was
+computed or given stays a term, since machines differ in its bits.
 """
 
 import math
@@ -21,8 +22,9 @@ _Build = Callable[..., Term]
 class Operator(NamedTuple):
     widths: tuple[int, ...]  # of its operands
     on_terms: _Build
-    on_integers: Callable[..., int] | None = None  # a shortcut for the commonest
+    on_integers: Callable[..., Word] | None = None  # a shortcut for the commonest
     trap: _Build | None = None  # the condition on which it traps
+    reads_bits: bool = False  # and not floats
 
     def apply(self, *operands: Word) -> Word:
         return lowered(self.on_terms(*map(lifted, operands, self.widths)))
@@ -56,6 +58,12 @@ def as_float(term: Term) -> Term:
 
 def as_bits(term: Term) -> Term:
     return f.apply("to_bits", term, sort=bits(term.sort.width))
+
+
+def float_word(value: float, width: int) -> Word:
+    if value == value:
+        return bits_of_float(value, width)
+    return as_bits(constant(value, Sort("float", width)))
 
 
 def _bit(term: Term, index: int) -> Term:
@@ -134,7 +142,10 @@ def _integer_operators(width: int) -> tuple[list[Operator], list[Operator]]:
         rotate("bvshl", "bvlshr"),
         rotate("bvlshr", "bvshl"),
     ]
-    return comparisons, arithmetic
+    return (
+        [one._replace(reads_bits=True) for one in comparisons],
+        [one._replace(reads_bits=True) for one in arithmetic],
+    )
 
 
 def _float_operators(width: int) -> tuple[list[Operator], list[Operator]]:
@@ -153,7 +164,7 @@ def _float_operators(width: int) -> tuple[list[Operator], list[Operator]]:
         return Operator(
             (width,) * count,
             lambda *operands: as_bits(f.apply(name, *map(as_float, operands), detail=mode)),
-            lambda *words: bits_of_float(exact(*(float_of_bits(w, width) for w in words)), width),
+            lambda *words: float_word(exact(*(float_of_bits(w, width) for w in words)), width),
         )
 
     def extreme(*, least: bool) -> Operator:
@@ -222,7 +233,9 @@ def _convert(width: int, source: int) -> Operator:
 
 
 def _extend(width: int, source: int, kept: int, signed: bool = True) -> Operator:
-    return Operator((source,), lambda a: f.resize(f.extract(a, 0, kept), width, signed=signed))
+    return Operator(
+        (source,), lambda a: f.resize(f.extract(a, 0, kept), width, signed=signed), reads_bits=True
+    )
 
 
 def _table() -> dict[int, Operator]:
