@@ -1,5 +1,8 @@
 """Times the data check against the model's own library, which predicts the same variants.
 
+butfor's time covers making the variants, deciding them and comparing the decisions. The library's
+covers only its prediction, on ready batches. Reading the table is in neither.
+
 Usage: python -m benchmarks.data_check [--rows N] [MODEL ...]
 """
 

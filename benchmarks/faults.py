@@ -1,6 +1,7 @@
 """How often `locate` puts the faulty layer first, on networks trained with a seeded fault.
 
-Every other network of each kind chooses the default formula. The rest are reported on.
+Every other network of each kind chooses the default formula. The rest are reported on. A fault is
+kept only if at least 5% more of the tests fail with it, and a tie for first counts as a miss.
 """
 
 import sys

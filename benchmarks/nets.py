@@ -1,6 +1,19 @@
-"""The benchmark networks and tables, and how a benchmark prints its figures."""
+"""The benchmark networks and tables, and how a benchmark prints its figures.
+
+docs/results.md says where the data comes from. The folder that BUTFOR_DATA names holds:
+
+- nets/AC-1.h5 and so on: the networks.
+- nets/NAME.toml and NAME.csv, for adult (AC-1 to 12), adult-binned (AC-13 to 16), bank and german:
+  a schema with the features in the order of the networks' inputs, and the rows in its values. Make
+  them by the preprocessing that is published with the networks.
+- nets/expected.csv: a line for each `Case` below, with its figures from an evaluator of your own.
+- coded/NAME.toml and NAME.csv, for census, credit and bank: ADF's tables, with every feature an
+  integer in the range that ADF gives it.
+- raw/adult.data, german.data, bank-additional.csv and pima.csv, as they are published.
+"""
 
 import csv
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +22,7 @@ from pathlib import Path
 from butfor._core.loading.load import load
 from butfor._core.loading.problem import Problem
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DATA = Path(os.environ.get("BUTFOR_DATA") or Path(__file__).resolve().parents[2] / "shared/data")
 NETS = DATA / "nets"
 
 

@@ -1,6 +1,12 @@
 """The search strategies against each other, and against SG's paper.
 
 python -m benchmarks.search [PART ...] [--results FILE]
+
+All parts take about 30 CPU minutes. Witnesses are "different" if they are not in the same tenth of
+every feature's range. "Cells" are those reached when the three features that most move the score
+are each cut in ten. "Distance" is to the nearest real row, in features changed. SG gets the best of
+50, 200, 1,000 and 5,000 samples in each case. Its paper publishes neither its preprocessing nor its
+definition of confidence, so the paper's counts are only a guide.
 """
 
 import argparse

@@ -1,6 +1,5 @@
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -41,11 +40,12 @@ def small_samples(monkeypatch):
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real models and tables, which is not part of the project."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        reason = "needs the benchmark models and tables in ../shared/data"
+    from benchmarks.nets import DATA
+
+    if not DATA.is_dir():
+        reason = f"needs the benchmark models and tables in {DATA}, or in BUTFOR_DATA"
         pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
-    return folder
+    return DATA
 
 
 @dataclass

@@ -2,12 +2,17 @@
 
 import os
 import re
+import runpy
+import shlex
 import shutil
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import pytest
+
+from butfor._core.api.lending import write_lender
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -19,38 +24,61 @@ def name(page):
 
 
 def scripts(page):
-    """Return the page's blocks in order. Its Python blocks in a row share one interpreter."""
-    joined = []
-    for language, code in BLOCK.findall(page.read_text("utf-8")):
-        if joined and joined[-1][0] == language:
-            joined[-1][1] += code
-        else:
-            joined.append([language, code])
-    return joined
+    """Return the page's blocks in order. Those of one language in a row are one script."""
+    runs = groupby(BLOCK.findall(page.read_text("utf-8")), key=lambda block: block[0])
+    return [(language, "".join(code for _, code in blocks)) for language, blocks in runs]
 
 
-@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def run_shell(code, cli):
+    """Plain calls of butfor run in this process, which saves seconds of start-up for each."""
+    lines = code.replace("\\\n", " ").splitlines()
+    unquoted = re.sub(r'"[^"$`]*"', "", code)
+    if all(line.startswith("butfor ") for line in lines) and not re.search("[$`|&;<>*#]", unquoted):
+        for line in lines:
+            run = cli(*shlex.split(line)[1:])
+            assert run.status == 0, f"{line}\n{run.out}\n{run.err}"
+    elif shutil.which("bash"):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        shell = ["bash", "-euo", "pipefail", "-c", code]
+        subprocess.run(shell, env=os.environ | {"PATH": path}, check=True, timeout=300)
+    else:
+        pytest.skip("needs bash")
+
+
+def run_python(code):
+    Path("example.py").write_text(code, "utf-8")
+    names = runpy.run_path("example.py")
+    for key in [key for key in names if key.startswith("test_")]:
+        names[key]()
+
+
+@pytest.fixture(scope="module")
+def lender(tmp_path_factory):
+    """The files of `butfor demo --out lender`, which the README says that the examples use."""
+    write_lender(folder := tmp_path_factory.mktemp("lender"), seed=0)
+    return folder
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if scripts(page)], ids=name)
-def test_the_commands_of_a_page_run(page, tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+def test_the_commands_of_a_page_run(page, lender, cli, small_samples, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    shutil.copytree(lender, "lender")
     for language, code in scripts(page):
-        runner = ["bash", "-euo", "pipefail"] if language == "sh" else [sys.executable]
-        run = subprocess.run(
-            [*runner, "-c", code],
-            cwd=tmp_path,
-            env=os.environ | {"PATH": path},
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
-        assert run.returncode == 0, f"{code}\n{run.stdout}\n{run.stderr}"
+        run_shell(code, cli) if language == "sh" else run_python(code)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def anchors(page):
+    titles = re.findall(r"^#+ (.+)$", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title).strip().lower().replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name)
+def test_links_lead_to_files_and_headings(page):
+    for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not heading or heading in anchors(target), f"{file}#{heading}"
 
 
 def test_the_readme_leads_to_every_page_and_ci_runs_its_test_command():

@@ -1,4 +1,10 @@
-"""Cars at an intersection: a simulator, decision code in C, and five drivers to question."""
+"""Cars at an intersection: a simulator, decision code in C, and five drivers to question.
+
+`decision.c` is what is questioned. It reduces the world to ten booleans, which index a Q-table in
+`tables.h` for four drivers; the ideal one is a rule. `learning.c` has their rewards, and `training`
+with seed 0 writes the shipped tables, byte for byte. `simulator.c` includes `decision.c`. Its build
+is optimized and the questioned one is not, but neither fuses or reorders arithmetic.
+"""
 
 TITLE = "A crash at an intersection"
 SUMMARY = (

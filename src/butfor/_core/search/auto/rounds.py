@@ -1,4 +1,9 @@
-"""The loop of `auto`: refit the surrogate, share out the calls, propose individuals, test them."""
+"""The loop of `auto`: refit the surrogate, share out the calls, propose individuals, test them.
+
+Each source of individuals gets calls by what it has lately gained. A witness gains more if it
+starts from a real row, or falls in an empty cell of the most influential features. One that is in
+the same tenth of every feature as an earlier witness gains little.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
