@@ -24,7 +24,7 @@ CONSTANTS = {
     "A certificate": "checker.certificate.MAX_BYTES",
     "Characters of a condition": "space.expression.MAX_LENGTH",
     "Nesting of a condition": "space.expression.MAX_DEPTH",
-    "Nesting of facts": "query.case.MAX_NESTING",
+    "Nesting of facts": "results.case.MAX_NESTING",
     "Inputs of a program": "programs.c.layout.MAX_INPUTS",
     "A network's file": "formats.bare.MAX_FILE_BYTES",
     "The weights": "formats.keras.hdf5.MAX_WEIGHT_BYTES",

@@ -16,7 +16,8 @@ def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
     exact = re.findall(r"^(?:Unf|F)air: .*|[\d,]+ of 5,000|female: .*%$|ratio 0\.\d\d", page, re.M)
     assert len(exact) >= 7
     assert [figure for figure in exact if figure not in printed] == []
-    assert "Proxies" in printed and "male: occupation" in printed
+    assert names["blind"].gap.proxies[0].feature == "occupation"
+    assert names["blind"].gap.proxies[0].part > names["blind"].gap.size / 2
 
     pipeline, table = names["pipeline"], names["applicants"]
     decisions = [pipeline.predict(table.assign(sex=sex)) for sex in ("female", "male")]
