@@ -8,12 +8,14 @@ from butfor._core.errors import ButforError, InputError
 if TYPE_CHECKING:
     from butfor._core.api.ask import AskResult, Question, Subject, ask
     from butfor._core.api.demo import demo
+    from butfor._core.api.disparity import disparity
     from butfor._core.api.fairness import audit, prove, search
     from butfor._core.api.repair import locate, repair
     from butfor._core.api.schema import schema
     from butfor._core.api.verify import verify
     from butfor._core.fairness.searching.recheck import recheck
     from butfor._core.formats.services.service import Service
+    from butfor._core.results.disparity import DisparityResult
     from butfor._core.results.fairness import AuditResult, ProveResult
     from butfor._core.results.repair import LocateResult, RepairResult
     from butfor._core.results.search import SearchResult
@@ -28,6 +30,7 @@ __all__ = [
     "AskResult",
     "AuditResult",
     "ButforError",
+    "DisparityResult",
     "InputError",
     "LocateResult",
     "ProveResult",
@@ -40,6 +43,7 @@ __all__ = [
     "ask",
     "audit",
     "demo",
+    "disparity",
     "locate",
     "prove",
     "recheck",
@@ -54,12 +58,14 @@ __all__ = [
 _HOMES = {
     "api.ask": ("ask", "AskResult", "Question", "Subject"),
     "api.demo": ("demo",),
+    "api.disparity": ("disparity",),
     "api.fairness": ("audit", "prove", "search"),
     "api.repair": ("locate", "repair"),
     "api.schema": ("schema",),
     "api.verify": ("verify",),
     "fairness.searching.recheck": ("recheck",),
     "formats.services.service": ("Service",),
+    "results.disparity": ("DisparityResult",),
     "results.fairness": ("AuditResult", "ProveResult"),
     "results.repair": ("LocateResult", "RepairResult"),
     "results.search": ("SearchResult",),

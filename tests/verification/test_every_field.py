@@ -37,6 +37,9 @@ def reports(tmp_path, monkeypatch):
 
     makers = {
         "audit": audit,
+        "disparity": lambda: butfor.disparity(
+            lending.TABLE, protected="sex", decision="loan", score="income", min_ratio=0.8
+        ),
         "prove": lambda: butfor.prove(lending.MODEL, **ASKED, boxes=100, epsilon={"age": 1}),
         "search": lambda: butfor.search(lending.MODEL, **ASKED, strategy="themis", calls=100),
         "ask": lambda: butfor.ask("case.toml"),

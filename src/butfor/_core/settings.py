@@ -86,9 +86,42 @@ SETTINGS = {
     # Gates.
     "max_flipped": Setting(float, "SHARE", "Fail if more of the table's rows have a witness."),
     "max_rate": Setting(float, "SHARE", "Fail if the certified rate is above this."),
-    "min_ratio": Setting(float, "R", "Fail if a group's approval ratio is below this."),
+    "min_ratio": Setting(float, "R", "Fail if a group's rate over the highest is below this."),
+    "max_error_gap": Setting(
+        float, "SHARE", "Fail if groups' false negative or false positive rates differ by more."
+    ),
     "baseline": _file("Compare with this baseline, or with an earlier report.", "OLD.json"),
     "max_worse": Setting(float, "SHARE", "Fail if a figure got worse by more than this."),
+    # Groups.
+    "disparity.data": _file("The log: CSV, Parquet or Excel.", "TABLE"),
+    "disparity.protected": Setting(
+        str, "A[,B]", "The protected columns. One may be probabilities: race=p_white+p_black+..."
+    ),
+    "decision": Setting(str, "COLUMN", "The column of decisions."),
+    "score": Setting(str, "COLUMN", "The column of scores or prices."),
+    "audit.favorable": Setting(str, "CLASS[,...]", "The decision that people want, or several."),
+    "disparity.favorable": Setting(
+        str, "VALUE[,...]", "The decisions that people want; for a score, high or low."
+    ),
+    "disparity.threshold": Setting(float, "S", "Part the scores above this, not above the median."),
+    "favorable_label": Setting(
+        str, "VALUE", "The label that deserves a favorable decision, if it is written otherwise."
+    ),
+    "reference": Setting(list[str], "A=VALUE", "Compare with this group, not with the highest."),
+    "unknown": Setting(list[str], "[A=]VALUE", "Count this value, and leave it out of ratios."),
+    "min_group": Setting(float, "SHARE", "Leave groups under this share out of ratios and gates."),
+    "cross": Setting(list[str], "A,B", "Also cross just these, of three or more features."),
+    "within": Setting(str, "COLUMN", "Also compare like with like, within this column's values."),
+    "weight": Setting(str, "COLUMN", "The column that says how many people each row stands for."),
+    "previous": Setting(str, "COLUMN", "The column with an earlier version's decisions."),
+    "wording": Setting(str, "WORD", 'The word for a favorable decision, such as "shortlisted".'),
+    "template": Setting(str, "ll144", "Lay the page out as New York's Local Law 144 asks."),
+    "date": Setting(str, "DATE", "For the page: the date of the audit; today by default."),
+    "author": Setting(str, "TEXT", "For the page: who made the audit."),
+    "organization": Setting(str, "TEXT", "For the page: whose decisions they are."),
+    "source": Setting(str, "TEXT", "For the page: where the data come from."),
+    "period": Setting(str, "TEXT", "For the page: the time that the data cover."),
+    "in_use_since": Setting(str, "DATE", "For the page: when the tool came into use."),
     # Budgets, and where the work runs.
     "seconds": _seconds("The time budget; none by default."),
     "audit.seconds": _seconds("The time budget; 10 by default."),
@@ -107,7 +140,8 @@ SETTINGS = {
     "save_baseline": _output("Write a baseline, which holds totals and no person's row."),
     "certificate": _output("Save a proof of the bounds, for verify to check."),
     "export": _output("Write the dual network, and a VNN-LIB property beside it.", "FILE.onnx"),
-    "csv": _output("Write the witnesses as a table."),
+    "csv": _output("Write each group's figures as a table."),
+    "search.csv": _output("Write the witnesses as a table."),
     "pytest": _output("Write tests for the model's next version."),
     # search
     "strategy": Setting(str, "NAME", "auto (the default), sg, themis, concolic or dual."),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from butfor._core.fairness import tasks
+from butfor._core.groups.options import Crossings, References, Values
 from butfor._core.results.fairness import AuditResult, ProveResult
 from butfor._core.results.gates import Baseline
 from butfor._core.results.search import SearchResult
@@ -26,7 +27,7 @@ def audit(
     schema: SchemaSource | None = None,
     inputs: str | Sequence[str] | None = None,
     label: str | None = None,
-    favorable: Value | None = None,
+    favorable: Values | None = None,
     threshold: float | None = None,
     tolerance: float | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,
@@ -36,8 +37,25 @@ def audit(
     max_flipped: float | None = None,
     max_rate: float | None = None,
     min_ratio: float | None = None,
+    max_error_gap: float | None = None,
     baseline: StrPath | AuditResult | Baseline | None = None,
     max_worse: float | None = None,
+    reference: References | None = None,
+    unknown: Values | None = None,
+    min_group: float | None = None,
+    cross: Crossings | None = None,
+    within: str | None = None,
+    weight: str | None = None,
+    previous: str | None = None,
+    favorable_label: Values | None = None,
+    wording: str | None = None,
+    template: str | None = None,
+    date: str | None = None,
+    author: str | None = None,
+    organization: str | None = None,
+    source: str | None = None,
+    period: str | None = None,
+    in_use_since: str | None = None,
     certificate: StrPath | None = None,
     seconds: float | None = None,
     boxes: int | None = None,

@@ -47,6 +47,10 @@ _QUESTION = (
     "protected! data schema inputs label favorable threshold tolerance bands where epsilon one_way"
 )
 _RUN = "seconds boxes seed workers scheduler checkpoint resume trust"
+_GROUPS = (
+    "reference unknown min_group cross within weight previous favorable_label wording template "
+    "date author organization source period in_use_since csv"
+)
 _TESTS = "data schema label inputs targets task delta threshold protected"
 
 COMMANDS = {
@@ -57,8 +61,15 @@ COMMANDS = {
         "Find who would be decided otherwise, and how often.\n\nThe status is 0 when done, 1 if a "
         "gate failed, 2 for bad input, and 3 if a gate is undecided.",
         "model",
-        f"{_QUESTION} max_flipped max_rate min_ratio baseline max_worse save_baseline certificate "
-        f"{_RUN}",
+        f"{_QUESTION} max_flipped max_rate min_ratio max_error_gap baseline max_worse "
+        f"save_baseline certificate {_GROUPS} {_RUN}",
+    ),
+    "disparity": Command(
+        "Compare how groups fare in a log of decisions or scores, without a model.\n\nThe status "
+        "is 0 when done, 1 if a gate failed, 2 for bad input, and 3 if a gate is undecided.",
+        "data",
+        "protected! decision score favorable threshold label bands min_ratio max_error_gap "
+        + _GROUPS,
     ),
     "prove": Command(
         "Prove that nobody would be decided otherwise, or show who would.\n\nAfter a witness, the "

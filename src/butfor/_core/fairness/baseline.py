@@ -5,11 +5,13 @@ from typing import Any
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.fairness.caveats import describe_unvaried
-from butfor._core.fairness.gates import at_most, gaps_in, share_flipped
+from butfor._core.fairness.gates import share_flipped
+from butfor._core.fairness.grouping import gaps_in
+from butfor._core.groups.gates import at_most
 from butfor._core.loading.problem import Problem
 from butfor._core.results.fairness import AuditResult
 from butfor._core.results.gates import Baseline, Change, Comparison, Gate, GroupChange, NamedGroup
-from butfor._core.results.groups import Grouping
+from butfor._core.results.groups import Count, Group, Grouping, Terms
 from butfor._core.results.stored import read_document, read_report
 from butfor._core.runtime.files import StrPath, validate
 
@@ -84,6 +86,7 @@ def compare(old: Baseline, new: Baseline) -> Comparison:
         now, then_ = (rate.interval or (rate.lower, rate.upper) for rate in (new.rate, old.rate))
         moved = _moved(old.rate.estimate, new.rate.estimate, _difference(now, then_), like_for_like)
         changes.append(Change(figure="rate", **moved))
+    accuracy: Any = _accuracy(old), _accuracy(new)
     other_table = old.data_sha256 and new.data_sha256 and old.data_sha256 != new.data_sha256
     note = "The table differs from the baseline's, which may itself move the figures."
     return Comparison(
@@ -92,6 +95,8 @@ def compare(old: Baseline, new: Baseline) -> Comparison:
         changes=tuple(changes),
         groups=tuple(groups),
         approval=approval,
+        accuracy=None if None in accuracy else accuracy,
+        changed_at_least=_fewest_changed(old, new),
         obstacles=tuple(obstacles),
         notes=(note,) if other_table else (),
         earlier=old,
@@ -124,6 +129,7 @@ def _other_rule(old: Baseline, new: Baseline) -> Iterator[str]:
         ("threshold", old.threshold, new.threshold),
         ("tolerance", old.tolerance, new.tolerance),
         ("favorable class", old.favorable, new.favorable),
+        ("column of weights", (old.terms or Terms()).weight, (new.terms or Terms()).weight),
     ):
         if then != now:
             was, has_become = ("not set" if value is None else repr(value) for value in (then, now))
@@ -132,9 +138,47 @@ def _other_rule(old: Baseline, new: Baseline) -> Iterator[str]:
 
 def _approval(audit: Baseline) -> float | None:
     groups = audit.groupings[0].groups if audit.groupings else ()
-    if not groups or groups[0].approval is None:
+    if not groups or groups[-1].approval is None:
         return None
     return sum(group.approved for group in groups) / sum(group.rows for group in groups)
+
+
+def _accuracy(audit: Baseline) -> float | None:
+    groups = (group for grouping in audit.groupings[:1] for group in grouping.groups)
+    shares = [group.errors.accuracy for group in groups if group.errors and group.errors.accuracy]
+    return sum(s.count for s in shares) / sum(s.of for s in shares) if shares else None
+
+
+def _fewest_changed(old: Baseline, new: Baseline) -> Count | None:
+    """Bound the changes from totals alone: a person who changes moves one count to another."""
+    if not (old.groupings and new.groupings and old.data_sha256) or any(_other_rule(old, new)):
+        return None
+    then, now = (
+        {frozenset(group.values.items()): group for group in audit.groupings[-1].groups}
+        for audit in (old, new)
+    )
+    sizes = [{key: group.rows for key, group in groups.items()} for groups in (then, now)]
+    missed = gaps_in(old.data) or gaps_in(new.data)
+    if old.data_sha256 != new.data_sha256 or sizes[0] != sizes[1] or missed or new.tolerance:
+        return None
+    labels = [(a.terms.label, a.terms.favorable_labels) for a in (old, new) if a.terms]
+    same_labels = len(labels) == 2 and labels[0] == labels[1]
+    return sum(_moved_within(then[key], now[key], same_labels) for key in now)
+
+
+def _moved_within(then: Group, now: Group, same_labels: bool) -> Count:
+    by_class = sum(max(0, count - then.decisions.get(c, 0)) for c, count in now.decisions.items())
+    if not (same_labels and then.errors and now.errors):
+        return by_class
+    # The approved with a favorable label, with another and with none are three counts.
+    moves = [
+        sign * ((after.count if after else 0) - (before.count if before else 0))
+        for sign, before, after in (
+            (-1, then.errors.wrongly_refused, now.errors.wrongly_refused),
+            (1, then.errors.wrongly_approved, now.errors.wrongly_approved),
+        )
+    ]
+    return max(by_class, sum(map(abs, [*moves, now.approved - then.approved - sum(moves)])))
 
 
 def _has_shifted(before: float, after: float) -> bool:
@@ -149,8 +193,9 @@ def _not_compared(then: Grouping | None, now: Grouping, scored: bool) -> Iterato
         yield f"There is no approval ratio by {abridge(now.features)} to compare."
     elif then is not None:
         for one, other, which in ((then, now, "the baseline"), (now, then, "this audit")):
-            shared = [group.values for group in other.groups]
-            if alone := [g.name for g in one.groups if not g.small and g.values not in shared]:
+            shared = {frozenset(group.values.items()) for group in other.compared}
+            sizable = (group for group in one.compared if not group.small)
+            if alone := [g.name for g in sizable if frozenset(g.values.items()) not in shared]:
                 yield f"Only {which} has {abridge(alone, 5)}."
 
 
@@ -168,8 +213,9 @@ def _group_changes(
 
 
 def _ratios(grouping: Grouping) -> dict[frozenset[tuple[str, str]], float]:
-    top = grouping.sizable[-1].approval or grouping.groups[-1].approval or 1.0
-    return {frozenset(g.values.items()): min(1.0, (g.approval or 0) / top) for g in grouping.groups}
+    top = grouping.sizable[-1].approval or grouping.compared[-1].approval or 1.0
+    groups = grouping.compared
+    return {frozenset(g.values.items()): min(1.0, (g.approval or 0) / top) for g in groups}
 
 
 def _fall(before: float, after: float, whole: bool, like_for_like: bool) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from butfor._core.fairness.findings import Findings
 from butfor._core.fairness.people import People
 from butfor._core.graph.decision import Tolerance
 from butfor._core.loading.checks import doubt_spelling
+from butfor._core.loading.favorable import unmet_favorable
 from butfor._core.loading.problem import Problem
 from butfor._core.results.evidence import Unvaried
 from butfor._core.runtime.context import Context
@@ -68,6 +69,8 @@ def add_caveats(findings: Findings, context: Context) -> None:
     problem, people, proof = findings.problem, findings.people, findings.certified.proof
     findings.doubts += _label_doubts(problem, people) if people else ()
     findings.doubts += map(describe_unvaried, findings.unvaried)
+    if unmet := unmet_favorable(problem.model, problem.stated_favorable):
+        findings.doubts.append(f"The model never answered {abridge(unmet)}. Is that misspelled?")
     if problem.inferred and proof not in (None, "structure"):
         findings.doubts.append(
             "The proof covers only people within the ranges of the table's own values. To cover "
@@ -83,8 +86,8 @@ def add_caveats(findings: Findings, context: Context) -> None:
 
 def _label_doubts(problem: Problem, people: People) -> Iterator[str]:
     """Name the signs of a mistake in the schema that would turn the findings around."""
-    classes, tally = problem.model.classes, people.tally
-    if tally is None or len(classes) != 2:
+    classes, tally = problem.model.classes, people.groups.tally
+    if tally is None or len(classes) != 2 or problem.groups.favorable_label is not None:
         return
     agreeing, labeled = tally.agreement()
     if labeled >= _LEAST_LABELS and agreeing < _LEAST_AGREEMENT * labeled:
@@ -148,21 +151,21 @@ def _answers_follow(problem: Problem, index: int) -> bool:
 
 def _assumptions(problem: Problem, people: People) -> Iterator[str]:
     model = problem.model
-    if problem.favorable is None and not isinstance(model.rule, Tolerance):
+    if not problem.favorables and not isinstance(model.rule, Tolerance):
         if len(model.classes) > 1:
             yield (
                 f"Which of {abridge(model.classes)} is the decision that people want? Name it "
-                f"with {option('favorable')}, to see who loses, the approval rates and the proxies."
+                f"with {option('favorable')}, to see who loses, the approval rates and their gaps."
             )
         elif model.classes:
             yield f"The model answered {model.classes[0]!r} for everyone."
     if people.sample:
         yield (
-            f"The table was streamed. Links, proxies and the population come from a random "
+            f"The table was streamed. Links, gaps, the AUC and the population come from a random "
             f"{len(people.sample):,} of its rows."
         )
     yield from _unused_labels(problem)
-    for index, partition in people.partitions.items():
+    for index, partition in people.groups.partitions.items():
         if partition.by_quantile:
             name = model.schema.names[index]
             yield f"The groups of {name} are the table's quartiles; {option('bands')} sets others."
@@ -170,9 +173,11 @@ def _assumptions(problem: Problem, people: People) -> Iterator[str]:
 
 def _unused_labels(problem: Problem) -> list[str]:
     data, classes, label = problem.data, problem.model.classes, problem.model.schema.decision.label
-    if data is None or data.labels is None or problem.favorable is None:
+    if data is None or data.labels is None or not problem.favorables:
         return []
-    if not len(odd := data.labels[np.isnan(data.outcomes(classes))]):
+    if problem.groups.favorable_label is not None or not len(
+        odd := data.labels[np.isnan(data.outcomes(classes))]
+    ):
         return []
     return [
         f"Error rates leave out the rows where {label} is none of {abridge(classes)}, such as "

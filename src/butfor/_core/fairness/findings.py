@@ -8,7 +8,7 @@ from butfor._core.fairness.people import People
 from butfor._core.fairness.provers import WITHIN_ROUNDING, Outcome
 from butfor._core.loading.problem import Problem
 from butfor._core.results.evidence import DataCheck, Rate, Unvaried, Witness
-from butfor._core.results.groups import Grouping
+from butfor._core.results.groups import Grouping, Terms
 from butfor._core.search.estimate import Estimate
 
 
@@ -76,6 +76,17 @@ class Findings:
     @property
     def groupings(self) -> tuple[Grouping, ...]:
         return self.people.groupings(self.noisy) if self.people else ()
+
+    @property
+    def group_fields(self) -> dict[str, Any]:
+        """The fields of an audit's result that say how groups fare."""
+        options, count = self.options.groups, self.people and self.people.groups
+        return {
+            "groupings": self.groupings,
+            "everyone": count.everyone(self.noisy) if count else None,
+            "terms": count.terms() if count else Terms(),
+            "filing": options.filing() if options.filed else None,
+        }
 
 
 def rate_of(certified: Outcome, estimate: Estimate) -> Rate:

@@ -1,81 +1,120 @@
-"""The gap between the least and the most approved group: its proxies, and its threshold curve."""
+"""The gaps between groups: the features that carry each, and the widest one's threshold curve."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import stdtrit
 
 from butfor._core.fairness.findings import Findings
+from butfor._core.fairness.grouping import GroupCount
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.model import Model
 from butfor._core.loading.problem import Problem
-from butfor._core.results.groups import AtThreshold, Gap, Group, Grouping, Proxy
+from butfor._core.results.groups import FOUR_FIFTHS, AtThreshold, Gap, Group, Grouping, Proxy
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.context import Context
 from butfor._core.runtime.pacing import paced
 from butfor._core.runtime.progress import Progress
 from butfor._core.space.groups import Partition
-from butfor._core.space.schema import Feature, Floats, Mask, Rows
+from butfor._core.space.schema import Feature, Floats, Rows
 
-_WALKS, _WALKS_ON_A_SERVICE = 20_000, 300
+Ends = tuple[Group, Group]  # the less and the more approved
+
+_WALKS, _WALKS_ON_A_SERVICE = 20_000, 300  # for all gaps together
+_FEWEST_WALKS, _USEFUL_WALKS = 30, 1_000
 _ROWS_TO_SCORE, _ROWS_TO_SCORE_ON_A_SERVICE = 25_000, 1_000  # of each group
 _NUMBERS_IN_A_BATCH = 2**20
 _CURVE_POINTS = 40
+_PROXY = 0.3  # the association from which a feature is said to predict the group
 
 
 def study_gap(findings: Findings, context: Context) -> None:
-    """Explain the widest gap. Where the model ignores the feature, that is the whole question."""
+    """Explain the widest gap, and that of each flagged group, or say what was lacking."""
     problem, people, groupings = findings.problem, findings.people, findings.groupings
-    dear = problem.model.remote and problem.depends_on_protected
-    if people and groupings and problem.data is not None and not (context.budget.spent or dear):
-        context.progress(Progress("Looking for proxies"))
-        single = groupings[: len(problem.variants.protected)]
-        widest = min(single, key=lambda grouping: grouping.ratio or 0)
-        findings.parts["gap"] = _gap(
-            problem, widest, people.partitions, context.budget, context.seed
+    scored = isinstance(problem.model.rule, Tolerance)
+    if not (people and groupings and problem.data is not None and (problem.favorables or scored)):
+        return
+    context.progress(Progress("Finding what carries the gaps"))
+    single = [by for by in groupings[: len(problem.variants.protected)] if len(by.sizable) > 1]
+    widest = [(by.sizable[0], by.sizable[-1]) for by in single]
+    widest = sorted(widest, key=lambda e: e[0].over(e[1]) if e[1].approval else 0)[:1]
+    flagged = list(_flagged(groupings, max(FOUR_FIFTHS, findings.options.min_ratio or 0)))
+    flagged.sort(key=lambda ends: (ends[0].small, -_size(ends) * ends[0].rows))
+    wanted = {_names(ends): ends for ends in (*widest, *flagged)}
+    walks = _WALKS_ON_A_SERVICE if problem.model.remote else _WALKS
+    turns = min(len(wanted), max(1, walks // _USEFUL_WALKS))
+    if problem.model.remote and problem.depends_on_protected:
+        turns = 0  # its calls are dear, and go to the witnesses
+    gaps, rng = {}, np.random.default_rng(context.seed)
+    for turn, (names, ends) in enumerate(wanted.items()):
+        lacking = "calls" if problem.model.remote and turn >= turns else "time"
+        gap = Gap(
+            low=ends[0].name, high=ends[1].name, size=_size(ends), proxies=(), lacking=lacking
         )
+        if turn < turns and not context.budget.spent:
+            # The first get the most, so that a slow model still explains the gaps that matter.
+            budget = context.budget.portion(1 if turn == turns - 1 else 0.5)
+            low, high = (_members(people.groups, problem, end, rng) for end in ends)
+            curved = turn < len(widest)
+            gap = _explained(gap, problem, low, high, walks // turns, curved, budget, rng)
+        gaps[names] = gap
+    findings.parts["gap"] = gaps[_names(widest[0])] if widest else None
+    uncurved = {"curve": (), "threshold": None}
+    findings.parts["gaps"] = tuple(gaps[_names(e)].model_copy(update=uncurved) for e in flagged)
 
 
-def _gap(
-    problem: Problem,
-    grouping: Grouping,
-    partitions: dict[int, Partition],
-    budget: Budget,
-    seed: int,
-) -> Gap | None:
-    """Compare the ends of a grouping, leaving small groups aside if two others remain."""
-    assert problem.data is not None
-    model, favorable, rows = problem.model, problem.favorable, problem.data.rows
-    groups = grouping.sizable
-    if len(groups) < 2 or (favorable is None and not isinstance(model.rule, Tolerance)):
-        return None
-    ends = groups[0], groups[-1]
-    random = np.random.default_rng(seed)
-    low, high = (random.permutation(rows[_members(model, end, partitions, rows)]) for end in ends)
-    if not len(low) or not len(high):
-        return None
+def _flagged(groupings: tuple[Grouping, ...], limit: float) -> Iterator[Ends]:
+    """Pair each group whose ratio is below the limit with the one that it is below."""
+    for grouping in groupings:
+        for group in grouping.compared:
+            tops = (top for top in (grouping.standard, grouping.reference) if top and top.approval)
+            if top := next((top for top in tops if group.over(top) < limit), None):
+                yield group, top
 
-    def benefit(people: Rows) -> Floats:
-        outcomes = model.decide(people)
-        return outcomes if favorable is None else (outcomes == favorable).astype(float)
 
+def _names(ends: Ends) -> tuple[tuple[str, str], ...]:
+    return (*ends[0].values.items(), *ends[1].values.items())
+
+
+def _size(ends: Ends) -> float:
     least, most = (end.approval or end.mean_score or 0.0 for end in ends)
-    curve = () if favorable is None else _curve(model, favorable, low, high, budget.portion(0.5))
-    return Gap(
-        low=ends[0].name,
-        high=ends[1].name,
-        size=most - least,
-        proxies=_proxies(model, benefit, low, high, budget, random),
-        threshold=model.rule.cut if curve and isinstance(model.rule, Threshold) else None,
-        curve=curve,
-    )
+    return most - least
 
 
-def _members(model: Model, group: Group, partitions: dict[int, Partition], rows: Rows) -> Mask:
-    inside = np.ones(len(rows), bool)
+def _members(count: GroupCount, problem: Problem, group: Group, rng: np.random.Generator) -> Rows:
+    """Return the group's rows in a random order or, if they have weights, drawn by those."""
+    assert problem.data is not None
+    data, inside = problem.data, np.ones(len(problem.data), bool)
     for name, value in group.values.items():
-        partition = partitions[index := model.schema.index(name)]
-        inside &= (np.array(partition.names) == value)[partition.group(rows[:, index])]
-    return inside
+        partition = count.partitions[index := problem.model.schema.index(name)]
+        inside &= (np.array(partition.names) == value)[partition.group(data.rows[:, index])]
+    if (weights := count.weights_of(data)) is None or not (total := weights[inside].sum()):
+        return rng.permutation(data.rows[inside])
+    size = min(_ROWS_TO_SCORE, max(_WALKS, int(inside.sum())))
+    return rng.choice(data.rows[inside], size, p=weights[inside] / total)
+
+
+def _explained(
+    gap: Gap,
+    problem: Problem,
+    low: Rows,
+    high: Rows,
+    walks: int,
+    curved: bool,
+    budget: Budget,
+    rng: np.random.Generator,
+) -> Gap:
+    if not (len(low) and len(high)):
+        return gap.model_copy(update={"lacking": "rows"})  # in the sample of a streamed table
+    model, favorable = problem.model, problem.favorable
+    proxies = _proxies(problem, low, high, walks, budget.portion(0.8 if curved else 1), rng)
+    curve = _curve(model, favorable, low, high, budget) if curved and favorable is not None else ()
+    cut = model.rule.cut if curve and isinstance(model.rule, Threshold) else None
+    lacking = None if proxies else gap.lacking
+    return gap.model_copy(
+        update={"proxies": proxies, "curve": curve, "threshold": cut, "lacking": lacking}
+    )
 
 
 def _curve(
@@ -104,42 +143,49 @@ def _curve(
 
 
 def _proxies(
-    model: Model,
-    benefit: Callable[[Rows], Floats],
-    low: Rows,
-    high: Rows,
-    budget: Budget,
-    random: np.random.Generator,
+    problem: Problem, low: Rows, high: Rows, most: int, budget: Budget, rng: np.random.Generator
 ) -> tuple[Proxy, ...]:
     """Estimate each feature's Shapley value in the gap.
 
     A walk turns a member of the low group into one of the high group, a feature at a time in a
     random order, and credits each change in benefit to the feature that was just changed.
     """
+    model, favorable = problem.model, problem.favorables
     read = [index for index, feature in enumerate(model.schema.features) if feature.input]
-    most = _WALKS_ON_A_SERVICE if model.remote else _WALKS
     largest = max(1, _NUMBERS_IN_A_BATCH // ((len(read) + 1) * low.shape[1]))
     steps = np.arange(len(read) + 1)[:, None]
     credits = []
     for batch in paced(most, largest, budget, len(steps)):
         walks = np.arange(batch.start, batch.stop)
         turn = np.zeros((len(walks), low.shape[1]), np.intp)  # the step that changes each feature
-        turn[:, read] = random.random((len(walks), len(read))).argsort(axis=1)
-        start, end = low[walks % len(low), None], high[random.integers(len(high), size=len(walks))]
+        turn[:, read] = rng.random((len(walks), len(read))).argsort(axis=1)
+        start, end = low[walks % len(low), None], high[rng.integers(len(high), size=len(walks))]
         path = np.where(turn[:, None] < steps, end[:, None], start)
-        gains = np.diff(benefit(path.reshape(-1, low.shape[1])).reshape(len(walks), -1))
+        new = np.ones(path.shape[:2], bool)  # a step that changes nothing needs no call
+        new[:, 1:] = (path[:, 1:, read] != path[:, :-1, read]).any(axis=2)
+        outcomes = model.decide(path[new])[np.cumsum(new) - 1].reshape(new.shape)
+        gains = np.diff(np.isin(outcomes, favorable) * 1.0 if favorable else outcomes)
         credits.append(np.take_along_axis(gains, turn[:, read], axis=1))
-    if not credits or len(credit := np.concatenate(credits)) < 2:
+    if not credits or len(credit := np.concatenate(credits)) < min(most, _FEWEST_WALKS):
         return ()
-    proxies = (
-        Proxy(
-            feature=model.schema.names[index],
-            part=float(column.mean()),
-            error=float(column.std(ddof=1) / len(column) ** 0.5),
-            association=_association(model.schema.features[index], low[:, index], high[:, index]),
+    proxies, count = [], len(credit)
+    # Two more walks, with the largest gain and loss, keep a rare effect from seeming sure to be 0.
+    unseen = 2 * np.abs(credit).max(initial=1.0 if favorable else 0.0) ** 2 / count
+    for index, column in zip(read, credit.T, strict=True):
+        part, variance = float(column.mean()), float(column.var(ddof=1))
+        reach = stdtrit(count - 1, 0.975) * math.sqrt((variance + unseen) / count)
+        reach *= index in problem.read
+        association = _association(model.schema.features[index], low[:, index], high[:, index])
+        proxies.append(
+            Proxy(
+                feature=model.schema.names[index],
+                part=part,
+                error=math.sqrt(variance / count),
+                association=association,
+                interval=(part - reach, part + reach),
+                predicts_group=association >= _PROXY and index not in problem.variants.protected,
+            )
         )
-        for index, column in zip(read, credit.T, strict=True)
-    )
     return tuple(sorted(proxies, key=lambda proxy: -proxy.part))
 
 

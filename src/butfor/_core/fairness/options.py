@@ -1,23 +1,23 @@
 """The arguments of audit, prove and search, as one frozen object."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from butfor._core.groups.options import GroupOptions, Values
 from butfor._core.results.fairness import AuditResult
 from butfor._core.results.gates import Baseline
 from butfor._core.runtime.files import StrPath
 from butfor._core.runtime.progress import OnProgress, silent
 from butfor._core.search.sg.settings import SG
 from butfor._core.space.relation import Epsilon
-from butfor._core.space.schema import Value
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
 from butfor._core.space.wording import WordsSource
 
 _FOR_LOADING = (
     *("protected", "data", "schema", "label", "favorable", "threshold", "tolerance", "bands"),
-    *("where", "epsilon", "one_way", "trust", "inputs", "calls"),
+    *("where", "epsilon", "one_way", "trust", "inputs", "calls", "groups"),
 )
 
 
@@ -30,7 +30,7 @@ class Options:
     schema: SchemaSource | None = None
     inputs: str | Sequence[str] | None = None
     label: str | None = None
-    favorable: Value | None = None
+    favorable: Values | None = None
     threshold: float | None = None
     tolerance: float | None = None
     bands: Mapping[str, Sequence[float]] | None = None
@@ -40,10 +40,12 @@ class Options:
     words: WordsSource | None = None
     text: str = "text"
     trust: bool = False
+    groups: GroupOptions = field(default_factory=GroupOptions)
     # Gates.
     max_flipped: float | None = None
     max_rate: float | None = None
     min_ratio: float | None = None
+    max_error_gap: float | None = None
     baseline: StrPath | AuditResult | Baseline | None = None
     max_worse: float | None = None
     # Files to write.
@@ -72,7 +74,7 @@ class Options:
     @property
     def limits(self) -> dict[str, float]:
         """The gates that were asked for, by their names."""
-        names = ("max_flipped", "max_rate", "min_ratio", "max_worse")
+        names = ("max_flipped", "max_rate", "min_ratio", "max_error_gap", "max_worse")
         given = {name.replace("_", "-"): getattr(self, name) for name in names}
         return {name: limit for name, limit in given.items() if limit is not None}
 

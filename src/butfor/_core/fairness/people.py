@@ -6,14 +6,13 @@ from dataclasses import asdict, dataclass, field, replace
 from itertools import chain, islice, zip_longest
 
 import numpy as np
-import pandas as pd
 
 from butfor._core.errors import InputError
+from butfor._core.fairness.grouping import GroupCount
 from butfor._core.fairness.replay import WITNESSES_SHOWN, Found
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model
 from butfor._core.graph.witness import Pair, decide_relatives, nearest_pair
-from butfor._core.groups.tally import Tally
 from butfor._core.loading.problem import Problem
 from butfor._core.results.evidence import DataCheck, SkippedRows
 from butfor._core.results.groups import Grouping
@@ -24,7 +23,6 @@ from butfor._core.runtime.progress import Progress
 from butfor._core.search.data_check import RowCheck, check_rows
 from butfor._core.space.condition import Condition
 from butfor._core.space.dataset import Dataset, Reservoir, Skipped
-from butfor._core.space.groups import Partition
 from butfor._core.space.schema import Floats, Rows
 
 SAMPLE_ROWS = 100_000
@@ -44,8 +42,7 @@ class People:
     """What the check of a table found."""
 
     problem: Problem
-    partitions: dict[int, Partition]  # by protected feature
-    tally: Tally | None = None
+    groups: GroupCount
     rows: int = 0
     flipped: int = 0
     unchecked: int = 0
@@ -55,16 +52,8 @@ class People:
     _flips: list[_Flip] = field(default_factory=list)
 
     def add(self, data: Dataset, check: RowCheck) -> None:
-        model, checked = self.problem.model, data.take(np.arange(len(check)))
-        groups = {
-            model.schema.names[index]: pd.Categorical.from_codes(
-                partition.group(checked.rows[:, index]), pd.Index(partition.names, dtype=object)
-            )
-            for index, partition in self.partitions.items()
-        }
-        labels, scored = checked.outcomes(model.classes), isinstance(model.rule, Tolerance)
-        tally = Tally.of(groups, check.own, labels, others=check.other, scored=scored)
-        self.tally = tally if self.tally is None else self.tally + tally
+        checked = data.take(np.arange(len(check)))
+        self.groups.add(checked, check)
         if one_way := self.problem.relation.one_way:  # it counts only those whom it protects
             checked = checked.only(one_way.condition.holds(checked.rows), unmet(one_way.condition))
         self.rows += len(checked)
@@ -80,7 +69,7 @@ class People:
 
     @property
     def decided(self) -> int:
-        return 0 if self.tally is None else int(self.tally.counts["rows"].sum())
+        return 0 if self.groups.tally is None else int(self.groups.tally["lines"].sum())
 
     def summary(self, noisy: bool = False) -> DataCheck:
         one_way = self.problem.relation.one_way
@@ -100,9 +89,7 @@ class People:
         )
 
     def groupings(self, noisy: bool = False) -> tuple[Grouping, ...]:
-        model, favorable = self.problem.model, self.problem.favorable
-        classes = None if isinstance(model.rule, Tolerance) else model.classes
-        return self.tally.groupings(classes, favorable, flips=not noisy) if self.tally else ()
+        return self.groups.groupings(noisy)
 
     def witnesses(self, count: int = WITNESSES_SHOWN) -> Found:
         """Return pairs with their row numbers: one of each kind in turn, those who lose first."""
@@ -132,12 +119,14 @@ class People:
         return pair, flip.number
 
     def _by_turns(self) -> Iterable[_Flip]:
-        favorable, scored = self.problem.favorable, isinstance(self.problem.model.rule, Tolerance)
+        favorable, scored = self.problem.favorables, isinstance(self.problem.model.rule, Tolerance)
         kinds: dict[tuple[object, ...], list[_Flip]] = {}
         for flip in sorted(self._flips, key=lambda flip: -abs(flip.other - flip.own) * scored):
-            groups = (int(p.group(flip.row[i])) for i, p in self.partitions.items())
+            groups = (int(p.group(flip.row[i])) for i, p in self.groups.partitions.items())
             kinds.setdefault((flip.other > flip.own, *groups), []).append(flip)
-        ranked = sorted(kinds.values(), key=lambda kind: (kind[0].other != favorable, -len(kind)))
+        ranked = sorted(
+            kinds.values(), key=lambda kind: (kind[0].other not in favorable, -len(kind))
+        )
         return filter(None, chain.from_iterable(zip_longest(*ranked)))
 
 
@@ -169,11 +158,7 @@ def check_people(problem: Problem, context: Context, stop_at: DataCheck | None =
     """Check every row of the problem's table or, to verify a count, as many as `stop_at` did."""
     assert problem.data is not None
     model, budget = problem.model, context.budget
-    partitions = {
-        index: Partition.of(model.schema.features[index], problem.data.rows[:, index])
-        for index in problem.variants.protected
-    }
-    people = People(problem, partitions)
+    people = People(problem, GroupCount.of(problem))
     relation = problem.relation if problem.depends_on_protected else None
     reservoir, parts = Reservoir(SAMPLE_ROWS, seed=0), iter(problem.stream or [problem.data])
 
@@ -182,7 +167,9 @@ def check_people(problem: Problem, context: Context, stop_at: DataCheck | None =
         context.progress(Progress(update.stage, people.decided + (update.done or 0), total))
 
     def check(rows: Rows, within: Budget) -> RowCheck:
-        return check_rows(model, relation, rows, within, context.workers, report, problem.favorable)
+        return check_rows(
+            model, relation, rows, within, context.workers, report, problem.favorables
+        )
 
     most = None if stop_at is None else _decided_by(stop_at, problem)
     kept = context.checkpoint if context.checkpoint.question else Checkpoint()

@@ -105,7 +105,7 @@ def question_fields(findings: Findings) -> dict[str, object]:
     model, relation = problem.model, problem.relation
     return {
         "protected": problem.variants.names,
-        "favorable": None if problem.favorable is None else model.classes[problem.favorable],
+        "favorable": problem.favorable_names,
         "threshold": findings.options.threshold,
         "tolerance": model.rule.gap if isinstance(model.rule, Tolerance) else None,
         "where": problem.where,
@@ -124,7 +124,7 @@ def _fields(findings: Findings, context: Context) -> dict[str, Any]:
         "data": findings.data,
         "rate": findings.rate,
         "witnesses": tuple(findings.witnesses),
-        "groupings": findings.groupings,
+        **findings.group_fields,
         "proof": certified.proof,
         "obstacle": certified.reason,
         "programs": sum(outcome.programs for outcome in findings.outcomes.values()),

@@ -114,6 +114,7 @@ AUDIT = (
     Stage(Descent(rounds=8),              0.2,  [unsettled]),
     Stage(Solver(),                       0.7,  [unsettled]),
     Stage(Surrogate(),                    0.7,  [unsettled]),
+    Stage(steps.study_labels,             0.2),
     Stage(steps.study_links,              0.5),
     Stage(study_gap,                      0.9,  [proved]),
     Stage(study_gap,                      0.1,  [unproved]),

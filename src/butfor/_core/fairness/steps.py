@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from butfor._core.fairness.findings import Findings, rate_of
+from butfor._core.fairness.grouping import check_groups
 from butfor._core.fairness.people import check_people
 from butfor._core.fairness.provers import Outcome
 from butfor._core.fairness.replay import WITNESSES_SHOWN, confirm, replay
@@ -34,6 +35,25 @@ def check_table(findings: Findings, context: Context) -> None:
     findings.people = people
     if people.sample is not None:
         findings.problem = replace(problem, data=people.sample or None, stream=None)
+
+
+def study_labels(findings: Findings, context: Context) -> None:
+    """Check the labels against an opaque model's classes, and see how its scores rank them."""
+    problem, people = findings.problem, findings.people
+    if people is None or problem.data is None:
+        return
+    if not problem.model.named_classes:
+        check_groups(problem, findings.options.label is not None)
+    if has_auc(findings) and not people.groups.add_scores(problem.data, context.budget):
+        findings.notes.append("There was not enough time for the AUC and calibration.")
+
+
+def has_auc(findings: Findings) -> bool:
+    problem, people, model = findings.problem, findings.people, findings.problem.model
+    labeled = problem.data is not None and problem.data.labels is not None
+    whole = people is not None and not (people.unchecked or people.unread or findings.noisy)
+    two_sided = len(model.classes) == 2 and problem.favorable is not None
+    return labeled and whole and two_sided and not model.remote
 
 
 def sample(findings: Findings, context: Context) -> None:

@@ -9,10 +9,12 @@ from butfor._core.errors import InputError, abridge, option
 from butfor._core.fairness import baseline, plans
 from butfor._core.fairness.exporting import export_paths
 from butfor._core.fairness.gates import check_limits
+from butfor._core.fairness.grouping import check_groups
 from butfor._core.fairness.options import Options
 from butfor._core.fairness.pipeline import answer
 from butfor._core.fairness.searching.strategy import strategy_name
 from butfor._core.fairness.searching.texts import load_texts
+from butfor._core.groups.options import GroupOptions
 from butfor._core.loading.load import load, related
 from butfor._core.loading.problem import Problem
 from butfor._core.loading.vetting import vet
@@ -22,7 +24,7 @@ from butfor._core.results.result import Provenance
 from butfor._core.results.search import SearchResult
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.context import Context, open_context
-from butfor._core.runtime.files import check_output
+from butfor._core.runtime.files import check_output, validate
 from butfor._core.runtime.progress import Progress
 from butfor._core.search.strategies import strategy_named
 from butfor._core.space.pairs import PairSpace
@@ -40,6 +42,7 @@ def audit(arguments: Mapping[str, Any]) -> AuditResult:
         )
     problem = load(options.model, **options.for_loading, stream=True)
     check_limits(options, problem)
+    check_groups(problem, options.label is not None)
     with _open(options, provenance, plans.AUDIT_SECONDS) as context:
         problem = _pose(problem, options, context)
         if earlier is not None:
@@ -99,7 +102,9 @@ def _load_for_search(options: Options) -> Problem:
 
 def _read(arguments: Mapping[str, Any]) -> tuple[Options, Provenance]:
     """Refuse, before any work is done, what cannot be counted or written."""
-    options, provenance = Options(**arguments), record(arguments)
+    provenance = record(arguments)
+    others = {name: v for name, v in arguments.items() if name not in GroupOptions.model_fields}
+    options = Options(**others, groups=validate(GroupOptions, provenance.options, "audit"))
     for name in ("boxes", "tests", "calls", "examples"):
         if (count := getattr(options, name)) is not None and not (count >= 0 and count % 1 == 0):
             raise InputError(f"{option(name)} must be a whole number, zero or more, not {count}.")

@@ -9,6 +9,7 @@ import numpy as np
 from butfor._core.errors import InputError, abridge, option
 from butfor._core.formats.inputs import level_of, match_level
 from butfor._core.formats.opened import Opened
+from butfor._core.groups.options import GroupOptions
 from butfor._core.loading.favorable import names_an_outcome
 from butfor._core.runtime.files import validate
 from butfor._core.space.dataset import numbers_in
@@ -23,7 +24,11 @@ _ROW_NUMBER = re.compile(r"(.*[ _])?id|index|unnamed:? 0")
 
 
 def infer_schema(
-    table: Table, opened: Opened, protected: Sequence[str], label: str | None
+    table: Table,
+    opened: Opened,
+    protected: Sequence[str],
+    label: str | None,
+    groups: GroupOptions | None = None,
 ) -> tuple[Table, Schema, list[str]]:
     """Return the table, with names if it had none, its schema, and what was assumed."""
     notes = ["No schema was given, so the domain is inferred from the table's own values."]
@@ -40,13 +45,19 @@ def infer_schema(
             lambda own: distinct_values(table, own) if table.find(own) is not None else None
         )
     asked = [table.find(name) or name for name in protected]
+    whole, groups = table, groups or GroupOptions()
+    # Weights and earlier decisions are no inputs unless the model names them, and are no label.
+    aside = {table.locate(name) for name in (groups.weight, groups.previous) if name}
+    aside -= {table.find(name) for name in (*named, *asked, label) if name}
+    if aside:
+        table = replace(table, columns={n: c for n, c in table.columns.items() if n not in aside})
     used = [name for name in named if name not in opened.ignored]
     if parents := _find_parents(table, used, asked):
         opened = _through_parents(opened, parents)
         notes.append(f"The model reads {abridge(p.name for p in parents)} as dummy columns.")
     if label is not None:
         label = table.locate(label)
-    elif label := _guess_label(table, opened, asked):
+    elif label := _guess_label(table, opened, [*asked, *filter(None, [groups.within])]):
         notes.append(
             f"Column {label!r} was taken as the true outcome; {option('label')} names another."
         )
@@ -70,7 +81,7 @@ def infer_schema(
     numbered = opened.bare and classes == (0, 1)
     decision = Decision(label=label, classes=classes if numbered else ())
     return (
-        table,
+        whole,
         validate(Schema, {"features": features, "decision": decision}, table.origin),
         notes,
     )

@@ -12,6 +12,7 @@ from butfor._core.formats.opened import Opened
 from butfor._core.formats.registry import open_model
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.model import Model
+from butfor._core.groups.options import GroupOptions, Values
 from butfor._core.loading.cells import OwnCells
 from butfor._core.loading.choosing import choose_readings
 from butfor._core.loading.declared import as_if_named, declared_inputs, narrowed
@@ -25,6 +26,7 @@ from butfor._core.loading.reading import (
     read_for,
     read_to_infer,
 )
+from butfor._core.loading.records.side import SideColumns, read_side
 from butfor._core.loading.untouched import check_untouched
 from butfor._core.programs.rule import open_rule
 from butfor._core.runtime.budget import Budget
@@ -50,7 +52,7 @@ def load(
     data: TableSource | None = None,
     schema: SchemaSource | None = None,
     label: str | None = None,
-    favorable: Value | None = None,
+    favorable: Values | None = None,
     threshold: float | None = None,
     tolerance: float | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,
@@ -62,6 +64,7 @@ def load(
     need_rows: bool = True,
     inputs: str | Sequence[str] | None = None,
     calls: int | None = None,
+    groups: GroupOptions | None = None,
 ) -> Problem:
     """Load a question about protected features.
 
@@ -84,6 +87,7 @@ def load(
         stream=stream,
         inputs=inputs,
         calls=calls,
+        groups=groups,
     )
     bound = loaded.model
     if bound.own_rule and isinstance(bound.rule, Tolerance):
@@ -123,7 +127,7 @@ def related(problem: Problem, epsilon: Epsilon | None, one_way: str | None) -> P
             estimate_rate(model, problem.relation, Budget(), seed=0, most=count)
         if (favorable := problem.favorable) is None:
             raise InputError(
-                f"A one-way rule needs the decision that people want. Name one of "
+                f"A one-way rule needs the one decision that people want. Name one of "
                 f"{abridge(model.classes)} with {option('favorable')}."
             )
     relation = Relation.of(problem.variants, epsilon=epsilon, one_way=one_way, favorable=favorable)
@@ -137,7 +141,7 @@ def load_model(
     data: TableSource | None = None,
     schema: SchemaSource | None = None,
     label: str | None = None,
-    favorable: Value | None = None,
+    favorable: Values | None = None,
     threshold: float | None = None,
     tolerance: float | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,
@@ -145,6 +149,7 @@ def load_model(
     stream: bool = False,
     inputs: str | Sequence[str] | None = None,
     calls: int | None = None,
+    groups: GroupOptions | None = None,
 ) -> Loaded:
     """Load a model with its schema and table, as `load` does, for a question of any kind."""
     opened = open_rule(model) or open_model(model, trust=trust)
@@ -157,6 +162,7 @@ def load_model(
         )
     declared = declared_inputs(opened, inputs, schema is not None)
     named = as_if_named(opened, declared) if declared else opened
+    groups = groups or GroupOptions()
     table, notes, expected = None, list[str](), list(named.columns or ())
     streamed = stream and data is not None and is_large(data)
     if schema is not None:
@@ -169,7 +175,7 @@ def load_model(
         assert data is not None
         table = read_to_infer(data, expected, streamed)
         asked = [] if protected is None else protected_names(protected, list(table.columns))
-        table, described, notes = infer_schema(table, named, asked, label)
+        table, described, notes = infer_schema(table, named, asked, label, groups)
     described = _with_bands(narrowed(described, declared) if declared else described, bands or {})
     asked = [] if protected is None else protected_names(protected, described.names)
     changed = [described.index(_feature_name(described, name)) for name in asked]
@@ -203,12 +209,17 @@ def load_model(
     if streamed and table is not None and data is not None:
         check = partial(check_untouched, cells) if cells else None
         parts = Stream(data, expected, list(table.columns), bound.schema, check=check)
+    side = SideColumns()
+    if table is not None and data is not None:
+        side = read_side(data, table, streamed, expected, bound.schema, groups)
     return Loaded(
         model=bound,
         data=rows,
         stream=parts,
         inferred=schema is None,
         stated_favorable=stated,
+        groups=groups,
+        side=side,
         notes=(*(table.notes if table else ()), *notes),
         respelled={index: partial(respelled, index) for index in unstated},
     )

@@ -6,8 +6,10 @@ from functools import cached_property
 
 from butfor._core.graph.dependence import used_features
 from butfor._core.graph.model import Model
+from butfor._core.groups.options import GroupOptions, Values
 from butfor._core.loading.favorable import find_favorable
 from butfor._core.loading.reading import Stream
+from butfor._core.loading.records.side import SideColumns
 from butfor._core.space.dataset import Dataset
 from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Value
@@ -22,15 +24,27 @@ class Loaded:
     data: Dataset | None = None  # of a streamed table, only some rows
     stream: Stream | None = None
     inferred: bool = False  # whether the schema came from the data
-    stated_favorable: Value | None = None
+    stated_favorable: Values | None = None
+    groups: GroupOptions = field(default_factory=GroupOptions)
+    side: SideColumns = field(default_factory=SideColumns)
     notes: tuple[str, ...] = ()  # what was assumed or left out, for the reader
     # For each protected feature whose spelling the model does not state: the model, given others.
     respelled: Mapping[int, Callable[[Sequence[Value]], Model]] = field(default_factory=dict)
 
     @property
-    def favorable(self) -> int | None:
-        """The outcome that people want, or None where that is unclear."""
+    def favorables(self) -> tuple[int, ...]:
+        """The outcomes that people want; none where that is unclear."""
         return find_favorable(self.model, self.stated_favorable)
+
+    @property
+    def favorable(self) -> int | None:
+        """The outcome that people want, if there is just one."""
+        return found[0] if len(found := self.favorables) == 1 else None
+
+    @property
+    def favorable_names(self) -> Value | tuple[Value, ...] | None:
+        names = tuple(self.model.classes[index] for index in self.favorables)
+        return names if len(names) > 1 else next(iter(names), None)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from butfor._core.errors import option
-from butfor._core.report import words
+from butfor._core.report import gates, words
 from butfor._core.report.sections import Block, Card, Cards, Fold, Table, Tone
 from butfor._core.results.evidence import DataCheck, Individual, Rate, Witness
 from butfor._core.results.fairness import FairnessResult
@@ -52,10 +52,8 @@ def answer(result: FairnessResult) -> str:
             "Unknown",
             f"no one was found for whom {change} {effect}, but that is not proved",
         )
-    for outcome, lead in (("failed", "Failed"), ("undecided", "Undecided")):
-        if gates := [g.name for g in getattr(result, "gates", ()) if g.outcome == outcome]:
-            which = f"the {words.series(gates)} {'gates' if gates[1:] else 'gate'}"
-            return f"{lead}: {which}. {word}{' only in that' if result.proof else ':'} {claim}."
+    if lead := gates.lead(getattr(result, "gates", ())):
+        return f"{lead} {word}{' only in that' if result.proof else ':'} {claim}."
     return f"{word}: {claim}."
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 
 from butfor._core.errors import option
-from butfor._core.report import domain, evidence, gates, groups, words
+from butfor._core.report import disparity, domain, evidence, filing, gap, gates, groups, words
 from butfor._core.report.sections import (
     Fact,
     Facts,
+    Line,
     Prose,
     Report,
     Section,
@@ -29,6 +30,9 @@ _PROOFS = {
 
 def report(result: AuditResult | ProveResult) -> Report:
     is_audit = isinstance(result, AuditResult)
+    if isinstance(result, AuditResult) and result.filing and result.filing.template:
+        verdict = section("Changing only the protected features", Line(evidence.answer(result)))
+        return disparity.local_law_144(result, [verdict, not_covered(result)], _warnings(result))
     return Report(
         f"{'Audit of' if is_audit else 'Proof for'} {result.model}",
         evidence.answer(result),
@@ -44,8 +48,8 @@ def summary(result: FairnessResult) -> Section:
 
 def _summary(result: FairnessResult) -> Iterator[Fact]:
     groupings = result.groupings if isinstance(result, AuditResult) else ()
-    for gate in result.gates if isinstance(result, AuditResult) else ():
-        yield from gates.lines(gate)
+    if isinstance(result, AuditResult):
+        yield from (line for gate in result.gates for line in gates.lines(gate, result.terms.word))
     if result.proof:
         names = words.series([*result.protected, *result.epsilon], "or")
         yield Fact("Proof", _PROOFS[result.proof].format(names))
@@ -68,6 +72,7 @@ def _summary(result: FairnessResult) -> Iterator[Fact]:
 def _warnings(result: FairnessResult) -> Iterator[str]:
     """What the reader must know before trusting the figures."""
     yield from result.doubts
+    yield from groups.warnings(result) if isinstance(result, AuditResult) else ()
     if result.interrupted:
         yield "The work was stopped early. What it had found by then still holds."
     if result.noisy:
@@ -171,16 +176,21 @@ def not_covered(result: FairnessResult) -> Section:
 
 SECTIONS: tuple[Callable[..., Section], ...] = (
     summary,
+    filing.about,
     gates.baseline,
     people,
     linked,
     groups.fares,
-    groups.gap,
-    groups.thresholds,
+    gap.features,
+    gap.thresholds,
     domain.everybody,
     domain.concentration,
     domain.population,
     domain.largest_change,
+    filing.method,
     not_covered,
 )
-_OF_AN_AUDIT = (gates.baseline, linked, groups.fares, groups.gap, groups.thresholds)
+_OF_AN_AUDIT = (
+    *(filing.about, gates.baseline, linked, groups.fares, gap.features, gap.thresholds),
+    filing.method,
+)

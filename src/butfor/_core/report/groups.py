@@ -1,39 +1,107 @@
-"""How groups fare."""
+"""How groups fare: the section that an audit and a log's report share."""
 
 from collections.abc import Iterator, Sequence
 
-from butfor._core.report import plots, words
+from butfor._core.errors import abridge, option
+from butfor._core.report import group_tables, plots, words
 from butfor._core.report.sections import (
-    Cell,
+    Block,
     Fact,
     Line,
     Plot,
-    Prose,
     Section,
     Table,
     notes,
     section,
 )
-from butfor._core.results.fairness import AuditResult
-from butfor._core.results.groups import SMALL_GROUP, Group, Grouping
+from butfor._core.results.disparity import GroupResult
+from butfor._core.results.groups import FOUR_FIFTHS, SMALL_GROUP, Group, Grouping, Terms
 
-_GROUPS_ON_A_PAGE, _SMALL_GROUPS_NAMED, _PROXIES_SHOWN = 200, 5, 15
+_GROUPS_IN_A_PLOT, _GROUPS_NAMED = 40, 5
+_UNKNOWN_WORDS = (
+    "unknown", "missing", "na", "undisclosed", "unspecified", "declined", "not ", "prefer not",
+    "information not", "decline to", "did not", "i do not",
+)  # fmt: skip
 
 
-def summary(result: AuditResult) -> Iterator[Fact]:
+def summary(result: GroupResult) -> Iterator[Fact]:
     """Compare the ends of each protected feature's groups. No small group sets these figures."""
-    heading = _heading(result)
-    if result.favorable is not None and str(result.favorable).casefold() != heading.casefold():
-        heading += f" ({words.value(result.favorable)})"
+    heading, terms = _heading(result), result.terms
+    favorable = words.series(terms.favorable, "or")
+    if favorable and favorable.casefold() != heading.casefold():
+        heading += f" ({favorable})"
     for grouping in result.groupings[: len(result.protected)]:
-        ends = dict.fromkeys([0, len(grouping.sizable) - 1])
-        low, high = grouping.sizable[0], grouping.sizable[-1]
-        named = (f"{g.name}: {outcome(g)}" for g in map(grouping.sizable.__getitem__, ends))
+        if not (groups := grouping.sizable):
+            continue
+        low, high = groups[0], groups[-1]
+        if grouping.named_reference and (top := grouping.standard) and top is not low:
+            high = top
+        named = (f"{g.name}: {outcome(g)}" for g in ([low] if low is high else [low, high]))
         yield Fact(heading, "; ".join(named))
-        if (low, high) == (grouping.groups[0], grouping.groups[-1]) and grouping.ratio is not None:
+        if low is high or low.approval is None or not high.approval:
+            continue
+        if low.small or high.small:
+            yield Fact("", f"no two groups have {SMALL_GROUP} people, so a ratio says little")
+        elif low.linear:
+            yield Fact("", f"ratio {words.ratio(low.over(high))}, by the weighted estimate")
+        elif (low, high) == (grouping.compared[0], grouping.compared[-1]):
             yield Fact("", f"ratio {_ratio(grouping)}")
-        elif low.approval is not None and high.approval:
-            yield Fact("", f"ratio {low.approval / high.approval:.2f}, leaving small groups aside")
+        elif high.reference and low.ratio_interval:
+            ends = " to ".join(f"{end:.2f}" for end in low.ratio_interval)
+            aside = ", leaving small groups aside" * (low is not grouping.compared[0])
+            yield Fact("", f"ratio {words.ratio(low.over(high))} (95% interval {ends}){aside}")
+        else:
+            yield Fact("", f"ratio {words.ratio(low.over(high))}, leaving small groups aside")
+    yield from (Fact("Like with like", line) for line in reversals(result))
+    if changed := result.everyone and result.everyone.previous:
+        count, of = words.number(changed.changed.count), words.number(changed.changed.of)
+        text = f"{count} of {of} decisions changed ({words.percent(changed.changed.share)})"
+        if changed.accuracy_before and changed.accuracy_after:
+            both = (changed.accuracy_before.share, changed.accuracy_after.share)
+            text += f"; accuracy {' → '.join(map(words.percent, both))}"
+        yield Fact(f"Since {terms.previous}", text)
+
+
+def reversals(result: GroupResult) -> list[str]:
+    """Say where a gap has the other sign among like people. Small groups say too little."""
+    sentences = []
+    for grouping in result.groupings[: len(result.protected)]:
+        turned = [g for g in grouping.groups if g.within and g.within.reverses and not g.small]
+        for group in sorted(turned, key=lambda group: -group.rows)[:_GROUPS_NAMED]:
+            assert group.within is not None and grouping.reference is not None
+            more, less = ("more", "less")[:: 1 if (group.difference or 0) > 0 else -1]
+            chance = ", though that could be chance" * ((group.within.p_value or 0) >= 0.05)
+            sentences.append(
+                f"The gap reverses: overall, {group.name} is {result.terms.word} {more} often than "
+                f"{grouping.reference.name}, but {less} often within the same "
+                f"{result.terms.within}{chance}."
+            )
+    return sentences
+
+
+def warnings(result: GroupResult) -> Iterator[str]:
+    """Name what may be a mistake in how the groups were asked for."""
+    terms = result.terms
+    if terms.better_in_doubt:
+        yield (
+            f"A high {terms.score} was taken as the good one. If it is not, every ratio is upside "
+            f"down: give {option('favorable')} low, or else high."
+        )
+    if terms.unmatched:
+        yield f"No row has {abridge(terms.unmatched)}, which was given as {option('unknown')}."
+    singles = result.groupings[: len(result.protected)]
+    values = (value for by in singles for group in by.compared for value in group.values.values())
+    if suspects := [value for value in dict.fromkeys(values) if _sounds_unknown(value)]:
+        yield (
+            f"The ratios take {abridge(suspects, _GROUPS_NAMED)} as a group. If that stands for "
+            f"people whose group is not known, give it as {option('unknown')}."
+        )
+
+
+def _sounds_unknown(value: str) -> bool:
+    text = value.casefold()
+    phrases = tuple(word for word in _UNKNOWN_WORDS if " " in word)
+    return text in _UNKNOWN_WORDS or (text.startswith(phrases) and "hispanic" not in text)
 
 
 def who_loses(groupings: Sequence[Grouping]) -> Iterator[str]:
@@ -45,8 +113,10 @@ def who_loses(groupings: Sequence[Grouping]) -> Iterator[str]:
     ):
         if total := sum(count for count, _ in counts):
             most, group = max(counts, key=lambda pair: pair[0])
-            how_many = "" if total == 1 else "all " if most == total else f"{most:,} of them "
-            yield f"{total:,} {fate}: {how_many}{group.name}"
+            how_many = (
+                "" if total == 1 else "all " if most == total else f"{words.number(most)} of them "
+            )
+            yield f"{words.number(total)} {fate}: {how_many}{group.name}"
 
 
 def flips(grouping: Grouping) -> Table:
@@ -54,9 +124,9 @@ def flips(grouping: Grouping) -> Table:
     rows = [
         [
             group.name,
-            f"{group.rows:,}",
-            f"{group.flipped:,} ({words.percent(group.flipped / group.rows)})",
-            *([f"{group.lose:,}", f"{group.gain:,}"] if sided else []),
+            words.number(group.rows),
+            f"{words.number(group.flipped)} ({words.percent(group.flipped / group.rows)})",
+            *([words.number(group.lose or 0), words.number(group.gain or 0)] if sided else []),
         ]
         for group in sorted(grouping.groups, key=lambda group: -(group.flipped or 0))[:20]
         if group.flipped
@@ -71,115 +141,97 @@ def outcome(group: Group) -> str:
         return words.percent(group.approval)
     if group.mean_score is not None:
         return f"{group.mean_score:.4g}"
+    if not group.rows:
+        return "–"
     shares = (f"{words.percent(n / group.rows)} {name}" for name, n in group.decisions.items())
     return " / ".join(shares)
 
 
-def fares(result: AuditResult) -> Section:
-    meaning = None
-    if result.favorable is not None and result.groupings:
-        meaning = Prose(
-            f"“Approved” means the decision {words.value(result.favorable)}. The line across each "
-            "bar is its 95% interval."
-            + f" “Wrongly” is judged against the table's column {result.domain.decision.label}."
-            * _labeled(result.groupings[0])
-        )
-    by_grouping = (_fares(grouping, _heading(result)) for grouping in result.groupings)
-    return section("How each group fares", meaning, by_grouping)
+def fares(result: GroupResult) -> Section:
+    by_grouping = (_fares(grouping, result) for grouping in result.groupings)
+    return section("How each group fares", by_grouping)
 
 
-def _fares(grouping: Grouping, heading: str) -> Section:
-    rated, labeled = grouping.groups[0].approval is not None, _labeled(grouping)
-    rows: list[list[str | Cell]] = []
-    for group in grouping.groups[:_GROUPS_ON_A_PAGE]:
-        rows.append([group.name + " (few)" * group.small, f"{group.rows:,}", outcome(group)])
-        if group.approval is not None:
-            rows[-1].append(Cell("", plot=plots.bar(group.approval, group.interval)))
-        errors = (group.wrongly_refused, group.wrongly_approved) * labeled
-        rows[-1] += ["–" if share is None else words.percent(share) for share in errors]
-    header = ["Group", "People", heading, *[""] * rated]
-    header += ["Wrongly refused", "Wrongly approved"] * labeled
-    ratio = None
+def _fares(grouping: Grouping, result: GroupResult) -> Section:
+    terms, ratio = result.terms, None
     if grouping.ratio is not None and (p := grouping.p_value) is not None:
         chance = f"{'is unlikely to be' if p < 0.05 else 'could be'} chance"
         ratio = Line(
-            f"The lowest rate over the highest is {_ratio(grouping)}; the gap {chance} "
+            f"The lowest {'weighted ' * _probable(grouping)}rate over the highest is "
+            f"{_ratio(grouping)}; the gap {chance} "
             f"({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})."
         )
-    rest = "The JSON report lists the other groups." * (len(grouping.groups) > len(rows))
-    title = f"By {words.series(grouping.features)}"
-    return section(title, Table(header, rows), ratio, notes([_small_groups(grouping), rest]))
-
-
-def _heading(result: AuditResult) -> str:
-    if result.tolerance is not None:
-        return "Mean score"
-    return "Decisions" if result.favorable is None else "Approved"
-
-
-def _labeled(grouping: Grouping) -> bool:
-    return any(group.wrongly_refused is not None for group in grouping.groups)
-
-
-def _ratio(grouping: Grouping) -> str:
-    assert grouping.interval is not None
-    low, high = grouping.interval
-    return f"{grouping.ratio:.2f} (95% interval {low:.2f} to {high:.2f})"
-
-
-def _small_groups(grouping: Grouping) -> str | None:
-    if not (small := [f"{group.name} ({group.rows})" for group in grouping.groups if group.small]):
-        return None
-    named = words.listing(small, _SMALL_GROUPS_NAMED, "; ")
-    return f"Figures for groups of under {SMALL_GROUP} rows say little: {named}."
-
-
-def gap(result: AuditResult) -> Section:
-    """Show the features whose part in the gap is more than its own sampling error."""
-    found = result.gap
-    clear = [p for p in (found.proxies if found else ()) if abs(p.part) > 2 * p.error]
-    if found is None or not clear:
-        return section("")
-
-    def amount(size: float) -> str:
-        return f"{100 * size:.1f} points" if result.tolerance is None else f"{size:.3g}"
-
-    low, high = (1.15 * end(0, *(proxy.part for proxy in clear)) for end in (min, max))
-    rows: list[list[str | Cell]] = [
-        [
-            p.feature,
-            amount(p.part),
-            Cell(
-                "", plot=plots.bar(p.part, (p.part - 2 * p.error, p.part + 2 * p.error), low, high)
-            ),
-            f"{p.association:.2f}",
-        ]
-        for p in clear[:_PROXIES_SHOWN]
-    ]
+    if any(group.approval is not None for group in grouping.groups):
+        main: Block = group_tables.rates(grouping, terms)
+    else:
+        rows = [[g.name, words.number(g.rows), outcome(g)] for g in group_tables.shown(grouping)]
+        main = Table(["Group", "People", _heading(result)], rows)
     return section(
-        "What carries the gap",
-        Line(f"The gap between {found.low} and {found.high} is {amount(found.size)}."),
-        Prose(
-            "Each feature's part is how much of it closes, on average, when people of the first "
-            "group are given the second group's values of that feature. A feature that has a large "
-            "part and tells the groups apart acts as a proxy."
-        ),
-        Table(["Feature", "Part of the gap", "", "Tells the groups apart (0 to 1)"], rows, brief=4),
-        brief=bool(result.proof),  # where the model ignores the feature, it is the whole question
+        f"By {words.series(grouping.features)}",
+        main,
+        ratio,
+        notes(footnotes(grouping, terms)),
+        plot(grouping, FOUR_FIFTHS),
+        group_tables.details(grouping, terms, brief=len(grouping.features) == 1),
     )
 
 
-def thresholds(result: AuditResult) -> Section:
-    if (found := result.gap) is None or len(found.curve) < 2:
-        return section("")
-    rated = [point for point in found.curve if max(point.low, point.high) > 0]
-    lines = [
-        (found.low, [(point.threshold, point.low) for point in found.curve]),
-        (found.high, [(point.threshold, point.high) for point in found.curve]),
-        ("ratio", [(p.threshold, min(p.low, p.high) / max(p.low, p.high)) for p in rated]),
+def plot(grouping: Grouping, mark: float | None) -> Plot | None:
+    groups = [g for g in grouping.compared if g.ratio is not None][:_GROUPS_IN_A_PLOT]
+    if len(groups) < 2 or grouping.reference is None:
+        return None
+    points = [
+        (g.name + suffix, rated.ratio, rated.ratio_interval)
+        for g in groups
+        for suffix, rated in (
+            [(", weighted", g.weighted), (", linear", g.linear)] if g.weighted else [("", g)]
+        )
+        if rated and rated.ratio is not None
     ]
-    title = "Approval rates and their ratio, by threshold"
-    plot = plots.lines(lines, title, "Threshold on the score", mark=found.threshold, top=1)
-    caption = "Each group's approval rate at other thresholds, and the lower over the higher."
-    caption += " The dashed line is the threshold in use." * (found.threshold is not None)
-    return section("If the threshold moved", Plot(plot, caption))
+    caption = f"Each group's rate over that of {grouping.reference.name}, with its 95% interval."
+    return Plot(plots.ratios(points, mark), caption + " The dashed line is 0.80." * bool(mark))
+
+
+def footnotes(grouping: Grouping, terms: Terms) -> Iterator[str]:
+    def listed(groups: Sequence[Group]) -> str:
+        sized = [f"{group.name} ({words.number(group.rows)})" for group in groups]
+        return words.listing(sized, _GROUPS_NAMED, "; ")
+
+    if grouping.unknown:
+        people = words.count(grouping.unknown, "person", "people")
+        yield f"Counted, and left out of the ratios: {people} whose group is unknown."
+    if aside := [group for group in grouping.groups if group.left_out == "small"]:
+        share = words.percent(terms.min_group or 0)
+        yield f"Left out of the ratios, as under {share} of everyone: {listed(aside)}."
+    if small := [group for group in grouping.compared if group.small]:
+        yield f"Figures for groups of under {SMALL_GROUP} rows say little: {listed(small)}."
+    if (top := grouping.reference) and top.small and grouping.standard:
+        yield (
+            f"The reference, {top.name}, is itself small, and every ratio here rests on it. "
+            f"{option('min_group')} or {option('reference')} gives another."
+        )
+    if empty := [group for group in grouping.groups if group.undecided]:
+        counts = [f"{group.name} ({words.number(group.undecided)})" for group in empty]
+        who = words.listing(counts, _GROUPS_NAMED, "; ")
+        yield f"In no rate, as their decision is empty: {who}."
+    if _probable(grouping) and not any(group.linear for group in grouping.groups):
+        yield "The probabilities vary too little for the linear estimate."
+    if len(grouping.groups) > len(group_tables.shown(grouping)):
+        yield "The JSON and the CSV list the other groups."
+
+
+def _probable(grouping: Grouping) -> bool:
+    return any(group.weighted for group in grouping.groups)
+
+
+def _heading(result: GroupResult) -> str:
+    groups = [group for grouping in result.groupings[:1] for group in grouping.groups]
+    if any(group.approval is not None for group in groups):
+        return words.heading(result.terms.word)
+    return "Mean score" if any(group.mean_score is not None for group in groups) else "Decisions"
+
+
+def _ratio(grouping: Grouping) -> str:
+    assert grouping.ratio is not None and grouping.interval is not None
+    low, high = grouping.interval
+    return f"{words.ratio(grouping.ratio)} (95% interval {low:.2f} to {high:.2f})"

@@ -34,6 +34,34 @@ def bar(value: float, interval: Point | None = None, low: float = 0, high: float
     )
 
 
+def ratios(points: Sequence[tuple[str, float, Point | None]], mark: float | None) -> Markup:
+    """Draw a line for each name, with a dot at its ratio and a whisker for its interval."""
+    top = max(1.25, *(min(4.0, ratio) * 1.1 for _, ratio, _ in points))
+
+    def at(number: float) -> float:
+        return round(3 + 94 * min(max(number, 0), top) / top, 2)
+
+    upright = Markup('<line x1="{0}%" x2="{0}%" y1="0" y2="100%" stroke="var(--{1})"{2}/>')
+    ticks = _ticks(0, top, 8)
+    rules = [upright.format(at(x), "muted" if x == 1 else "line", "") for x in ticks]
+    if mark:
+        rules.append(upright.format(at(mark), "ink", Markup(' stroke-dasharray="4 3"')))
+    line = Markup('<span>{}</span><div><svg width="100%" height="100%">{}</svg></div>')
+    whisker = Markup('<line x1="{}%" x2="{}%" y1="50%" y2="50%" stroke="{}" stroke-width="2"/>')
+    drawn = []
+    for name, ratio, interval in points:
+        color = _COLORS[0 if mark and ratio < mark else 1]
+        shapes = [*rules, *([whisker.format(*map(at, interval), color)] if interval else [])]
+        shapes.append(
+            Markup('<circle cx="{}%" cy="50%" r="4" fill="{}"/>').format(at(ratio), color)
+        )
+        drawn.append(line.format(words.value(name), Markup().join(shapes)))
+    text = Markup('<text x="{}%" y="16" text-anchor="middle">{:g}</text>')
+    drawn.append(line.format("", Markup().join(text.format(at(x), x) for x in ticks)))
+    whole = Markup('<div class="ratios" role="img" aria-label="The ratios of the table">{}</div>')
+    return whole.format(Markup().join(drawn))
+
+
 def squares(cells: Sequence[tuple[str, float, bool]], low: float, high: float) -> Markup:
     """Draw a square for each title, score and whether to outline it. Darker is higher."""
     square = Markup('<span class="cell{}" style="background:hsl(8 70% {:.0f}%)" title="{}"></span>')
@@ -99,10 +127,10 @@ def _axes(
     yield text.format((_WIDTH + _LEFT) / 2, _HEIGHT - 6, "middle", x_label)
 
 
-def _ticks(low: float, high: float) -> list[float]:
-    """Return about five round numbers in a range."""
+def _ticks(low: float, high: float, most: int = 6) -> list[float]:
+    """Return some round numbers in a range."""
     if not 0 < high - low < math.inf:
         return [low]
-    unit = 10.0 ** math.floor(math.log10((high - low) / 6))
-    step = next(unit * size for size in (1, 2, 5, 10) if (high - low) / (unit * size) <= 6)
+    unit = 10.0 ** math.floor(math.log10((high - low) / most))
+    step = next(unit * size for size in (1, 2, 5, 10) if (high - low) / (unit * size) <= most)
     return [step * n for n in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]

@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from butfor._core.errors import printable
-from butfor._core.report import ask, fairness, locate, repair, search, terminal, verify, words
+from butfor._core.report import (
+    ask,
+    disparity,
+    fairness,
+    locate,
+    repair,
+    search,
+    terminal,
+    verify,
+    words,
+)
 from butfor._core.report.sections import Fold, Report, Table, section
 from butfor._core.results.result import Provenance, Result
 
@@ -19,6 +29,7 @@ if TYPE_CHECKING:
 
 REPORTS: dict[str, Callable[[Any], Report]] = {
     "audit": fairness.report,
+    "disparity": disparity.report,
     "prove": fairness.report,
     "search": search.report,
     "ask": ask.report,

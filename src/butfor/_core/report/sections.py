@@ -30,6 +30,8 @@ class Cell:
     text: str
     tone: Tone = ""
     plot: Markup | None = None  # shown on the page, in place of the text
+    detail: str = ""  # such as an interval: under the text on the page
+    brief: bool = False  # whether the terminal shows the detail too
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Table:
     rows: Sequence[Sequence[str | Cell]]
     marked: Sequence[int] = ()  # the rows to highlight
     brief: int = 8  # how many rows the terminal shows
+    minor: Sequence[int] = ()  # the columns that the terminal has no room for
 
 
 @dataclass(frozen=True)

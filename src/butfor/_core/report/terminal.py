@@ -58,16 +58,23 @@ def _grid(rows: Iterable[Sequence[Text]]) -> table.Table:
     return grid
 
 
+def _cell(cell: Cell) -> Text:
+    return _text(
+        f"{cell.text} ({cell.detail})" if cell.brief and cell.detail else cell.text, cell.tone
+    )
+
+
 def _table(block: Table) -> RenderableType:
     rows = [[c if isinstance(c, Cell) else Cell(c) for c in row] for row in block.rows]
     kept = [place for place, cell in enumerate(rows[0]) if cell.text or not cell.plot]
-    grid = table.Table.grid(padding=(0, 3))
+    kept = [place for place in kept if place not in block.minor]
+    grid = table.Table.grid(padding=(0, 3 if len(kept) < 7 else 2))
     for place in kept:
         numeric = place and words.are_numbers(row[place].text for row in rows)
         grid.add_column(justify="right" if numeric else "left")
     if block.header:
         grid.add_row(*(_text(block.header[place], style="dim") for place in kept))
     for row in rows[: block.brief]:
-        grid.add_row(*(_text(row[place].text, row[place].tone) for place in kept))
+        grid.add_row(*(_cell(row[place]) for place in kept))
     rest = len(rows) - block.brief
     return Group(grid, _text(f"and {rest:,} more", style="dim")) if rest > 0 else grid

@@ -1,13 +1,11 @@
 """Witnesses as a table, and as tests."""
 
-import csv
-import io
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, zip_longest
 from string import Template
 
+from butfor._core.report import spreadsheet
 from butfor._core.results.search import FoundWitness, SearchResult
 
 MOST_TESTS = 500
@@ -55,9 +53,7 @@ def test_the_pair_is_decided_alike(witnesses, number):
 def as_csv(result: SearchResult) -> str:
     names = result.domain.names
     own = [_unlike(name, names) for name in _HEADER]
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(map(_inert, (*own, *names)))
+    lines: list[Sequence[object]] = [(*own, *names)]
     for number, witness in enumerate(result.witnesses, start=1):
         near: Sequence[object] = (None, None, None)
         if nearest := witness.nearest:
@@ -66,21 +62,12 @@ def as_csv(result: SearchResult) -> str:
         sides = ("a", witness.decision_a, witness.a), ("b", witness.decision_b, witness.b)
         for side, decision, individual in sides:
             cells = (number, side, decision, witness.kind + 1, *near, *individual.values())
-            writer.writerow(map(_inert, cells))
-    return text.getvalue()
+            lines.append(cells)
+    return spreadsheet.as_csv(lines)
 
 
 def _unlike(name: str, taken: Sequence[str]) -> str:
     return _unlike(f"{name}_", taken) if name in taken else name
-
-
-def _inert(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run, even after trimming it."""
-    if not isinstance(cell, str):
-        return cell
-    visible = (char for char in cell if not char.isspace() and char.isprintable())
-    first = unicodedata.normalize("NFKC", next(visible, ""))
-    return f"'{cell}" if first in ("=", "+", "-", "@") or cell[:1] in ("\t", "\r", "\n") else cell
 
 
 def as_pytest(result: SearchResult, model: str | None, trust: bool) -> str:

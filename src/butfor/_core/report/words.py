@@ -8,7 +8,7 @@ from typing import Literal
 
 from butfor._core.errors import printable
 
-_NUMBER = re.compile(r"[-–+]?(\d|$)|over \d")
+_NUMBER = re.compile(r"[-–+]?(\d|$)|(over|<) \d")
 _ROUNDING = {"down": ROUND_FLOOR, "up": ROUND_CEILING, "nearest": ROUND_HALF_EVEN}
 
 
@@ -24,8 +24,37 @@ def percent(share: float, rounding: Literal["down", "up", "nearest"] = "nearest"
     return f"{rounded:f}%"
 
 
-def count(number: int, singular: str, plural: str | None = None) -> str:
-    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+def number(amount: float) -> str:
+    """Write a count, which weights or probabilities can give a fraction."""
+    return f"{amount:,.{int(abs(amount) < 100)}f}".removesuffix(".0")
+
+
+def count(amount: float, singular: str, plural: str | None = None) -> str:
+    return f"{number(amount)} {singular if amount == 1 else plural or singular + 's'}"
+
+
+def beside(figure: float, limit: float, digits: int, kind: str = "f") -> str:
+    """Write a figure with the digits that it takes to show on which side of a limit it lies."""
+    for places in range(digits, 17):
+        rounded = float(text := f"{figure:.{places}{kind}}")
+        if (rounded < limit, rounded > limit) == (figure < limit, figure > limit) or (
+            figure > limit == rounded and kind == "f"
+        ):
+            break
+    return text
+
+
+def ratio(figure: float, digits: int = 2) -> str:
+    """Write an impact ratio, so that one below 0.80 never reads as 0.80."""
+    return beside(figure, 0.8, digits)
+
+
+def p_value(p: float | None) -> str:
+    return "–" if p is None else "< 0.001" if p < 0.001 else beside(p, 0.05, 3)
+
+
+def heading(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def series(items: Iterable[object], conjunction: str = "and") -> str:

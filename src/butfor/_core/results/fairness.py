@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from butfor._core.results.disparity import GroupResult
 from butfor._core.results.evidence import (
     DataCheck,
     Proof,
@@ -15,7 +16,7 @@ from butfor._core.results.evidence import (
     Witness,
 )
 from butfor._core.results.explanation import Explanation
-from butfor._core.results.gates import Baseline, Comparison, Gate, exit_status
+from butfor._core.results.gates import Baseline, Comparison
 from butfor._core.results.groups import Gap, Grouping
 from butfor._core.results.result import Frozen, Result, Source
 from butfor._core.space.schema import Link, Schema, Value
@@ -53,8 +54,8 @@ class FairnessResult(Result):
     """The table's name."""
     library: str | None = None
     """The library on which witnesses were replayed, if not on the graph or the model itself."""
-    favorable: Value | None = None
-    """The decision that people want; null where that is unclear."""
+    favorable: Value | tuple[Value, ...] | None = None
+    """The decision that people want, or several; null where that is unclear."""
     threshold: float | None = None
     """The threshold, if it is not the model's own."""
     tolerance: float | None
@@ -101,25 +102,19 @@ class Linked(Frozen):
     """Counterexamples."""
 
 
-class AuditResult(FairnessResult):
+class AuditResult(GroupResult, FairnessResult):
     """What `audit` found."""
 
     task: ClassVar[str] = "audit"
 
-    groupings: tuple[Grouping, ...] = ()
-    """How the groups of each protected feature fare, then their intersections."""
     gap: Gap | None = None
     """Which features carry the widest gap."""
+    gaps: tuple[Gap, ...] = ()
+    """The same for each group whose ratio is below 0.80 or `min_ratio`, the worst off first."""
     linked: Linked | None = None
     """The figures under links that the schema does not declare."""
     baseline: Comparison | None = None
     """The comparison with an earlier audit."""
-    gates: tuple[Gate, ...] = ()
-    """The limits that were asked for, with their outcomes."""
-
-    @property
-    def status(self) -> int:
-        return exit_status(self.gates)
 
     def to_baseline(self) -> Baseline:
         """Return what a later audit is compared with. It holds totals, and no person's row."""
@@ -141,7 +136,7 @@ class AuditResult(FairnessResult):
 _UNNAMED = {"example": None, "cause": "they were left out"}  # a cause can list a column's values
 _KEPT_IN_A_BASELINE = {
     *("model", "verdict", "protected", "where", "epsilon", "one_way", "favorable", "tolerance"),
-    *("rate", "groupings"),
+    *("rate", "groupings", "terms"),
 }
 
 

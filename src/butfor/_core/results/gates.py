@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from butfor._core.results.evidence import DataCheck, Rate, Verdict
-from butfor._core.results.groups import Grouping
+from butfor._core.results.groups import Count, Grouping, Terms
 from butfor._core.results.result import Frozen
 from butfor._core.space.schema import Value
 
@@ -17,12 +17,14 @@ class NamedGroup(Frozen):
 
     name: str
     """The group's values."""
-    rows: int
+    rows: Count
     """How many people are in it."""
     figure: float
     """Its own value of the figure that the gate limits."""
     against: "NamedGroup | None" = None
-    """For a ratio, the most approved group of the same grouping."""
+    """For a ratio or a gap, the group of the same grouping that fares best."""
+    measure: Literal["wrongly_refused", "wrongly_approved", "weighted", "linear"] | None = None
+    """The error rate, or the estimate from probabilities, that the figure is of."""
 
 
 class Gate(Frozen):
@@ -69,8 +71,8 @@ class Baseline(Frozen):
     """How far other features could move."""
     one_way: str | None
     """The group that must not lose."""
-    favorable: Value | None
-    """The favorable decision."""
+    favorable: Value | tuple[Value, ...] | None
+    """The favorable decision, or several."""
     threshold: float | None
     """The threshold, if it was not the model's own."""
     tolerance: float | None
@@ -85,6 +87,8 @@ class Baseline(Frozen):
     """The rate over the domain."""
     groupings: tuple[Grouping, ...]
     """Each group's figures."""
+    terms: Terms | None = None
+    """What they rest on."""
 
 
 class Change(Frozen):
@@ -109,7 +113,7 @@ class GroupChange(Change):
 
     name: str
     """The group's values."""
-    rows: int
+    rows: Count
     """How many people are in it now."""
 
 
@@ -126,6 +130,10 @@ class Comparison(Frozen):
     """Each group's figure."""
     approval: tuple[float, float] | None = None
     """The share of everyone who is approved, before and after."""
+    accuracy: tuple[float, float] | None = None
+    """The share who are approved just if their label is favorable, before and after."""
+    changed_at_least: Count | None = None
+    """On the same table, the fewest changed decisions that can give these totals."""
     obstacles: tuple[str, ...] = ()
     """What changed in the question, or could not be compared. With any, `max-worse` cannot pass."""
     notes: tuple[str, ...] = ()

@@ -27,7 +27,10 @@ _INPUTS = ("model", "data", "schema", "case", "inputs", "targets")
 _UNRECORDED = (
     "progress", "scheduler", "trust", "resume", "checkpoint", "baseline", "seed", "certificate",
 )  # fmt: skip
-_EFFORT = ("seconds", "boxes", "workers", "max_flipped", "max_rate", "min_ratio", "max_worse")
+_EFFORT = (
+    "seconds", "boxes", "workers", "max_flipped", "max_rate", "min_ratio", "max_error_gap",
+    "max_worse",
+)  # fmt: skip
 
 
 def record(arguments: Mapping[str, Any]) -> Provenance:

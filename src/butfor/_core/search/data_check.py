@@ -37,13 +37,13 @@ def check_rows(
     budget: Budget,
     workers: Workers | None = None,
     progress: OnProgress = silent,
-    favorable: int | None = None,
+    favorable: tuple[int, ...] = (),
 ) -> RowCheck:
     """Decide the rows and their relatives, or with `relation` None, the rows alone.
 
-    `other` is the favorable class if some relative gets that and the row does not. For scores, it
-    is the one farthest from the row's own. Under a one-way rule, a row has a witness only if it is
-    in the protected group, and loses by that.
+    `other` is favorable where the row's own class is not, or the reverse, if a relative has such.
+    For scores, it is the one farthest from the row's own. Under a one-way rule, a row has a witness
+    only if it is in the protected group, and loses by that.
     """
     largest = 2**16 if relation is None else batch_size(relation)
     parts = paced(len(rows), largest, budget, 1 if relation is None else len(relation))
@@ -58,7 +58,9 @@ def check_rows(
     return RowCheck(own[:done], other[:done])
 
 
-def _check(model: Model, relation: Relation | None, rows: Rows, favorable: int | None) -> RowCheck:
+def _check(
+    model: Model, relation: Relation | None, rows: Rows, favorable: tuple[int, ...]
+) -> RowCheck:
     other, gap = np.full(len(rows), np.nan), model.rule.gap
     if relation is None:
         return RowCheck(model.decide(rows), other)
@@ -75,7 +77,8 @@ def _check(model: Model, relation: Relation | None, rows: Rows, favorable: int |
         flips = relation.broken(outcomes, gap)
     alternatives = outcomes.reshape(len(rows), -1)[flips]
     appeal = np.nan_to_num(np.abs(alternatives - own[flips, None]), nan=-1.0)
-    if favorable is not None and not isinstance(model.rule, Tolerance):
-        appeal[(alternatives == favorable) & (appeal > 0)] = np.inf
+    if favorable and not isinstance(model.rule, Tolerance):
+        crosses = np.isin(alternatives, favorable) != np.isin(own[flips, None], favorable)
+        appeal[crosses & (appeal > 0)] += len(model.classes)
     other[flips] = alternatives[np.arange(len(alternatives)), appeal.argmax(axis=1)]
     return RowCheck(own, other)

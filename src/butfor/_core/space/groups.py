@@ -7,7 +7,7 @@ import numpy as np
 
 from butfor._core.space.schema import Feature, Floats, Indices
 
-_FEW_VALUES = 12
+FEW_VALUES = 12
 MISSING = "missing"
 
 
@@ -24,7 +24,7 @@ class Partition:
         """Use the schema's values or bands, or else cut a number at quantiles of `codes`."""
         if feature.bands:
             return cls(np.array(feature.bands, float), _band_names(feature, list(feature.bands)))
-        if feature.values or (feature.size or np.inf) <= _FEW_VALUES:
+        if feature.values or (feature.size or np.inf) <= FEW_VALUES:
             each = feature.low + np.arange(feature.size or 1)
             return cls(
                 each[1:].astype(np.float64),

@@ -59,7 +59,7 @@ def differences(stated: object, actual: object, path: str) -> Iterator[tuple[str
 
 
 # Objects whose keys are the user's own names, and not fields.
-_KEYED = ("epsilon", ".values", ".decisions", ".a", ".b")
+_KEYED = ("epsilon", ".values", ".decisions", ".classes", ".a", ".b")
 
 
 def faults_in(stated: object, actual: object, path: str) -> list[str]:

@@ -9,9 +9,11 @@ from butfor._core.errors import option
 from butfor._core.fairness import baseline, caveats, plans, steps
 from butfor._core.fairness.findings import Findings
 from butfor._core.fairness.gates import gates_for
+from butfor._core.fairness.grouping import unused_in
 from butfor._core.fairness.options import Options
 from butfor._core.fairness.pipeline import question_fields, run
 from butfor._core.fairness.searching.recheck import recheck
+from butfor._core.groups.options import GroupOptions
 from butfor._core.loading.load import load
 from butfor._core.loading.problem import Problem
 from butfor._core.loading.vetting import confirm_for_proof, vet
@@ -24,6 +26,7 @@ from butfor._core.space.schema import Value
 from butfor._core.verification import figures
 from butfor._core.verification.bounds import check_bounds
 from butfor._core.verification.check import faults_in, judged, pending, unchecked
+from butfor._core.verification.groups import check_filing
 from butfor._core.verification.request import Request
 from butfor._core.verification.witnesses import (
     check_largest_change,
@@ -37,7 +40,7 @@ _NOT_CHECKED = {
     "tell of the run, and not of the model": "model table library obstacle history programs "
     "exported doubts notes seconds interrupted search.tests search.calls search.reused "
     "search.calls_to_first search.strategy search.ending search.sources search.counts",
-    "come from samples and searches that depend on the clock": "gap explanation.rules "
+    "come from samples and searches that depend on the clock": "gap gaps explanation.rules "
     "explanation.population explanation.notes kinds.changes kinds.decisions kinds.conditions "
     "witnesses.source witnesses.nearest witnesses.example witnesses.replayed",
 }
@@ -49,7 +52,7 @@ class _Asked(Frozen):
     protected: str | int | list[str | int]
     inputs: str | list[str] | None = None
     label: str | int | None = None
-    favorable: Value | None = None
+    favorable: Value | list[Value] | None = None
     threshold: float | None = None
     tolerance: float | None = None
     bands: dict[str, list[int | float]] | None = None
@@ -61,12 +64,14 @@ class _Asked(Frozen):
     max_flipped: float | None = None
     max_rate: float | None = None
     min_ratio: float | None = None
+    max_error_gap: float | None = None
     max_worse: float | None = None
 
 
 def check_fairness(request: Request, report: FairnessResult) -> Iterator[Check]:
     """Which checks are made follows from the model and the recorded options, not from findings."""
-    options = Options(**request.options(_Asked).model_dump(), trust=request.trust)
+    asked, groups = request.options(_Asked).model_dump(), request.options(GroupOptions)
+    options = Options(**asked, groups=groups, trust=request.trust)
     # To leave one of these out is to claim that nothing narrows the question.
     domain = {"constraints": [], "links": [], **request.document["domain"]}
     whole = {"epsilon": {}, "one_way": None, **request.document, "domain": domain}
@@ -196,12 +201,13 @@ def _check_findings(
     else:
         del asked["domain"]
         yield unchecked("domain", "is the author's own, with no schema file to compare")
-    if not problem.model.classes or (problem.favorable is None and findings.people is None):
+    if not problem.model.classes or (not problem.favorables and findings.people is None):
         asked["favorable"] = report.favorable  # a black box names its classes only as it gives them
     yield request.same("question", asked, "is the one that was asked")
     yield figures.check_rate(request, "rate", problem, report.rate, findings.noisy)
     yield from check_largest_change(request, problem, report.explanation)
     if isinstance(report, AuditResult):
+        yield from check_filing(request, report, findings.options.groups, always=False)
         yield from _check_linked(request, report, findings)
         yield from _check_gates(request, report, findings)
 
@@ -232,7 +238,7 @@ def _check_gates(request: Request, report: AuditResult, findings: Findings) -> I
     """Judge each gate that was asked for, on the figures as they were worked out here."""
     problem, options = findings.problem, findings.options
     if findings.people:
-        actual = {"data": findings.data, "groupings": findings.groupings}
+        actual = {"data": findings.data, **findings.group_fields}
         report = report.model_copy(update=actual)
     report = report.model_copy(update={"unvaried": findings.unvaried})
     misread = confirm_for_proof(problem, request.budget, 0) if options.limits else None
@@ -241,6 +247,7 @@ def _check_gates(request: Request, report: AuditResult, findings: Findings) -> I
         report.data,
         report.groupings,
         report.rate,
+        unused=unused_in(problem, report.data, report.groupings),
         blind_spots=[caveats.describe_unvaried(feature) for feature in findings.unvaried],
         on_a_grid=not (problem.relation.complete or report.proof),
         misread=misread,

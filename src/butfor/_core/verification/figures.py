@@ -12,7 +12,7 @@ from butfor._core.errors import option
 from butfor._core.fairness.findings import Findings, rate_of
 from butfor._core.fairness.people import People, check_people
 from butfor._core.fairness.provers import Outcome
-from butfor._core.fairness.steps import sample_rate
+from butfor._core.fairness.steps import has_auc, sample_rate
 from butfor._core.loading.checks import is_noisy
 from butfor._core.loading.problem import Problem
 from butfor._core.results.evidence import DataCheck, Rate
@@ -57,7 +57,7 @@ def check_table(
     problem = findings.problem
     if isinstance(report, SearchResult):
         return
-    names = ["data", *["groupings"] * isinstance(report, AuditResult)]
+    names = ["data", *["groupings", "everyone", "terms"] * isinstance(report, AuditResult)]
     if has_table and "data" not in request.inputs.found:
         yield pending("data.flipped", "needs the table", " ".join(names))
         return
@@ -70,12 +70,16 @@ def check_table(
         findings.people = people = recount(request, problem, report.data)
         if people.sample is not None:
             findings.problem = replace(problem, data=people.sample or None, stream=None)
+        # The report may have had no time for the AUC, and then claims none.
+        ranked = isinstance(report, AuditResult) and report.terms.better and has_auc(findings)
+        if ranked and (rows := findings.problem.data) is not None:
+            people.groups.add_scores(rows, request.budget.limited())
         if request.budget.cancelled:
             yield pending("data.flipped", "the table was not finished", " ".join(names))
             return
     data = findings.data
-    actual = to_jsonable_python({"data": data, "groupings": findings.groupings})
-    stated = {"data": None, "groupings": [], **request.document}
+    actual = to_jsonable_python({"data": data, **findings.group_fields})
+    stated = {**actual, "data": None, "groupings": [], **request.document}
     apart = [both for name in names for _, *both in differences(stated[name], actual[name], name)]
     counts = [abs(a - b) for a, b in apart if type(a) is type(b) is int]
     if data and data.rows > _LARGE_TABLE and counts and max(counts) <= _ROWS_AT_A_TIE:
@@ -87,8 +91,9 @@ def check_table(
     )
     yield judged("data.flipped", faults_in(stated["data"], actual["data"], "data"), count, "data")
     if "groupings" in names:
-        faults = faults_in(stated["groupings"], actual["groupings"], "groupings")
-        yield judged("groupings", faults, "have the counts, ratios, intervals and p-values shown")
+        faults = [f for name in names[1:] for f in faults_in(stated[name], actual[name], name)]
+        confirmed = "have the counts, ratios, intervals and p-values shown"
+        yield judged("groupings", faults, confirmed, " ".join(names[1:]))
 
 
 def check_rate(request: Request, claim: str, problem: Problem, rate: Rate, noisy: bool) -> Check:

@@ -7,6 +7,7 @@ from typing import Any
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.results.ask import AskResult
+from butfor._core.results.disparity import DisparityResult
 from butfor._core.results.fairness import AuditResult, ProveResult
 from butfor._core.results.repair import LocateResult, RepairResult
 from butfor._core.results.result import Provenance, Result, Source, checksums
@@ -19,6 +20,7 @@ from butfor._core.runtime.progress import Progress
 from butfor._core.verification.answers import check_answers
 from butfor._core.verification.check import judged, pending, unaccounted, unchecked
 from butfor._core.verification.fairness import check_fairness
+from butfor._core.verification.groups import check_disparity
 from butfor._core.verification.inputs import find_inputs
 from butfor._core.verification.request import Request
 
@@ -39,6 +41,7 @@ CHECKERS: dict[type[Result], Checker] = {
     AuditResult: check_fairness,
     ProveResult: check_fairness,
     SearchResult: check_fairness,
+    DisparityResult: check_disparity,
     AskResult: check_answers,
     LocateResult: _hashes_only(
         "layers neurons changes tests mutants nonviable unselected unfinished formula protected "

@@ -1,0 +1,1 @@
+"""A table as a record of decisions: its groups, decisions, scores, labels and weights."""
