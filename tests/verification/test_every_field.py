@@ -17,6 +17,12 @@ from tests.compatibility.formats import SAMPLES
 KINDS = {kind.task: kind for kind in CHECKERS}
 ASKED = {"data": lending.TABLE, "schema": lending.SCHEMA, "protected": "sex"}
 
+# Large parts that one comparison covers, of which one edit each is enough.
+COMPARED_WHOLE = ["everyone", "terms", "gates.groups.against"] + [
+    f"groupings.groups.{name}"
+    for name in ("errors", "auc", "calibration", "above_median", "standardized")
+]
+
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
@@ -124,6 +130,7 @@ def test_an_edit_of_any_field_fails_unless_it_is_named_as_not_checked(reports, c
     unnoticed = []
     for keys in leaves(document):
         if not among(path := ".".join(key for key in keys if key != 0), excused):
+            excused.update(part for part in COMPARED_WHOLE if among(path, [part]))
             try:
                 unnoticed += [path] * verified(edited(document, keys)).passed
             except butfor.InputError:
