@@ -21,7 +21,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 from benchmarks.nets import DATA, NETS, print_table
-from butfor._core.certify.rate import Refinement, bound_rate
+from butfor._core.certify.rate import Refinement
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.witness import decide_variants, flipped
 from butfor._core.loading.load import load
@@ -97,7 +97,7 @@ def measure(name: str, protected: str, seconds: float) -> list[str]:
     rate = flipped(decide_variants(model.replay, variants, people), model.rule.gap).mean()
     error = math.sqrt(rate * (1 - rate) / len(people))
     with open_workers(1) as workers:
-        bound_rate(model, variants, Budget(0), workers)  # loads the kernels
+        Refinement(model, variants, Budget())  # loads the kernels
         start = time.process_time()
         refinement = Refinement(model, variants, Budget())
         # By CPU time, set-up included, so that other work on the machine does not count.

@@ -10,7 +10,7 @@ from butfor._core.formats.registry import read_network
 from butfor._core.graph.decision import Argmax, Threshold
 from butfor._core.graph.dense import Dense
 from butfor._core.mutate import guided
-from butfor._core.mutate.problem import Examples, dense_layers, with_layers
+from butfor._core.mutate.problem import LabeledRows, dense_layers, with_layers
 from butfor._core.mutate.tuning import Tuner
 from butfor._core.repair import repairing as repair_task
 from tests.api import faulty
@@ -262,7 +262,9 @@ def test_the_tuners_gradient_is_that_of_its_loss(outputs, last, rule):
     )
     random = np.random.default_rng(0)
     half = random.normal(size=(5, 4))
-    examples = Examples(np.concatenate([half, -half]), random.integers(2, size=10))  # of mean zero
+    examples = LabeledRows(
+        np.concatenate([half, -half]), random.integers(2, size=10)
+    )  # of mean zero
     pairs, pull = random.normal(size=(6, 2, 4)), random.random(6)
     tuner, position = Tuner(graph, rule), min(dense_layers(graph))
     tuner.calibrate(

@@ -40,7 +40,7 @@ HEADS = {
 
 
 def random_model(seed, head, *, features=FEATURES, step=None, dtype=np.float64, **schema):
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     builder = Builder((len(features),))
 
     def column(index, *steps):
@@ -63,8 +63,7 @@ def random_model(seed, head, *, features=FEATURES, step=None, dtype=np.float64, 
     outputs, width, activation, rule = HEADS[head]
     options = {"width": width, "step": step, "special": seed % 5 < 2}
     trees = [
-        random_tree(random, thresholds, 4, output=n % (outputs // width), **options)
-        for n in range(9)
+        random_tree(rng, thresholds, 4, output=n % (outputs // width), **options) for n in range(9)
     ]
     ensemble = TreeEnsemble.of(trees, np.zeros(outputs), dtype=dtype, divisor=1 + seed % 2)
     node = builder.add(ensemble, inputs, "trees")

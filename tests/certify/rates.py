@@ -4,15 +4,26 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from butfor._core.certify.rate import bound_rate
+from butfor._core.certify.rate import Refinement
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from tests.certify.small_models import everybody
 
 
-def certify(model, variants, *, workers=1, **options):
+def certify(
+    model, variants, budget=None, *, workers=1, checkpoint=None, max_boxes=None,
+    until_witness=False, **options,
+):  # fmt: skip
+    """Run one refinement. A `sink` also gets the boxes that are still open at the end."""
+    budget = budget or Budget()
+    refinement = Refinement(model, variants, budget, **options)
+    if checkpoint:
+        refinement.keep_in(checkpoint)
     with ThreadPoolExecutor(workers) as threads:
-        return bound_rate(model, variants, Budget(), Workers(threads, workers), **options)
+        limits = {"max_boxes": max_boxes, "until_witness": until_witness}
+        bounds = refinement.run(budget, Workers(threads, workers), **limits)
+    refinement.partition.close_all()
+    return bounds
 
 
 def brute_force(model, variants, measure=None):

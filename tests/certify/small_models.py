@@ -87,7 +87,7 @@ def is_among(pair, found):
     )
 
 
-def random_layers(random, widths, *, style="plain", heard=1.0):
+def random_layers(rng, widths, *, style="plain", heard=1.0):
     """Return layers whose first input, the protected one, has its weights scaled by `heard`.
 
     Style "ties" has small whole weights, so that many logits are exactly zero. "huge" and "tiny"
@@ -95,10 +95,10 @@ def random_layers(random, widths, *, style="plain", heard=1.0):
     """
     layers = []
     for inputs, units in pairwise(widths):
-        weights, bias = random.normal(size=(inputs, units)), random.normal(size=units)
+        weights, bias = rng.normal(size=(inputs, units)), rng.normal(size=units)
         layers.append([np.rint(weights), np.rint(bias)] if style == "ties" else [weights, bias])
     layers[0][0][0] *= heard
-    powers = {"huge": 15, "tiny": -20, "mixed": random.integers(-12, 12, widths[1])}
+    powers = {"huge": 15, "tiny": -20, "mixed": rng.integers(-12, 12, widths[1])}
     if style in powers:
         scale = 10.0 ** np.broadcast_to(powers[style], widths[1])
         layers[0] = [part * scale for part in layers[0]]

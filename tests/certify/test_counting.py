@@ -1,13 +1,16 @@
 """Counting by convolution, and the carving of constraints, against listing every point."""
 
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from butfor._core.certify import regions
-from butfor._core.certify.counting import share_positive
+from butfor._core.certify.counting import Terms, histogram_size, share_positive
 from butfor._core.certify.regions import Regions
+from butfor._core.runtime.kernels import fast_kernel
+from butfor._core.runtime.kernels.views import allocate, floats, packed
 from butfor._core.space.measure import Measure
 from butfor._core.space.schema import Feature, Schema
 from butfor._core.space.variants import Variants
@@ -23,18 +26,34 @@ SCHEMA = Schema(
 )
 
 
+class Sum(NamedTuple):
+    values: np.ndarray = floats("values")
+    terms: Terms = Terms()
+
+
+@fast_kernel
+def count_sum(constant, given, bins):
+    return share_positive(constant, given.values, given.terms, len(given.terms.starts) - 1, bins)
+
+
+def count(constant, values, chances, starts, bins):
+    given = allocate(Sum(), values=len(values), terms=len(starts), bins=histogram_size(bins))
+    given.values[:], given.terms.chances[:], given.terms.starts[:] = values, chances, starts
+    return count_sum(constant, packed(given), bins)
+
+
 @pytest.mark.parametrize("whole", [False, True], ids=["any values", "ties"])
 def test_a_count_is_below_the_true_share_and_near_it(whole):
-    random = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     for _ in range(300):
-        sizes = random.integers(1, 7, random.integers(1, 7))
-        terms = [random.normal(size=size) * 10 ** random.uniform(-1, 1) for size in sizes]
+        sizes = rng.integers(1, 7, rng.integers(1, 7))
+        terms = [rng.normal(size=size) * 10 ** rng.uniform(-1, 1) for size in sizes]
         terms = [np.rint(term) if whole else term for term in terms]
-        chances = [random.dirichlet(np.ones(size)) for size in sizes]
+        chances = [rng.dirichlet(np.ones(size)) for size in sizes]
         sums, weights = reduce(np.add.outer, terms), reduce(np.multiply.outer, chances)
-        constant = -random.choice(sums.ravel()) + (0 if whole else random.normal())
-        bins, starts = int(random.choice([1, 7, 100, 3000])), np.cumsum([0, *sizes])
-        share = share_positive(constant, np.hstack(terms), np.hstack(chances), starts, bins)
+        constant = -rng.choice(sums.ravel()) + (0 if whole else rng.normal())
+        bins, starts = int(rng.choice([1, 7, 100, 3000])), np.cumsum([0, *sizes])
+        share = count(constant, np.hstack(terms), np.hstack(chances), starts, bins)
         loss = len(sizes) * np.ptp(sums) / bins + 1e-6
         assert weights[sums + constant > loss].sum() - 1e-9 <= share
         assert share <= weights[sums + constant > 0].sum() + 1e-14

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from butfor._core.certify import partition
-from butfor._core.certify.rate import Refinement, bound_rate
+from butfor._core.certify.rate import Refinement
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.checkpoint import Checkpoint
@@ -28,8 +28,7 @@ def test_a_budget_in_boxes_gives_one_result_for_any_workers():
 
 
 def test_no_time_gives_bounds_that_say_nothing():
-    with open_workers(1) as workers:
-        bounds = bound_rate(model(), VARIANTS, Budget(0), workers)
+    bounds = certify(model(), VARIANTS, Budget(0))
     assert (bounds.lower, bounds.upper, bounds.fair, bounds.finished) == (0, 1, False, False)
 
 
@@ -43,8 +42,7 @@ def test_progress_and_an_interrupted_run_are_sound(monkeypatch):
             if update.done > 300:
                 budget.cancel()
 
-    with open_workers(2) as workers:
-        bounds = bound_rate(model(), VARIANTS, budget, workers, progress=watch)
+    bounds = certify(model(), VARIANTS, budget, workers=2, progress=watch)
     assert not bounds.finished
     assert all(each.lower <= rate <= each.upper for each in (*updates, bounds))
 

@@ -131,7 +131,7 @@ def test_targeted_and_relaxed_questions_are_decided_as_by_brute_force(question):
 
 def pipeline(seed):
     """Encode, impute, clip, scale and bin, then run a network with a residual connection."""
-    random, builder = np.random.default_rng(seed), Builder((4,))
+    rng, builder = np.random.default_rng(seed), Builder((4,))
 
     def encode(feature, *steps):
         x = builder.add(Select((feature,)), builder.INPUT, "select")
@@ -144,39 +144,39 @@ def pipeline(seed):
     parts = [
         encode(0, Lookup(np.eye(3)[:, :2] * heard(seed))),
         encode(1, *scale, Impute(np.array([2.5])), *clip),
-        encode(2, Bin(np.array([1.5, 3.0])), Lookup(random.normal(size=(4, 1)))),
-        encode(3, Lookup(random.normal(size=(4, 1)) * heard(seed))),
+        encode(2, Bin(np.array([1.5, 3.0])), Lookup(rng.normal(size=(4, 1)))),
+        encode(3, Lookup(rng.normal(size=(4, 1)) * heard(seed))),
     ]
     x = builder.add(Cast(np.dtype("float32")), builder.add(Concatenate(), parts, "join"), "cast")
-    inner = small.stack(builder, x, small.random_layers(random, [5, 5]), last="relu")
+    inner = small.stack(builder, x, small.random_layers(rng, [5, 5]), last="relu")
     x = builder.add(Add(), [x, inner], "residual")
-    score = small.stack(builder, x, small.random_layers(random, [5, 1]), last="linear")
+    score = small.stack(builder, x, small.random_layers(rng, [5, 1]), last="linear")
     scores = builder.finish(score).evaluate(small.everybody(MIXED))
     return small.model_of(MIXED, builder, score, Threshold(float(scores.mean())))
 
 
-def random_tree(random, scale, depth=3):
+def random_tree(rng, scale, depth=3):
     splits, nodes = 2**depth - 1, np.arange(2 ** (depth + 1) - 1)
-    feature = random.integers(1, 4, len(nodes))
+    feature = rng.integers(1, 4, len(nodes))
     last = splits - 1  # this split alone reads the protected feature
     feature[last] = 0
-    value = random.normal(size=len(nodes))
-    value[-1] = value[-2] + scale * random.normal()
+    value = rng.normal(size=len(nodes))
+    value[-1] = value[-2] + scale * rng.normal()
     return Tree(
         left=np.where(nodes < splits, 2 * nodes + 1, -1),
         right=2 * nodes + 2,
         feature=np.where(feature == 3, 3 if scale == 1 else 2, feature),
-        threshold=np.where(feature == 0, 0.5, random.integers(-1, 3, len(nodes))),
+        threshold=np.where(feature == 0, 0.5, rng.integers(-1, 3, len(nodes))),
         value=value,
-        missing_left=random.random(len(nodes)) < 0.5,
-        zero_missing=random.random(len(nodes)) < 0.2,
+        missing_left=rng.random(len(nodes)) < 0.5,
+        zero_missing=rng.random(len(nodes)) < 0.2,
         categories={1: {0, 2}},
     )
 
 
 def forest(seed):
-    random, builder = np.random.default_rng(seed), Builder((4,))
-    trees = [random_tree(random, heard(seed)) for _ in range(5)]
+    rng, builder = np.random.default_rng(seed), Builder((4,))
+    trees = [random_tree(rng, heard(seed)) for _ in range(5)]
     ensemble = TreeEnsemble.of(trees, dtype=np.float32, divisor=1 + 4 * (seed % 2))
     score = builder.add(ensemble, builder.INPUT, "trees")
     scores = builder.finish(score).evaluate(small.everybody(MIXED))

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from butfor._core.certify.change.largest import bound_change, choose_ceilings
+from butfor._core.certify.change.largest import bound_change, change_bounder
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.change import spreads, variant_scores
 from butfor._core.graph.columnwise import Bin, Cast, Concatenate, Impute, Lookup, Select
@@ -19,7 +19,7 @@ from tests.certify.ensembles import FEATURES, LINK, everybody, random_model
 
 
 def random_network(seed, hidden, last, *, scale=1.0, dtype=np.float32, **schema):
-    random, builder = np.random.default_rng(seed), Builder((len(FEATURES),))
+    rng, builder = np.random.default_rng(seed), Builder((len(FEATURES),))
 
     def add(node, *steps):
         for step in steps:
@@ -27,12 +27,12 @@ def random_network(seed, hidden, last, *, scale=1.0, dtype=np.float32, **schema)
         return node
 
     def dense(node, width):
-        weights = random.normal(size=(builder.nodes[node].shape[0], width)) * 0.6 * scale
-        return add(node, Dense(weights.astype(dtype), random.normal(size=width).astype(dtype)))
+        weights = rng.normal(size=(builder.nodes[node].shape[0], width)) * 0.6 * scale
+        return add(node, Dense(weights.astype(dtype), rng.normal(size=width).astype(dtype)))
 
     parts = [
         add(0, Select((0,)), Impute(np.array([9.0]))),
-        add(0, Select((1,)), Bin(np.array([2.0, 5.0])), Lookup(random.normal(size=(4, 1)))),
+        add(0, Select((1,)), Bin(np.array([2.0, 5.0])), Lookup(rng.normal(size=(4, 1)))),
         add(0, Select((2,)), Lookup(np.eye(5))),
         add(0, Select((1, 3, 4, 5))),
     ]
@@ -49,8 +49,8 @@ def random_network(seed, hidden, last, *, scale=1.0, dtype=np.float32, **schema)
 
 def largest(model, variants, **options):
     with open_workers(1) as workers:
-        ceilings = choose_ceilings(model, variants, Budget())
-        return bound_change(ceilings, model, variants, Budget(), workers, **options)
+        bounder = change_bounder(model, variants, Budget())
+        return bound_change(bounder, model, variants, Budget(), workers, **options)
 
 
 def check_against_brute_force(model, protected):
@@ -98,14 +98,14 @@ def test_no_one_in_a_networks_box_is_above_its_ceiling(scale, hidden, last):
     model = random_network(5, hidden, last, scale=scale, links=(LINK,))
     variants, rows = Variants.of(model.schema, "sex"), everybody(model.schema)
     changes = spreads(variant_scores(model, variants, rows))
-    ceilings = choose_ceilings(model, variants, Budget())
-    states, covered = ceilings.roots, np.zeros(len(rows), int)
+    bounder = change_bounder(model, variants, Budget())
+    states, covered = bounder.roots, np.zeros(len(rows), int)
     while len(states):
-        states, own, divisible = ceilings.examine(states)
-        inside = ceilings.boxes(states).contains(rows)
+        states, own, divisible = bounder.examine(states)
+        inside = bounder.boxes(states).contains(rows)
         assert ((inside * changes).max(axis=1) <= own).all()
         covered += inside[~divisible].sum(axis=0)
-        states = ceilings.halves(states[divisible]) if divisible.any() else []
+        states = bounder.halves(states[divisible]) if divisible.any() else []
     assert (covered == 1).all()
 
 

@@ -42,7 +42,7 @@ PEOPLE = Schema(
 )
 
 
-def pipeline(random, hidden, *, schema=PEOPLE):
+def pipeline(rng, hidden, *, schema=PEOPLE):
     """One-hot categories; an imputed, scaled and clipped age; and debt both raw and binned."""
     builder = Builder((len(schema.features),))
 
@@ -61,9 +61,9 @@ def pipeline(random, hidden, *, schema=PEOPLE):
     parts.append(column(4, Bin(np.array([3.0, 7.5])), Lookup(np.eye(4, 3))))
     parts.append(column(4, Arithmetic("multiply", np.array([-0.2]))))
     x = builder.add(Concatenate(), parts, "encode")
-    layers = random_layers(random, [builder.nodes[x].shape[0], *hidden, 1])
+    layers = random_layers(rng, [builder.nodes[x].shape[0], *hidden, 1])
     logits = stack(builder, x, layers, last="linear", dtype=np.float64)
-    shift = builder.finish(logits).evaluate(uniform(schema, 500, random)).mean(axis=0)
+    shift = builder.finish(logits).evaluate(uniform(schema, 500, rng)).mean(axis=0)
     logits = builder.add(Arithmetic("subtract", shift), logits, "center")
     return model_of(schema, builder, builder.add(Activation("sigmoid"), logits, "out"))
 
@@ -84,8 +84,8 @@ def test_every_box_holds_its_own_share_of_witnesses(style):
     """A total can hide errors that cancel, so this checks each box, early and at the end."""
     variants = Variants.of(SMALL, "sex")
     for seed in range(8):
-        random = np.random.default_rng(seed)
-        layers = random_layers(random, [6, *random.integers(2, 12, 1 + seed % 3), 1], style=style)
+        rng = np.random.default_rng(seed)
+        layers = random_layers(rng, [6, *rng.integers(2, 12, 1 + seed % 3), 1], style=style)
         model = centered(SMALL, layers)
         rows, chances, flipped = brute_force(model, variants)
         for boxes in (6, 60, None):
@@ -177,10 +177,10 @@ def test_every_decision_rule_is_bounded(scores, last, rule):
 
 def test_normalization_and_residual_sums_are_folded():
     for seed in range(5):
-        random, builder = np.random.default_rng(seed), Builder((6,))
+        rng, builder = np.random.default_rng(seed), Builder((6,))
 
-        def draw(*shape, random=random):
-            return random.normal(size=shape).astype(np.float32)
+        def draw(*shape, rng=rng):
+            return rng.normal(size=shape).astype(np.float32)
 
         x = entering = builder.add(Cast(np.dtype(np.float32)), builder.INPUT, "input")
         for _ in range(3):
@@ -219,23 +219,23 @@ def test_the_rate_is_among_those_whom_constraints_admit(where, protected):
 
 
 def test_the_rate_may_be_under_another_measure():
-    random, marginals = np.random.default_rng(0), []
+    rng, marginals = np.random.default_rng(0), []
     for feature in PEOPLE.features:
         starts = np.arange(feature.low, feature.high + 1, 1 if feature.values else 5)
-        shares = random.dirichlet(np.ones(len(starts) + feature.missing))
+        shares = rng.dirichlet(np.ones(len(starts) + feature.missing))
         missing = shares[-1] * feature.missing
         marginals.append(Marginal(feature, starts, shares[: len(starts)], missing))
     for where in (None, 'sex == "m" or debt < 4'):
         variants = Variants.of(PEOPLE, "race", where)
-        assert_closes(pipeline(random, (6,)), variants, measure=Measure(tuple(marginals)))
+        assert_closes(pipeline(rng, (6,)), variants, measure=Measure(tuple(marginals)))
 
 
 @pytest.mark.parametrize("where", [None, "debt < 8.25"])
 def test_real_features_are_bounded_around_the_sampled_rate(where):
     real = [f if f.values else f.model_copy(update={"type": "real"}) for f in PEOPLE.features]
-    schema, random = PEOPLE.model_copy(update={"features": tuple(real)}), np.random.default_rng(3)
-    model, variants = pipeline(random, (6, 4), schema=schema), Variants.of(schema, "sex", where)
-    rows = uniform(schema, 100_000, random)
+    schema, rng = PEOPLE.model_copy(update={"features": tuple(real)}), np.random.default_rng(3)
+    model, variants = pipeline(rng, (6, 4), schema=schema), Variants.of(schema, "sex", where)
+    rows = uniform(schema, 100_000, rng)
     rate = has_witness(model, variants, rows[variants.admits(rows)]).mean()
     bounds, error = certify(model, variants, max_boxes=4000), 4 * np.sqrt(rate / 70_000)
     assert 0 < bounds.lower - error <= rate <= bounds.upper + error

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from butfor._core.certify.bounder import Status
-from butfor._core.certify.rate import bound_rate
 from butfor._core.certify.regions import Regions
 from butfor._core.certify.trees.bounder import tree_bounder
 from butfor._core.errors import UnsupportedError
@@ -17,8 +16,6 @@ from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import Tree, TreeEnsemble
 from butfor._core.graph.witness import decide_variants, flipped, has_witness
 from butfor._core.loading.load import load
-from butfor._core.runtime.budget import Budget
-from butfor._core.runtime.executor import open_workers
 from butfor._core.space import sampling
 from butfor._core.space.measure import Marginal, Measure
 from butfor._core.space.schema import Feature, Schema
@@ -32,16 +29,12 @@ from tests.certify.ensembles import (
     true_rate,
     weights_of,
 )
+from tests.certify.rates import certify
 from tests.formats.tabular_cases import CASES
 from tests.graph.forests import random_tree
 
 SEX = Feature(name="sex", type="category", values=("f", "m"))
 REAL = Feature(name="x", type="real", min=0, max=1)
-
-
-def bounds_of(model, variants, **options):
-    with open_workers(1) as workers:
-        return bound_rate(model, variants, Budget(), workers, **options)
 
 
 def check_every_box(model, variants, measure=None):
@@ -100,10 +93,10 @@ def test_ties_in_single_precision_are_never_decided_wrongly(head):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_measure_may_be_lopsided_or_leave_people_out(seed):
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     marginals = []
     for feature in FEATURES:
-        shares = random.dirichlet(np.full(feature.size + feature.missing, 0.1))
+        shares = rng.dirichlet(np.full(feature.size + feature.missing, 0.1))
         shares[shares.argmin()] = 0
         shares /= shares.sum()
         starts, missing = feature.low + np.arange(feature.size), shares[-1] * feature.missing
@@ -126,18 +119,18 @@ def test_constraints_leave_out_people_and_variants(constraint):
         model = random_model(seed, "sigmoid", constraints=(constraint,), links=(LINK,))
         variants = Variants.of(model.schema, "sex,race")
         truth = true_rate(model, variants)
-        early, last = bounds_of(model, variants, max_boxes=20), bounds_of(model, variants)
+        early, last = certify(model, variants, max_boxes=20), certify(model, variants)
         assert early.lower <= last.lower + 1e-9 and last.upper <= early.upper + 1e-9
         assert last.lower <= truth <= last.upper < last.lower + 1e-6
 
 
 @pytest.mark.parametrize("protected", ["sex", "code", "age"])
 def test_an_axis_may_have_more_cells_than_a_word_has_bits(protected):
-    random = np.random.default_rng(3)
+    rng = np.random.default_rng(3)
     code = Feature(name="code", type="category", values=tuple(range(70)))
     features = (code, Feature(name="age", type="integer", min=-5, max=75), SEX)
     candidates = [np.arange(69.0), np.arange(-5.0, 75), [0.5]]
-    trees = [random_tree(random, candidates, 4) for _ in range(20)]
+    trees = [random_tree(rng, candidates, 4) for _ in range(20)]
     trees += [stump(1, age, 0, 0.001) for age in range(75)]
     model = plain_model(features, trees)
     assert check_every_box(model, Variants.of(model.schema, protected)) == 0
@@ -146,7 +139,7 @@ def test_an_axis_may_have_more_cells_than_a_word_has_bits(protected):
 def test_a_real_feature_is_weighed_by_length():
     trees = [stump(0, 0.3, -3, 0), stump(0, 0.55, 0, 3), stump(1, 0.5, -1, 1)]
     model = plain_model((REAL, SEX), trees)
-    bounds = bounds_of(model, Variants.of(model.schema, "sex"))
+    bounds = certify(model, Variants.of(model.schema, "sex"))
     assert (bounds.lower, bounds.upper) == pytest.approx((0.25, 0.25))
 
 
@@ -154,7 +147,7 @@ def test_a_real_feature_is_weighed_by_length():
 def test_a_witness_at_a_single_float_is_not_lost(dtype, fair):
     trees = [stump(0, 0.3, -3, 0), stump(0, np.nextafter(0.3, 1), 0, 3), stump(1, 0.5, -1, 1)]
     model = plain_model((REAL, SEX), trees, dtype=dtype)
-    bounds = bounds_of(model, Variants.of(model.schema, "sex"))
+    bounds = certify(model, Variants.of(model.schema, "sex"))
     assert bounds.fair == fair and bool(bounds.witnesses) != fair and bounds.upper < 1e-9
 
 
@@ -169,7 +162,7 @@ def test_a_witness_at_a_single_float_is_not_lost(dtype, fair):
 )
 def test_a_flip_that_only_rounding_causes_is_not_called_fair(trees, tail, rule):
     model = plain_model((REAL, SEX), trees, *tail, rule=rule, dtype=np.float32)
-    bounds = bounds_of(model, Variants.of(model.schema, "sex"))
+    bounds = certify(model, Variants.of(model.schema, "sex"))
     assert bounds.witnesses and bounds.upper == 1
 
 
@@ -177,7 +170,7 @@ def test_a_flip_that_only_rounding_causes_is_not_called_fair(trees, tail, rule):
 def test_trees_that_use_sex_too_little_to_matter_are_proved_fair(scale):
     trees = [stump(0, 0.5, -2 * scale, 2 * scale), stump(1, 0.5, -scale, scale)]
     model = plain_model((REAL, SEX), trees, dtype=np.float32)
-    assert bounds_of(model, Variants.of(model.schema, "sex")).fair
+    assert certify(model, Variants.of(model.schema, "sex")).fair
 
 
 def test_a_tie_is_fair_where_no_tree_asks_for_sex():
@@ -186,19 +179,19 @@ def test_a_tie_is_fair_where_no_tree_asks_for_sex():
         threshold=0.5, value=[0, 0, 0, 1, 2],
     )  # fmt: skip
     model = plain_model((REAL, SEX), [tree])
-    assert bounds_of(model, Variants.of(model.schema, "sex")).fair
+    assert certify(model, Variants.of(model.schema, "sex")).fair
 
 
 def test_a_step_that_cannot_be_bounded_is_named():
     model = plain_model((REAL, SEX), [stump(1, 0.5, -1, 1)], Activation("gelu"))
     variants = Variants.of(model.schema, "sex")
     with pytest.raises(UnsupportedError, match="'Activation' cannot be bounded after trees"):
-        bounds_of(model, variants)
+        certify(model, variants)
     builder = Builder((2,))
     mixed = builder.add(Dense(np.ones((2, 2)), np.zeros(2)), 0, "pca")
     with pytest.raises(UnsupportedError, match="'pca' mixes columns"):
         graph = builder.finish(builder.include(model.graph, mixed))
-        bounds_of(replace(model, graph=graph), variants)
+        certify(replace(model, graph=graph), variants)
 
 
 @pytest.mark.parametrize(
@@ -210,6 +203,6 @@ def test_bounds_on_raw_columns_hold_the_librarys_own_sampled_rate(name, tmp_path
     model, variants = subject.model, subject.variants
     people = sampling.uniform(model.schema, 20_000, np.random.default_rng(0))
     rate = flipped(decide_variants(model.replay, variants, people), 0).mean()
-    bounds, error = bounds_of(model, variants, max_boxes=2000), 4 * np.sqrt(rate / len(people))
+    bounds, error = certify(model, variants, max_boxes=2000), 4 * np.sqrt(rate / len(people))
     assert bounds.lower - error < rate < bounds.upper + error
     assert bounds.upper - bounds.lower < 0.02

@@ -56,30 +56,30 @@ def members(grid, first, stop, rows):
     return ((first[:, None] <= cells) & (cells < stop[:, None])).all(axis=2)
 
 
-def random_boxes(random, grid, variants, count):
+def random_boxes(rng, grid, variants, count):
     sizes = np.array([len(axis) for axis in grid])
-    ends = np.sort(random.integers(0, sizes, (2, count, len(grid))), axis=0)
-    whole = random.random((count, len(grid))) < random.random((count, 1)) / 2
+    ends = np.sort(rng.integers(0, sizes, (2, count, len(grid))), axis=0)
+    whole = rng.random((count, len(grid))) < rng.random((count, 1)) / 2
     whole[:, variants.protected] = True
     first, stop = np.where(whole, 0, ends[0]), np.where(whole, sizes, ends[1] + 1)
     return first.astype(np.uint16), stop.astype(np.uint16)
 
 
-def random_grid(random, variants, kept):
+def random_grid(rng, variants, kept):
     """Cells of several values, which a forger may choose and the grower does not."""
     starts = []
     for index, feature in enumerate(variants.schema.features):
         codes = np.arange(feature.low, feature.high + 1)
         fixed = bool(feature.values) or index in variants.protected
-        starts.append(codes[fixed | (codes == feature.low) | (random.random(len(codes)) < kept)])
+        starts.append(codes[fixed | (codes == feature.low) | (rng.random(len(codes)) < kept)])
     return grid_of(variants, starts)
 
 
 def assert_sound(model, variants, seed, kept=1.0):
     """Return how many of some random boxes got a bound that says something."""
-    random, rows = np.random.default_rng(seed), everybody(model.schema)
-    grid = random_grid(random, variants, kept)
-    first, stop = random_boxes(random, grid, variants, 150)
+    rng, rows = np.random.default_rng(seed), everybody(model.schema)
+    grid = random_grid(rng, variants, kept)
+    first, stop = random_boxes(rng, grid, variants, 150)
     shown, inside = (
         Checker.of(model, variants, grid).show(first, stop),
         members(grid, first, stop, rows),
@@ -117,7 +117,7 @@ def test_bounds_hold_on_trees(head):
 
 def encoded_network(seed):
     """One-hot, imputed and scaled columns, some read twice, and a residual connection."""
-    random, schema = (
+    rng, schema = (
         np.random.default_rng(seed),
         Schema(features=ensembles.FEATURES, links=(ensembles.LINK,)),
     )
@@ -127,14 +127,14 @@ def encoded_network(seed):
         return builder.add(operation, given, "step")
 
     def dense(given, units):
-        weights = random.normal(size=(builder.nodes[given].shape[0], units))
-        return add(Dense(weights.astype("f4"), random.normal(size=units).astype("f4")), given)
+        weights = rng.normal(size=(builder.nodes[given].shape[0], units))
+        return add(Dense(weights.astype("f4"), rng.normal(size=units).astype("f4")), given)
 
     age = add(Arithmetic("divide", np.array([-3.0])), add(Impute(np.ones(1)), add(Select((0,)), 0)))
     job = add(Lookup(np.eye(5)), add(Select((2,)), 0))
     x = add(Cast(np.dtype("f4")), add(Concatenate(), age, job, add(Select((1, 3, 4, 5)), 0)))
     first = dense(x, 5)
-    scaled = add(Arithmetic("multiply", random.normal(size=5).astype("f4")), first)
+    scaled = add(Arithmetic("multiply", rng.normal(size=5).astype("f4")), first)
     hidden = add(Add(), add(Activation("relu"), first), add(Activation("relu"), scaled))
     logit = dense(add(Concatenate(), hidden, x, hidden), 1)
     middle = np.median(builder.finish(logit).evaluate(everybody(schema)))
@@ -158,9 +158,9 @@ def test_a_grown_certificate_closes_in_on_the_true_rate(seed):
 @pytest.mark.parametrize("condition", CONDITIONS)
 def test_who_is_admitted_is_bounded_in_any_box_and_known_at_a_point(condition):
     schema = Schema(features=ensembles.FEATURES, links=(ensembles.LINK,))
-    variants, random = Variants.of(schema, "sex", condition), np.random.default_rng(0)
-    grid, rows = random_grid(random, variants, 1.0), everybody(schema)
-    first, stop = random_boxes(random, grid, variants, 400)
+    variants, rng = Variants.of(schema, "sex", condition), np.random.default_rng(0)
+    grid, rows = random_grid(rng, variants, 1.0), everybody(schema)
+    first, stop = random_boxes(rng, grid, variants, 400)
     free = [index not in variants.protected for index in range(len(grid))]
     stop[:100, free] = first[:100, free] + 1
     found, inside = admit(variants, grid, first, stop), 1.0 * members(grid, first, stop, rows)

@@ -20,7 +20,7 @@ SCHEMA = integers(sex=(0, 1), a=(-20, 19), b=(-20, 19), c=(0, 5))
 
 
 def wavy(*shape):
-    """Numbers that look random, and depend on no generator's version."""
+    """Numbers that look rng, and depend on no generator's version."""
     return np.sin(np.arange(1, np.prod(shape) + 1) ** 2).round(2).reshape(shape)
 
 

@@ -7,30 +7,30 @@ import numpy as np
 from butfor._core.graph.trees import Tree
 
 
-def random_tree(random, thresholds, depth, *, width=1, output=0, step=None, special=True):
+def random_tree(rng, thresholds, depth, *, width=1, output=0, step=None, special=True):
     """Return a tree on columns with these candidate thresholds. Leaves on a `step` make ties."""
     left, right, levels = [-1], [-1], [0]
     for node, level in enumerate(levels):
-        if level < depth and random.random() < 0.85:
+        if level < depth and rng.random() < 0.85:
             left[node], right[node] = len(left) + 1, len(left)
             left += [-1, -1]
             right += [-1, -1]
             levels += [level + 1, level + 1]
     count = len(left)
-    feature = random.integers(len(thresholds), size=count)
-    value = random.normal(size=(count, width))
+    feature = rng.integers(len(thresholds), size=count)
+    value = rng.normal(size=(count, width))
     return Tree(
         left=left,
         right=right,
         feature=feature,
-        threshold=[random.choice(thresholds[column]) for column in feature],
+        threshold=[rng.choice(thresholds[column]) for column in feature],
         value=value if step is None else np.round(value / step) * step,
-        missing_left=random.random(count) < 0.5,
-        zero_missing=random.random(count) < 0.15 * special,
+        missing_left=rng.random(count) < 0.5,
+        zero_missing=rng.random(count) < 0.15 * special,
         categories={
-            node: np.flatnonzero(random.random(10) < 0.5).tolist()
+            node: np.flatnonzero(rng.random(10) < 0.5).tolist()
             for node in range(count)
-            if random.random() < 0.15 * special
+            if rng.random() < 0.15 * special
         },
         output=output,
     )

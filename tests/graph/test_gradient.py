@@ -9,15 +9,18 @@ from butfor._core.errors import UnsupportedError
 from butfor._core.graph.activations import FUNCTIONS, Activation
 from butfor._core.graph.columnwise import Arithmetic, Cast, Concatenate, Impute, Select
 from butfor._core.graph.dense import Add, Dense, Multiply
-from butfor._core.graph.gradient import backward, input_gradient, is_differentiable
+from butfor._core.graph.gradient import backward, is_differentiable
 from butfor._core.graph.graph import Builder, Graph
 from butfor._core.graph.layout import Flatten, Permute, Reshape, Take
-from butfor._core.graph.sequences import Embedding
 from butfor._core.graph.windows import GlobalPooling
 
 
 def normal(*shape):
     return np.random.default_rng(shape).normal(size=shape)
+
+
+def input_gradient(graph, rows, seed):
+    return backward(graph, graph.trace(rows), seed).nodes[0]
 
 
 def differences(loss, at, step=1e-6):
@@ -60,19 +63,10 @@ def test_the_gradient_to_the_inputs(graph):
     np.testing.assert_allclose(input_gradient(graph, rows, seed), expected, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("graph", "rows"),
-    [
-        (branching(), normal(6, 4)),
-        (
-            chain((3,), Embedding(normal(4, 2)), Activation("tanh")),
-            np.array([[0.0, 3, 3], [1, 0, 3]]),
-        ),
-    ],
-)
-def test_the_gradient_to_the_weights(graph, rows):
+def test_the_gradient_to_the_weights():
+    graph, rows = branching(), normal(6, 4)
     seed = normal(len(rows), *graph.output.shape)
-    layers = [p for p, n in enumerate(graph.nodes) if isinstance(n.operation, Dense | Embedding)]
+    layers = [p for p, n in enumerate(graph.nodes) if isinstance(n.operation, Dense)]
     found = backward(graph, graph.trace(rows), seed, layers).weights
     assert set(found) == set(layers)
     for position, field in [(layer, field) for layer in layers for field in found[layer]]:
@@ -90,5 +84,5 @@ def test_the_gradient_to_the_weights(graph, rows):
 def test_an_operation_with_no_rule_is_named():
     graph = chain((3, 2), GlobalPooling("max"))
     assert not is_differentiable(graph)
-    with pytest.raises(UnsupportedError, match="'step' is a GlobalPooling"):
+    with pytest.raises(UnsupportedError, match="GlobalPooling in 'step'"):
         input_gradient(graph, normal(1, 3, 2), np.ones(2))

@@ -21,12 +21,12 @@ STUMP = {
 
 @given(st.integers(0, 2**32), st.sampled_from([np.float32, np.float64]), st.booleans())
 def test_an_ensemble_adds_the_leaves_of_a_plain_walk_in_order(seed, dtype, special):
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     trees = [
-        random_tree(random, [CELLS[1:]] * 3, depth, width=2, output=depth % 2, special=special)
+        random_tree(rng, [CELLS[1:]] * 3, depth, width=2, output=depth % 2, special=special)
         for depth in (0, 3, 4, 10)
     ]
-    rows = random.choice(CELLS, (300, 3))
+    rows = rng.choice(CELLS, (300, 3))
     expected = np.tile(dtype([0.1, 0.2, 0.3]), (len(rows), 1))
     for tree in trees:
         leaves = np.array([leaf_of(tree, row, 1e-35) for row in rows], dtype)
@@ -37,9 +37,9 @@ def test_an_ensemble_adds_the_leaves_of_a_plain_walk_in_order(seed, dtype, speci
 
 @given(st.integers(0, 2**32))
 def test_goes_left_leads_to_the_leaf_that_is_added(seed):
-    random = np.random.default_rng(seed)
-    ensemble = TreeEnsemble.of([random_tree(random, [CELLS[1:]] * 3, 4)], zero=1e-35)
-    rows = random.choice(CELLS, (100, 3))
+    rng = np.random.default_rng(seed)
+    ensemble = TreeEnsemble.of([random_tree(rng, [CELLS[1:]] * 3, 4)], zero=1e-35)
+    rows = rng.choice(CELLS, (100, 3))
     at = np.zeros(len(rows), int)
     for _ in range(4):
         left = ensemble.goes_left(at, rows[np.arange(len(rows)), ensemble.feature[at]])
@@ -48,9 +48,9 @@ def test_goes_left_leads_to_the_leaf_that_is_added(seed):
 
 
 def test_a_forest_matches_scikit_learn_bit_for_bit_ties_included():
-    random = np.random.default_rng(0)
-    rows = random.integers(8, size=(500, 4)).astype(float)
-    forest = RandomForestClassifier(10, random_state=0).fit(rows, random.integers(2, size=500))
+    rng = np.random.default_rng(0)
+    rows = rng.integers(8, size=(500, 4)).astype(float)
+    forest = RandomForestClassifier(10, random_state=0).fit(rows, rng.integers(2, size=500))
     trees = [
         Tree(left=t.children_left, right=t.children_right, feature=t.feature,
              threshold=t.threshold, value=t.value[:, 0])

@@ -29,13 +29,13 @@ MODELS = {
 @pytest.mark.parametrize(("name", "delta"), [*((name, None) for name in MODELS), ("dense", 0.05)])
 def test_scores_equal_those_of_mutants_built_in_keras(name, delta):
     shape, layers = MODELS[name]
-    random = np.random.default_rng(3)
+    rng = np.random.default_rng(3)
     model = keras.Sequential([keras.Input(shape), *layers()])
-    model.set_weights([random.normal(size=array.shape) * 0.7 for array in model.get_weights()])
-    inputs = random.normal(size=(48, *shape)).astype(np.float32)
-    targets = np.asarray(model(inputs + random.normal(size=inputs.shape).astype(np.float32)))
+    model.set_weights([rng.normal(size=array.shape) * 0.7 for array in model.get_weights()])
+    inputs = rng.normal(size=(48, *shape)).astype(np.float32)
+    targets = np.asarray(model(inputs + rng.normal(size=inputs.shape).astype(np.float32)))
     if delta is None and targets.shape[1] == 1:
-        targets = random.integers(2, size=48)
+        targets = rng.integers(2, size=48)
     expected = plain.scores(model, inputs, targets, delta, lambda mutant, rows: mutant(rows))
 
     task = "class" if delta is None else "regression"

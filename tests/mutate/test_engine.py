@@ -13,8 +13,8 @@ from butfor._core.mutate import matrix, mutators
 from butfor._core.mutate.edits import Blind, Mutant
 from butfor._core.mutate.formulas import FORMULAS
 from butfor._core.mutate.resume import resume
-from butfor._core.mutate.suite import Rounding, Suite
-from butfor._core.mutate.tally import Counts, Evidence, Tally
+from butfor._core.mutate.suite import NearestWhole, Suite
+from butfor._core.mutate.tally import Counts, Evidence, MutantTally
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from tests.mutate import networks
@@ -23,15 +23,15 @@ LAYOUTS = [networks.chain, networks.normalized, networks.residual, networks.mixi
 
 
 def suite_for(graph, reading, tests=37, copies=1):
-    random = np.random.default_rng(1)
-    inputs = random.normal(size=(tests, copies, *graph.nodes[0].shape))
+    rng = np.random.default_rng(1)
+    inputs = rng.normal(size=(tests, copies, *graph.nodes[0].shape))
     own = Suite.of(graph, inputs, np.zeros((tests, 1)), reading).outcomes[:, 0]
-    return Suite.of(graph, inputs, own + (random.random((tests, 1)) < 0.3), reading)
+    return Suite.of(graph, inputs, own + (rng.random((tests, 1)) < 0.3), reading)
 
 
 def run(graph, suite, mutants, budget=None, workers=None):
-    random = np.random.default_rng(0)
-    return list(matrix.execute(graph, suite, mutants, budget or Budget(), workers, random))
+    rng = np.random.default_rng(0)
+    return list(matrix.execute(graph, suite, mutants, budget or Budget(), workers, rng))
 
 
 def lines(bands, tests):
@@ -118,9 +118,9 @@ def test_jobs_survive_pickling_and_do_not_depend_on_the_workers():
 
 
 def test_work_that_stops_early_has_whole_neurons_from_every_layer():
-    graph, budget, random = networks.graph_of(networks.chain), Budget(), np.random.default_rng(0)
+    graph, budget, rng = networks.graph_of(networks.chain), Budget(), np.random.default_rng(0)
     mutants, done = mutators.all_mutants(graph), []
-    for band in matrix.execute(graph, suite_for(graph, Argmax()), mutants, budget, None, random):
+    for band in matrix.execute(graph, suite_for(graph, Argmax()), mutants, budget, None, rng):
         done += band.mutants
         budget.cancel()
     assert len(done) < len(mutants)
@@ -140,7 +140,7 @@ def test_a_test_that_several_mutants_turn_counts_once_for_their_layer():
     graph = networks.graph_of(networks.chain)
     suite = suite_for(graph, Argmax())
     bands = run(graph, suite, mutators.all_mutants(graph))
-    evidence = Tally(suite.passing, np.zeros(len(suite), bool)).take(bands).evidence()
+    evidence = MutantTally(suite.passing, np.zeros(len(suite), bool)).take(bands).evidence()
     for (layer, part), seen in evidence.items():
         own = [i[0] for m, _, i in lines(bands, 37) if m.layer == layer and part in (None, m.part)]
         turned = np.any(own, axis=0)
@@ -171,7 +171,9 @@ def test_the_formulas_on_a_worked_example():
     assert {score(Evidence(counts[1:], 0, 0, 0, 0)) for score in FORMULAS.values()} == {0}
 
 
-@pytest.mark.parametrize(("reading", "width"), [(Argmax(), 2), (Rounding(), 1), (Tolerance(1), 1)])
+@pytest.mark.parametrize(
+    ("reading", "width"), [(Argmax(), 2), (NearestWhole(), 1), (Tolerance(1), 1)]
+)
 def test_an_output_of_nan_fails_and_counts_as_changed(reading, width):
     suite = Suite(np.zeros((1, 1, 1)), np.zeros((1, 1)), reading, np.zeros((1, 1, 1)))
     passes, changed = suite.judge(np.full((1, width), np.nan), np.arange(1))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import butfor
-from butfor._core.graph.ranges import Spread, bound_scores
+from butfor._core.graph.ranges import Intervals, bound_scores
 from butfor._core.loading.load import load_model
 from butfor._core.space import sampling
 from tests.formats.tabular_cases import CASES
@@ -19,7 +19,7 @@ def assert_bounds_hold(model):
     ends = np.stack([sampling.uniform(model.schema, 200, random) for _ in range(2)])
     ends[1] = np.where(random.random(ends[1].shape) < 0.7, ends[0], ends[1])
     low, high, gap = np.fmin(*ends), np.fmax(*ends), np.isnan(ends).any(axis=0)
-    bounds = bound_scores(model.graph, Spread(low, high, gap))
+    bounds = bound_scores(model.graph, Intervals(low, high, gap))
     assert np.isfinite(bounds.low).all()
     for _ in range(30):
         rows = low + (high - low) * random.choice([0, 1, random.random()], low.shape)

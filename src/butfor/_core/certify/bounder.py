@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from butfor._core.space.boxes import Boxes
-from butfor._core.space.schema import Floats
+from butfor._core.space.schema import Floats, Indices, Mask
 
 # Boxes in a bounder's own compact form: (boxes, numbers), of one width and dtype throughout.
 States = npt.NDArray[Any]
@@ -30,10 +30,20 @@ class Bounded:
     """
 
     states: States
-    parents: npt.NDArray[np.integer[Any]]  # which of the given regions or boxes each came from
+    parents: Indices  # which of the given regions or boxes each came from
     lower: Floats
     upper: Floats
     status: npt.NDArray[np.int8]
+
+    @classmethod
+    def of(
+        cls, states: States, parents: Indices, mass: Floats, fair: Floats, unfair: Floats, cut: Mask
+    ) -> "Bounded":
+        """Take the shares proved fair and unfair, and which boxes are worth a cut."""
+        status = np.select(
+            [fair == 1, unfair == 1, cut], [Status.FAIR, Status.UNFAIR, Status.OPEN], Status.STUCK
+        )
+        return cls(states, parents, mass * unfair, mass * (1 - fair), status.astype(np.int8))
 
 
 class Bounder(Protocol):
@@ -42,10 +52,6 @@ class Bounder(Protocol):
     It is picklable, and no method changes it. What it returns for a box does not depend on the
     other boxes of the call. A box spans every value of the protected features.
     """
-
-    @property
-    def compiled(self) -> bool:
-        """False if `compile` may have to build kernels that are not in the cache."""
 
     def compile(self) -> None:
         """Load or build the kernels, so that later calls are quick."""

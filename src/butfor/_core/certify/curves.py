@@ -6,29 +6,26 @@ import numpy as np
 
 from butfor._core.space.schema import Floats
 
-# A library's sigmoid, softmax or exponential is taken to be right to this many epsilons.
-CURVE_EPSILONS = 8
-
 
 class Curve(IntEnum):
     NONE = 0
     SIGMOID = 1
     EXPONENTIAL = 2
 
-    def largest_rise(self, low: Floats, high: Floats, spread: Floats, error: float) -> Floats:
-        """Bound the rise between two points from `low` to `high`, at most `spread` apart.
+    def largest_rise(self, low: Floats, high: Floats, change: Floats, error: float) -> Floats:
+        """Bound the rise between two points from `low` to `high`, at most `change` apart.
 
-        The curve is computed to a relative `error`. It rises most around its steepest point.
+        The curve is computed to within `error` times the greater of 1 and its value. It rises
+        most around its steepest point.
         """
         if self == Curve.NONE:
-            return spread * (1 + 1e-12)
-        width = np.minimum(spread, high - low)
+            return change * (1 + 1e-12)
+        width = np.minimum(change, high - low)
         with np.errstate(over="ignore", invalid="ignore"):
             if self == Curve.EXPONENTIAL:
                 first, second = np.exp(high - width), np.exp(high)
             else:
                 start = np.clip(-width / 2, low, high - width)
                 first, second = 1 / (1 + np.exp(-start)), 1 / (1 + np.exp(-start - width))
-            top = 1.0 if self == Curve.SIGMOID else second
-            rise = np.fmin(second - first + (2 * error + 1e-12) * top + 1e-30, np.inf)
-        return np.where(spread > 0, np.minimum(rise, 1.0) if self == Curve.SIGMOID else rise, 0.0)
+            rise = np.fmin(second - first + (2 * error + 1e-12) * np.maximum(second, 1), np.inf)
+        return np.where(change > 0, np.minimum(rise, 1.0) if self == Curve.SIGMOID else rise, 0.0)

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor._core.certify.milp.forms import Forms
-from butfor._core.certify.milp.highs import Aim, Status, query_seconds, solve
-from butfor._core.certify.milp.inputs import Inputs
-from butfor._core.certify.milp.program import Program
+from butfor._core.certify.milp.highs import Aim, Feasibility, query_seconds, solve
+from butfor._core.certify.milp.inputs import InputVariables
+from butfor._core.certify.milp.program import Milp
 from butfor._core.certify.milp.question import Questioner
 from butfor._core.certify.milp.units import BothWays
 from butfor._core.graph.dependence import used_features
@@ -101,12 +101,12 @@ class IntegerProof:
 
 def has_pairs(pairs: PairSpace, budget: Budget) -> bool:
     """Return False only if it is proved that the constraints leave no two variants to compare."""
-    box, program = Boxes.domain(pairs.schema), Program()
-    inputs = Inputs(program, box)
+    box, program = Boxes.domain(pairs.schema), Milp()
+    inputs = InputVariables(program, box)
     inputs.constrain(requirements((*pairs.constraints, pairs.distinct), box))
     inequalities, aim = [*program.inequalities, inputs.ties()], Aim(Forms.constant([]), 0, 0)
     solution = solve(program, inequalities, aim, query_seconds(budget))
-    return solution.status is not Status.UNSAT
+    return solution.status is not Feasibility.UNSAT
 
 
 def _examine(
@@ -140,7 +140,7 @@ def _examine(
             row = dual.pairs.snap(question.inputs.row(solution.values))
             if found := dual.witness(row[None]):
                 return _Finding(found, programs=programs)
-        settled &= solution.status is Status.UNSAT
+        settled &= solution.status is Feasibility.UNSAT
     if settled:
         return _Finding(programs=programs)
     if cuttable.any():
@@ -167,16 +167,12 @@ def _listed(box: Boxes, relevant: Mask) -> Rows | None:
 
 def _cuttable(box: Boxes) -> Mask:
     features, width = box.schema.features, box.high[0] - box.low[0]
-    narrowest = [0 if each.discrete else _NARROWEST * (each.high - each.low) for each in features]
+    narrowest = [0 if f.discrete else _NARROWEST * (f.high - f.low) for f in features]
     return np.asarray((width > narrowest) | (box.missing[0] & (width >= 0)))
 
 
 def _halves(box: Boxes, feature: int) -> tuple[Boxes, Boxes]:
-    low, high = box.low[:, feature], box.high[:, feature]
-    if box.missing[0, feature]:
-        return box.cut(feature, high)
-    middle = np.minimum(low / 2 + high / 2, np.nextafter(high, -np.inf))
-    return box.cut(feature, np.floor(middle) if box.schema.features[feature].discrete else middle)
+    return box.cut(feature, box.middle(feature))
 
 
 def _most_telling(dual: Dual, box: Boxes, cuttable: Mask) -> int:

@@ -20,7 +20,7 @@ _ARITHMETIC = {
 
 
 @dataclass(frozen=True, eq=False)
-class Span:
+class Interval:
     """The numbers from `low` to `high`, none if `low` is the greater, and NaN if `missing`."""
 
     low: Floats
@@ -28,12 +28,12 @@ class Span:
     missing: Mask
 
     @classmethod
-    def exactly(cls, values: Floats) -> "Span":
+    def exactly(cls, values: Floats) -> "Interval":
         gaps = np.isnan(values)
         return cls(np.where(gaps, np.inf, values), np.where(gaps, -np.inf, values), gaps)
 
     @classmethod
-    def of_truth(cls, can_hold: Mask, can_fail: Mask) -> "Span":
+    def of_truth(cls, can_hold: Mask, can_fail: Mask) -> "Interval":
         return cls(np.where(can_fail, 0.0, 1.0), np.where(can_hold, 1.0, 0.0), np.array(False))
 
     @property
@@ -57,19 +57,19 @@ class Span:
         return (self.low <= 0) & (self.high >= 0)
 
 
-def truth(term: Term, spans: Mapping[str, Span]) -> tuple[Mask, Mask]:
+def truth(term: Term, intervals: Mapping[str, Interval]) -> tuple[Mask, Mask]:
     """Tell where a condition's term can be true, and where it can be false."""
     with np.errstate(all="ignore"):
-        span = _span(term, spans)
-    return span.can_hold, span.can_fail
+        interval = _evaluate(term, intervals)
+    return interval.can_hold, interval.can_fail
 
 
-def _span(term: Term, spans: Mapping[str, Span]) -> Span:
+def _evaluate(term: Term, intervals: Mapping[str, Interval]) -> Interval:
     if isinstance(term, Constant):
-        return Span.exactly(np.array(float(term.value)))
+        return Interval.exactly(np.array(float(term.value)))
     if isinstance(term, Name):
-        return spans[term.path]
-    first, *rest = (_span(operand, spans) for operand in term.operands)
+        return intervals[term.path]
+    first, *rest = (_evaluate(operand, intervals) for operand in term.operands)
     if term.operator == "if":
         return _either(first.can_hold, rest[0], first.can_fail, rest[1])
     if not rest and term.operator not in ("+", "and", "or"):
@@ -79,70 +79,72 @@ def _span(term: Term, spans: Mapping[str, Span]) -> Span:
     return reduce(lambda a, b: _binary(term.operator, a, b), rest, first)
 
 
-def _either(take_a: Mask, a: Span, take_b: Mask, b: Span) -> Span:
+def _either(take_a: Mask, a: Interval, take_b: Mask, b: Interval) -> Interval:
     use_a, use_b = take_a & a.known, take_b & b.known
-    return Span(
+    return Interval(
         np.minimum(np.where(use_a, a.low, np.inf), np.where(use_b, b.low, np.inf)),
         np.maximum(np.where(use_a, a.high, -np.inf), np.where(use_b, b.high, -np.inf)),
         (take_a & a.missing) | (take_b & b.missing),
     )
 
 
-def _unary(operator: str, a: Span) -> Span:
+def _unary(operator: str, a: Interval) -> Interval:
     infinite = a.known & (np.isinf(a.low) | np.isinf(a.high))
     finite = a.known & (a.low < np.inf) & (a.high > -np.inf)
     match operator:
         case "neg":
-            return Span(-a.high, -a.low, a.missing)
+            return Interval(-a.high, -a.low, a.missing)
         case "abs":
             least = np.where(a.known, np.maximum(np.maximum(a.low, -a.high), 0), np.inf)
-            return Span(least, np.where(a.known, np.maximum(-a.low, a.high), -np.inf), a.missing)
+            return Interval(
+                least, np.where(a.known, np.maximum(-a.low, a.high), -np.inf), a.missing
+            )
         case "not":
-            return Span.of_truth(a.can_fail, a.can_hold)
+            return Interval.of_truth(a.can_fail, a.can_hold)
         case "isinf":
-            return Span.of_truth(infinite, a.missing | finite)
+            return Interval.of_truth(infinite, a.missing | finite)
         case "isfinite":
-            return Span.of_truth(finite, a.missing | infinite)
+            return Interval.of_truth(finite, a.missing | infinite)
         case _:
-            return Span.of_truth(a.missing, a.known)
+            return Interval.of_truth(a.missing, a.known)
 
 
-def _binary(operator: str, a: Span, b: Span) -> Span:
+def _binary(operator: str, a: Interval, b: Interval) -> Interval:
     known, missing = a.known & b.known, a.missing | b.missing
     single = (a.low == a.high) & (b.low == b.high)
     match operator:
         case "and":
-            return Span.of_truth(a.can_hold & b.can_hold, a.can_fail | b.can_fail)
+            return Interval.of_truth(a.can_hold & b.can_hold, a.can_fail | b.can_fail)
         case "or":
-            return Span.of_truth(a.can_hold | b.can_hold, a.can_fail & b.can_fail)
+            return Interval.of_truth(a.can_hold | b.can_hold, a.can_fail & b.can_fail)
         case "<":
-            return Span.of_truth(known & (a.low < b.high), missing | (a.high >= b.low))
+            return Interval.of_truth(known & (a.low < b.high), missing | (a.high >= b.low))
         case "<=":
-            return Span.of_truth(known & (a.low <= b.high), missing | (a.high > b.low))
+            return Interval.of_truth(known & (a.low <= b.high), missing | (a.high > b.low))
         case ">" | ">=":
             return _binary(operator.replace(">", "<"), b, a)
         case "==":
             meet = known & (a.low <= b.high) & (b.low <= a.high)
-            return Span.of_truth(meet, missing | ~(single & meet))
+            return Interval.of_truth(meet, missing | ~(single & meet))
         case "!=":
             return _unary("not", _binary("==", a, b))
     return _arithmetic(operator, a, b)
 
 
-def _arithmetic(operator: str, a: Span, b: Span) -> Span:
+def _arithmetic(operator: str, a: Interval, b: Interval) -> Interval:
     apply = _ARITHMETIC[operator]
     pairs = product((a.low, a.high), (b.low, b.high))
     corners = np.array(np.broadcast_arrays(*(apply(x, y) for x, y in pairs)))
     # Where it is monotone in each operand, an operation has its extremes at the corners.
-    tame = np.isfinite(corners).all(axis=0) & (operator not in ("%", "**"))
+    monotone = np.isfinite(corners).all(axis=0) & (operator not in ("%", "**"))
     if operator in ("/", "//"):
-        tame &= ~b.can_fail
-    wild = a.known & b.known & ~tame | (operator == "**")  # even NaN ** 0 is a number
-    low = np.where(wild, -np.inf, np.where(a.known & b.known, corners.min(axis=0), np.inf))
-    high = np.where(wild, np.inf, np.where(a.known & b.known, corners.max(axis=0), -np.inf))
-    exact, point = a.is_point & b.is_point, Span.exactly(apply(a.point, b.point))
-    return Span(
+        monotone &= ~b.can_fail
+    unbounded = a.known & b.known & ~monotone | (operator == "**")  # even NaN ** 0 is a number
+    low = np.where(unbounded, -np.inf, np.where(a.known & b.known, corners.min(axis=0), np.inf))
+    high = np.where(unbounded, np.inf, np.where(a.known & b.known, corners.max(axis=0), -np.inf))
+    exact, point = a.is_point & b.is_point, Interval.exactly(apply(a.point, b.point))
+    return Interval(
         np.where(exact, point.low, low),
         np.where(exact, point.high, high),
-        np.where(exact, point.missing, a.missing | b.missing | wild),
+        np.where(exact, point.missing, a.missing | b.missing | unbounded),
     )

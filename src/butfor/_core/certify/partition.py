@@ -1,8 +1,10 @@
 """A partition of the domain into boxes with certified shares, and the bounds that it implies."""
 
+import hashlib
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from butfor._core.certify.regions import Regions
 from butfor._core.runtime.checkpoint import Arrays
 from butfor._core.space.boxes import Boxes
 from butfor._core.space.measure import Measure
-from butfor._core.space.schema import Floats, Indices, Mask
+from butfor._core.space.schema import Floats, Indices
 
 # Past this, the open boxes that matter least keep their bounds and are split no more.
 MAX_QUEUE_BYTES = 600 * 2**20
@@ -84,14 +86,6 @@ class Partition:
         while self.queue:
             self.close(self.queue.pop(_SINK_BATCH), Status.OPEN)
 
-    def settle(self, count: int, prove: Callable[[Boxes], Mask]) -> None:
-        """Offer the `count` most undecided boxes to another prover, which says which are fair."""
-        if self.queue:
-            records = self.queue.pop(count)
-            fair = prove(self.bounder.boxes(records["state"]))
-            self.close(records[fair], Status.FAIR)
-            self.queue.push(records[~fair])
-
     def saved(self, *away: Records) -> Arrays:
         """Return all that `restore` needs. `away` are as for `rate`."""
         open_boxes = {f"open {n}": part for n, part in enumerate([*self.queue.levels(), *away])}
@@ -123,3 +117,32 @@ class Partition:
 def _settled(share: float) -> float:
     """Drop the digits that depend on the order of summation. They are far inside the slack."""
     return min(1.0, float(f"{share:.10e}"))
+
+
+def fingerprint(*parts: object) -> str:
+    """Tell one branch and bound from any other, so that saved work never serves a wrong proof.
+
+    The certifier's source is digested too, since it gives saved boxes their meaning.
+    """
+    digest = hashlib.sha256()
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    for piece in _pieces((sources, parts)):
+        digest.update(len(piece).to_bytes(8) + piece)
+    return digest.hexdigest()
+
+
+def _pieces(value: object) -> Iterator[bytes]:
+    """Walk through plain data. An object with no telling `repr` only ever fails to match."""
+    yield type(value).__name__.encode()
+    if isinstance(value, np.ndarray):
+        yield from (f"{value.dtype} {value.shape}".encode(), value.tobytes())
+    elif is_dataclass(value):
+        yield from _pieces([getattr(value, field.name) for field in fields(value)])
+    elif isinstance(value, Mapping):
+        yield from _pieces(list(value.items()))
+    elif isinstance(value, list | tuple):
+        yield str(len(value)).encode()
+        for item in value:
+            yield from _pieces(item)
+    else:
+        yield value if isinstance(value, bytes) else ascii(value).encode()

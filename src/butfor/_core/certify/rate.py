@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor._core.certify.bounder import Bounded, Bounder, States
-from butfor._core.certify.fingerprint import fingerprint
-from butfor._core.certify.partition import Partition, Sink
+from butfor._core.certify.partition import Partition, Sink, fingerprint
 from butfor._core.certify.queue import Records
 from butfor._core.certify.regions import Regions
 from butfor._core.errors import UnsupportedError, abridge
@@ -19,6 +18,7 @@ from butfor._core.graph.witness import Pair, batch_size, decide_variants, flippe
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.checkpoint import Checkpoint
 from butfor._core.runtime.executor import Workers
+from butfor._core.runtime.kernels import compiling
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.space.measure import Measure
 from butfor._core.space.variants import Variants
@@ -43,34 +43,6 @@ class Bounds:
     admitted: tuple[float, float]  # bounds on the mass that meets the constraints
 
 
-def bound_rate(
-    model: GraphModel,
-    variants: Variants,
-    budget: Budget,
-    workers: Workers,
-    *,
-    progress: OnProgress = silent,
-    measure: Measure | None = None,
-    sink: Sink | None = None,
-    max_boxes: int | None = None,
-    until_witness: bool = False,
-    checkpoint: Checkpoint | None = None,
-) -> Bounds:
-    """Bound the rate under `measure`, uniform by default.
-
-    `sink` gets every box of the final partition once, those still open at the end included.
-    With `max_boxes`, the result does not depend on the workers, unless time runs out first.
-    `checkpoint` is not used with a sink, which would miss the boxes that an earlier run closed.
-    """
-    refinement = Refinement(model, variants, budget, progress=progress, measure=measure, sink=sink)
-    if checkpoint and checkpoint.folder and not sink:
-        refinement.keep_in(checkpoint)
-    bounds = refinement.run(budget, workers, max_boxes=max_boxes, until_witness=until_witness)
-    if sink:
-        refinement.partition.close_all()
-    return bounds
-
-
 def choose_bounder(
     model: GraphModel, variants: Variants, regions: Regions, measure: Measure
 ) -> Bounder:
@@ -84,7 +56,10 @@ def choose_bounder(
 
 
 class Refinement:
-    """One branch and bound, which can be run a stretch at a time."""
+    """One branch and bound, which can be run a stretch at a time.
+
+    It bounds the rate under `measure`, uniform by default. `sink` gets each box as it is closed.
+    """
 
     def __init__(
         self,
@@ -101,13 +76,11 @@ class Refinement:
         measure = measure or Measure.uniform(variants.schema)
         regions = Regions.of(variants, measure)
         bounder = choose_bounder(model, variants, regions, measure)
-        if not bounder.compiled:
-            progress(Progress("Compiling the certifier, once for this installation"))
-        with budget.paused():
+        with compiling("the certifier", budget, progress):
             bounder.compile()
         self.partition = Partition(bounder, regions, measure, sink)
         self._model, self._variants, self.progress = model, variants, progress
-        self._random = np.random.default_rng(0)
+        self._rng = np.random.default_rng(0)
         self._witnesses: tuple[Pair, ...] = ()
         self._question, self._checkpoint = (bounder, regions, measure), Checkpoint()
         self._fingerprint = ""
@@ -133,7 +106,10 @@ class Refinement:
         max_boxes: int | None = None,
         until_witness: bool = False,
     ) -> Bounds:
-        """Split boxes until a budget ends or none is open. Results come in the order sent."""
+        """Split boxes until a budget ends or none is open. Results come in the order sent.
+
+        With `max_boxes`, the result does not depend on the workers, unless time runs out first.
+        """
         partition, queue = self.partition, self.partition.queue
         away: deque[tuple[Records, Future[tuple[Bounded, float]]]] = deque()
         size, jobs = (1, 2 * workers.count + 1)
@@ -194,7 +170,7 @@ class Refinement:
         sureness = records["lower"] / np.maximum(records["upper"], np.finfo(np.float64).tiny)
         count = min(_DRAWS_PER_JOB, batch_size(variants))
         chosen = records[np.lexsort((records["upper"], -sureness))[:count]]
-        rows = self.partition.bounder.boxes(chosen["state"]).draw(self._random)
+        rows = self.partition.bounder.boxes(chosen["state"]).draw(self._rng)
         outcomes = decide_variants(self._model.decide, variants, rows)
         for found in np.flatnonzero(flipped(outcomes, rule.gap))[:1]:
             self._witnesses = (simplest_pair(variants, rows[found], outcomes[found], rule.gap),)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from butfor._core.certify.intervals import Span, truth
+from butfor._core.certify.intervals import Interval, truth
 from butfor._core.errors import InputError, abridge
 from butfor._core.space.boxes import Boxes
 from butfor._core.space.expression import Apply, Constant, Name, Term
@@ -21,7 +21,7 @@ _MAX_CELLS = 2**20  # regions times variants
 class Regions:
     """Boxes that do not overlap, and hold everybody whom the constraints admit.
 
-    Each spans every value of the protected features, and a range of each category's codes. A
+    Each intervals every value of the protected features, and a range of each category's codes. A
     bounder compares the `variants` of a region as if all of them were somebody.
     """
 
@@ -60,45 +60,44 @@ def _carve(variants: Variants, measure: Measure, boxes: Boxes) -> Boxes:
     """Cut the heaviest unsure boxes, until none is left or there are too many."""
     landmarks = _landmarks(variants)
     done = [boxes[:0]]
-    room = min(MAX_REGIONS, _MAX_CELLS // len(variants)) - 1
-    while len(boxes) and room > 0:
-        _, own_maybe, own_blamed = _admitted(variants, boxes, linked=False)
-        blamed = own_blamed | _admitted(variants, boxes, linked=True)[2]
-        features = _widest(variants, boxes, blamed)
+    left = min(MAX_REGIONS, _MAX_CELLS // len(variants)) - 1
+    while len(boxes) and left > 0:
+        _, own_maybe, own_undecided = _admitted(variants, boxes, linked=False)
+        undecided = own_undecided | _admitted(variants, boxes, linked=True)[2]
+        features = _widest(variants, boxes, undecided)
         somebody = own_maybe.any(axis=1)
-        room += int((~somebody).sum())
+        left += int((~somebody).sum())
         done.append(boxes[somebody & (features < 0)])
         unsure = np.flatnonzero(somebody & (features >= 0))
         mass = measure.mass(boxes[unsure])
         heavy = np.argsort(-mass, kind="stable")[
-            : min(room, (4 * mass >= mass.max(initial=0)).sum())
+            : min(left, (4 * mass >= mass.max(initial=0)).sum())
         ]
         chosen, parts = unsure[heavy], [boxes[np.delete(unsure, heavy)]]
         for feature in np.unique(features[chosen]).tolist():
             own = boxes[chosen[features[chosen] == feature]]
             parts += own.cut(feature, _where_to_cut(own, feature, landmarks[feature]))
-        boxes, room = Boxes.joined(parts), room - len(chosen)
+        boxes, left = Boxes.joined(parts), left - len(chosen)
     return Boxes.joined([*done, boxes])
 
 
-def _widest(variants: Variants, boxes: Boxes, blamed: Mask) -> Indices:
-    """Choose the blamed feature that has been cut least, or -1 where none can be cut."""
+def _widest(variants: Variants, boxes: Boxes, undecided: Mask) -> Indices:
+    """Choose the marked feature that has been cut least, or -1 where none can be cut."""
     domain = Boxes.domain(boxes.schema)
     share = (boxes.high - boxes.low) / np.maximum(domain.high - domain.low, 1e-300)
     share = np.where(share > 1e-15, share, 0) + (boxes.missing & (boxes.low <= boxes.high))
     share[:, variants.protected] = 0
-    return np.where((share * blamed).max(axis=1) > 0, (share * blamed).argmax(axis=1), -1)
+    return np.where((share * undecided).max(axis=1) > 0, (share * undecided).argmax(axis=1), -1)
 
 
 def _where_to_cut(boxes: Boxes, feature: int, landmarks: Floats) -> Floats:
     """Part missing from the rest, else cut at the constant nearest the middle, else halve."""
     low, high = boxes.low[:, feature], boxes.high[:, feature]
-    middle = np.minimum(low / 2 + high / 2, np.nextafter(high, -np.inf))
+    middle = low / 2 + high / 2
     inside = (low[:, None] <= landmarks) & (landmarks < high[:, None])
     nearest = np.where(inside, np.abs(landmarks - middle[:, None]), np.inf).argmin(axis=1)
-    last = np.where(inside.any(axis=1), landmarks[nearest], middle)
-    whole = boxes.schema.features[feature].discrete
-    return np.where(boxes.missing[:, feature], high, np.floor(last) if whole else last)
+    marked = inside.any(axis=1) & ~boxes.missing[:, feature]
+    return np.where(marked, landmarks[nearest], boxes.middle(feature))
 
 
 def _landmarks(variants: Variants) -> list[Floats]:
@@ -129,28 +128,28 @@ def _admitted(variants: Variants, boxes: Boxes, *, linked: bool) -> tuple[Mask, 
     the constraints that are unsure. Links apply to variants, and not to the individual itself.
     """
     names = variants.schema.names
-    spans = {
-        name: Span(boxes.low[:, [j]], boxes.high[:, [j]], boxes.missing[:, [j]])
+    intervals = {
+        name: Interval(boxes.low[:, [j]], boxes.high[:, [j]], boxes.missing[:, [j]])
         for j, name in enumerate(names)
     }
     for feature, codes in zip(variants.protected, variants.combinations.T, strict=True):
-        spans[names[feature]] = Span.exactly(codes[None])
+        intervals[names[feature]] = Interval.exactly(codes[None])
     for feature, table in variants.links.items() if linked else ():
         members = boxes.members[feature][:, None, :]
-        spans[names[feature]] = Span(
+        intervals[names[feature]] = Interval(
             np.where(members, table, np.inf).min(axis=2),
             np.where(members, table, -np.inf).max(axis=2),
             boxes.missing[:, [feature]],
         )
     surely, maybe = np.ones((2, len(boxes), len(variants)), bool)
-    answers = [truth(constraint.term, spans) for constraint in variants.constraints]
+    answers = [truth(constraint.term, intervals) for constraint in variants.constraints]
     for can_hold, can_fail in answers:
         surely &= ~can_fail
         maybe &= can_hold
-    blamed = np.zeros(boxes.low.shape, bool)
+    undecided = np.zeros(boxes.low.shape, bool)
     for constraint, (_, can_fail) in zip(variants.constraints, answers, strict=True):
-        blamed[:, sorted(constraint.features)] |= (maybe & can_fail).any(axis=1, keepdims=True)
-    return surely, maybe, blamed
+        undecided[:, sorted(constraint.features)] |= (maybe & can_fail).any(axis=1, keepdims=True)
+    return surely, maybe, undecided
 
 
 def _chances(variants: Variants, measure: Measure) -> Floats:

@@ -1,7 +1,7 @@
 """Who in a box meets the constraints, by interval arithmetic.
 
-A span is a pair (low, high) of arrays. NaN at both ends is exactly NaN, as a missing value is. A
-span with an infinite end may be anything, NaN included.
+An interval is a pair (low, high) of arrays. NaN at both ends is exactly NaN, as a missing value
+is. An interval with an infinite end may be anything, NaN included.
 """
 
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ from butfor._core.space.expression import Constant, Name, Term
 from butfor._core.space.schema import Floats, Mask
 from butfor._core.space.variants import Variants
 
-Span = tuple[Any, Any]
+Interval = tuple[Any, Any]
 _Functions = dict[str, Callable[..., Any]]
 
 # On finite numbers each is monotone in each operand, also as rounded, so its corners enclose it.
@@ -58,9 +58,9 @@ def admit(variants: Variants, grid: Grid, first: Cells, stop: Cells) -> Admissio
         codes = np.vstack([table.T, np.full(len(variants), np.nan)])[first[:, index]]
         linked[names[index]] = _only(stop[:, [index]] - first[:, [index]] == 1, (codes, codes))
 
-    def meet(spans: Mapping[str, Span]) -> tuple[Mask, Mask]:
+    def meet(intervals: Mapping[str, Interval]) -> tuple[Mask, Mask]:
         with np.errstate(all="ignore"):
-            truths = [_truth(_span(each.term, spans)) for each in variants.constraints]
+            truths = [_truth(_evaluate(c.term, intervals)) for c in variants.constraints]
         surely = reduce(np.logical_and, (low for low, _ in truths), everyone)
         maybe = reduce(np.logical_and, (high for _, high in truths), everyone)
         for constraint, (low, _) in zip(variants.constraints, truths, strict=True):
@@ -71,26 +71,26 @@ def admit(variants: Variants, grid: Grid, first: Cells, stop: Cells) -> Admissio
     return Admission(least, most, *meet(linked), unsure)
 
 
-def _only(known: Any, span: Span) -> Span:
-    return np.where(known, span[0], -np.inf), np.where(known, span[1], np.inf)
+def _only(known: Any, interval: Interval) -> Interval:
+    return np.where(known, interval[0], -np.inf), np.where(known, interval[1], np.inf)
 
 
-def _joined(low: Floats, high: Floats) -> Span:
+def _joined(low: Floats, high: Floats) -> Interval:
     return _only(np.isnan(low) == np.isnan(high), (low, high))
 
 
-def _truth(span: Span) -> Span:
-    """Return 1 or 0 for whether the span is surely true, and whether it may be. NaN is true."""
-    low, high = span
+def _truth(interval: Interval) -> Interval:
+    """Return 1 or 0 for whether the interval is surely true, and whether it may be. NaN is true."""
+    low, high = interval
     return 1.0 * ~((low <= 0) & (high >= 0)), 1.0 * ~((low == 0) & (high == 0))
 
 
-def _span(term: Term, spans: Mapping[str, Span]) -> Span:
+def _evaluate(term: Term, intervals: Mapping[str, Interval]) -> Interval:
     if isinstance(term, Constant):
         return np.float64(term.value), np.float64(term.value)
     if isinstance(term, Name):
-        return spans[term.path]
-    a, *rest = (_span(operand, spans) for operand in term.operands)
+        return intervals[term.path]
+    a, *rest = (_evaluate(operand, intervals) for operand in term.operands)
     match term.operator:
         case "if":
             (surely, maybe), (then, otherwise) = _truth(a), rest
@@ -106,11 +106,11 @@ def _span(term: Term, spans: Mapping[str, Span]) -> Span:
     return reduce(partial(_binary, term.operator), rest, a)
 
 
-def _not(truth: Span) -> Span:
+def _not(truth: Interval) -> Interval:
     return 1 - truth[1], 1 - truth[0]
 
 
-def _binary(operator: str, a: Span, b: Span) -> Span:
+def _binary(operator: str, a: Interval, b: Interval) -> Interval:
     match operator:
         case "and" | "or":
             return _apply("min" if operator == "and" else "max", _truth(a), _truth(b))
@@ -121,7 +121,7 @@ def _binary(operator: str, a: Span, b: Span) -> Span:
     return _apply(operator, a, b)
 
 
-def _apply(operator: str, *operands: Span) -> Span:
+def _apply(operator: str, *operands: Interval) -> Interval:
     function = {**_MONOTONE, **_DIVISIONS, **_AT_POINTS}[operator]
     a, b = operands[0], operands[-1]
     corners = [function(*(x, y)[: len(operands)]) for x in a for y in b]
@@ -129,14 +129,14 @@ def _apply(operator: str, *operands: Span) -> Span:
     known = (operator not in _AT_POINTS) & _finite(a) & _finite(b) & _finite((low, high))
     if operator in _DIVISIONS:
         known = known & (_truth(b)[0] == 1)
-    # An infinity is never exact: it may come from a zero, whose sign a span does not keep.
+    # An infinity is never exact: it may come from a zero, whose sign an interval does not keep.
     points = _point(a) & _point(b) & ~np.isinf(low)
     return _only(known | points, (low, high))
 
 
-def _finite(span: Span) -> Any:
-    return np.isfinite(span[0]) & np.isfinite(span[1])
+def _finite(interval: Interval) -> Any:
+    return np.isfinite(interval[0]) & np.isfinite(interval[1])
 
 
-def _point(span: Span) -> Any:
-    return (span[0] == span[1]) | np.isnan(span[0])
+def _point(interval: Interval) -> Any:
+    return (interval[0] == interval[1]) | np.isnan(interval[0])

@@ -21,6 +21,7 @@ from butfor._core.graph.dense import Add, Dense
 from butfor._core.graph.encoding import Encoding, encodings
 from butfor._core.graph.graph import Graph, Node
 from butfor._core.graph.layout import Flatten, Reshape, Take
+from butfor._core.graph.rounding import LIBRARY_ULPS
 from butfor._core.graph.trees import TreeEnsemble
 from butfor._core.space.schema import Floats, Indices
 
@@ -30,7 +31,6 @@ TANH = -1.0  # in place of a leak
 # Added to the model's precision. A sum of MAX_UNITS terms in float64 is off by 2**-40 at most, so
 # the allowance for the model's rounding covers the checker's own as well.
 _OWN_PRECISION = 2.0**-36
-_CURVE_ROUNDINGS = 16  # how far a library's tanh, sigmoid or softmax is taken to be off
 
 
 class Circuit(NamedTuple):
@@ -43,9 +43,9 @@ class Circuit(NamedTuple):
     places: Indices  # (columns,): where its cells start in `extremes`
     extremes: Floats  # (2, cells of all columns): its least and greatest value on each cell
     reach: Floats  # (sums,): no partial sum of the trees' leaves is larger in magnitude
-    first: npt.NDArray[np.uint64]  # (units,); unsigned, so that loops over them vectorize
-    stop: npt.NDArray[np.uint64]
-    offsets: npt.NDArray[np.uint64]
+    first: Indices  # (units,)
+    stop: Indices
+    offsets: Indices
     weights: Floats
     bias: Floats
     leak: Floats
@@ -54,7 +54,7 @@ class Circuit(NamedTuple):
     gap: float  # under a tolerance, the leads are gap / 2 + score and gap / 2 - score; else NaN
     tiny: float  # added to each magnitude, for underflow
     huge: float  # a sum of magnitudes below this cannot overflow
-    curve_error: float
+    library_error: float
 
 
 @dataclass(eq=False)
@@ -80,6 +80,7 @@ class _Units:
         return [self.add(_Unit([unit], [1.0])) for unit in units]
 
     def sigmoid(self, inputs: Sequence[int], weights: Sequence[float]) -> int:
+        # This allows it about two thirds of `library_error`. More could fail stored certificates.
         curve = self.add(_Unit(inputs, np.multiply(weights, 0.5), leak=TANH))
         return self.add(_Unit([curve], [0.5], 0.5))
 
@@ -111,10 +112,10 @@ def build_circuit(graph: Graph, rule: Rule, grid: Grid) -> Circuit:
             tensors[position] = _step(units, node, [tensors[p] for p in node.inputs], private)
 
     formats = [np.finfo(node.dtype) for node in graph.nodes if node.dtype.kind == "f"]
-    coarsest = max(formats, key=lambda each: float(each.eps))
+    coarsest = max(formats, key=lambda limits: float(limits.eps))
     precision = float(coarsest.eps) / 2 + _OWN_PRECISION
-    curve_error = _CURVE_ROUNDINGS * precision
-    leads = _leads([tensors[last][column] for column in columns], rule, squash, curve_error)
+    library_error = LIBRARY_ULPS * 2 * precision
+    leads = _leads([tensors[last][column] for column in columns], rule, squash, library_error)
     return Circuit(
         *_columns([column for own in encoded.values() for column in own], grid),
         reach=reach,
@@ -123,7 +124,7 @@ def build_circuit(graph: Graph, rule: Rule, grid: Grid) -> Circuit:
         gap=float(rule.gap) if isinstance(rule, Tolerance) else math.nan,
         tiny=max(float(coarsest.tiny) / precision, 1e-100),
         huge=min(float(coarsest.max) / 4, 1e100),
-        curve_error=curve_error,
+        library_error=library_error,
     )
 
 
@@ -187,14 +188,14 @@ def _passes(scores: list[int], weights: Floats, level: float) -> _Unit:
 def _step(units: _Units, node: Node, given: list[list[int]], private: bool) -> list[int]:
     """Add the units of a node. `private` says that nothing else reads its input, a dense layer."""
     x, operation = given[0], node.operation
-    fits = all((len(each),) == node.shape for each in given)
+    fits = all((len(tensor),) == node.shape for tensor in given)
     match operation if len(node.shape) == 1 and node.dtype.kind == "f" else None:
         case Flatten() | Reshape() | Activation("linear"):
             return x
         case Select(columns) | Take(1, columns):
             return [x[column] for column in columns]
         case Concatenate():
-            return [unit for each in given for unit in each]
+            return [unit for tensor in given for unit in tensor]
         case Cast():
             return units.copies(x)
         case Add() if fits:
@@ -223,8 +224,7 @@ def _step(units: _Units, node: Node, given: list[list[int]], private: bool) -> l
             return [units.sigmoid([unit], [1.0]) for unit in x]
         case Activation("softmax") if node.shape == (2,):
             return [units.sigmoid(x, [1.0, -1.0]), units.sigmoid(x, [-1.0, 1.0])]
-    what = operation.function if isinstance(operation, Activation) else type(operation).__name__
-    raise UnsupportedError(f"the checker has no rule for {what} in {node.source!r}")
+    raise node.unsupported("the checker")
 
 
 def _reach(trees: TreeEnsemble) -> Floats:
@@ -263,9 +263,9 @@ def _packed(units: list[_Unit], precision: float) -> dict[str, npt.NDArray[np.ge
     if roundings.max() * precision > 0.25:
         raise UnsupportedError("the model rounds too coarsely")
     return {
-        "first": np.array(first, np.uint64),
-        "stop": np.add(first, sizes).astype(np.uint64),
-        "offsets": np.cumsum([0, *sizes]).astype(np.uint64),
+        "first": np.array(first, np.intp),
+        "stop": np.add(first, sizes),
+        "offsets": np.cumsum([0, *sizes]),
         "weights": np.concatenate(rows, dtype=np.float64),
         "bias": np.array([unit.bias for unit in units], np.float64),
         "leak": np.array([unit.leak for unit in units], np.float64),

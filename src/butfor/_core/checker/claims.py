@@ -8,13 +8,15 @@ import numpy as np
 from butfor._core.checker.admission import admit
 from butfor._core.checker.certificate import Cells, Shares
 from butfor._core.checker.circuit import Circuit, build_circuit
-from butfor._core.checker.compiled import is_stored
-from butfor._core.checker.forest import Forest, build_forest
+from butfor._core.checker.forest import TreeTests, build_forest
 from butfor._core.checker.grid import Grid
-from butfor._core.checker.shares import Domain, bound_boxes, make_room, most_slices
+from butfor._core.checker.job import CellTable, CheckerJob
+from butfor._core.checker.shares import bound_boxes, make_job, most_slices
 from butfor._core.graph.model import GraphModel
 from butfor._core.runtime.budget import Budget
-from butfor._core.runtime.progress import OnProgress, Progress
+from butfor._core.runtime.kernels import compiling
+from butfor._core.runtime.kernels.views import packed
+from butfor._core.runtime.progress import OnProgress
 from butfor._core.space.schema import Floats, Indices, Mask
 from butfor._core.space.variants import Variants
 
@@ -24,8 +26,8 @@ _LEAST_MASS = 1e-200  # beside which that is nothing
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
-    """For each box. Having a witness does not depend on one's own protected values."""
+class Claims:
+    """What is shown of each box. Having a witness does not depend on one's protected values."""
 
     lower: Shares  # bounds on the share that has a witness, constraints on oneself aside
     upper: Shares
@@ -41,9 +43,9 @@ class Checker:
 
     variants: Variants
     grid: Grid
-    domain: Domain
+    domain: CellTable
     circuit: Circuit
-    forest: Forest
+    forest: TreeTests
 
     @classmethod
     def of(cls, model: GraphModel, variants: Variants, grid: Grid) -> "Checker":
@@ -55,26 +57,24 @@ class Checker:
 
     def compile(self, budget: Budget, progress: OnProgress) -> None:
         """Load or build the kernel, so that later calls are quick."""
-        if not is_stored(bound_boxes):
-            progress(Progress("Compiling the checker, once for this installation"))
-        with budget.paused():
+        with compiling("the checker", budget, progress):
             self.show(*np.zeros((2, 0, len(self.grid)), np.uint16))
 
-    def show(self, first: Cells, stop: Cells) -> Shown:
+    def show(self, first: Cells, stop: Cells) -> Claims:
         """Bound boxes, which must lie in the grid and span the protected features."""
         admitted = admit(self.variants, self.grid, first, stop)
         maybe = admitted.maybe & (admitted.most > 0)[:, None]
-        masks = (np.ascontiguousarray(each) for each in (first, stop, admitted.surely, maybe))
-        shares, cuts = np.empty((len(first), 2)), np.empty((len(first), 2), np.intp)
         model = self.domain, self.circuit, self.forest
-        bound_boxes(*model, make_room(*model), *masks, shares, cuts)
+        job = make_job(CheckerJob(*model, first, stop, admitted.surely, maybe))
+        bound_boxes(packed(job))
+        shares = job.shares
         lower, upper = shares.T.astype(np.float32)
         lower = np.where(lower > shares[:, 0], np.nextafter(lower, np.float32(0)), lower)
         upper = np.where(upper < shares[:, 1], np.nextafter(upper, np.float32(1)), upper)
-        return Shown(lower, upper, admitted.least, admitted.most, cuts, admitted.unsure)
+        return Claims(lower, upper, admitted.least, admitted.most, job.cuts, admitted.unsure)
 
 
-def _domain(variants: Variants, grid: Grid) -> Domain:
+def _domain(variants: Variants, grid: Grid) -> CellTable:
     slices = np.array([most_slices(len(a), category=bool(a.feature.values)) for a in grid])
     slices[list(variants.protected)] = 1
     codes = dict(zip(variants.protected, variants.combinations.T[:, :, None], strict=True))
@@ -85,7 +85,7 @@ def _domain(variants: Variants, grid: Grid) -> Domain:
     offsets[list(codes)] = np.cumsum([0, *(own.shape[1] for own in codes.values())])[:-1]
     moves = np.hstack([grid[index].cell_of(own) for index, own in codes.items()])
     places, weights = np.cumsum([0, *map(len, grid)]), np.concatenate([a.weights for a in grid])
-    return Domain(places, weights, slices, offsets >= 0, offsets, np.ascontiguousarray(moves))
+    return CellTable(places, weights, slices, offsets >= 0, offsets, np.ascontiguousarray(moves))
 
 
 def implied_rate(

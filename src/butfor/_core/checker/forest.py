@@ -3,21 +3,22 @@
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
-from butfor._core.checker.compiled import step
+from butfor._core.checker.certificate import Cells
 from butfor._core.checker.grid import MAX_NUMBERS, Grid
 from butfor._core.checker.tables import Slices
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.encoding import encodings
 from butfor._core.graph.graph import Graph
 from butfor._core.graph.trees import LEAF, TreeEnsemble
+from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.views import floats, integers
 from butfor._core.space.schema import Floats, Indices, Mask
 
 LEFT, RIGHT, BOTH = 1, 2, 3
 
 
-class Forest(NamedTuple):
+class TreeTests(NamedTuple):
     """The trees, laid out as in TreeEnsemble. Nodes that ask the same share one *test*."""
 
     roots: Indices  # (trees + 1,)
@@ -27,26 +28,26 @@ class Forest(NamedTuple):
     tests: Indices  # (nodes,)
     features: Indices  # (tests,)
     places: Indices  # (tests,): where a test's cells start in `passing`
-    passing: npt.NDArray[
-        np.uint16
-    ]  # (cells + 1 of all tests, 2): earlier cells that may go each way
+    passing: Cells  # (cells + 1 of all tests, 2): how many earlier cells may go each way
 
 
 class Walk(NamedTuple):
     """The nodes that one variant of a box can reach."""
 
-    nodes: Indices  # tree by tree, each before its children
-    starts: Indices  # (trees + 1,): where each tree's nodes start
-    ways: Indices  # by node: LEFT, RIGHT or BOTH; 0 at a leaf
-    least: Floats  # by node: the least weighted leaf that can be reached from it
+    nodes: Indices = integers("nodes")  # tree by tree, each before its children
+    starts: Indices = integers("roots")  # where each tree's nodes start
+    ways: Indices = integers("nodes")  # by node: LEFT, RIGHT or BOTH; 0 at a leaf
+    least: Floats = floats("nodes")  # by node: the least weighted leaf within its reach
 
 
-def build_forest(graph: Graph, grid: Grid) -> Forest:
+def build_forest(graph: Graph, grid: Grid) -> TreeTests:
     """Read the graph's one ensemble. Without any, the forest has no trees."""
     node = next((n for n in graph.nodes if isinstance(n.operation, TreeEnsemble)), None)
     if node is None:
         none, never = np.zeros(0, np.intp), np.zeros((0, 2), np.uint16)
-        return Forest(np.zeros(1, np.intp), none, none, np.zeros((0, 1)), none, none, none, never)
+        return TreeTests(
+            np.zeros(1, np.intp), none, none, np.zeros((0, 1)), none, none, none, never
+        )
     trees, columns = node.operation, encodings(graph)[node.inputs[0]]
     assert isinstance(trees, TreeEnsemble)
     splits = np.flatnonzero(trees.left != LEAF)
@@ -70,7 +71,7 @@ def build_forest(graph: Graph, grid: Grid) -> Forest:
         passing.append(counted.reshape(-1, 2))
     values = trees.value.astype(np.float64, order="C")
     layout = trees.roots, trees.outputs, trees.left
-    return Forest(*layout, values, tests, features, places, np.concatenate(passing))
+    return TreeTests(*layout, values, tests, features, places, np.concatenate(passing))
 
 
 def _ways(trees: TreeEnsemble, nodes: Indices, ends: Floats) -> Mask:
@@ -88,7 +89,7 @@ def _ways(trees: TreeEnsemble, nodes: Indices, ends: Floats) -> Mask:
 
 
 @step
-def ways_of(forest: Forest, test: int, first: int, stop: int) -> int:
+def ways_of(forest: TreeTests, test: int, first: int, stop: int) -> int:
     """Return the ways that a test can send the cells from `first` up to `stop`."""
     a, b = forest.places[test] + first, forest.places[test] + stop
     left = forest.passing[a, 0] != forest.passing[b, 0]
@@ -96,9 +97,9 @@ def ways_of(forest: Forest, test: int, first: int, stop: int) -> int:
 
 
 @step
-def walk_trees(forest: Forest, changed: Mask, slices: Slices, walk: Walk) -> bool:
+def walk_trees(forest: TreeTests, changed: Mask, slices: Slices, walk: Walk) -> bool:
     """List the nodes within reach, and tell whether one tests a feature that variants change."""
-    count, heard = 0, False
+    count, reads_changed = 0, False
     for tree in range(len(forest.outputs)):
         at = count
         walk.nodes[count], count = forest.roots[tree], count + 1
@@ -109,9 +110,9 @@ def walk_trees(forest: Forest, changed: Mask, slices: Slices, walk: Walk) -> boo
                 feature = forest.features[test]
                 first, stop = slices.starts[feature], slices.starts[feature + 1]
                 if changed[feature]:  # a link may put its slices in any order
-                    heard = True
-                    for each in range(first, stop):
-                        ways |= ways_of(forest, test, slices.seen[0, each], slices.seen[1, each])
+                    reads_changed = True
+                    for part in range(first, stop):
+                        ways |= ways_of(forest, test, slices.seen[0, part], slices.seen[1, part])
                 else:
                     ways = ways_of(forest, test, slices.seen[0, first], slices.seen[1, stop - 1])
             walk.ways[node] = ways
@@ -120,15 +121,17 @@ def walk_trees(forest: Forest, changed: Mask, slices: Slices, walk: Walk) -> boo
             if ways & RIGHT:
                 walk.nodes[count], count = forest.left[node] + 1, count + 1
         walk.starts[tree + 1] = count
-    return heard
+    return reads_changed
 
 
 @step
-def add_trees(forest: Forest, weights: Floats, slices: Slices, walk: Walk, table: Floats) -> float:
-    """Add a table that, with the constant returned, is below weights . (the sums of the leaves).
+def add_trees(
+    forest: TreeTests, weights: Floats, first: int, slices: Slices, walk: Walk, table: Floats
+) -> float:
+    """Add a table that, with the constant returned, is below a weighted sum of the outputs.
 
-    A tree's feature is that of its first open test. Each slice of it goes down the tree as far as
-    it surely does, and gets the least leaf that the box can reach from there.
+    Their weights start at `first`. A tree's feature is that of its first open test. Each slice of
+    it goes down the tree as far as it surely does, and gets the least leaf within reach from there.
     """
     constant = 0.0
     for tree in range(len(forest.outputs)):
@@ -141,21 +144,22 @@ def add_trees(forest: Forest, weights: Floats, slices: Slices, walk: Walk, table
             elif ways:
                 least = walk.least[left + (ways == RIGHT)]
             else:
+                output = first + forest.outputs[tree]
                 for column in range(forest.values.shape[1]):
-                    least += weights[forest.outputs[tree] + column] * forest.values[node, column]
+                    least += weights[output + column] * forest.values[node, column]
             walk.least[node] = least
         if top < 0:
             constant += walk.least[forest.roots[tree]]
             continue
         feature = forest.features[forest.tests[top]]
-        for each in range(slices.starts[feature], slices.starts[feature + 1]):
+        for part in range(slices.starts[feature], slices.starts[feature + 1]):
             node = top
             while walk.ways[node]:
                 ways, test = walk.ways[node], forest.tests[node]
                 if ways == BOTH and forest.features[test] == feature:
-                    ways = ways_of(forest, test, slices.seen[0, each], slices.seen[1, each])
+                    ways = ways_of(forest, test, slices.seen[0, part], slices.seen[1, part])
                 if ways == BOTH:
                     break
                 node = forest.left[node] + (ways == RIGHT)
-            table[each] += walk.least[node]
+            table[part] += walk.least[node]
     return constant

@@ -16,7 +16,7 @@ MAX_NUMBERS = 2**26  # in the tables that give each column, or each test of a tr
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class FeatureCells:
     """The cells of one feature. If it can be missing, that is one more cell, with NaN for ends."""
 
     feature: Feature
@@ -25,7 +25,7 @@ class Axis:
     weights: Floats  # each cell's share under the uniform measure
 
     @classmethod
-    def of(cls, feature: Feature, starts: Floats, *, one_value_each: bool) -> "Axis":
+    def of(cls, feature: Feature, starts: Floats, *, single_values: bool) -> "FeatureCells":
         """Let each cell end where the next starts, so that together they hold every code once."""
         if feature.discrete and feature.high >= MAX_INTEGER:
             raise UnsupportedError(f"{feature.name!r} has too large a maximum")
@@ -33,7 +33,7 @@ class Axis:
         edges = np.append(starts, end)
         fits = edges[0] == feature.low and (edges[:-1] < edges[1:]).all()
         fits = fits and not (feature.discrete and (edges % 1).any())
-        if not fits or len(starts) > MAX_CELLS or (one_value_each and len(starts) != feature.size):
+        if not fits or len(starts) > MAX_CELLS or (single_values and len(starts) != feature.size):
             raise UnsupportedError(f"the grid does not fit the values of {feature.name!r}")
         high = edges[1:] - 1 if feature.discrete else np.nextafter(edges[1:], -np.inf)
         shares = np.diff(edges) / (end - feature.low) * (1 - feature.missing_share)
@@ -74,7 +74,7 @@ class Axis:
         return f"{self.feature.name} {' or '.join(parts)}"
 
 
-Grid = tuple[Axis, ...]
+Grid = tuple[FeatureCells, ...]
 
 
 def grid_of(variants: Variants, starts: Sequence[Floats]) -> Grid:
@@ -84,7 +84,9 @@ def grid_of(variants: Variants, starts: Sequence[Floats]) -> Grid:
     if len(starts) != len(features):
         raise UnsupportedError(f"the grid has {len(starts)} features, not {len(features)}")
     return tuple(
-        Axis.of(feature, own, one_value_each=bool(feature.values) or index in variants.protected)
+        FeatureCells.of(
+            feature, own, single_values=bool(feature.values) or index in variants.protected
+        )
         for index, (feature, own) in enumerate(zip(features, starts, strict=True))
     )
 

@@ -1,49 +1,31 @@
 """Bounds a circuit on one variant of a box, by putting each unit between two lines."""
 
 import math
-from typing import NamedTuple
-
-import numpy as np
 
 from butfor._core.checker.circuit import TANH, Circuit
-from butfor._core.checker.compiled import step
-from butfor._core.checker.forest import Forest, Walk, add_trees
-from butfor._core.checker.tables import Slices, lowest, shift
+from butfor._core.checker.forest import add_trees
+from butfor._core.checker.job import CheckerJob, UnitBounds
+from butfor._core.checker.tables import Slices, lowest, shift, slice_count
+from butfor._core.runtime.kernels import step
 from butfor._core.space.schema import Floats
 
-# FLAT is another line below, with the least slope that will do. They are NumPy's integers, since
-# Numba would compile a function again for each of Python's that it is called with.
-BELOW, ABOVE, FLAT = np.arange(3)
-
-
-class Units(NamedTuple):
-    """What holds for each unit throughout the box, as the model computes it in floats."""
-
-    low: Floats  # (units,): bounds on its value
-    high: Floats
-    error: Floats  # how far rounding can move its weighted sum
-    slopes: Floats  # (units, 3): lines in that sum, by BELOW, ABOVE and FLAT
-    shifts: Floats
-    columns: Floats  # (columns, 2, slices of a feature): the least and greatest on each slice
-    multipliers: Floats  # (units,): of the last `table_below`
-    center: Floats  # (units,): its value in the middle of the box, which only chooses a line
-    spread: Floats  # (units, features): how far each feature moves a bent unit; only advice
+BELOW, ABOVE, FLAT = range(3)  # FLAT is another line below, with the least slope that will do
 
 
 @step
-def bound_sources(circuit: Circuit, slices: Slices, units: Units) -> None:
+def bound_sources(circuit: Circuit, slices: Slices, units: UnitBounds) -> None:
     for column in range(len(circuit.features)):
         feature, place = circuit.features[column], circuit.places[column]
         low, high, center, first = math.inf, -math.inf, 0.0, slices.starts[feature]
-        for each in range(first, slices.starts[feature + 1]):
+        for at in range(first, slices.starts[feature + 1]):
             least, most = math.inf, -math.inf
-            for cell in range(place + slices.seen[0, each], place + slices.seen[1, each]):
+            for cell in range(place + slices.seen[0, at], place + slices.seen[1, at]):
                 least = min(least, circuit.extremes[0, cell])
                 most = max(most, circuit.extremes[1, cell])
-            units.columns[column, 0, each - first] = least
-            units.columns[column, 1, each - first] = most
+            units.columns[column, 0, at - first] = least
+            units.columns[column, 1, at - first] = most
             low, high = min(low, least), max(high, most)
-            center += slices.shares[each] * (least + most) / 2
+            center += slices.shares[at] * (least + most) / 2
         units.low[column], units.high[column], units.center[column] = low, high, center
     for output in range(len(circuit.reach)):
         unit = len(circuit.features) + output
@@ -51,11 +33,9 @@ def bound_sources(circuit: Circuit, slices: Slices, units: Units) -> None:
 
 
 @step
-def bound_units(
-    circuit: Circuit, forest: Forest, slices: Slices, walk: Walk, units: Units, table: Floats
-) -> bool:
+def bound_units(job: CheckerJob, table: Floats) -> bool:
     """Fill in `units`, each from those before it. Return False if the model may overflow."""
-    tiny = circuit.tiny
+    circuit, slices, units, tiny = job.circuit, job.slices, job.units, job.circuit.tiny
     for unit in range(len(circuit.features) + len(circuit.reach), len(circuit.bias)):
         low = high = center = circuit.bias[unit]
         size = abs(low) + tiny
@@ -71,15 +51,15 @@ def bound_units(
         low, high, leak = low - error, high + error, circuit.leak[unit]
         if leak == TANH or (leak < 1 and low < 0 < high):
             for sign in (1.0, -1.0):
-                table_below(circuit, forest, slices, walk, units, unit, sign, BELOW, table)
+                table_below(job, unit, sign, BELOW, table)
                 bound = sign * lowest(table, slices)  # a NaN passes neither comparison
                 low = bound if sign > 0 and bound > low else low
                 high = bound if sign < 0 and bound < high else high
                 for feature in range(len(slices.low)):
                     moved = slices.high[feature] - slices.low[feature]
-                    units.spread[unit, feature] = moved + (sign < 0) * units.spread[unit, feature]
+                    units.moved[unit, feature] = moved + (sign < 0) * units.moved[unit, feature]
         if leak == TANH:
-            _enclose_tanh(units, unit, low, high, center, circuit.curve_error)
+            _enclose_tanh(units, unit, low, high, center, circuit.library_error)
         else:
             _enclose_relu(units, unit, low, high, center, leak)
     return True
@@ -87,7 +67,7 @@ def bound_units(
 
 @step
 def _enclose_relu(
-    units: Units, unit: int, low: float, high: float, center: float, leak: float
+    units: UnitBounds, unit: int, low: float, high: float, center: float, leak: float
 ) -> None:
     """max(z, leak * z) is above both its arms, and below its chord."""
     units.low[unit], units.high[unit] = max(low, leak * low), max(high, leak * high)
@@ -102,7 +82,7 @@ def _enclose_relu(
 
 @step
 def _enclose_tanh(
-    units: Units, unit: int, low: float, high: float, center: float, error: float
+    units: UnitBounds, unit: int, low: float, high: float, center: float, error: float
 ) -> None:
     """tanh(z) - slope * z is extreme at an end, or where the slope of tanh is `slope`."""
     units.low[unit], units.high[unit] = math.tanh(low) - error, math.tanh(high) + error
@@ -117,15 +97,13 @@ def _enclose_tanh(
 
 
 @step
-def table_below(
-    circuit: Circuit, forest: Forest, slices: Slices, walk: Walk, units: Units,
-    target: int, sign: float, below: np.intp, table: Floats,
-) -> None:  # fmt: skip
+def table_below(job: CheckerJob, target: int, sign: float, below: int, table: Floats) -> None:
     """Write a table that is nowhere above `sign` times the weighted sum of the unit `target`.
 
     Going backward, `constant` + multipliers . (the units not yet replaced) stays below it: a unit
     is replaced by a line below it if its multiplier is positive, and else by the line above.
     """
+    circuit, slices, units = job.circuit, job.slices, job.units
     multipliers, columns, constant = units.multipliers, len(circuit.features), 0.0
     for unit in range(target):
         multipliers[unit] = 0.0
@@ -140,12 +118,12 @@ def table_below(
             first, offset = circuit.first[unit], circuit.offsets[unit]
             for at in range(circuit.stop[unit] - first):
                 multipliers[first + at] += factor * circuit.weights[offset + at]
-    for each in range(slices.starts[-1]):
-        table[each] = 0.0
+    for at in range(slice_count(slices)):
+        table[at] = 0.0
     for column in range(columns):
         factor, feature = multipliers[column], circuit.features[column]
         first, end = slices.starts[feature], int(factor < 0)
-        for each in range(slices.starts[feature + 1] - first):
-            table[first + each] += factor * units.columns[column, end, each]
-    constant += add_trees(forest, multipliers[columns:], slices, walk, table)
+        for at in range(slices.starts[feature + 1] - first):
+            table[first + at] += factor * units.columns[column, end, at]
+    constant += add_trees(job.forest, multipliers, columns, slices, job.walk, table)
     shift(table, slices, constant)

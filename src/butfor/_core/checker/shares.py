@@ -1,16 +1,15 @@
 """Bounds the share of a box that has a witness, from a table for each variant and outcome."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from butfor._core.checker.advice import Blame, blame_table, choose_cut
+from butfor._core.checker.advice import choose_cut, score_table
 from butfor._core.checker.certificate import Cells
 from butfor._core.checker.circuit import Circuit
-from butfor._core.checker.compiled import cached, step
-from butfor._core.checker.forest import Forest, Walk, walk_trees
-from butfor._core.checker.lines import BELOW, FLAT, Units, bound_sources, bound_units, table_below
+from butfor._core.checker.forest import walk_trees
+from butfor._core.checker.job import CellTable, CheckerJob
+from butfor._core.checker.lines import BELOW, FLAT, bound_sources, bound_units, table_below
 from butfor._core.checker.tables import (
     Slices,
     combine,
@@ -21,7 +20,9 @@ from butfor._core.checker.tables import (
     share_positive,
     shift,
 )
-from butfor._core.space.schema import Floats, Indices, Mask
+from butfor._core.runtime.kernels import kernel, step
+from butfor._core.runtime.kernels.views import allocate, fill
+from butfor._core.space.schema import Floats, Mask
 
 # These are part of the format: other values would confirm other claims.
 _SLICES = 32  # of a number; a category has one for each value
@@ -29,177 +30,123 @@ _COARSE_BINS, _FINE_BINS = 128, 1024
 _WORTH_FINE_BINS = 0.25  # the undecided share below which a box is counted again
 
 
-class Domain(NamedTuple):
-    places: Indices  # (features + 1,): where each feature's cells start in `weights`
-    weights: Floats
-    slices: Indices  # (features,): the most that a box has; 1 for a protected feature
-    changed: Mask  # (features,): those in which variants differ
-    offsets: Indices  # (features,): where a changed feature's slices start in `moves`
-    moves: Cells  # (variants, ...): the cell that a variant has in place of a slice's first
-
-
-class Room(NamedTuple):
-    """All the memory that `bound_boxes` writes to."""
-
-    slices: Slices
-    walk: Walk
-    units: Units
-    blame: Blame
-    scratch: Floats  # (4, slices)
-    every: Floats  # (outcomes, slices): positive only where every variant has the outcome
-    some: Floats  # (outcomes, slices): positive only where a variant that is somebody has it
-    merits: Floats  # (outcomes,)
-    heard: Mask  # (units,)
-
-
-def make_room(domain: Domain, circuit: Circuit, forest: Forest) -> Room:
-    features, slices, units = len(domain.slices), domain.slices.sum(), len(circuit.bias)
-    nodes, outcomes, zeros = len(forest.left), len(circuit.leads), np.zeros
-    widest = domain.slices[circuit.features].max(initial=0)
-    return Room(
-        Slices(
-            starts=zeros(features + 1, np.intp),
-            shares=zeros(slices),
-            own=zeros((2, slices), np.intp),
-            seen=zeros((2, slices), np.intp),
-            low=zeros(features),
-            high=zeros(features),
-            bins=zeros((2, _FINE_BINS + 1)),
-        ),
-        Walk(zeros(nodes, np.intp), 0 * forest.roots, zeros(nodes, np.intp), zeros(nodes)),
-        Units(
-            low=zeros(units),
-            high=zeros(units),
-            error=zeros(units),
-            slopes=zeros((units, 3)),
-            shifts=zeros((units, 3)),
-            columns=zeros((len(circuit.features), 2, widest)),
-            multipliers=zeros(units),
-            center=zeros(units),
-            spread=zeros((units, features)),
-        ),
-        Blame(zeros(features), zeros(len(forest.features)), zeros(nodes)),
-        scratch=zeros((4, slices)),
-        every=zeros((outcomes, slices)),
-        some=zeros((outcomes, slices)),
-        merits=zeros(outcomes),
-        heard=zeros(units, bool),
-    )
-
-
 def most_slices(cells: int, *, category: bool) -> int:
     return cells if category else min(cells, _SLICES)
 
 
-@cached
-def bound_boxes(
-    domain: Domain, circuit: Circuit, forest: Forest, room: Room,
-    first: Cells, stop: Cells, surely: Mask, maybe: Mask, shares: Floats, cuts: Indices,
-) -> None:  # fmt: skip
-    """Write bounds on each box's share that has a witness, and advice on a cut: (boxes, 2) each.
+def make_job(blank: CheckerJob) -> CheckerJob:
+    """Give a job its workspace."""
+    circuit, forest, slices = blank.circuit, blank.forest, blank.domain.slices
+    return allocate(
+        blank,
+        boxes=len(blank.first), features=len(slices), starts=len(slices) + 1, slices=slices.sum(),
+        widest=slices[circuit.features].max(initial=0), columns=len(circuit.features),
+        units=len(circuit.bias), outcomes=len(circuit.leads), bins=_FINE_BINS + 1,
+        roots=len(forest.roots), nodes=len(forest.left), tests=len(forest.features),
+    )  # fmt: skip
 
-    `first` and `stop` are (boxes, features), and `surely` and `maybe` (boxes, variants). An upper
-    bound is 0 only if nobody in the box has a witness. No box depends on another.
+
+@kernel
+def bound_boxes(job: CheckerJob) -> None:
+    """Fill in the results. An upper bound is 0 only if nobody in the box has a witness.
+
+    No box depends on another, and every processor gets the same bits. A claim that held where it
+    was written therefore holds where it is checked.
     """
-    for box in range(len(first)):
-        _slice_box(domain, first[box], stop[box], room.slices)
-        room.blame.features[:] = 1e-200
-        room.blame.tests[:] = 0.0
-        if not _tabulate(domain, circuit, forest, room, surely[box], maybe[box]):
-            shares[box, 0], shares[box, 1] = 0.0, 1.0
-        elif not _is_heard(circuit, room.heard):
-            shares[box, 0], shares[box, 1] = 0.0, 0.0
-        else:
-            shares[box, 0], shares[box, 1] = _count(circuit, room)
-        cuts[box, 0], cuts[box, 1] = choose_cut(forest, room.slices, room.blame)
+    for box in range(len(job.first)):
+        _slice_box(job.domain, job.first[box], job.stop[box], job.slices)
+        fill(job.branching.features, 1e-200)
+        fill(job.branching.tests, 0.0)
+        if not _tabulate(job, job.surely[box], job.maybe[box]):
+            job.shares[box, 0], job.shares[box, 1] = 0.0, 1.0
+        elif _lead_may_differ(job.circuit, job.may_differ):
+            job.shares[box, 0], job.shares[box, 1] = _count(job)
+        job.cuts[box, 0], job.cuts[box, 1] = choose_cut(job.forest, job.slices, job.branching)
 
 
 @step
-def _slice_box(domain: Domain, first: Cells, stop: Cells, slices: Slices) -> None:
+def _slice_box(domain: CellTable, first: Cells, stop: Cells, slices: Slices) -> None:
     for feature in range(len(first)):
         low, start = np.intp(first[feature]), slices.starts[feature]
         cells, total = np.intp(stop[feature]) - low, 0.0
         count = min(cells, domain.slices[feature])
-        for each in range(count):
-            a, b, weight = low + cells * each // count, low + cells * (each + 1) // count, 0.0
+        for part in range(count):
+            a, b, weight = low + cells * part // count, low + cells * (part + 1) // count, 0.0
             for cell in range(a, b):
                 weight += domain.weights[domain.places[feature] + cell]
-            slices.own[0, start + each], slices.own[1, start + each] = a, b
-            slices.shares[start + each], total = weight, total + weight
-        for each in range(start, start + count):
-            slices.shares[each] /= total
+            slices.own[0, start + part], slices.own[1, start + part] = a, b
+            slices.shares[start + part], total = weight, total + weight
+        for part in range(start, start + count):
+            slices.shares[part] /= total
         slices.starts[feature + 1] = start + count
 
 
 @step
-def _see_variant(domain: Domain, variant: int, slices: Slices) -> None:
+def _see_variant(domain: CellTable, variant: int, slices: Slices) -> None:
     for feature in range(len(domain.slices)):
-        for each in range(slices.starts[feature], slices.starts[feature + 1]):
-            first, stop = slices.own[0, each], slices.own[1, each]
+        for part in range(slices.starts[feature], slices.starts[feature + 1]):
+            first, stop = slices.own[0, part], slices.own[1, part]
             if domain.changed[feature]:
                 first = np.intp(domain.moves[variant, domain.offsets[feature] + first])
                 stop = first + 1
-            slices.seen[0, each], slices.seen[1, each] = first, stop
+            slices.seen[0, part], slices.seen[1, part] = first, stop
 
 
 @step
-def _tabulate(
-    domain: Domain, circuit: Circuit, forest: Forest, room: Room, surely: Mask, maybe: Mask
-) -> bool:
-    """Fill in `every` and `some`, and mark in `heard` the units that can pass a difference on."""
-    slices, units, classes = room.slices, room.units, math.isnan(circuit.gap)
-    own, table, other, spare = room.scratch[0], room.scratch[1], room.scratch[2], room.scratch[3]
+def _tabulate(job: CheckerJob, surely: Mask, maybe: Mask) -> bool:
+    """Fill in `every` and `some`, and mark the units that can pass a difference on."""
+    domain, circuit, forest = job.domain, job.circuit, job.forest
+    slices, units, classes = job.slices, job.units, math.isnan(circuit.gap)
+    own, table, other, spare = job.scratch[0], job.scratch[1], job.scratch[2], job.scratch[3]
     columns, done = len(circuit.features), 0
-    room.heard[:] = False
-    room.merits[:] = -math.inf
+    fill(job.may_differ, False)
+    fill(job.merits, -math.inf)
     for variant in range(len(maybe)):
         if not maybe[variant]:
             continue
         _see_variant(domain, variant, slices)
         bound_sources(circuit, slices, units)
-        trees_hear = walk_trees(forest, domain.changed, slices, room.walk)
-        if not bound_units(circuit, forest, slices, room.walk, units, table):
+        trees_differ = walk_trees(forest, domain.changed, slices, job.walk)
+        if not bound_units(job, table):
             return False
         for unit in range(len(circuit.bias)):
             if unit < columns:
-                room.heard[unit] = domain.changed[circuit.features[unit]]
+                job.may_differ[unit] = domain.changed[circuit.features[unit]]
             elif unit < columns + len(circuit.reach):
-                room.heard[unit] |= trees_hear
+                job.may_differ[unit] |= trees_differ
             else:
-                room.heard[unit] |= units.low[unit] != 0 or units.high[unit] != 0
+                job.may_differ[unit] |= units.low[unit] != 0 or units.high[unit] != 0
         for outcome in range(len(circuit.leads)):
             for place in range(circuit.leads.shape[1]):
                 lead = circuit.leads[outcome, place]
-                if not _best_table(circuit, forest, room, lead, table if place else own, other):
+                if not _best_table(job, lead, table if place else own, other):
                     return False
                 if place:
                     meet_signs(own, table, spare, slices)
             merit = _merit(own, slices, classes)
-            if surely[variant] and merit > room.merits[outcome]:
-                room.merits[outcome] = merit
-                combine(room.some[outcome], 0.0, own, 1.0, slices)
+            if surely[variant] and merit > job.merits[outcome]:
+                job.merits[outcome] = merit
+                combine(job.some[outcome], 0.0, own, 1.0, slices)
             if not done:
-                combine(room.every[outcome], 0.0, own, 1.0, slices)
+                combine(job.every[outcome], 0.0, own, 1.0, slices)
             elif classes:
-                meet_signs(room.every[outcome], own, spare, slices)
+                meet_signs(job.every[outcome], own, spare, slices)
             else:
-                meet(room.every[outcome], own, spare, slices)
+                meet(job.every[outcome], own, spare, slices)
         done += 1
     if done < 2:  # there is nobody to differ from
-        room.heard[:] = False
+        fill(job.may_differ, False)
     return True
 
 
 @step
-def _best_table(
-    circuit: Circuit, forest: Forest, room: Room, lead: int, table: Floats, other: Floats
-) -> bool:
+def _best_table(job: CheckerJob, lead: int, table: Floats, other: Floats) -> bool:
     """Write the more promising of two tables below a lead. Return False if it is not finite."""
-    slices, walk, units, classes = room.slices, room.walk, room.units, math.isnan(circuit.gap)
-    table_below(circuit, forest, slices, walk, units, lead, 1.0, BELOW, table)
-    blame_table(circuit, forest, slices, walk, units, lead, table, room.blame)
-    if not len(forest.outputs):
-        table_below(circuit, forest, slices, walk, units, lead, 1.0, FLAT, other)
+    slices, classes = job.slices, math.isnan(job.circuit.gap)
+    table_below(job, lead, 1.0, BELOW, table)
+    score_table(job, lead, table)
+    if not len(job.forest.outputs):
+        table_below(job, lead, 1.0, FLAT, other)
         if _merit(other, slices, classes) > _merit(table, slices, classes):
             combine(table, 0.0, other, 1.0, slices)
     return not math.isnan(lowest(table, slices))
@@ -214,30 +161,30 @@ def _merit(table: Floats, slices: Slices, classes: bool) -> float:
 
 
 @step
-def _is_heard(circuit: Circuit, heard: Mask) -> bool:
+def _lead_may_differ(circuit: Circuit, may_differ: Mask) -> bool:
     """Tell whether a lead can differ between variants. A unit with the same inputs is the same."""
     for unit in range(len(circuit.features) + len(circuit.reach), len(circuit.bias)):
         first, offset, differs = circuit.first[unit], circuit.offsets[unit], False
         for at in range(circuit.stop[unit] - first):
-            if heard[first + at] and circuit.weights[offset + at] != 0:
+            if may_differ[first + at] and circuit.weights[offset + at] != 0:
                 differs = True
                 break
-        heard[unit] &= differs
+        may_differ[unit] &= differs
     # Every score that can change the decision is in a lead.
     found = False
     for outcome in range(len(circuit.leads)):
         for place in range(circuit.leads.shape[1]):
-            found |= heard[circuit.leads[outcome, place]]
+            found |= may_differ[circuit.leads[outcome, place]]
     return found
 
 
 @step
-def _count(circuit: Circuit, room: Room) -> tuple[float, float]:
-    slices, every, some, classes = room.slices, room.every, room.some, math.isnan(circuit.gap)
+def _count(job: CheckerJob) -> tuple[float, float]:
+    slices, every, some, classes = job.slices, job.every, job.some, math.isnan(job.circuit.gap)
     if not classes:
         combine(every[0], 1.0, every[1], 1.0, slices)  # below gap + least score - greatest
         combine(some[0], 1.0, some[1], 1.0, slices)  # below gap + one score - another
-        shift(some[0], slices, -2 * circuit.gap)
+        shift(some[0], slices, -2 * job.circuit.gap)
     lower, upper = 0.0, 1.0
     for bins in (_COARSE_BINS, _FINE_BINS):
         # Outcomes exclude each other, so the shares with one outcome for all variants add up.
@@ -247,7 +194,7 @@ def _count(circuit: Circuit, room: Room) -> tuple[float, float]:
             if share == 1:
                 return 0.0, 0.0
             alike += share
-            if room.merits[outcome] > -math.inf:
+            if job.merits[outcome] > -math.inf:
                 share = share_positive(some[outcome], slices, bins)
                 best, second = max(best, share), max(second, min(best, share))
         # Whoever is in both sets has two outcomes, and that is at least the excess over 1.

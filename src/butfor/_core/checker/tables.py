@@ -7,26 +7,30 @@ and its value for a person is the sum of the numbers of the slices that the pers
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from butfor._core.checker.compiled import step
+from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.views import floats, integers
 from butfor._core.space.schema import Floats, Indices
 
 # Relative to a table's magnitudes: far above the float64 rounding of a few sums of them.
 _ROUNDING = 2.0**-38
-SHARE_ERROR = 1e-9  # likewise, for a sum of products of shares
+_SHARE_ERROR = 1e-9  # likewise, for a sum of products of shares
 
 
 class Slices(NamedTuple):
-    """The slices of one box, and working room."""
+    """The slices of one box, and the workspace of its tables."""
 
-    starts: Indices  # (features + 1,): feature j has the slices starts[j] to starts[j + 1]
-    shares: Floats  # (slices,): those of a feature add up to 1
-    own: Indices  # (2, slices): each slice's first cell, and the one after its last
-    seen: Indices  # (2, slices): the same for the variant at hand
-    low: Floats  # (features,): the least and greatest number of the table last given to `lowest`
-    high: Floats
-    bins: Floats  # (2, the most bins + 1)
+    starts: Indices = integers("starts")  # feature j has the slices starts[j] to starts[j + 1]
+    shares: Floats = floats("slices")  # those of a feature add up to 1
+    own: Indices = integers(2, "slices")  # each slice's first cell, and the one after its last
+    seen: Indices = integers(2, "slices")  # the same for the variant at hand
+    low: Floats = floats("features")  # the extremes of the table last given to `lowest`
+    high: Floats = floats("features")
+    bins: Floats = floats(2, "bins")
+
+
+@step
+def slice_count(slices: Slices) -> int:
+    return int(slices.starts[len(slices.low)])
 
 
 @step
@@ -52,7 +56,7 @@ def shift(table: Floats, slices: Slices, constant: float) -> None:
 @step
 def combine(table: Floats, kept: float, other: Floats, added: float, slices: Slices) -> None:
     """Make `table` the sum of `kept` times itself and `added` times `other`."""
-    for at in range(slices.starts[-1]):
+    for at in range(slice_count(slices)):
         table[at] = (kept * table[at] if kept else 0.0) + added * other[at]
 
 
@@ -99,7 +103,7 @@ def meet_signs(table: Floats, other: Floats, spare: Floats, slices: Slices) -> N
     if lowest(table, slices) > 0:
         combine(table, 0.0, other, 1.0, slices)
         return
-    # A positive factor keeps the signs, and tables of like spread lose less when they meet.
+    # A positive factor keeps the signs, and tables of like variance lose less when they meet.
     factor = moments(other, slices)[1] / moments(table, slices)[1]
     combine(table, min(max(factor, 1 / 64), 64.0), other, 0.0, slices)
     meet(table, other, spare, slices)
@@ -132,14 +136,12 @@ def share_positive(table: Floats, slices: Slices, count: int) -> float:
         for place in range(reached):
             after[place] = 0.0
         for at in range(slices.starts[feature], slices.starts[feature + 1]):
-            added, share = (
-                int(min((table[at] - low) / lack * count, count + 1.0)),
-                slices.shares[at],
-            )
-            for place in range(np.uint64(min(used, count + 1 - added))):
-                after[np.uint64(place) + np.uint64(added)] += share * before[place]
+            added = int(min((table[at] - low) / lack * count, count + 1.0))
+            share = slices.shares[at]
+            for place in range(min(used, count + 1 - added)):
+                after[place + added] += share * before[place]
         before, after, used = after, before, reached
-    short = SHARE_ERROR
+    short = _SHARE_ERROR
     for place in range(used):
         short += before[place]
     return max(1.0 - short, 0.0)

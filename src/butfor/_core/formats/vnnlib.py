@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.graph.chain import Layer, as_chain
+from butfor._core.graph.chain import ChainLayer, as_chain
 from butfor._core.graph.decision import Argmax, Threshold
 from butfor._core.graph.dual import Dual
 from butfor._core.runtime.extras import require
@@ -38,7 +38,7 @@ _OPERATORS = {"relu": "Relu", "tanh": "Tanh", "sigmoid": "Sigmoid"}
 _OPSET, _IR_VERSION = 13, 7  # old enough for every verifier
 
 
-def dual_layers(dual: Dual) -> list[Layer]:
+def dual_layers(dual: Dual) -> list[ChainLayer]:
     """Return both copies side by side, from a pair row to the outputs of `a`, then those of `b`.
 
     A copy has one output, which rises toward the second class, or one logit for each class.
@@ -46,13 +46,13 @@ def dual_layers(dual: Dual) -> list[Layer]:
     pairs, logits = dual.pairs, dual.logits
     *hidden, last = as_chain(logits.graph, pairs.relation.schema)
     if not isinstance(logits.rule, Argmax):
-        last = Layer(last.matrix @ logits.weights[:, 1:], last.activation)
-    layers: list[Layer] = []
+        last = ChainLayer(last.matrix @ logits.weights[:, 1:], last.activation)
+    layers: list[ChainLayer] = []
     for layer in (*hidden, last):
         bias, weights = layer.matrix[0], block_diag(layer.matrix[1:], layer.matrix[1:])
         if not layers:
             weights = np.eye(len(pairs.origins))[:, [*pairs.a, *pairs.b]] @ weights
-        layers.append(Layer(np.vstack([np.tile(bias, 2), weights]), layer.activation))
+        layers.append(ChainLayer(np.vstack([np.tile(bias, 2), weights]), layer.activation))
     return layers
 
 

@@ -20,7 +20,7 @@ MAX_WIDTH = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class ChainLayer:
     matrix: Floats  # (1 + inputs, units): the bias, then the weights
     activation: str  # "relu", "tanh", "sigmoid" or "linear"
 
@@ -34,7 +34,7 @@ def steps_of(column: Encoding, feature: Feature) -> Floats:
     return stretches(feature, {counted: np.empty(0)})
 
 
-def as_chain(graph: Graph, schema: Schema) -> list[Layer]:
+def as_chain(graph: Graph, schema: Schema) -> list[ChainLayer]:
     """Return layers from the schema's codes to the graph's output, or raise UnsupportedError."""
     if gaps := [feature.name for feature in schema.features if feature.missing]:
         raise UnsupportedError(f"{gaps[0]!r} can be missing")
@@ -48,13 +48,13 @@ def as_chain(graph: Graph, schema: Schema) -> list[Layer]:
     chain.add_tables(tables)
     last_read = {given: position for position, node in enumerate(nodes) for given in node.inputs}
     for position, node in enumerate(nodes[1:], 1):
-        given = [chain.live[each] for each in node.inputs]
-        for each in {each for each in node.inputs if last_read[each] == position}:
-            del chain.live[each]
+        given = [chain.live[read] for read in node.inputs]
+        for done in {read for read in node.inputs if last_read[read] == position}:
+            del chain.live[done]
         if position not in tables:
-            value = chain.step(node, given)
+            value = chain.step(node, given)  # which may replace `chain.live`
             chain.live[position] = value
-    return [*chain.layers, Layer(chain.live[len(nodes) - 1], "linear")]
+    return [*chain.layers, ChainLayer(chain.live[len(nodes) - 1], "linear")]
 
 
 class _Chain:
@@ -63,7 +63,7 @@ class _Chain:
     def __init__(self, schema: Schema) -> None:
         self._features = schema.features
         self._floor = np.array([feature.low for feature in schema.features])  # of each unit
-        self.layers: list[Layer] = []
+        self.layers: list[ChainLayer] = []
         self.live = {0: np.eye(1 + len(self._floor))[:, 1:]}
 
     def add_tables(self, tables: dict[int, tuple[Encoding, ...]]) -> None:
@@ -106,13 +106,14 @@ class _Chain:
                 return _shifted(x, constants if kind == "add" else -constants)
             case Arithmetic("multiply" | "divide" as kind, constants):
                 return np.asarray(x * constants if kind == "multiply" else x / constants)
-            case Activation("leaky_relu", slope):
+            case Activation(leak=0):
+                return self._advance(x, "relu")
+            case Activation(leak=float(leak)):
                 up, down = np.hsplit(self._advance(np.hstack([x, -x]), "relu"), 2)
-                return up - slope * down
-            case Activation("relu" | "tanh" | "sigmoid" as function):
+                return up - leak * down
+            case Activation("tanh" | "sigmoid" as function):
                 return self._advance(x, function)
-        name = getattr(node.operation, "function", type(node.operation).__name__)
-        raise UnsupportedError(f"{name}, in {node.source!r}, is no part of a plain dense network")
+        raise node.unsupported("a plain dense network")
 
     def _advance(self, inputs: Floats, activation: str) -> Floats:
         """Add a layer, and return its outputs."""
@@ -123,7 +124,7 @@ class _Chain:
         if count + len(floor) > MAX_WIDTH:
             raise UnsupportedError(f"a layer has more than {MAX_WIDTH:,} units")
         carried = np.vstack([-floor, np.eye(len(used))[:, used]])
-        self.layers.append(Layer(np.hstack([inputs, carried]), activation))
+        self.layers.append(ChainLayer(np.hstack([inputs, carried]), activation))
         self.live = {
             position: np.vstack([old[0] + floor @ kept, np.zeros((count, kept.shape[1])), kept])
             for position, old in self.live.items()

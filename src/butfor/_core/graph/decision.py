@@ -57,11 +57,17 @@ class Tolerance:
 Rule = Threshold | Argmax | Tolerance
 
 
+def logit(probability: float) -> float:
+    """Invert the sigmoid. At or beyond its ends, the result is infinite."""
+    if not 0 < probability < 1:
+        return math.copysign(math.inf, probability - 0.5)
+    return math.log(probability / (1 - probability))
+
+
 def where_decided(graph: Graph, rule: Rule) -> tuple[Graph, Rule]:
     """Return the part of a graph whose output the library decides on, and its rule there."""
     if not rule.on_logits:
         return graph, rule
-    logits = Graph(graph.nodes[: graph.output.inputs[0] + 1])
     if isinstance(rule, Threshold):
-        return logits, Threshold(math.log(rule.cut / (1 - rule.cut)), rule.inclusive)
-    return logits, Argmax()
+        return graph.before_output, Threshold(logit(rule.cut), rule.inclusive)
+    return graph.before_output, Argmax()

@@ -13,9 +13,6 @@ from butfor._core.graph.graph import Graph, Node
 from butfor._core.graph.trees import TreeEnsemble
 from butfor._core.space.schema import Floats, Mask, Schema
 
-# Activations that work on each number alone, and never exceed (1 + |x|) * (1 + |parameter|).
-_TAME_ACTIVATIONS = frozenset({"linear", "relu", "leaky_relu", "tanh", "sigmoid"})
-
 
 @dataclass(frozen=True, eq=False)
 class _Reach:
@@ -63,7 +60,7 @@ def _step(graph: Graph, node: Node, given: list[_Reach]) -> _Reach:
     flat = all(len(n.shape) == 1 for n in (node, *(graph.nodes[place] for place in node.inputs)))
     reach = _rule(node, given) if flat and node.dtype.kind == "f" else None
     if reach is None:
-        mixed = np.vstack([each.features for each in given]).any(axis=0)
+        mixed = np.vstack([part.features for part in given]).any(axis=0)
         return _Reach(np.tile(mixed, (width, 1)), np.full(width, np.inf))
     # Twice the exact bound covers rounding; a NaN, as from 0 * inf, fails the comparison.
     size = np.where(2 * reach.size < np.finfo(node.dtype).max, 2 * reach.size, np.inf)
@@ -77,8 +74,8 @@ def _rule(node: Node, given: list[_Reach]) -> _Reach | None:
             return _Reach(features[list(columns)], size[list(columns)])
         case Concatenate():
             return _Reach(
-                np.vstack([each.features for each in given]),
-                np.hstack([each.size for each in given]),
+                np.vstack([part.features for part in given]),
+                np.hstack([part.size for part in given]),
             )
         case Cast():
             return given[0]
@@ -86,18 +83,18 @@ def _rule(node: Node, given: list[_Reach]) -> _Reach | None:
             other = np.abs(np.asarray(constants, np.float64))
             grown = {"multiply": size * other, "divide": size / other}
             return _Reach(features, grown.get(kind, size + other))
-        case Activation(function, parameter) if function in _TAME_ACTIVATIONS:
-            return _Reach(features, (1 + size) * (1 + abs(parameter)))
-        case Add() if len({len(each.size) for each in given}) == 1:
+        case Activation(steepest=steepest) if steepest < np.inf:
+            return _Reach(features, 1 + abs(node.operation.apply(np.zeros(1))) + steepest * size)
+        case Add() if len({len(part.size) for part in given}) == 1:
             return _Reach(
-                np.any([each.features for each in given], axis=0),
-                np.sum([each.size for each in given], axis=0),
+                np.any([part.features for part in given], axis=0),
+                np.sum([part.size for part in given], axis=0),
             )
         case Dense(weights, bias):
             # A zero weight silences a finite input only: 0 * inf and 0 * NaN are NaN.
-            heard = (weights != 0) | np.isinf(size)[:, None]
+            read = (weights != 0) | np.isinf(size)[:, None]
             return _Reach(
-                heard.T.astype(np.float32) @ features.astype(np.float32) > 0,
+                read.T.astype(np.float32) @ features.astype(np.float32) > 0,
                 size @ np.abs(weights).astype(np.float64) + np.abs(bias),
             )
         case TreeEnsemble() as trees:

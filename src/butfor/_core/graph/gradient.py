@@ -1,14 +1,12 @@
 """Reverse-mode differentiation, with one rule for each operation."""
 
-import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from butfor._core.errors import UnsupportedError
-from butfor._core.graph.activations import FUNCTIONS, SELU_ALPHA, SELU_SCALE, Activation
+from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import (
     Arithmetic,
     Bin,
@@ -19,7 +17,7 @@ from butfor._core.graph.columnwise import (
     Select,
 )
 from butfor._core.graph.dense import Add, Dense, Multiply
-from butfor._core.graph.graph import Graph, Node, Operation, Tensor
+from butfor._core.graph.graph import Graph, Operation, Tensor
 from butfor._core.graph.layout import Flatten, Permute, Reshape, Take
 from butfor._core.graph.sequences import Embedding, Truncate
 
@@ -38,7 +36,7 @@ def backward(
     """Differentiate at `values`, which is `graph.trace(rows)`, or raise UnsupportedError.
 
     `seed` is the derivative of the loss by the score, and `weights_of` lists the positions of the
-    nodes whose weights are wanted too. A step function, such as an encoding, has derivative zero.
+    dense nodes whose weights are wanted too. A step function, such as an encoding, has slope 0.
     """
     pulled: dict[int, Tensor] = {
         len(values) - 1: np.broadcast_to(np.asarray(seed, values[-1].dtype), values[-1].shape)
@@ -49,21 +47,18 @@ def backward(
             node = graph.nodes[position]
             slope = pulled.setdefault(position, np.broadcast_to(0.0, values[position].shape))
             step = _Step([values[given] for given in node.inputs], values[position], slope)
-            if position in weights_of:
-                weights[position] = _rule(_WEIGHT_RULES, node)(node.operation, step)
-            parts = _rule(_INPUT_RULES, node)(node.operation, step)
+            if type(node.operation) not in _RULES:
+                raise node.unsupported("the gradient")
+            if position in weights_of and isinstance(node.operation, Dense):
+                weights[position] = _dense_weights(node.operation, step)
+            parts = _RULES[type(node.operation)](node.operation, step)
             for given, part in zip(node.inputs, parts, strict=True):
                 pulled[given] = pulled[given] + part if given in pulled else part
     return Gradients([pulled[position] for position in range(len(values))], weights)
 
 
-def input_gradient(graph: Graph, rows: Tensor, seed: Tensor) -> Tensor:
-    """Return the derivative of sum(seed * score) by each number of each row."""
-    return backward(graph, graph.trace(rows), seed).nodes[0]
-
-
 def is_differentiable(graph: Graph) -> bool:
-    return all(type(node.operation) in _INPUT_RULES for node in graph.nodes[1:])
+    return all(type(node.operation) in _RULES for node in graph.nodes[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,61 +72,19 @@ class _Step:
         return self.inputs[0]
 
 
-def _rule(rules: dict[type[Operation], Any], node: Node) -> Any:
-    if (kind := type(node.operation)) not in rules:
-        raise UnsupportedError(f"{node.source!r} is a {kind.__name__}, which has no gradient")
-    return rules[kind]
-
-
 def _sum_to(slope: Tensor, like: Tensor) -> Tensor:
     """Undo the broadcasting of `like`."""
     stretched = tuple(axis for axis, size in enumerate(like.shape) if size != slope.shape[axis])
     return slope.sum(axis=stretched, keepdims=True) if stretched else slope
 
 
-def _gelu_tanh_slope(x: Tensor) -> Tensor:
-    scale = math.sqrt(2 / math.pi)
-    bend = np.tanh(scale * (x + 0.044715 * x**3))
-    slope: Tensor = (1 + bend + x * (1 - bend**2) * scale * (1 + 3 * 0.044715 * x**2)) / 2
-    return slope
-
-
-def _gelu_slope(x: Tensor) -> Tensor:
-    from scipy.special import ndtr
-
-    slope: Tensor = ndtr(x) + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
-    return slope
-
-
-# The derivative, from the input x, the output y and the parameter.
-_SLOPES: dict[str, Callable[[Tensor, Tensor, float], Any]] = {
-    "linear": lambda x, y, _: 1,
-    "relu": lambda x, y, _: x > 0,
-    "leaky_relu": lambda x, y, slope: np.where(x > 0, 1, slope),
-    "tanh": lambda x, y, _: 1 - y * y,
-    "sigmoid": lambda x, y, _: y * (1 - y),
-    "elu": lambda x, y, _: np.where(x > 0, 1, y + 1),
-    "scaled_elu": lambda x, y, alpha: np.where(x > 0, 1, y + alpha),
-    "selu": lambda x, y, _: np.where(x > 0, SELU_SCALE, y + SELU_SCALE * SELU_ALPHA),
-    "exponential": lambda x, y, _: y,
-    "hard_sigmoid": lambda x, y, _: ((y > 0) & (y < 1)) / 6,
-    "ramp": lambda x, y, slope: ((y > 0) & (y < 1)) * slope,
-    "softsign": lambda x, y, _: (1 + np.abs(x)) ** -2,
-    "softplus": lambda x, y, _: FUNCTIONS["sigmoid"](x, 0),
-    "silu": lambda x, y, _: y + FUNCTIONS["sigmoid"](x, 0) * (1 - y),
-    "gelu": lambda x, y, _: _gelu_slope(x),
-    "gelu_tanh": lambda x, y, _: _gelu_tanh_slope(x),
-}
-
-
 def _activation(operation: Activation, step: _Step) -> list[Tensor]:
-    y, slope = step.output, step.slope
-    if operation.function == "softmax":
-        return [y * (slope - (slope * y).sum(axis=-1, keepdims=True))]
-    if operation.function == "log_softmax":
-        return [slope - np.exp(y) * slope.sum(axis=-1, keepdims=True)]
-    local = _SLOPES[operation.function](step.x, y, operation.parameter)
-    return [np.multiply(slope, local, dtype=slope.dtype)]
+    record = operation.record
+    if record.pullback:
+        return [record.pullback(step.output, step.slope)]
+    assert record.derivative
+    local = record.derivative(step.x, step.output, operation.parameter)
+    return [np.multiply(step.slope, local, dtype=step.slope.dtype)]
 
 
 def _arithmetic(operation: Arithmetic, step: _Step) -> list[Tensor]:
@@ -176,13 +129,7 @@ def _dense_weights(operation: Dense, step: _Step) -> dict[str, Tensor]:
     return {"weights": step.x.reshape(-1, inputs).T @ slope, "bias": slope.sum(axis=0)}
 
 
-def _embedding_weights(operation: Embedding, step: _Step) -> dict[str, Tensor]:
-    total = np.zeros_like(operation.weights)
-    np.add.at(total, step.x.astype(np.intp), step.slope)
-    return {"weights": total}
-
-
-_INPUT_RULES: dict[type[Operation], Callable[[Any, _Step], list[Tensor]]] = {
+_RULES: dict[type[Operation], Callable[[Any, _Step], list[Tensor]]] = {
     Dense: lambda operation, step: [step.slope @ operation.weights.T],
     Activation: _activation,
     Add: lambda _, step: [_sum_to(step.slope, x) for x in step.inputs],
@@ -200,9 +147,4 @@ _INPUT_RULES: dict[type[Operation], Callable[[Any, _Step], list[Tensor]]] = {
     Bin: _flat,
     Truncate: _flat,
     Embedding: _flat,
-}
-
-_WEIGHT_RULES: dict[type[Operation], Callable[[Any, _Step], dict[str, Tensor]]] = {
-    Dense: _dense_weights,
-    Embedding: _embedding_weights,
 }

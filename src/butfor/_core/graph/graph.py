@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, UnsupportedError
 
 Tensor = npt.NDArray[Any]
 Shape = tuple[int, ...]
@@ -24,6 +24,10 @@ class Operation(ABC):
     @abstractmethod
     def apply(self, *inputs: Tensor) -> Tensor:
         """Evaluate in the model's own precision. The first axis of each tensor is the rows."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,11 @@ class Node:
     shape: Shape  # for one row
     dtype: np.dtype[Any]
 
+    def unsupported(self, interpreter: str) -> UnsupportedError:
+        """Return the error for an interpreter that has no rule for this node."""
+        what = f"{self.operation.name} in {self.source!r}"
+        return UnsupportedError(f"{interpreter} has no rule for {what}")
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:
@@ -52,6 +61,11 @@ class Graph:
     @property
     def output(self) -> Node:
         return self.nodes[-1]
+
+    @property
+    def before_output(self) -> "Graph":
+        """The graph of what the last node reads, such as the logits."""
+        return Graph(self.nodes[: self.output.inputs[0] + 1])
 
     def evaluate(self, rows: Tensor) -> Tensor:
         """Return the score of each row, in memory that does not grow with the rows."""

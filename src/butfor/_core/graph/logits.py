@@ -1,12 +1,11 @@
 """A classifier's scores before its last sigmoid or softmax, which keep their slope and order."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from butfor._core.graph.activations import Activation
-from butfor._core.graph.decision import Argmax, Rule, Threshold, Tolerance, where_decided
+from butfor._core.graph.decision import Argmax, Rule, Threshold, Tolerance, logit, where_decided
 from butfor._core.graph.graph import Graph, Tensor
 from butfor._core.space.schema import Floats
 
@@ -28,7 +27,7 @@ class Logits:
         if isinstance(last, Activation) and not isinstance(rule, Tolerance):
             odds = isinstance(rule, Argmax) or graph.output.shape == (2,)
             if last.function == "sigmoid" or (last.function == "softmax" and odds):
-                return cls(Graph(graph.nodes[: graph.output.inputs[0] + 1]), last, rule)
+                return cls(graph.before_output, last, rule)
         return cls(graph, None, rule)
 
     def decide(self, logits: Tensor) -> Floats:
@@ -49,11 +48,7 @@ class Logits:
 
     def level(self, score: float) -> float:
         """Return where the second class's logit stands when its score is `score`."""
-        if self.squash is None:
-            return score
-        if not 0 < score < 1:
-            return math.copysign(math.inf, score - 0.5)
-        return math.log(score / (1 - score))
+        return logit(score) if self.squash else score
 
     @property
     def offsets(self) -> Floats:

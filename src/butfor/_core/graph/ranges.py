@@ -15,22 +15,18 @@ from butfor._core.graph import columnwise, layout
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.dense import Add, Dense
 from butfor._core.graph.graph import Graph, Node, Tensor
+from butfor._core.graph.rounding import library_error
 from butfor._core.graph.trees import LEAF, TreeEnsemble
 from butfor._core.space.schema import Mask
 
-_RISING_ACTIVATIONS = (
-    "leaky_relu", "tanh", "sigmoid", "elu", "scaled_elu", "selu", "exponential", "hard_sigmoid",
-    "ramp", "softsign", "softplus",
-)  # fmt: skip
-_ULPS = 16  # for any library's exp or tanh, and the few operations around it
 _MOST_TERMS = 32  # of an affine form
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class Intervals:
     """Tensors (boxes, ...) from `low` to `high`, or NaN where `gap`; only NaN if `low` is NaN.
 
-    With a `form`, each is also center + form @ e, give or take slack, for one e in [-1, 1]^terms.
+    With an affine `form`, each is also center + form @ e ± slack, for one e in [-1, 1]^terms.
     """
 
     low: Tensor
@@ -39,59 +35,51 @@ class Spread:
     form: tuple[Tensor, Tensor, Tensor] | None = None  # center, (boxes, terms, units), slack
 
 
-def bound_scores(graph: Graph, rows: Spread) -> Spread:
+def bound_scores(graph: Graph, rows: Intervals) -> Intervals:
     """Return what holds the scores, or raise UnsupportedError with the step that has no rule."""
-    spreads = [rows]
+    values = [rows]
     with np.errstate(all="ignore"):
         for node in graph.nodes[1:]:
-            rule = _RULES.get(type(node.operation))
-            if rule is None:
-                raise UnsupportedError(f"{node.source!r} is a {type(node.operation).__name__}")
-            spreads.append(rule(node, *(spreads[index] for index in node.inputs)))
-    return spreads[-1]
+            if type(node.operation) not in _RULES:
+                raise node.unsupported("interval arithmetic")
+            values.append(_RULES[type(node.operation)](node, *(values[i] for i in node.inputs)))
+    return values[-1]
 
 
-def _moved(node: Node, *given: Spread) -> Spread:
+def _moved(node: Node, *given: Intervals) -> Intervals:
     """Bound a step that only moves numbers, or rounds them."""
     low, high, gap = (
-        node.operation.apply(*(getattr(each, part) for each in given))
-        for part in ("low", "high", "gap")
+        node.operation.apply(*(getattr(x, part) for x in given)) for part in ("low", "high", "gap")
     )
-    return Spread(low, high, gap.astype(bool))
+    return Intervals(low, high, gap.astype(bool))
 
 
-def _rising(node: Node, x: Spread) -> Spread:
-    return Spread(node.operation.apply(x.low), node.operation.apply(x.high), x.gap)
+def _rising(node: Node, x: Intervals) -> Intervals:
+    return Intervals(node.operation.apply(x.low), node.operation.apply(x.high), x.gap)
 
 
-def _unless_finite(low: Tensor, high: Tensor, gap: Mask, form: Any = None) -> Spread:
+def _unless_finite(low: Tensor, high: Tensor, gap: Mask, form: Any = None) -> Intervals:
     """Give up where an end is not finite, since inf - inf or 0 * inf may then be NaN."""
     wild = ~(np.isfinite(low) & np.isfinite(high))
-    return Spread(
-        np.where(wild, -np.inf, low),
-        np.where(wild, np.inf, high),
-        gap | wild,
-        None if wild.any() else form,
-    )
+    low, high = np.where(wild, -np.inf, low), np.where(wild, np.inf, high)
+    return Intervals(low, high, gap | wild, None if wild.any() else form)
 
 
-def _arithmetic(node: Node, x: Spread) -> Spread:
+def _arithmetic(node: Node, x: Intervals) -> Intervals:
     ends = _rising(node, x)
     found = _unless_finite(np.minimum(ends.low, ends.high), np.maximum(ends.low, ends.high), x.gap)
     absent = np.isnan(x.low)
-    return Spread(
-        np.where(absent, x.low, found.low), np.where(absent, x.low, found.high), found.gap
-    )
+    low, high = (np.where(absent, x.low, end) for end in (found.low, found.high))
+    return Intervals(low, high, found.gap)
 
 
-def _impute(node: Node, x: Spread) -> Spread:
-    filler = np.where(x.gap, node.operation.apply(np.full_like(x.low, np.nan)), np.nan).astype(
-        x.low.dtype
-    )
-    return Spread(np.fmin(x.low, filler), np.fmax(x.high, filler), x.gap & np.isnan(filler))
+def _impute(node: Node, x: Intervals) -> Intervals:
+    imputed = node.operation.apply(np.full_like(x.low, np.nan))
+    filler = np.where(x.gap, imputed, np.nan).astype(x.low.dtype)
+    return Intervals(np.fmin(x.low, filler), np.fmax(x.high, filler), x.gap & np.isnan(filler))
 
 
-def _lookup(node: Node, x: Spread) -> Spread:
+def _lookup(node: Node, x: Intervals) -> Intervals:
     assert isinstance(node.operation, columnwise.Lookup)
     table = node.operation.table
     codes = np.arange(len(table))
@@ -102,19 +90,19 @@ def _lookup(node: Node, x: Spread) -> Spread:
         np.array([reduce(table[kind]) for kind in kinds])[positions.ravel()]
         for reduce in (np.fmin.reduce, np.fmax.reduce, lambda rows: np.isnan(rows).any(axis=0))
     )
-    return Spread(low, high, gap)
+    return Intervals(low, high, gap)
 
 
-def _add(node: Node, *given: Spread) -> Spread:
+def _add(node: Node, *given: Intervals) -> Intervals:
     total = _moved(node, *given)
     return _unless_finite(total.low, total.high, total.gap)
 
 
-def _dense(node: Node, x: Spread) -> Spread:
+def _dense(node: Node, x: Intervals) -> Intervals:
     assert isinstance(node.operation, Dense)
     if x.low.ndim != 2:
         raise UnsupportedError(f"{node.source!r} works on a sequence")
-    weights, bias = (each.astype(float) for each in (node.operation.weights, node.operation.bias))
+    weights, bias = (array.astype(float) for array in (node.operation.weights, node.operation.bias))
     low, high = (np.where(x.gap, np.nan, end).astype(float) for end in (x.low, x.high))
     center, form, slack = x.form or _as_form(low, high)
     # Summing n products in any order errs by at most n * eps / 2 of their total size. Twice that
@@ -141,74 +129,66 @@ def _as_form(low: Tensor, high: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return center, form, radius - form.sum(1)
 
 
-def _activation(node: Node, x: Spread) -> Spread:
-    assert isinstance(node.operation, Activation)
-    name, precision = node.operation.function, np.finfo(node.dtype)
-    if name == "linear":
-        return x
-    if name == "relu":
-        return _relu(x)
-    if name == "softmax":
+def _activation(node: Node, x: Intervals) -> Intervals:
+    activation, precision = node.operation, np.finfo(node.dtype)
+    assert isinstance(activation, Activation)
+    if activation.leak in (0, 1):
+        return x if activation.leak else _relu(x)
+    error: Any = 2 * library_error(node.dtype)  # the ends computed here may be off too
+    if activation.rises:
+        low, high, gap = activation.apply(x.low), activation.apply(x.high), x.gap
+    elif activation.function == "softmax":
         # A class's share is least where its own logit is least, and all the others are greatest.
         own = np.eye(x.low.shape[-1], dtype=bool)
         low, high = (
-            node.operation.apply(np.where(own, mine[..., None, :], theirs[..., None, :]))[..., own]
+            activation.apply(np.where(own, mine[..., None, :], theirs[..., None, :]))[..., own]
             for mine, theirs in ((x.low, x.high), (x.high, x.low))
         )
-        ulps, gap = (
-            _ULPS + len(own) + np.abs(np.log(low + precision.tiny)),
-            x.gap.any(-1, keepdims=True) | x.gap,
-        )
-    elif name in _RISING_ACTIVATIONS and node.operation.parameter >= 0:
-        low, high, ulps, gap = (
-            node.operation.apply(x.low),
-            node.operation.apply(x.high),
-            _ULPS,
-            x.gap,
-        )
+        # Its sum rounds once for each class, and so does the difference of two logits.
+        error += precision.eps * (len(own) + np.abs(np.log(low + precision.tiny)))
+        gap = x.gap.any(-1, keepdims=True) | x.gap
     else:
-        raise UnsupportedError(f"{node.source!r} has the activation {name}")
-    margin = ulps * precision.eps * np.maximum(np.maximum(-low, high), 1.0)
-    return _unless_finite(
-        (low - margin).astype(node.dtype), (high + margin).astype(node.dtype), gap
-    )
+        raise node.unsupported("interval arithmetic")
+    margin = error * np.maximum(np.maximum(-low, high), 1.0)
+    low, high = (low - margin).astype(node.dtype), (high + margin).astype(node.dtype)
+    return _unless_finite(low, high, gap)
 
 
-def _relu(x: Spread) -> Spread:
+def _relu(x: Intervals) -> Intervals:
     ends = np.maximum(x.low, 0), np.maximum(x.high, 0)
     if x.form is None:
-        return Spread(*ends, x.gap)
+        return Intervals(*ends, x.gap)
     # Between its ends, relu(z) - slope * z lies from 0 to -slope * low, for the chord's slope.
     low, high = x.low.astype(float), x.high.astype(float)
     slope = np.where(low >= 0, 1.0, np.where(high <= 0, 0.0, high / (high - low)))
     lift = np.where(low < 0, -slope * low / 2, 0.0)
     center, form, slack = x.form
-    return Spread(
+    return Intervals(
         *ends, x.gap, (slope * center + lift, slope[:, None] * form, slope * slack + lift)
     )
 
 
-def _trees(node: Node, x: Spread) -> Spread:
+def _trees(node: Node, x: Intervals) -> Intervals:
     forest = node.operation
     assert isinstance(forest, TreeEnsemble)
     count, width = len(forest.depths), forest.value.shape[1]
     least = np.full((len(x.low), count, width), np.inf, forest.value.dtype)
     most = -least
-    box, tree = (each.ravel() for each in np.indices((len(x.low), count)))
+    box, tree = (array.ravel() for array in np.indices((len(x.low), count)))
     at, by_category = forest.roots[tree], forest.categorical
     while len(at):
         leaf = forest.left[at] == LEAF
         np.minimum.at(least, (box[leaf], tree[leaf]), forest.value[at[leaf]])
         np.maximum.at(most, (box[leaf], tree[leaf]), forest.value[at[leaf]])
         box, tree, at = box[~leaf], tree[~leaf], at[~leaf]
-        low, high, gap = (each[box, forest.feature[at]] for each in (x.low, x.high, x.gap))
+        low, high, gap = (array[box, forest.feature[at]] for array in (x.low, x.high, x.gap))
         # A threshold parts a range where it parts its ends. A set, or a zero, can part it anywhere.
         turns = [forest.goes_left(at, low), forest.goes_left(at, high)]
         turns.append(np.where(gap, forest.missing_left[at], turns[0]))
         zero = forest.zero_missing[at] & (low <= forest.zero) & (high >= -forest.zero)
         anywhere = (low < high) & (by_category[at] | zero)
         left, right = anywhere | np.any(turns, axis=0), anywhere | ~np.all(turns, axis=0)
-        box, tree = (np.concatenate([each[left], each[right]]) for each in (box, tree))
+        box, tree = (np.concatenate([array[left], array[right]]) for array in (box, tree))
         at = np.concatenate([forest.left[at[left]], forest.left[at[right]] + 1])
     low, high = (np.tile(forest.base, (len(x.low), 1)) for _ in range(2))
     for index, first in enumerate(forest.outputs):
@@ -218,15 +198,9 @@ def _trees(node: Node, x: Spread) -> Spread:
     return _unless_finite(low / divisor, high / divisor, np.zeros(low.shape, bool))
 
 
-_MOVES = (
-    columnwise.Select,
-    columnwise.Concatenate,
-    columnwise.Cast,
-    layout.Flatten,
-    layout.Reshape,
-)
-_RULES: dict[type, Callable[..., Spread]] = {
-    **dict.fromkeys(_MOVES, _moved),
+_RULES: dict[type, Callable[..., Intervals]] = {
+    **dict.fromkeys((columnwise.Select, columnwise.Concatenate, columnwise.Cast), _moved),
+    **dict.fromkeys((layout.Flatten, layout.Reshape, layout.Permute, layout.Take), _moved),
     columnwise.Bin: _rising,
     columnwise.Arithmetic: _arithmetic,
     columnwise.Impute: _impute,

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 import numpy.typing as npt
-from numba import njit
 
 from butfor._core.errors import InputError
 from butfor._core.graph.graph import Operation, Tensor
+from butfor._core.runtime.kernels import kernel
 from butfor._core.space.schema import Floats, Indices, Mask
 
 MAX_CATEGORY = 2**24  # the greatest code in a categorical split
@@ -17,6 +17,7 @@ LEAF = -1
 
 _BLOCK_ROWS = 256  # rows that go down a tree together, so that their memory reads overlap
 _EVEN_LEVELS = 8  # below this level, rows that have reached a leaf are set aside
+_NODE = np.dtype((np.record, [("threshold", "f8"), ("seen", "u4"), ("right", "u4")]))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -137,6 +138,15 @@ class TreeEnsemble(Operation):
         missing = np.isnan(x) | (self.zero_missing[nodes] & (np.abs(x) <= self.zero))
         return np.where(missing, self.missing_left[nodes], left)
 
+    def edges(self, nodes: Indices) -> Floats:
+        """Return the values of a column after which one of its nodes may go the other way."""
+        edges = [self.threshold[nodes]]
+        if self.zero_missing[nodes].any():
+            edges.append(np.array([below(-self.zero), self.zero]))
+        if longest := int((self.set_starts[nodes + 1] - self.set_starts[nodes]).max()):
+            edges += [np.array([-1.0]), below(np.arange(1, 8 * longest + 1))]
+        return np.unique(np.concatenate(edges))
+
     def apply(self, *inputs: Tensor) -> Tensor:
         (x,) = inputs
         if x.ndim != 2 or self.columns.max(initial=-1) >= x.shape[1]:
@@ -159,7 +169,7 @@ class TreeEnsemble(Operation):
         split = self.left != LEAF
         key = 4 * self.feature + 2 * self.zero_missing + self.missing_left
         views = np.unique(key[split])
-        nodes = np.zeros(len(key), [("threshold", "f8"), ("seen", "u4"), ("right", "u4")])
+        nodes = np.zeros(len(key), _NODE)
         nodes["threshold"] = np.where(split, self.threshold, np.nan)
         nodes["seen"][split] = np.searchsorted(views, key[split])
         nodes["right"] = np.where(split, self.left + 1, np.arange(len(key)))
@@ -238,7 +248,7 @@ def _bits(codes: Collection[int]) -> npt.NDArray[np.uint8]:
     return np.packbits(np.bincount(listed, minlength=1) > 0, bitorder="little")
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _add_leaves(
     x: Floats, views: Indices, nodes: Tensor, zero: float, set_starts: Indices, sets: Tensor,
     roots: Indices, depths: Indices, outputs: Indices, value: Tensor, totals: Tensor,

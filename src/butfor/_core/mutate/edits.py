@@ -14,7 +14,7 @@ Splices = dict[int, tuple[Operation, ...]]
 
 
 @dataclass(frozen=True)
-class Step:
+class Adjustment:
     """One of the four kinds of arithmetic."""
 
     text: str
@@ -22,7 +22,12 @@ class Step:
     shift: float
 
 
-STEPS = (Step("+ 1", 1, 1), Step("− 1", 1, -1), Step("× 2", 2, 0), Step("÷ 2", 0.5, 0))
+ADJUSTMENTS = (
+    Adjustment("+ 1", 1, 1),
+    Adjustment("− 1", 1, -1),
+    Adjustment("× 2", 2, 0),
+    Adjustment("÷ 2", 0.5, 0),
+)
 
 
 class Edit(ABC):
@@ -36,7 +41,7 @@ class Adjust(Edit):
     """Arithmetic on one array of an operation: on some of its columns, or on all."""
 
     field: Literal["weights", "recurrent", "bias"]
-    step: Step
+    by: Adjustment
     start: int | None = None
     stop: int | None = None
 
@@ -44,8 +49,8 @@ class Adjust(Edit):
         operation: Any = graph.nodes[position].operation
         numbers = getattr(operation, self.field).copy()
         columns = numbers[..., self.start : self.stop]
-        columns *= self.step.scale
-        columns += self.step.shift
+        columns *= self.by.scale
+        columns += self.by.shift
         return {position: (replace(operation, **{self.field: numbers}),)}
 
 
@@ -113,7 +118,7 @@ class Duplicate(Edit):
 
     def splice(self, graph: Graph, position: int) -> Splices:
         positions = _dense_layer(graph, position)
-        operations = [graph.nodes[each].operation for each in positions]
+        operations = [graph.nodes[own].operation for own in positions]
         return {positions[-1]: (operations[-1], *operations)}
 
 
@@ -162,8 +167,8 @@ class Mutant:
     edit: Edit
 
     def splices(self, graph: Graph) -> Splices:
-        each = (self.edit.splice(graph, position) for position in self.positions)
-        return {position: chain for splices in each for position, chain in splices.items()}
+        parts = (self.edit.splice(graph, position) for position in self.positions)
+        return {position: chain for splices in parts for position, chain in splices.items()}
 
     def build(self, graph: Graph) -> Graph:
         """Return the mutant as a graph of its own, to confirm it or to save it."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from butfor._core.graph.graph import Graph
 from butfor._core.mutate.pairs import Pairs, drawn_pairs, farthest_pairs
-from butfor._core.mutate.problem import Examples, Tuning
+from butfor._core.mutate.problem import LabeledRows, Tuning
 from butfor._core.mutate.tuning import Arrays, Tuner
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.progress import OnProgress, Progress, silent
@@ -39,7 +39,7 @@ class _Checkpoint:
 def guided_network(
     problem: Tuning,
     budget: Budget,
-    random: np.random.Generator,
+    rng: np.random.Generator,
     progress: OnProgress = silent,
     rank: Callable[[Floats], Floats] = lambda suspicion: suspicion,
 ) -> Graph:
@@ -54,7 +54,7 @@ def guided_network(
         if budget.spent or best.left[0] <= _FAR_ENOUGH:
             break
         with np.errstate(all="ignore"):  # weights that blow up are caught after their round
-            found = _attempt(problem, tuner, original, budget, random, progress, rank)
+            found = _attempt(problem, tuner, original, budget, rng, progress, rank)
         best = min(best, found, key=lambda checkpoint: checkpoint.left.sum())
     return tuner.graph(best.arrays)
 
@@ -64,29 +64,29 @@ def _attempt(
     tuner: Tuner,
     best: _Checkpoint,
     budget: Budget,
-    random: np.random.Generator,
+    rng: np.random.Generator,
     progress: OnProgress,
     rank: Callable[[Floats], Floats],
 ) -> _Checkpoint:
     tuner.restart(best.arrays)
     suspects = _Suspects(problem.open_weights())
-    seen, accuracies = _look(problem, problem.graph, random), problem.accuracies(problem.graph)
+    seen, accuracies = _look(problem, problem.graph, rng), problem.accuracies(problem.graph)
     at_first = np.maximum([_smoothed_rate(pairs) for pairs in seen], 1e-9)
     pool: deque[tuple[Rows, Floats]] = deque(maxlen=3 * len(seen))
     pull, size = 1.0, _STEP_SIZE
     for done in range(_ROUNDS):
         progress(Progress("Tuning the suspect weights on witnesses", done, _ROUNDS))
         for pairs, (_, kept) in zip(seen, (_FROM_DOMAIN, _FROM_TABLE), strict=True):
-            pool.append(_near_the_boundary(pairs, kept, random))
+            pool.append(_near_the_boundary(pairs, kept, rng))
         rows, weights = map(np.concatenate, zip(*pool, strict=True))
-        typical = problem.tuning.draw(4096, random)
+        typical = problem.tuning.draw(4096, rng)
         tuner.calibrate(typical.rows, suspects.chosen)
         if done < _GROWING_ROUNDS:
             suspicion = _suspicion(tuner, typical, rows, pull * weights)
             suspects.grow(rank(suspicion), (done + 1) / _GROWING_ROUNDS)
             tuner.calibrate(typical.rows, suspects.chosen)
         fading = min(1, 2 * (1 - done / _ROUNDS))
-        arrays = _tune(tuner, problem.tuning, rows, pull * weights, size * fading, budget, random)
+        arrays = _tune(tuner, problem.tuning, rows, pull * weights, size * fading, budget, rng)
         if arrays is None:
             break
         graph = tuner.graph(arrays)
@@ -96,7 +96,7 @@ def _attempt(
             tuner.restart(best.arrays)
             pull, size = pull / 2, size * 0.7
             continue
-        seen = _look(problem, graph, random)
+        seen = _look(problem, graph, rng)
         left = np.array([_smoothed_rate(pairs) for pairs in seen]) / at_first
         # Only part of the allowance is used, since other rows will lose more or less by chance.
         if loss <= 0.6 * problem.max_loss and left.sum() < best.left.sum():
@@ -108,13 +108,13 @@ def _attempt(
     return best
 
 
-def _look(problem: Tuning, graph: Graph, random: np.random.Generator) -> tuple[Pairs, Pairs]:
+def _look(problem: Tuning, graph: Graph, rng: np.random.Generator) -> tuple[Pairs, Pairs]:
     """Return the pairs of fresh individuals from the domain, and of some from the table."""
     rule, variants = problem.rule, problem.variants
     drawn, real = (max(64, count // len(variants)) for count, _ in (_FROM_DOMAIN, _FROM_TABLE))
     return (
-        drawn_pairs(graph, rule, variants, drawn, random),
-        farthest_pairs(graph, rule, variants, problem.tuning.draw(real, random).rows),
+        drawn_pairs(graph, rule, variants, drawn, rng),
+        farthest_pairs(graph, rule, variants, problem.tuning.draw(real, rng).rows),
     )
 
 
@@ -137,7 +137,7 @@ class _Suspects:
         self._flat[left[np.argsort(-priority[left], kind="stable")[:more]]] = True
 
 
-def _suspicion(tuner: Tuner, examples: Examples, pairs: Rows, pull: Floats) -> Floats:
+def _suspicion(tuner: Tuner, examples: LabeledRows, pairs: Rows, pull: Floats) -> Floats:
     """Rate each weight by how far it alone could lower the loss: slope squared over curvature."""
     gradient, stiffness = tuner.gradient(examples, pairs, pull), tuner.stiffness(examples)
     return np.concatenate(
@@ -148,9 +148,7 @@ def _suspicion(tuner: Tuner, examples: Examples, pairs: Rows, pull: Floats) -> F
     )
 
 
-def _near_the_boundary(
-    pairs: Pairs, count: int, random: np.random.Generator
-) -> tuple[Rows, Floats]:
+def _near_the_boundary(pairs: Pairs, count: int, rng: np.random.Generator) -> tuple[Rows, Floats]:
     """Draw witnesses and those who almost are, with weights that undo the bias of that draw.
 
     No one else has a gradient. Witnesses alone would become too few as the rate falls.
@@ -158,18 +156,18 @@ def _near_the_boundary(
     if not len(pairs):
         return pairs.rows, np.empty(0)
     chance = pairs.doubt + 0.02 * pairs.doubt.mean() + 1e-9
-    chosen = random.choice(len(pairs), count, p=chance / chance.sum())
+    chosen = rng.choice(len(pairs), count, p=chance / chance.sum())
     return pairs.rows[chosen], 1 / np.maximum(chance[chosen], 0.02)
 
 
 def _tune(
     tuner: Tuner,
-    examples: Examples,
+    examples: LabeledRows,
     pairs: Rows,
     pull: Floats,
     size: float,
     budget: Budget,
-    random: np.random.Generator,
+    rng: np.random.Generator,
 ) -> Arrays | None:
     """Take one round of steps, and return their second half's mean, which has less noise."""
     start = {position: array.copy() for position, array in tuner.arrays.items()}
@@ -177,13 +175,11 @@ def _tune(
     for step in range(_STEPS):
         if budget.spent:
             return None
-        chosen = random.integers(len(pairs), size=_PAIRS_IN_BATCH)
-        tuner.step(tuner.gradient(examples.draw(_BATCH, random), pairs[chosen], pull[chosen]), size)
+        chosen = rng.integers(len(pairs), size=_PAIRS_IN_BATCH)
+        tuner.step(tuner.gradient(examples.draw(_BATCH, rng), pairs[chosen], pull[chosen]), size)
         if step >= _STEPS // 2:
             for position, array in tuner.arrays.items():
-                moved[position] += (
-                    array - start[position]
-                )  # exactly zero for a weight that is fixed
+                moved[position] += array - start[position]  # exactly 0 for a fixed weight
     return {p: start[p] + moved[p] / (_STEPS - _STEPS // 2) for p in start}
 
 

@@ -44,7 +44,7 @@ def execute(
     mutants: Sequence[Mutant],
     budget: Budget,
     workers: Workers | None,
-    random: np.random.Generator,
+    rng: np.random.Generator,
 ) -> Iterator[Band]:
     """Run each mutant on every test, taking the layers in turn, until the budget is spent.
 
@@ -53,7 +53,7 @@ def execute(
     numbers = suite.copies * sum(math.prod(node.shape) for node in graph.nodes)
     size = 8 * max(1, min(_JOB_NUMBERS // numbers, _JOB_TESTS) // 8)  # whole bytes of bits
     starts = range(0, len(suite), size)
-    bands = [(band, viable(graph, band)) for band in _bands(graph, mutants, random)]
+    bands = [(band, viable(graph, band)) for band in _bands(graph, mutants, rng)]
 
     def jobs() -> Iterator[tuple[Graph, Suite, list[Mutant], float]]:
         for band, fits in bands:
@@ -102,14 +102,14 @@ def run_job(graph: Graph, suite: Suite, mutants: Sequence[Mutant], seconds: floa
 
 
 def _bands(
-    graph: Graph, mutants: Sequence[Mutant], random: np.random.Generator
+    graph: Graph, mutants: Sequence[Mutant], rng: np.random.Generator
 ) -> Iterator[list[Mutant]]:
     """Cut the mutants into bands, so that work that stops early has a fair sample of each layer."""
     groups: dict[str, dict[object, list[Mutant]]] = defaultdict(lambda: defaultdict(list))
     for index, mutant in enumerate(mutants):
         groups[mutant.layer][mutant.part or index].append(mutant)
     layers = (list(layer.values()) for layer in groups.values())
-    shuffled = ([layer[i] for i in random.permutation(len(layer))] for layer in layers)
+    shuffled = ([layer[i] for i in rng.permutation(len(layer))] for layer in layers)
     band: list[Mutant] = []
     cost, limit = 0, _FIRST_BAND
     for group in in_turn(shuffled):

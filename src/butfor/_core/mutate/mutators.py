@@ -15,7 +15,7 @@ from butfor._core.graph.graph import Graph, Operation, Shape
 from butfor._core.graph.sequences import Recurrent, SimpleRNN
 from butfor._core.graph.windows import Convolution, Pooling
 from butfor._core.mutate.edits import (
-    STEPS,
+    ADJUSTMENTS,
     Activate,
     Adjust,
     Blind,
@@ -64,10 +64,10 @@ def blinding_mutants(graph: Graph) -> list[Mutant]:
     ]
 
 
-def select(mutants: Sequence[Mutant], share: float, random: np.random.Generator) -> list[Mutant]:
+def select(mutants: Sequence[Mutant], share: float, rng: np.random.Generator) -> list[Mutant]:
     """Keep a share of the mutants, drawn at random from the layers in turn."""
     by_layer = defaultdict(list)
-    for index in random.permutation(len(mutants)):
+    for index in rng.permutation(len(mutants)):
         by_layer[mutants[index].layer].append(index)
     drawn = in_turn(by_layer.values())[: math.ceil(share * len(mutants))]
     return [mutants[index] for index in sorted(drawn)]
@@ -129,7 +129,7 @@ def _changes(operation: Operation, activations: Activations) -> Iterator[_Change
 def _arithmetic(
     part: str | None, arrays: Sequence[_Field], start: int | None, stop: int | None
 ) -> Iterator[_Change]:
-    for array, step in product(arrays, STEPS):
+    for array, step in product(arrays, ADJUSTMENTS):
         yield part, f"{_WORDS[array]} {step.text}", Adjust(array, step, start, stop)
 
 

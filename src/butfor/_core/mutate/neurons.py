@@ -22,9 +22,6 @@ from butfor._core.space.schema import Indices
 
 # Work goes in blocks of about this many numbers in the widest tensor, which stay in cache.
 _BLOCK_NUMBERS = 2**17
-# The softmaxes mix columns. An exponential's old value can be so large that subtracting it from
-# the next layer's output would leave nothing of the rest.
-_ENDS_THE_COLUMN = frozenset({"softmax", "log_softmax", "exponential"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +117,9 @@ def _column_path(graph: Graph, position: int) -> tuple[list[int], int | None]:
         match graph.nodes[readers[0]].operation:
             case Dense():
                 return path, readers[0]
-            case Activation(function) if function not in _ENDS_THE_COLUMN:
+            # A softmax mixes columns. An exponential's old value can be so large that subtracting
+            # it from the next layer's output would leave nothing of the rest.
+            case Activation(name, record=record) if record.derivative and name != "exponential":
                 path.append(readers[0])
             case Arithmetic(_, constants) if (
                 np.shape(constants) == graph.nodes[position].shape[-1:]

@@ -74,10 +74,10 @@ def farthest_pairs(graph: Graph, rule: Rule, variants: Variants, rows: Rows) -> 
 
 
 def drawn_pairs(
-    graph: Graph, rule: Rule, variants: Variants, count: int, random: np.random.Generator
+    graph: Graph, rule: Rule, variants: Variants, count: int, rng: np.random.Generator
 ) -> Pairs:
     """Return the pairs of individuals drawn uniformly from the domain."""
-    rows = sampling.uniform(variants.schema, count, random)
+    rows = sampling.uniform(variants.schema, count, rng)
     return farthest_pairs(graph, rule, variants, rows[variants.admits(rows)])
 
 

@@ -21,7 +21,7 @@ _BLOCK_NUMBERS = 2**21
 
 
 def lost_shares(
-    graph: Graph, suite: Suite, layers: Collection[str], random: np.random.Generator
+    graph: Graph, suite: Suite, layers: Collection[str], rng: np.random.Generator
 ) -> dict[str, float]:
     """Return the share of the network's error that first shows in each layer's output.
 
@@ -30,10 +30,10 @@ def lost_shares(
     """
     if len(suite) < _FEWEST_TESTS or suite.passing.all():
         return {}
-    suite = suite[random.permutation(len(suite))[:_MOST_TESTS]]
+    suite = suite[rng.permutation(len(suite))[:_MOST_TESTS]]
     ends = {node.source: p for p, node in enumerate(graph.nodes) if node.source in layers}
     last = max(ends.values())
-    values = _values(graph, suite.rows, [0, *(p for p in ends.values() if p != last)], random)
+    values = _values(graph, suite.rows, [0, *(p for p in ends.values() if p != last)], rng)
     inputs = values[0].astype(np.float64)
     guessing = _error(suite, _consensus(suite, suite.expected[None]))
     errors = {position: min(_probe(suite, own), guessing) for position, own in values.items()}
@@ -50,11 +50,11 @@ def lost_shares(
 
 
 def _values(
-    graph: Graph, rows: Tensor, positions: list[int], random: np.random.Generator
+    graph: Graph, rows: Tensor, positions: list[int], rng: np.random.Generator
 ) -> dict[int, Tensor]:
     """Return some nodes' values as (rows, columns), with a sample of a wide node's columns."""
     sizes = [math.prod(node.shape) for node in graph.nodes]
-    columns = {p: np.sort(random.permutation(sizes[p])[:_MOST_COLUMNS]) for p in positions}
+    columns = {p: np.sort(rng.permutation(sizes[p])[:_MOST_COLUMNS]) for p in positions}
     parts: dict[int, list[Tensor]] = {position: [] for position in positions}
     block = max(1, _BLOCK_NUMBERS // sum(sizes))
     for start in range(0, len(rows), block):

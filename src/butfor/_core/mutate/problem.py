@@ -16,18 +16,18 @@ _ROWS_FOR_ACCURACY = 30_000
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class LabeledRows:
     rows: Rows
     labels: Indices  # the right outcome of each
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: slice | Mask | Indices) -> "Examples":
-        return Examples(self.rows[chosen], self.labels[chosen])
+    def __getitem__(self, chosen: slice | Mask | Indices) -> "LabeledRows":
+        return LabeledRows(self.rows[chosen], self.labels[chosen])
 
-    def draw(self, count: int, random: np.random.Generator) -> "Examples":
-        return self[random.integers(len(self), size=count)]
+    def draw(self, count: int, rng: np.random.Generator) -> "LabeledRows":
+        return self[rng.integers(len(self), size=count)]
 
     def accuracy(self, graph: Graph, rule: Rule) -> float:
         return float((rule.decide(graph.evaluate(self.rows)) == self.labels).mean())
@@ -47,8 +47,8 @@ class Tuning:
     graph: Graph
     rule: Rule
     variants: Variants
-    tuning: Examples
-    checking: Examples  # never tuned on
+    tuning: LabeledRows
+    checking: LabeledRows  # never tuned on
     max_loss: float  # of accuracy, as a share of the rows
 
     def accuracies(self, graph: Graph) -> Floats:

@@ -12,13 +12,13 @@ from butfor._core.space.schema import Floats, Indices, Mask
 
 
 @dataclass(frozen=True)
-class Rounding:
+class NearestWhole:
     """The class is the single output, rounded to a whole number."""
 
     gap: ClassVar[float] = 0.0
 
 
-Reading = Rule | Rounding
+Reading = Rule | NearestWhole
 
 
 def every(flags: Mask) -> Mask:
@@ -38,7 +38,7 @@ def read_outcomes(reading: Reading, scores: Tensor) -> Floats:
         case Threshold():
             flat = scores.reshape(-1, scores.shape[-1])
             outcomes = np.where(np.isnan(flat[:, -1]), np.nan, reading.decide(flat))
-        case Rounding():
+        case NearestWhole():
             outcomes = np.rint(scores)
         case Tolerance():
             outcomes = scores

@@ -40,7 +40,7 @@ class Evidence:
 
 
 @dataclass(eq=False)
-class Tally:
+class MutantTally:
     """Takes bands as they come. It keeps a few numbers for a mutant, and a bit for a test."""
 
     passing: Mask
@@ -67,7 +67,7 @@ class Tally:
         for (layer, part), own in lines.items():
             self._turn(layer, part, np.bitwise_or.reduce(band.swapped[own]))
 
-    def take(self, bands: Iterable[Band]) -> "Tally":
+    def take(self, bands: Iterable[Band]) -> "MutantTally":
         for band in bands:
             self.add(band)
         return self
@@ -118,7 +118,7 @@ class Tally:
 
     @property
     def counts(self) -> list[Counts]:
-        return [each for (_, part), own in self._counts.items() if part is None for each in own]
+        return [one for (_, part), own in self._counts.items() if part is None for one in own]
 
     def evidence(self) -> dict[Place, Evidence]:
         """Return what is known of each layer and each part that had a mutant run."""

@@ -10,7 +10,7 @@ from butfor._core.graph.dense import Dense
 from butfor._core.graph.gradient import backward
 from butfor._core.graph.graph import Graph, Tensor
 from butfor._core.graph.logits import Logits
-from butfor._core.mutate.problem import Examples, dense_layers, with_layers
+from butfor._core.mutate.problem import LabeledRows, dense_layers, with_layers
 from butfor._core.space.schema import Floats, Indices, Mask, Rows
 
 # For each dense node's position, an array of its weights with the bias as a last row.
@@ -64,7 +64,7 @@ class Tuner:
             self._strides[position] = stride.astype(array.dtype)
 
     def gradient(
-        self, examples: Examples, pairs: Rows | None = None, pull: Floats | None = None
+        self, examples: LabeledRows, pairs: Rows | None = None, pull: Floats | None = None
     ) -> Arrays:
         """Differentiate the mean cross-entropy, plus the mean of `pull` times each pair's gap.
 
@@ -88,7 +88,7 @@ class Tuner:
             for p, by in found.items()
         }
 
-    def stiffness(self, examples: Examples) -> Arrays:
+    def stiffness(self, examples: LabeledRows) -> Arrays:
         """Return the empirical Fisher information of each weight: what moving it costs in fit."""
         logits = self._logits
         trace = logits.graph.trace(examples.rows)

@@ -12,7 +12,7 @@ from butfor._core.errors import UnsupportedError
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.dependence import used_features
 from butfor._core.graph.model import GraphModel, Model
-from butfor._core.graph.ranges import Spread, bound_scores
+from butfor._core.graph.ranges import Intervals, bound_scores
 from butfor._core.programs.features import meets, row_code, term_of, type_of
 from butfor._core.programs.scalar import Plain, Scalar, Typed
 from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Stop, Subject
@@ -151,7 +151,7 @@ def _without_bounds(model: Model) -> str | None:
     assert isinstance(model, GraphModel)
     row = np.array([[feature.low for feature in model.schema.features]])
     try:
-        bound_scores(model.graph, Spread(row, row, np.zeros(row.shape, bool)))
+        bound_scores(model.graph, Intervals(row, row, np.zeros(row.shape, bool)))
     except UnsupportedError as error:
         return f"{error}, which has no bounds"
     return None
@@ -192,13 +192,13 @@ class _Call:
         found = [_ANY_CLASS if self._is_class else ANY_FLOAT] * len(rows)
         if self.has_bounds and rows:
             assert isinstance(self.model, GraphModel)
-            found = self._from_scores(bound_scores(self.model.graph, Spread(low, high, gap)))
+            found = self._from_scores(bound_scores(self.model.graph, Intervals(low, high, gap)))
         single = np.flatnonzero((absent | ((low == high) & ~gap)).all(axis=1))
         for index, value in zip(single, self.evaluate(low[single].tolist()), strict=True):
             found[index] = exactly(value, bits(32) if self._is_class else FLOAT64)
         return found
 
-    def _from_scores(self, scores: Spread) -> list[Interval]:
+    def _from_scores(self, scores: Intervals) -> list[Interval]:
         wild, rule = (scores.gap | np.isnan(scores.low)).any(axis=1), self.model.rule
         if not self._is_class:
             ends = scores.low[:, -1].astype(float), scores.high[:, -1].astype(float)

@@ -12,7 +12,7 @@ import numpy.typing as npt
 from butfor._core.errors import InputError, option
 from butfor._core.graph.decision import Argmax, Threshold, Tolerance
 from butfor._core.graph.graph import Shape, Tensor
-from butfor._core.mutate.suite import Reading, Rounding
+from butfor._core.mutate.suite import NearestWhole, Reading
 from butfor._core.runtime.files import StrPath
 from butfor._core.space.schema import Floats
 
@@ -95,11 +95,11 @@ def fit_targets(
         return flat, Tolerance(delta)
     if threshold is not None and classes > 2:
         raise InputError(f"A threshold applies to two classes, but the network has {classes}.")
-    reading: Reading = Argmax() if classes > 1 else Rounding()
+    reading: Reading = Argmax() if classes > 1 else NearestWhole()
     if as_output and classes > 1:
         shares = flat.reshape(len(flat), -1, classes)
         if np.isin(flat, (0, 1)).all() and (shares.sum(axis=-1) != 1).any():
-            return flat, Rounding()  # each output is a yes or no of its own
+            return flat, NearestWhole()  # each output is a yes or no of its own
         flat = shares.argmax(axis=-1).astype(np.float64)
     wrong = flat != np.rint(flat)
     if classes > 1 or threshold is not None:

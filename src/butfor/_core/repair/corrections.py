@@ -12,7 +12,7 @@ from butfor._core.mutate.edits import Activate, Mutant
 from butfor._core.mutate.matrix import execute
 from butfor._core.mutate.mutators import all_mutants
 from butfor._core.mutate.suite import Suite
-from butfor._core.mutate.tally import Tally
+from butfor._core.mutate.tally import MutantTally
 from butfor._core.repair.changes import HELD_OUT, best_changes, hold_out, is_odd, reported
 from butfor._core.results.repair import Fix
 from butfor._core.runtime.budget import Budget
@@ -47,7 +47,7 @@ def correct(
             m for m in all_mutants(graph, network.activations) if _fit_to_keep(m, graph, suite)
         ]
         bands = execute(graph, suite, mutants, budget, workers, rng)
-        tally = Tally(suite.passing, held_out).take(reported(bands, len(mutants), progress))
+        tally = MutantTally(suite.passing, held_out).take(reported(bands, len(mutants), progress))
         for mutant, change in best_changes(graph, tally.counts, suite[held_out], _HANDICAP):
             if not change.confirmed:
                 continue

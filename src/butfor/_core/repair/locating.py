@@ -11,7 +11,7 @@ from butfor._core.mutate.edits import Blind, Mutant
 from butfor._core.mutate.formulas import CARRIED, COMBINED, FORMULAS, carried, combined
 from butfor._core.mutate.matrix import execute
 from butfor._core.mutate.probes import lost_shares
-from butfor._core.mutate.tally import Tally
+from butfor._core.mutate.tally import MutantTally
 from butfor._core.repair.changes import HELD_OUT, best_changes, hold_out, reported
 from butfor._core.repair.matrix_file import recorded
 from butfor._core.repair.options import Options
@@ -49,7 +49,7 @@ def locate_faults(options: Options, provenance: Provenance) -> LocateResult:
         raise InputError(f"{trial.name}: has no layer that can be mutated.")
     chosen = mutators.select(every, select, rng)
     blinding = mutators.blinding_mutants(graph) if formula == CARRIED else []
-    plain, blinded = Tally(suite.passing, held_out), Tally(suite.passing, held_out)
+    plain, blinded = MutantTally(suite.passing, held_out), MutantTally(suite.passing, held_out)
     with options.open(provenance) as context:
         layers = {mutant.layer for mutant in every}
         lost = {} if trial.protected else lost_shares(graph, suite, layers, rng)
@@ -85,7 +85,7 @@ def locate_faults(options: Options, provenance: Provenance) -> LocateResult:
 
 def _run(
     trial: Trial,
-    stages: Mapping[str, tuple[Tally, list[Mutant]]],
+    stages: Mapping[str, tuple[MutantTally, list[Mutant]]],
     context: Context,
     matrix: StrPath | None,
 ) -> None:

@@ -13,7 +13,7 @@ from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.gradient import is_differentiable
 from butfor._core.graph.graph import Graph
 from butfor._core.loading.problem import Problem
-from butfor._core.mutate.problem import Examples, Tuning, dense_layers, with_layers
+from butfor._core.mutate.problem import LabeledRows, Tuning, dense_layers, with_layers
 from butfor._core.repair.trial import graph_of, labeled
 from butfor._core.results.repair import Standing
 from butfor._core.runtime.budget import Budget
@@ -27,7 +27,7 @@ MIN_ROWS = 50
 class Retuning:
     problem: Problem  # with only the held-out rows
     tuning: Tuning
-    held_out: Examples
+    held_out: LabeledRows
     usable: Dataset
 
     @classmethod
@@ -43,7 +43,7 @@ class Retuning:
                 f"{data.origin}: has {len(data)} usable rows, but tuning needs at least {MIN_ROWS}."
             )
         fifth = rng.permutation(len(data)) % 5
-        examples, last = Examples(data.rows, labels.astype(np.intp)), fifth == 4
+        examples, last = LabeledRows(data.rows, labels.astype(np.intp)), fifth == 4
         tuning = Tuning(
             graph, model.rule, problem.variants, examples[fifth < 3], examples[fifth == 3], max_loss
         )

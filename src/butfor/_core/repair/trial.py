@@ -18,7 +18,7 @@ from butfor._core.graph.windows import Convolution
 from butfor._core.loading.load import load_model
 from butfor._core.loading.problem import Loaded, Problem
 from butfor._core.mutate.pairs import Pairs, drawn_pairs, farthest_pairs
-from butfor._core.mutate.suite import Reading, Rounding, Suite
+from butfor._core.mutate.suite import NearestWhole, Reading, Suite
 from butfor._core.repair.arrays import (
     Task,
     fit_inputs,
@@ -157,7 +157,7 @@ def _of_table(options: Options) -> Trial:
     elif (
         model.own_rule and graph.output.shape == (1,) and model.rule in (Threshold(), Tolerance(0))
     ):
-        reading = Rounding()
+        reading = NearestWhole()
     elif isinstance(reading, Tolerance):
         reading = Argmax()
     inputs: Tensor = data.rows

@@ -2,9 +2,9 @@
 
 import numpy as np
 import numpy.typing as npt
-from numba import njit
 
 from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.kernels import kernel
 from butfor._core.search.tester import identities
 from butfor._core.space.schema import Floats, Indices, Rows
 from butfor._core.space.variants import Variants
@@ -61,7 +61,7 @@ class RealRows:
         return np.asarray(np.nan_to_num(scaled, nan=-2.0))
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _nearest(points: npt.NDArray[np.float32], blocks: npt.NDArray[np.float32]) -> Indices:
     """Return, for each of (points, features), the first nearest in (blocks, features, _BLOCK).
 

@@ -17,9 +17,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from butfor._core.certify.milp.forms import Forms, Inequalities
-from butfor._core.certify.milp.highs import Aim, Solution, Status, query_seconds, solve
-from butfor._core.certify.milp.program import OWN_ROUNDING, Program
-from butfor._core.certify.milp.question import Question, Questioner
+from butfor._core.certify.milp.highs import Aim, Feasibility, MilpSolution, query_seconds, solve
+from butfor._core.certify.milp.program import OWN_ROUNDING, Milp
+from butfor._core.certify.milp.question import MilpQuestion, Questioner
 from butfor._core.certify.milp.units import OnePath
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.graph.dual import Dual
@@ -57,7 +57,7 @@ class Explorer:
         self._questioner = Questioner(dual)
         self.exhausted = False  # whether the last exploration left nothing untried or unsettled
         self._queue: list[_Queued] = []
-        self._traced: dict[bytes, tuple[OnePath, Question]] = {}  # the latest few
+        self._traced: dict[bytes, tuple[OnePath, MilpQuestion]] = {}  # the latest few
 
     def explore(self, whole: Boxes, start: Floats, *, one: bool = False) -> Iterator[Pair]:
         """Yield witnesses in a box, beginning with a run on the pair row `start`.
@@ -84,7 +84,7 @@ class Explorer:
             forced = queued.taken ^ (np.arange(len(queued.taken)) == branch)
             prefix = Inequalities.of(path.conditions(forced)[: branch + 1])
             solution = self._solve(question, [prefix], self._toward(question), whole=one)
-            self.exhausted &= solution.status is not Status.UNKNOWN
+            self.exhausted &= solution.status is not Feasibility.UNKNOWN
             if solution.values is not None:
                 yield from self._run(question.inputs.row(solution.values), forced[: branch + 1])
         self.exhausted &= not self._queue and not self._budget.spent
@@ -111,7 +111,7 @@ class Explorer:
             self.exhausted = False
             yield found
 
-    def _disagreement(self, question: Question, path: Inequalities) -> Pair | None:
+    def _disagreement(self, question: MilpQuestion, path: Inequalities) -> Pair | None:
         for goal in question.goals:
             if not goal.possible:
                 self._counts["unsat"] += 1
@@ -124,10 +124,10 @@ class Explorer:
                 if found := self._test(question.inputs.row(solution.values)):
                     return found
             # A solution that does not replay is within rounding of the threshold: no proof is left.
-            self.exhausted &= solution.status is Status.UNSAT
+            self.exhausted &= solution.status is Feasibility.UNSAT
         return None
 
-    def _trace(self, row: Floats | None, forced: Mask) -> tuple[OnePath, Question]:
+    def _trace(self, row: Floats | None, forced: Mask) -> tuple[OnePath, MilpQuestion]:
         path = OnePath(forced)
         question = self._questioner.question(self._box, path, guess=row, ordered=not self._one)
         if len(self._traced) >= _TRACES_KEPT:
@@ -135,7 +135,7 @@ class Explorer:
         self._traced[path.taken.tobytes()] = path, question
         return path, question
 
-    def _toward(self, question: Question) -> Aim:
+    def _toward(self, question: MilpQuestion) -> Aim:
         """Prefer the inputs that would come nearest to disagreeing, were the path to go on.
 
         That says nothing on a plateau, so half the time prefer a random direction.
@@ -152,8 +152,8 @@ class Explorer:
         return replace(aim, least=min(0.0, -2 * float(question.program.size(aim.forms).max())))
 
     def _solve(
-        self, question: Question, inequalities: list[Inequalities], aim: Aim, *, whole: bool
-    ) -> Solution:
+        self, question: MilpQuestion, inequalities: list[Inequalities], aim: Aim, *, whole: bool
+    ) -> MilpSolution:
         seconds = query_seconds(self._budget)
         given = [*question.domain, *inequalities]
         solution = solve(question.program, given, aim, seconds, whole=whole)
@@ -165,13 +165,13 @@ class Explorer:
         return self.dual.witness(self.dual.pairs.snap(row)[None])
 
 
-def _distance(question: Question) -> float:
+def _distance(question: MilpQuestion) -> float:
     """Return by how much the guiding input falls short of its nearest goal, in logits."""
     leads = (question.program.guessed(goal.aim.forms).min() for goal in question.goals)
     return abs(float(max(leads))) + _NEAR
 
 
-def _refuted(program: Program, taken: Forms, others: Forms) -> Mask:
+def _refuted(program: Milp, taken: Forms, others: Forms) -> Mask:
     """Tell which branches cannot go the other way, by the bounds that those before them imply."""
     weights, other = taken.padded(len(program)), others.padded(len(program))
     low, high = program.low, program.high

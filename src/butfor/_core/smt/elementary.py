@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from butfor._core.graph.rounding import LIBRARY_ULPS
 from butfor._core.smt.order import position, value_at
 from butfor._core.smt.ranges import ANY_FLOAT, ONLY_NAN, hull, is_single
 from butfor._core.smt.semantics import rounded
 from butfor._core.smt.terms import FLOAT64, Interval, Sort
 
-ULPS = 8
+ULPS = 2 * LIBRARY_ULPS
 
 _Bound = Callable[..., Interval]
 _INF = math.inf

@@ -77,6 +77,13 @@ class Boxes:
         rows[self.missing & (absent | (rng.random(rows.shape) < 0.25))] = np.nan
         return rows
 
+    def middle(self, feature: int) -> Floats:
+        """Return where `cut` halves each box. A missing value is first parted from the rest."""
+        low, high = self.low[:, feature], self.high[:, feature]
+        middle = np.minimum(low / 2 + high / 2, np.nextafter(high, -np.inf))
+        whole = self.schema.features[feature].discrete
+        return np.where(self.missing[:, feature], high, np.floor(middle) if whole else middle)
+
     def cut(self, feature: int, last: Floats) -> tuple["Boxes", "Boxes"]:
         """Part each box after the code `last`. A missing value counts as the greatest code."""
         following = after(self.schema.features[feature], last)

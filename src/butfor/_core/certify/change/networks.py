@@ -6,12 +6,11 @@ from itertools import combinations
 import numpy as np
 
 from butfor._core.certify.bounder import States
-from butfor._core.certify.change.twins import run_twins
-from butfor._core.certify.curves import CURVE_EPSILONS, Curve
+from butfor._core.certify.change.differential import run_copies
+from butfor._core.certify.curves import Curve
 from butfor._core.certify.networks.lowering import Lowered, lower
 from butfor._core.certify.regions import Regions
 from butfor._core.errors import UnsupportedError
-from butfor._core.graph.activations import Activation
 from butfor._core.graph.dense import Dense
 from butfor._core.graph.encoding import Encoding, stretches
 from butfor._core.graph.graph import Builder, Graph
@@ -26,7 +25,7 @@ _LOW, _HIGH, _MISSING = range(3)
 
 
 @dataclass(frozen=True, eq=False)
-class NetworkCeilings:
+class NetworkChangeBounder:
     """A state is the low, high and missing of each feature, two variants, and the feature to cut.
 
     A linked feature has one value in each box, so that both variants' values are known.
@@ -44,28 +43,24 @@ class NetworkCeilings:
         blocks = [slice(start, start + size) for start in range(0, len(states), size)]
         with np.errstate(all="ignore"):
             parts = [self._bound(low[:, block], high[:, block]) for block in blocks]
-        ceilings, by_column = map(np.concatenate, zip(*parts, strict=True))
+        upper, by_column = map(np.concatenate, zip(*parts, strict=True))
         ranges, domain = self._ranges(states), Boxes.domain(self.variants.schema)
-        blame = np.zeros(ranges[:, _LOW].shape)
-        np.add.at(blame.T, [column.feature for column in self.lowered.columns], by_column.T)
+        branching = np.zeros(ranges[:, _LOW].shape)
+        np.add.at(branching.T, [column.feature for column in self.lowered.columns], by_column.T)
         whole = np.array([feature.discrete for feature in self.variants.schema.features])
         width = ranges[:, _HIGH] - ranges[:, _LOW]
         wide = width > np.where(whole, 0, _FINEST_CUT * (domain.high - domain.low))
-        blame = np.where(wide | ((width >= 0) & (ranges[:, _MISSING] > 0)), blame, 0)
-        states = np.column_stack([states[:, :-1], blame.argmax(axis=1)])
-        return states, ceilings, blame.max(axis=1) > 0
+        branching = np.where(wide | ((width >= 0) & (ranges[:, _MISSING] > 0)), branching, 0)
+        states = np.column_stack([states[:, :-1], branching.argmax(axis=1)])
+        return states, upper, branching.max(axis=1) > 0
 
     def halves(self, states: States) -> States:
         parts = states.repeat(2, axis=0)
         ranges = self._ranges(parts)
         for index in np.unique(states[:, -1]).astype(np.intp):
             first = 2 * np.flatnonzero(states[:, -1] == index)
-            feature, (low, high, missing) = (
-                self.variants.schema.features[index],
-                ranges[first, :, index].T,
-            )
-            middle = np.minimum(low / 2 + high / 2, np.nextafter(high, -np.inf))
-            last = np.where(missing, high, np.floor(middle) if feature.discrete else middle)
+            feature = self.variants.schema.features[index]
+            last = self.boxes(parts[first]).middle(index)
             ranges[first, _HIGH, index], ranges[first, _MISSING, index] = last, 0
             ranges[first + 1, _LOW, index] = after(feature, last)
         return parts
@@ -81,13 +76,11 @@ class NetworkCeilings:
         return states[:, :-3].reshape(len(states), 3, -1)
 
     def _bound(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        scores, blame = run_twins(self.lowered, low, high)
-        spread = np.maximum(scores.most, -scores.least)[:, -1]
-        error = 2 * CURVE_EPSILONS * self.lowered.precision
+        scores, by_column = run_copies(self.lowered, low, high)
+        change = np.maximum(scores.most, -scores.least)[:, -1]
         ends = scores.low[..., -1].min(axis=0), scores.high[..., -1].max(axis=0)
-        return np.where(
-            np.isnan(spread), np.inf, self.curve.largest_rise(*ends, spread, error)
-        ), blame
+        rise = self.curve.largest_rise(*ends, change, self.lowered.library_error)
+        return np.where(np.isnan(change), np.inf, rise), by_column
 
     def _columns(self, states: States) -> tuple[Floats, Floats]:
         """Return each column's least and greatest value, with shape (2, boxes, columns)."""
@@ -103,11 +96,15 @@ class NetworkCeilings:
                 least[..., place] = most[..., place] = column(codes.ravel()).reshape(2, -1)
             else:
                 own = low[:, j], high[:, j], missing[:, j] > 0
-                least[..., place], most[..., place] = _span(column, self.stretches.get(place), *own)
+                least[..., place], most[..., place] = _column_range(
+                    column, self.stretches.get(place), *own
+                )
         return least, most
 
 
-def network_ceilings(graph: Graph, variants: Variants, regions: Regions) -> NetworkCeilings:
+def network_change_bounder(
+    graph: Graph, variants: Variants, regions: Regions
+) -> NetworkChangeBounder:
     """Prepare a graph for bounding, or raise UnsupportedError."""
     graph, curve = _before_curve(graph)
     schema = variants.schema
@@ -123,19 +120,18 @@ def network_ceilings(graph: Graph, variants: Variants, regions: Regions) -> Netw
     )
     for cover in (regions, whole):
         if (roots := _roots(variants, cover)) is not None:
-            return NetworkCeilings(lowered, curve, variants, pieces, roots)
+            return NetworkChangeBounder(lowered, curve, variants, pieces, roots)
     raise UnsupportedError(f"the variants make more than {MAX_PAIRS:,} pairs")
 
 
 def _before_curve(graph: Graph) -> tuple[Graph, Curve]:
-    last = graph.output
-    function = last.operation.function if isinstance(last.operation, Activation) else None
+    last, function = graph.output, graph.output.operation.name
     if function in ("sigmoid", "exponential"):
         curve = Curve.SIGMOID if function == "sigmoid" else Curve.EXPONENTIAL
-        return Graph(graph.nodes[: last.inputs[0] + 1]), curve
+        return graph.before_output, curve
     if function == "softmax" and last.shape == (2,):
         builder = Builder(graph.nodes[0].shape, graph.nodes[0].dtype)
-        logits = builder.include(Graph(graph.nodes[: last.inputs[0] + 1]), Builder.INPUT)
+        logits = builder.include(graph.before_output, Builder.INPUT)
         odds = Dense(np.array([[-1], [1]], last.dtype), np.zeros(1, last.dtype))
         return builder.finish(builder.add(odds, logits, last.source)), Curve.SIGMOID
     return graph, Curve.NONE
@@ -170,7 +166,7 @@ def _changed_codes(variants: Variants, feature: int, pairs: Indices, own: Floats
     return np.where(np.isnan(own), np.nan, moved)
 
 
-def _span(
+def _column_range(
     column: Encoding, starts: Floats | None, low: Floats, high: Floats, missing: Mask
 ) -> tuple[Floats, Floats]:
     """Return the least and greatest value of a column on ranges of its feature, exactly."""

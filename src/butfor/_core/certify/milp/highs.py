@@ -16,7 +16,7 @@ import highspy
 import numpy as np
 
 from butfor._core.certify.milp.forms import Forms, Inequalities
-from butfor._core.certify.milp.program import OWN_ROUNDING, Program
+from butfor._core.certify.milp.program import OWN_ROUNDING, Milp
 from butfor._core.runtime.budget import Budget
 from butfor._core.space.schema import Floats, Mask
 
@@ -29,15 +29,15 @@ _QUERY_SECONDS = 2.0  # which is how long Ctrl-C may have to wait
 _QUERY_NODES = 2_000  # in its place, where the result must not depend on the clock
 
 
-class Status(Enum):
+class Feasibility(Enum):
     SAT = "sat"
     UNSAT = "unsat"
     UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
-    status: Status
+class MilpSolution:
+    status: Feasibility
     values: Floats | None = None  # of each variable, if SAT
 
 
@@ -56,13 +56,13 @@ def query_seconds(budget: Budget) -> float:
 
 
 def solve(
-    program: Program,
+    program: Milp,
     inequalities: Sequence[Inequalities],
     aim: Aim,
     seconds: float,
     *,
     whole: bool = True,
-) -> Solution:
+) -> MilpSolution:
     """Look for values that meet the inequalities; with `whole` false, in real numbers."""
     lead, budget = Forms.of(np.array([len(program)])), Budget(seconds)
     low, high = np.append(program.low, aim.least), np.append(program.high, aim.enough)
@@ -71,20 +71,20 @@ def solve(
     steps = np.divide(high - low, unit, out=np.zeros(len(low)), where=unit > 0)
     given = Inequalities.joined([*inequalities, Inequalities.of(aim.forms - lead)])
     if (scaled := _scaled(given, low, unit, steps)) is None:
-        return Solution(Status.UNSAT)
+        return MilpSolution(Feasibility.UNSAT)
     integers = discrete & (steps > 0) & whole
     solution = _run(*scaled, steps, integers, budget, presolve=bool(integers.any()))
-    if solution.status is Status.UNSAT and integers.any():
+    if solution.status is Feasibility.UNSAT and integers.any():
         solution = _run(*scaled, steps, integers, budget, presolve=False)
     if solution.values is None:
         return solution
     found = low + unit * np.where(integers, np.rint(solution.values), solution.values)
-    return Solution(Status.SAT, np.clip(found, low, high)[:-1])
+    return MilpSolution(Feasibility.SAT, np.clip(found, low, high)[:-1])
 
 
 def _run(
     rows: Inequalities, least: Floats, steps: Floats, integers: Mask, budget: Budget, presolve: bool
-) -> Solution:
+) -> MilpSolution:
     """Maximize the last variable, subject to rows >= least and 0 <= variables <= steps."""
     highs = highspy.Highs()
     options = {
@@ -109,12 +109,12 @@ def _run(
         integers.astype(np.int32),
     )  # fmt: skip
     if highspy.HighsStatus.kError in (loaded, highs.run()):
-        return Solution(Status.UNKNOWN)
+        return MilpSolution(Feasibility.UNKNOWN)
     if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
-        return Solution(Status.UNSAT)
+        return MilpSolution(Feasibility.UNSAT)
     if highs.getInfo().primal_solution_status != highspy.kSolutionStatusFeasible:
-        return Solution(Status.UNKNOWN)
-    return Solution(Status.SAT, np.array(highs.getSolution().col_value))
+        return MilpSolution(Feasibility.UNKNOWN)
+    return MilpSolution(Feasibility.SAT, np.array(highs.getSolution().col_value))
 
 
 def _scaled(

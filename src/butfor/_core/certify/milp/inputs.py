@@ -6,19 +6,19 @@ from collections.abc import Iterable
 import numpy as np
 
 from butfor._core.certify.milp.forms import Forms, Inequalities
-from butfor._core.certify.milp.program import Program
+from butfor._core.certify.milp.program import Milp
 from butfor._core.space.boxes import Boxes, after
 from butfor._core.space.requirements import All, AtLeast, Opaque, Requirement, Some, Within
 from butfor._core.space.schema import Floats, Indices
 
 
-class Inputs:
+class InputVariables:
     """A variable for each feature's code, one for its being missing, and switches at its cuts.
 
     A missing feature stands at `low`, with all its switches off.
     """
 
-    def __init__(self, program: Program, box: Boxes, guess: Floats | None = None) -> None:
+    def __init__(self, program: Milp, box: Boxes, guess: Floats | None = None) -> None:
         self.program, self.features = program, box.schema.features
         self.present, self.may_be_missing = box.low[0] <= box.high[0], box.missing[0]
         anywhere = np.array([feature.low for feature in self.features])

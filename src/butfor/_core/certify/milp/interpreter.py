@@ -6,9 +6,9 @@ import numpy as np
 
 from butfor._core.certify.milp import trees, units
 from butfor._core.certify.milp.forms import Forms
-from butfor._core.certify.milp.inputs import Inputs
+from butfor._core.certify.milp.inputs import InputVariables
 from butfor._core.certify.milp.program import OWN_ROUNDING
-from butfor._core.certify.milp.twins import Twins, Values, linear, lowest_bit
+from butfor._core.certify.milp.values import PairValues, Values, linear, lowest_bit
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.chain import steps_of
@@ -24,7 +24,7 @@ MAX_WIDTH = 2048  # columns of one tensor
 MAX_UNITS = 1024  # of all activations
 
 
-class Interpreter:
+class MilpInterpreter:
     """What is the same for every box: the graph, and which of its nodes need a value."""
 
     def __init__(self, graph: Graph, pairs: PairSpace) -> None:
@@ -53,12 +53,12 @@ class Interpreter:
         )
 
     def _refuse_gaps(self, positions: Iterable[int], reader: str) -> None:
-        for column in (each for position in positions for each in self.prefix.get(position, ())):
+        for column in (own for position in positions for own in self.prefix.get(position, ())):
             feature = self.pairs.relation.schema.features[column.feature]
             if feature.missing and not np.isfinite(_if_missing(column)):
                 raise UnsupportedError(f"a missing {feature.name!r} reaches {reader!r}")
 
-    def run(self, inputs: Inputs, branching: units.Branching) -> Twins:
+    def run(self, inputs: InputVariables, branching: units.Branching) -> PairValues:
         """Add the model to the program of `inputs`, and return its output."""
         run, values = _Run(self, inputs, branching), {}
         with np.errstate(all="ignore"):
@@ -73,11 +73,13 @@ class Interpreter:
 
 
 class _Run:
-    def __init__(self, interpreter: Interpreter, inputs: Inputs, branching: units.Branching):
+    def __init__(
+        self, interpreter: MilpInterpreter, inputs: InputVariables, branching: units.Branching
+    ):
         self._interpreter, self._inputs, self._branching = interpreter, inputs, branching
         self._program, self._pairs = inputs.program, interpreter.pairs
 
-    def features(self) -> Twins:
+    def features(self) -> PairValues:
         inputs, pairs = self._inputs, self._pairs
         grain = np.where(inputs.low == inputs.high, lowest_bit(inputs.low), 1.0 * inputs.discrete)
         codes = Values(inputs.codes, np.zeros(len(grain)), inputs.low, inputs.high, grain)
@@ -88,10 +90,10 @@ class _Run:
             if not inputs.may_be_missing[a[feature]]:
                 reach[feature] = epsilon * (1 + OWN_ROUNDING)
         differs = Forms.constant(a != b)
-        twins = Twins.of(codes[a], codes[b], -reach, reach, differs, differs)
-        return self._rounded(twins, self._interpreter.graph.nodes[0])
+        pair = PairValues.of(codes[a], codes[b], -reach, reach, differs, differs)
+        return self._rounded(pair, self._interpreter.graph.nodes[0])
 
-    def of_features(self, position: int) -> Twins:
+    def of_features(self, position: int) -> PairValues:
         node, prefix = self._interpreter.graph.nodes[position], self._interpreter.prefix
         if isinstance(node.operation, TreeEnsemble):
             return trees.ensemble(self._inputs, self._pairs, node.operation, prefix[node.inputs[0]])
@@ -100,7 +102,7 @@ class _Run:
             Values.joined([self._stepped(column, copy[column.feature]) for column in columns])
             for copy in (pairs.a, pairs.b)
         )
-        return Twins.apart(a, b, self._may_differ(columns))
+        return PairValues.apart(a, b, self._may_differ(columns))
 
     def _stepped(self, column: Encoding, feature: int) -> Values:
         """Return a column that went through a table or into bins, and so has few values."""
@@ -122,50 +124,55 @@ class _Run:
         changed = self._pairs.relation.changed
         return Forms.constant([column.feature in changed for column in columns])
 
-    def step(self, node: Node, given: list[Twins]) -> Twins:
+    def step(self, node: Node, given: list[PairValues]) -> PairValues:
         x, width = given[0], node.shape[0]
         match node.operation:
             case Select(columns):
                 return x[np.array(columns, np.intp)]
             case Concatenate():
-                return self._rounded(Twins.joined(given), node)
+                return self._rounded(PairValues.joined(given), node)
             case Cast():
                 return self._rounded(x, node)
             case Dense(weights, bias):
                 return self._linear(x, weights, bias, node)
-            case Add() if all(len(each) == width for each in given):
+            case Add() if all(len(part) == width for part in given):
                 return self._linear(
-                    Twins.joined(given), np.vstack([np.eye(width)] * len(given)), 0, node
+                    PairValues.joined(given), np.vstack([np.eye(width)] * len(given)), 0, node
                 )
             case Arithmetic(kind, constants) if len(x) == width:
                 typed = np.asarray(constants, np.result_type(node.dtype, constants))
                 return self._arithmetic(x, kind, np.broadcast_to(typed, width).astype(float), node)
             case Impute(values):
                 return self._imputed(x, np.broadcast_to(values.astype(node.dtype), width), node)
-            case Activation("linear"):
+            case Activation(leak=1):
                 return x
-            case Activation("relu"):
+            case Activation(leak=0):
                 return units.relu(self._program, x, self._branching)
-            case Activation("leaky_relu", slope):
-                both = Twins.joined([x, units.relu(self._program, x, self._branching)])
-                return self._linear(both, np.kron([[slope], [1 - slope]], np.eye(width)), 0, node)
-            case Activation() as activation:
+            case Activation(leak=float(leak)):
+                both = PairValues.joined([x, units.relu(self._program, x, self._branching)])
+                return self._linear(both, np.kron([[leak], [1 - leak]], np.eye(width)), 0, node)
+            case Activation(rises=True) as activation if activation.steepest < np.inf:
                 return units.smooth(self._program, x, activation, node.dtype)
-        name = type(node.operation).__name__
-        raise UnsupportedError(f"there is no rule for {name}, in {node.source!r}")
+        raise node.unsupported("the integer program")
 
     def _linear(
-        self, x: Twins, weights: Tensor, bias: Floats | float, node: Node, *, rounded: bool = False
-    ) -> Twins:
+        self,
+        x: PairValues,
+        weights: Tensor,
+        bias: Floats | float,
+        node: Node,
+        *,
+        rounded: bool = False,
+    ) -> PairValues:
         weights, bias = np.asarray(weights, float), np.broadcast_to(bias, node.shape).astype(float)
         if node.dtype.kind != "f" or not (np.isfinite(weights).all() and np.isfinite(bias).all()):
             raise UnsupportedError(f"{node.source!r} does not compute with finite floats")
         return linear(self._program, x, weights, bias, node.dtype, rounded_weights=rounded)
 
-    def _rounded(self, x: Twins, node: Node) -> Twins:
+    def _rounded(self, x: PairValues, node: Node) -> PairValues:
         return x if node.dtype == np.float64 else self._linear(x, np.eye(len(x)), 0, node)
 
-    def _arithmetic(self, x: Twins, kind: str, constants: Floats, node: Node) -> Twins:
+    def _arithmetic(self, x: PairValues, kind: str, constants: Floats, node: Node) -> PairValues:
         keep = np.eye(len(x))
         if kind in ("add", "subtract"):
             return self._linear(x, keep, constants if kind == "add" else -constants, node)
@@ -180,7 +187,7 @@ class _Run:
         excess = units.relu(self._program, excess, self._branching)
         return self._linear(excess, sign * keep, constants, node)
 
-    def _imputed(self, x: Twins, fillers: Floats, node: Node) -> Twins:
+    def _imputed(self, x: PairValues, fillers: Floats, node: Node) -> PairValues:
         """Where a feature is missing its columns hold what `low` gives, so swap that out."""
         columns = self._interpreter.prefix.get(node.inputs[0], ())
         inputs, pairs = self._inputs, self._pairs
@@ -195,19 +202,19 @@ class _Run:
 
         def fill(values: Values, copy: tuple[int, ...]) -> Values:
             features = [copy[column.feature] for column in filled]
-            held = [each(inputs.low[[at]])[0] for each, at in zip(filled, features, strict=True)]
+            held = [own(inputs.low[[at]])[0] for own, at in zip(filled, features, strict=True)]
             forms = values.forms + inputs.missing[features] * (fillers - np.array(held, float))
             low, high = np.minimum(values.low, fillers), np.maximum(values.high, fillers)
             grain = np.minimum(values.grain, lowest_bit(fillers.astype(float)))
             error = values.error + OWN_ROUNDING * (values.size + np.abs(fillers))
             return Values.of(self._program, forms, error, low, high, grain)
 
-        changed = Twins.apart(
+        changed = PairValues.apart(
             fill(x.a[gaps], pairs.a), fill(x.b[gaps], pairs.b), self._may_differ(filled)
         )
         order = np.arange(len(x))
         order[gaps] = len(x) + np.arange(len(filled))
-        return Twins.joined([x, changed])[order]
+        return PairValues.joined([x, changed])[order]
 
 
 def _if_missing(column: Encoding) -> float:

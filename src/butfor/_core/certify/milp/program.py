@@ -13,7 +13,7 @@ MAX_VARIABLES = 2**15
 OWN_ROUNDING = 2.0**-36
 
 
-class Program:
+class Milp:
     """Every real run of the model must give the variables values that meet every inequality.
 
     Then a program with no solution is a proof. The reverse need not hold: a solution is only a

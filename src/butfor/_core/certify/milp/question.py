@@ -8,21 +8,21 @@ import numpy as np
 
 from butfor._core.certify.milp.forms import Forms, Inequalities
 from butfor._core.certify.milp.highs import Aim
-from butfor._core.certify.milp.inputs import Inputs
-from butfor._core.certify.milp.interpreter import Interpreter
-from butfor._core.certify.milp.program import OWN_ROUNDING, Program
-from butfor._core.certify.milp.twins import Twins, Values, linear, to_grain
+from butfor._core.certify.milp.inputs import InputVariables
+from butfor._core.certify.milp.interpreter import MilpInterpreter
+from butfor._core.certify.milp.program import OWN_ROUNDING, Milp
 from butfor._core.certify.milp.units import Branching, smooth
+from butfor._core.certify.milp.values import PairValues, Values, linear, to_grain
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.decision import Argmax, Threshold
 from butfor._core.graph.dual import Dual
 from butfor._core.graph.logits import Logits
+from butfor._core.graph.rounding import library_error
 from butfor._core.space.boxes import Boxes
 from butfor._core.space.requirements import requirements
 from butfor._core.space.schema import Floats
 
 MAX_CLASSES = 32
-_SQUASH_ULPS = 4  # that a library's last sigmoid or softmax may be off by, at a probability of 1
 _CLEAR_LEAD = 1e-3  # as a share of the logits' range: a solution this far over is likely to replay
 
 
@@ -36,16 +36,16 @@ class Goal:
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class MilpQuestion:
     """A witness in the box meets `domain`, `model`, and one of the goals."""
 
-    inputs: Inputs
+    inputs: InputVariables
     domain: tuple[Inequalities, ...]
     model: tuple[Inequalities, ...]
     goals: tuple[Goal, ...]
 
     @property
-    def program(self) -> Program:
+    def program(self) -> Milp:
         return self.inputs.program
 
 
@@ -54,29 +54,29 @@ class Questioner:
 
     def __init__(self, dual: Dual) -> None:
         self.dual = dual
-        self._interpreter = Interpreter(dual.logits.graph, dual.pairs)
+        self._interpreter = MilpInterpreter(dual.logits.graph, dual.pairs)
         if isinstance(dual.logits.rule, Argmax) and dual.logits.graph.output.shape[0] > MAX_CLASSES:
             raise UnsupportedError(f"it has more than {MAX_CLASSES} classes")
 
     def question(
         self, box: Boxes, branching: Branching, *, guess: Floats | None = None, ordered: bool = True
-    ) -> Question:
+    ) -> MilpQuestion:
         """Ask about one box.
 
         Swapping `a` and `b` keeps a witness one, unless the relation is one-way. So a search of
         the whole domain may be `ordered`: it need only ask for `a` to have the greater outcome.
         """
-        program = Program()
-        inputs = Inputs(program, box, guess)
+        program = Milp()
+        inputs = InputVariables(program, box, guess)
         inputs.constrain(requirements(self.dual.pairs.constraints, box))
         constraints = len(program.inequalities)
         logits = self._interpreter.run(inputs, branching)
         with np.errstate(all="ignore"):
             goals = tuple(self._goals(program, logits, ordered))
         domain, model = program.inequalities[:constraints], program.inequalities[constraints:]
-        return Question(inputs, (*domain, inputs.ties()), tuple(model), goals)
+        return MilpQuestion(inputs, (*domain, inputs.ties()), tuple(model), goals)
 
-    def _goals(self, program: Program, output: Twins, ordered: bool) -> Iterator[Goal]:
+    def _goals(self, program: Milp, output: PairValues, ordered: bool) -> Iterator[Goal]:
         logits, one_way = self.dual.logits, self.dual.pairs.relation.one_way
         classes = logits.weights.shape[1]
         if one_way is None:
@@ -90,7 +90,7 @@ class Questioner:
         score = _combined(program, output, logits.weights[:, 1:])
         if logits.squash and logits.squash.function == "softmax":
             # The rounding of a softmax depends on each logit, not on their difference alone.
-            score = Twins.apart(score.a, score.b, (output.rises + output.falls).total())
+            score = PairValues.apart(score.a, score.b, (output.rises + output.falls).total())
         for first, second in ways:
             falling = score if first > second else score.swapped
             if isinstance(logits.rule, Threshold):
@@ -99,21 +99,21 @@ class Questioner:
                 yield _moving(falling, logits.rule.gap)
 
 
-def _combined(program: Program, output: Twins, weights: Floats) -> Twins:
+def _combined(program: Milp, output: PairValues, weights: Floats) -> PairValues:
     if ((weights == 0) | (weights == 1)).all() and (weights.sum(axis=0) == 1).all():
         return output[weights.argmax(axis=0)]
     return linear(program, output, weights, np.zeros(weights.shape[1]), np.dtype(np.float64))
 
 
-def _crossing(score: Twins, logits: Logits, rule: Threshold) -> Goal:
+def _crossing(score: PairValues, logits: Logits, rule: Threshold) -> Goal:
     """Ask for class 1 for `a`, and class 0 for `b`.
 
     A last sigmoid is taken never to fall as its input rises, so the logit itself must fall.
     """
-    doubt = _SQUASH_ULPS * float(np.finfo(logits.graph.output.dtype).eps) if logits.squash else 0
+    margin = library_error(logits.graph.output.dtype) if logits.squash else 0
     # Class 1 needs a logit of `least` or more, and class 0 one of `most` or less.
-    least = to_grain(np.array([logits.level(rule.cut - doubt)]), score.a.grain)
-    most = -to_grain(-np.array([logits.level(rule.cut + doubt)]), score.b.grain)
+    least = to_grain(np.array([logits.level(rule.cut - margin)]), score.a.grain)
+    most = -to_grain(-np.array([logits.level(rule.cut + margin)]), score.b.grain)
     if logits.squash is None or rule.cut == 0.5:
         # Exactly at the cut nothing is in doubt: every library gives a logit of 0 one half.
         tie = logits.level(rule.cut)
@@ -125,7 +125,7 @@ def _crossing(score: Twins, logits: Logits, rule: Threshold) -> Goal:
     return _goal(leads, score.falls, score)
 
 
-def _moving(score: Twins, gap: float) -> Goal:
+def _moving(score: PairValues, gap: float) -> Goal:
     """Ask for a score that falls by more than the gap."""
     a, b = score.a, score.b
     grain, slack = np.minimum(a.grain, b.grain), OWN_ROUNDING * (a.size + b.size)
@@ -136,22 +136,22 @@ def _moving(score: Twins, gap: float) -> Goal:
 
 
 def _greatest(
-    program: Program, output: Twins, logits: Logits, ways: list[tuple[int, int]]
+    program: Milp, output: PairValues, logits: Logits, ways: list[tuple[int, int]]
 ) -> Iterator[Goal]:
     """Ask for each of two classes to have the greatest score in its own copy."""
-    dtype, doubt = logits.graph.output.dtype, 0.0
+    dtype, margin = logits.graph.output.dtype, 0.0
     if logits.squash and logits.squash.function == "sigmoid":  # it flattens large logits into ties
         output = smooth(program, output, logits.squash, dtype)
     elif logits.squash:
-        doubt = 4 * _SQUASH_ULPS * float(np.finfo(dtype).eps)
-    each = np.eye(len(output))
+        margin = 2 * library_error(dtype)
+    identity = np.eye(len(output))
     over_others = [
-        _combined(program, output, np.delete(each[:, [own]] - each, own, axis=1))
+        _combined(program, output, np.delete(identity[:, [own]] - identity, own, axis=1))
         for own in range(len(output))
     ]
 
     def wins(values: Values, own: int) -> tuple[Forms, bool]:
-        least = to_grain(np.full(len(output) - 1, -doubt), values.grain)
+        least = to_grain(np.full(len(output) - 1, -margin), values.grain)
         earlier = np.arange(len(least)) < own  # and those win a tie
         return _over(values, np.where(earlier & (least == 0), _beside(least, values, 1), least))
 
@@ -179,7 +179,7 @@ def _over(values: Values, least: Floats) -> tuple[Forms, bool]:
     return values.forms + (slack - asked), bool((values.high >= least).all())
 
 
-def _goal(leads: list[tuple[Forms, bool]], change: Forms, output: Twins) -> Goal:
+def _goal(leads: list[tuple[Forms, bool]], change: Forms, output: PairValues) -> Goal:
     forms = Forms.joined([lead for lead, _ in leads])
     enough = _CLEAR_LEAD * float(np.max(output.a.high - output.a.low)) + float(
         4 * np.max(output.a.error + output.b.error)

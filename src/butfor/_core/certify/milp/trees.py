@@ -11,14 +11,14 @@ from itertools import pairwise
 import numpy as np
 
 from butfor._core.certify.milp.forms import Forms, Inequalities
-from butfor._core.certify.milp.inputs import Inputs
-from butfor._core.certify.milp.program import Program
-from butfor._core.certify.milp.twins import Twins, Values, linear, lowest_bit, rounding
+from butfor._core.certify.milp.inputs import InputVariables
+from butfor._core.certify.milp.program import Milp
+from butfor._core.certify.milp.values import PairValues, Values, linear, lowest_bit, rounding
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.encoding import Encoding, stretches
-from butfor._core.graph.trees import LEAF, TreeEnsemble, below
+from butfor._core.graph.trees import LEAF, TreeEnsemble
 from butfor._core.space.pairs import PairSpace
-from butfor._core.space.schema import Feature, Floats, Indices, Mask
+from butfor._core.space.schema import Indices, Mask
 
 # Writing a program cannot be interrupted, so its size is limited.
 MAX_NODES = 2**19
@@ -37,8 +37,8 @@ class _Splits:
 
 
 def ensemble(
-    inputs: Inputs, pairs: PairSpace, trees: TreeEnsemble, columns: Sequence[Encoding]
-) -> Twins:
+    inputs: InputVariables, pairs: PairSpace, trees: TreeEnsemble, columns: Sequence[Encoding]
+) -> PairValues:
     if len(trees.left) > MAX_NODES:
         raise UnsupportedError(f"its trees have more than {MAX_NODES:,} nodes")
     program, levels = inputs.program, _levels(trees)
@@ -58,7 +58,7 @@ def ensemble(
     a, b = (_total(program, trees, at) for at in (at_a, at_b))
     far = np.full(len(trees.base), np.inf)
     flags = _changes(trees, levels, parting, splits_a, splits_b, at_a)
-    totals = Twins.of(a, b, -far, far, *flags)
+    totals = PairValues.of(a, b, -far, far, *flags)
     if trees.divisor == 1:
         return totals
     mean, inexact = np.eye(len(far)) / trees.divisor, trees.divisor & (trees.divisor - 1) != 0
@@ -76,14 +76,15 @@ def _levels(trees: TreeEnsemble) -> list[Indices]:
 
 
 def _splits(
-    inputs: Inputs, copy: tuple[int, ...], trees: TreeEnsemble, columns: Sequence[Encoding]
+    inputs: InputVariables, copy: tuple[int, ...], trees: TreeEnsemble, columns: Sequence[Encoding]
 ) -> _Splits:
     can_go = np.zeros((2, len(trees.left)), bool)
     entries = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))]
     for place in trees.columns.tolist():
         column, feature = columns[place], copy[columns[place].feature]
         nodes = np.flatnonzero((trees.left != LEAF) & (trees.feature == place))
-        starts = inputs.inside(feature, _starts(trees, nodes, column, inputs.features[feature]))
+        starts = stretches(inputs.features[feature], {column: trees.edges(nodes)})
+        starts = inputs.inside(feature, starts)
         if len(nodes) * len(starts) > MAX_SPLITS_TIMES_CUTS:
             raise UnsupportedError("its trees split one feature in too many places")
         cells = column(np.append(starts, np.nan))
@@ -100,17 +101,8 @@ def _splits(
     return _Splits(Inequalities(len(trees.left), form, variable, weight), can_go)
 
 
-def _starts(trees: TreeEnsemble, nodes: Indices, column: Encoding, feature: Feature) -> Floats:
-    """Return the first code of each stretch in which all these splits go one way."""
-    codes = 8 * np.diff(trees.set_starts)[nodes].max()
-    edges = [trees.threshold[nodes], below([-trees.zero]), np.array([trees.zero])]
-    if codes:
-        edges += [np.array([-1.0]), below(np.arange(codes + 1))]
-    return stretches(feature, {column: np.unique(np.concatenate(edges))})
-
-
 def _flow(
-    program: Program,
+    program: Milp,
     trees: TreeEnsemble,
     levels: list[Indices],
     splits: _Splits,
@@ -155,7 +147,7 @@ def _gates(
     ]
 
 
-def _total(program: Program, trees: TreeEnsemble, at: Indices) -> Values:
+def _total(program: Milp, trees: TreeEnsemble, at: Indices) -> Values:
     """Return the base plus one leaf of each tree."""
     base = trees.base.astype(np.float64)
     matrix = Forms.constant(base).padded(len(program))

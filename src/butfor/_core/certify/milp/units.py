@@ -6,18 +6,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from butfor._core.certify.milp.forms import Forms
-from butfor._core.certify.milp.program import OWN_ROUNDING, Program
-from butfor._core.certify.milp.twins import Twins, Values
+from butfor._core.certify.milp.program import OWN_ROUNDING, Milp
+from butfor._core.certify.milp.values import PairValues, Values
 from butfor._core.errors import UnsupportedError
-from butfor._core.graph.activations import SELU_ALPHA, SELU_SCALE, Activation
+from butfor._core.graph.activations import Activation
+from butfor._core.graph.rounding import library_error
 from butfor._core.space.schema import Floats, Mask
 
-# The steepest slope of each smooth activation that never falls.
-STEEPEST = {
-    "tanh": 1.0, "sigmoid": 0.25, "softplus": 1.0, "softsign": 1.0, "elu": 1.0,
-    "selu": SELU_SCALE * SELU_ALPHA, "hard_sigmoid": 1 / 6,
-}  # fmt: skip
-_ULPS = 16  # that a library's activation may be off by
 _CELLS = 128
 _MOST_GRAINS = 2**16
 
@@ -25,14 +20,14 @@ _MOST_GRAINS = 2**16
 class Branching(Protocol):
     """How a program treats a ReLU whose input can have either sign."""
 
-    def branch(self, program: Program, z: Values) -> tuple[Values, Forms]:
+    def branch(self, program: Milp, z: Values) -> tuple[Values, Forms]:
         """Return max(z, 0), and a flag that is 1 where z > 0."""
 
 
 class BothWays:
     """Gives each such unit a switch, so that one program holds every path."""
 
-    def branch(self, program: Program, z: Values) -> tuple[Values, Forms]:
+    def branch(self, program: Milp, z: Values) -> tuple[Values, Forms]:
         count = len(z.error)
         on = Forms.of(program.switches(count))
         # A whole number of grains lets the solver see gaps that no input can fall into.
@@ -60,7 +55,7 @@ class OnePath:
     if_on: list[Forms] = field(default_factory=list)  # zero or more where each unit is on
     if_off: list[Forms] = field(default_factory=list)
 
-    def branch(self, program: Program, z: Values) -> tuple[Values, Forms]:
+    def branch(self, program: Milp, z: Values) -> tuple[Values, Forms]:
         on = program.guessed(z.forms) > 0
         forced = self.forced[len(self.taken) :][: len(on)]
         on[: len(forced)] = forced
@@ -76,13 +71,13 @@ class OnePath:
         return on * ways + off * ~ways
 
 
-def relu(program: Program, z: Twins, branching: Branching) -> Twins:
+def relu(program: Milp, z: PairValues, branching: Branching) -> PairValues:
     differs = ~z.same
     a, on_a = _relu(program, z.a, branching)
     own, own_on = _relu(program, z.b[differs], branching)
     b, on_b = a.replaced(differs, own), on_a.replaced(differs, own_on)
     linear = (z.a.low >= 0) & (z.b.low >= 0)
-    h = Twins.of(
+    h = PairValues.of(
         a,
         b,
         np.where(linear, z.least, np.minimum(z.least, 0)),
@@ -96,7 +91,7 @@ def relu(program: Program, z: Twins, branching: Branching) -> Twins:
     return h
 
 
-def _relu(program: Program, z: Values, branching: Branching) -> tuple[Values, Forms]:
+def _relu(program: Milp, z: Values, branching: Branching) -> tuple[Values, Forms]:
     on, unsure = z.high > 0, (z.low < 0) & (z.high > 0)
     h, flags = _passed(z, on), Forms.constant(on)
     if not unsure.any():
@@ -110,7 +105,7 @@ def _passed(z: Values, on: Mask) -> Values:
     return Values(z.forms * on, z.error * on, np.maximum(z.low, 0) * on, z.high * on, grain)
 
 
-def _both(program: Program, first: Forms, second: Forms) -> Forms:
+def _both(program: Milp, first: Forms, second: Forms) -> Forms:
     """Return flags that can be 1 only where both are."""
     surely = [flags.matrix[:, 0] >= 1 for flags in (first, second)]
     both = second * surely[0] + first * (surely[1] & ~surely[0])
@@ -122,29 +117,30 @@ def _both(program: Program, first: Forms, second: Forms) -> Forms:
     return both.replaced(unsure, flags)
 
 
-def smooth(program: Program, z: Twins, activation: Activation, dtype: np.dtype[Any]) -> Twins:
-    """Enclose an activation between parallel lines, which close in as the box shrinks."""
-    if activation.function not in STEEPEST:
-        raise UnsupportedError(f"there is no rule for the activation {activation.function}")
-    steepest, differs = STEEPEST[activation.function], ~z.same
+def smooth(
+    program: Milp, z: PairValues, activation: Activation, dtype: np.dtype[Any]
+) -> PairValues:
+    """Enclose a rising activation between parallel lines, which close in as the box shrinks."""
+    steepest, differs = activation.steepest, ~z.same
     size = np.maximum(z.a.size, z.b.size)
     if not (4 * size < float(np.finfo(dtype).max)).all():
         raise UnsupportedError(f"{activation.function} may overflow")
-    noise = _ULPS * float(np.finfo(dtype).eps) * np.maximum(2, np.abs(_exactly(activation, size)))
+    largest = np.abs(_exactly(activation, np.array([-size, size]))).max(axis=0)
+    noise = 2 * library_error(dtype) * np.maximum(1, largest)  # `_exactly` may be off too
     a = _band(program, z.a, activation, noise)
     b = a.replaced(differs, _band(program, z.b[differs], activation, noise[differs]))
-    # A library's version may wobble in its last bit, so any change can go either way.
+    # A library's version need not be monotone in its last bit, so any change can go either way.
     least, most = steepest * np.minimum(z.least, 0), steepest * np.maximum(z.most, 0)
-    h = Twins.of(a, b, least - 2 * noise, most + 2 * noise, *[z.rises + z.falls] * 2)
+    h = PairValues.of(a, b, least - 2 * noise, most + 2 * noise, *[z.rises + z.falls] * 2)
     _limit_change(program, z[differs], h[differs], steepest, 2 * noise[differs])
     return h
 
 
-def _band(program: Program, z: Values, activation: Activation, noise: Floats) -> Values:
+def _band(program: Milp, z: Values, activation: Activation, noise: Floats) -> Values:
     grid = np.linspace(z.low, np.maximum(z.low, z.high), _CELLS + 1)
     curve = _exactly(activation, grid)
     slope = (curve[-1] - curve[0]) / np.maximum(grid[-1] - grid[0], 1e-300)
-    slope = np.clip(slope, 0, STEEPEST[activation.function])
+    slope = np.clip(slope, 0, activation.steepest)
     # The curve never falls, so within a cell it stays between its values at the two ends.
     slack = noise + slope * (z.error + OWN_ROUNDING * z.size)
     lower = z.forms * slope + ((curve[:-1] - slope * grid[1:]).min(axis=0) - slack)
@@ -163,7 +159,9 @@ def _exactly(activation: Activation, x: Floats) -> Floats:
         return activation.apply(x)
 
 
-def _limit_change(program: Program, z: Twins, h: Twins, steepest: float, noise: Floats) -> None:
+def _limit_change(
+    program: Milp, z: PairValues, h: PairValues, steepest: float, noise: Floats
+) -> None:
     """Tie the copies together: h changes the same way as z, and at most `steepest` times as far.
 
     Without this, a solver would have to fix every switch before it saw that both move as one.

@@ -8,7 +8,6 @@ a *line*: a stretch on which every column of the feature is an affine function o
 from dataclasses import dataclass, replace
 
 import numpy as np
-import numpy.typing as npt
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.columnwise import Arithmetic, Bin, Cast, Impute
@@ -17,13 +16,7 @@ from butfor._core.space.boxes import after
 from butfor._core.space.measure import Marginal
 from butfor._core.space.schema import Feature, Floats, Indices, Mask
 
-Integers = npt.NDArray[np.int64]
-
 _REAL_CELLS = 2**30
-
-
-def integers(*shape: int) -> Integers:
-    return np.zeros(shape, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +30,22 @@ class Lines:
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class Positions:
+    """The positions of one feature."""
+
     feature: Feature
     lines: Lines
     # For each piece:
     code: Floats  # where it starts; NaN for missing
     end: Floats  # the code after its last
-    count: Integers
+    count: Indices
     mass: Floats
     line: Indices
 
     @classmethod
     def of(
         cls, marginal: Marginal, columns: list[Encoding], cuts: Floats, precision: float
-    ) -> "Axis":
+    ) -> "Positions":
         """Lay out a feature. A piece starts at each of `cuts`, and for a category a line too."""
         feature = marginal.feature
         beyond = after(feature, np.array([feature.high]))
@@ -76,16 +71,16 @@ class Axis:
         if not feature.discrete:
             # A cell, at most twice `cell` wide, is bounded as its first code. The rest of it is
             # covered as if it were rounding.
-            spread = lines.base_size + np.abs(lines.slope) * 2 * cell / precision
-            lines = replace(lines, base_size=spread)
+            widened = lines.base_size + np.abs(lines.slope) * 2 * cell / precision
+            lines = replace(lines, base_size=widened)
         return cls(feature, lines, code, end, count, mass, line)
 
     @property
-    def positions(self) -> int:
+    def size(self) -> int:
         return int(self.count.sum())
 
     @property
-    def first(self) -> Integers:
+    def first(self) -> Indices:
         """The first position of each piece."""
         return np.cumsum(self.count) - self.count
 
@@ -93,14 +88,16 @@ class Axis:
     def spacing(self) -> Floats:
         return np.nan_to_num((self.end - self.code) / self.count)
 
-    def arranged(self, effects: Floats) -> "Axis":
+    def arranged(self, effects: Floats) -> "Positions":
         """Reorder a category so that each half, and so on, holds values of like `effects`."""
         order = _similar_first(effects[self.line], np.arange(len(self.line) - self.feature.missing))
         order = np.append(order, np.arange(len(order), len(self.line)))
         code, end, count = self.code[order], self.end[order], self.count[order]
-        return Axis(self.feature, self.lines, code, end, count, self.mass[order], self.line[order])
+        return Positions(
+            self.feature, self.lines, code, end, count, self.mass[order], self.line[order]
+        )
 
-    def position(self, codes: Floats) -> Integers:
+    def position(self, codes: Floats) -> Indices:
         """Return the position of each code, on an axis that is in its natural order."""
         piece = np.searchsorted(self.code, codes, side="right") - 1
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -108,20 +105,30 @@ class Axis:
         within = np.where(after(self.feature, codes) == self.end[piece], np.inf, within)
         return self.first[piece] + np.minimum(within, self.count[piece] - 1).astype(np.int64)
 
-    def codes(self, low: Integers, high: Integers) -> tuple[Floats, Floats, Mask]:
+    def codes(self, low: Indices, high: Indices) -> tuple[Floats, Floats, Mask]:
         """Return the least and greatest code of each range of a number, and if it has missing."""
-        known = self.positions - self.feature.missing
+        known = self.size - self.feature.missing
         least = self._start(np.minimum(low, known - 1), 0)
         most = _before(self.feature, self._start(np.minimum(high, known - 1), 1))
         return np.where(low < known, least, after(self.feature, most)), most, high >= known
 
-    def members(self, low: Integers, high: Integers) -> Mask:
+    def members(self, low: Indices, high: Indices) -> Mask:
         """Return which values of a category each range holds."""
         values = np.arange(len(self.feature.values))
         places = np.argsort(self._start(values, 0))
         return (low[:, None] <= places) & (places <= high[:, None])
 
-    def _start(self, positions: Integers, later: int) -> Floats:
+    def end_of_first_half(self, low: Indices, high: Indices) -> Indices:
+        """Halve each range. If it spans several lines, cut at the end nearest the middle."""
+        middle, ends = (low + high) >> 1, self.first[1:][np.diff(self.line) != 0] - 1
+        if not len(ends):
+            return middle
+        around = ends.take(np.searchsorted(ends, middle)[:, None] + [-1, 0], mode="clip")
+        inside = (low[:, None] <= around) & (around < high[:, None])
+        nearest = np.where(inside, np.abs(around - middle[:, None]), np.inf).argmin(axis=1)
+        return np.where(inside.any(axis=1), around[np.arange(len(low)), nearest], middle)
+
+    def _start(self, positions: Indices, later: int) -> Floats:
         piece = np.searchsorted(self.first, positions, side="right") - 1
         within = positions - self.first[piece] + later
         inside = self.code[piece] + within * self.spacing[piece]

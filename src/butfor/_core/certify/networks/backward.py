@@ -1,56 +1,40 @@
-"""Backward substitution: bounds forms over unstable units by forms over the box alone.
+"""Backward substitution, as in CROWN: bounds forms over symbols by forms over the box alone.
 
-Each unit whose sign the box leaves open is a *symbol*, with a row of its own after the rows of the
-box. Its input z is a form over the rows before its layer's, and its value lies between two lines:
-lower * z, and upper * z + gap. Stable units are already substituted, so a pass never visits them.
-One *pass* works on eight columns, each with its own form and its own lines.
+Stable units are already substituted, so a pass never visits them. One *pass* works on eight
+columns, each with its own form and its own lines.
 """
 
-from typing import NamedTuple
+import math
 
-from butfor._core.certify.kernels import inner
-from butfor._core.certify.lanes import WIDTH, Lanes, aligned, at, filled, if_positive, smaller
-from butfor._core.certify.networks.axes import Integers, integers
-from butfor._core.certify.networks.grid import Shape
-from butfor._core.space.schema import Floats
+from butfor._core.certify.networks.grid import extent, moments, tilt
+from butfor._core.certify.networks.job import (
+    NetworkJob,
+    Shape,
+    Symbols,
+)
+from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    at,
+    filled,
+    if_positive,
+    larger,
+    root,
+    smaller,
+)
+from butfor._core.space.schema import Floats, Indices
 
-# The first columns of the passes whose lines are set with the symbols. Heads use those after.
-BY_RANGE, ALL_ZERO, BY_RULES = 0, WIDTH, 2 * WIDTH
-
-
-class Symbols(NamedTuple):
-    forms: Floats  # (rows, units): the input of every unit, exactly
-    before: Integers  # (layers + 1,): how many symbols come before each layer
-    unit: Integers  # (symbols,)
-    top: Floats  # its value lies between 0 and this
-    gap: Floats
-    step: Floats  # how far to move its lower slope for each unit of z; 0 if that is fixed
-    targets: Floats  # (rows, columns): the forms to bound from below
-    lower: Floats  # (symbols, columns): any slope from 0 to 1 is below a ReLU
-    upper: Floats
-    relaxed: Floats  # 1, or 0 in a branch that fixes the unit and so needs no gap
-    factors: Floats  # (units, 8): room
-
-
-def empty_symbols(layers: int, units: int, rows: int, columns: int) -> Symbols:
-    return Symbols(
-        forms=aligned(rows, units),
-        before=integers(layers + 1),
-        unit=integers(units),
-        top=aligned(units),
-        gap=aligned(units),
-        step=aligned(units),
-        targets=aligned(rows, columns),
-        lower=aligned(units, columns),
-        upper=aligned(units, columns),
-        relaxed=aligned(units, columns),
-        factors=aligned(units, WIDTH),
-    )
+_LEARNING_RATE = 2.0  # a lower slope moves by this for an input as large as the unit's whole range
+_FARTHEST = 3.0  # standard deviations from the mean at which to look for a bound's zero
+# The share of the upper lines' loss that branching is expected to win back. Beside a plateau, the
+# flat bound often starts far behind a steep one, and yet is the only one that can prove the box.
+_WON_BACK = 0.8
 
 
-@inner
+@step
 def add_products(
-    out: Floats, start: int, rows: int, symbols: Symbols, units: Integers, first: int, stop: int
+    out: Floats, start: int, rows: int, symbols: Symbols, units: Indices, first: int, stop: int
 ) -> None:
     """Add to eight columns of `out` the forms of units[first:stop], times factors[first:stop]."""
     forms, factors = symbols.forms, symbols.factors
@@ -70,7 +54,7 @@ def add_products(
         out[row, at(start)] = a
 
 
-@inner
+@step
 def substitute(symbols: Symbols, shape: Shape, layer: int, start: int) -> Lanes:
     """Replace each symbol before `layer` by one of its lines, in eight targets.
 
@@ -90,3 +74,71 @@ def substitute(symbols: Symbols, shape: Shape, layer: int, start: int) -> Lanes:
         if stop > first:
             add_products(targets, start, shape.rows + first, symbols, symbols.unit, first, stop)
     return loss
+
+
+@step
+def search_slopes(job: NetworkJob, shape: Shape, start: int) -> None:
+    """Run and judge a pass at column `start`, and after it a second with better lower slopes."""
+    for first in (start, start + WIDTH):
+        run_pass(job, shape, first)
+        _judge(job, shape, first)
+        if first == start:
+            _improve_slopes(job, shape, start)
+
+
+@step
+def run_pass(job: NetworkJob, shape: Shape, start: int) -> None:
+    """Bound the head with the lines of eight columns, and find their floors."""
+    grid, symbols, passes, layer = job.grid, job.symbols, job.passes, job.network.last
+    for row in range(shape.rows + symbols.before[layer]):
+        symbols.targets[row, at(start)] = filled(passes.head[row])
+    loss = substitute(symbols, shape, layer, start)
+    passes.floor[at(start)] = extent(grid, shape, symbols.targets, start)[0] + loss
+
+
+@step
+def _judge(job: NetworkJob, shape: Shape, start: int) -> None:
+    """Estimate what eight bounds would certify, without making their tables."""
+    grid, symbols, passes, layer = job.grid, job.symbols, job.passes, job.network.last
+    own, costs, most, costliest = at(start), filled(0.0), filled(0.0), filled(0.0)
+    for symbol in range(symbols.before[layer]):
+        owed = larger(-symbols.targets[shape.rows + symbol, own], 0.0)
+        cost = owed * symbols.relaxed[symbol, own] * symbols.mean_gap[symbol]
+        costs += cost
+        if symbols.per_range[symbol]:
+            most, costliest = larger(most, cost), if_positive(cost - most, symbol, costliest)
+    mean, variance = moments(grid, shape, symbols.targets, start)
+    passes.deviation[own] = root(variance)
+    scale = 1.0 / passes.deviation[own]
+    passes.z_score[own] = if_positive(passes.floor[own], math.inf, (mean - costs) * scale)
+    passes.promise[own] = passes.z_score[own] + costs * scale * _WON_BACK
+    passes.costliest[own], passes.cost[own] = costliest, most * scale
+
+
+@step
+def _improve_slopes(job: NetworkJob, shape: Shape, start: int) -> None:
+    """Give the next eight columns the lines of these, with one step of gradient ascent.
+
+    The count changes most where a bound is near 0, so the gradient is taken at its likeliest zero.
+    There, the bound rises with a unit's lower slope if the unit's input z is positive.
+    """
+    grid, symbols, passes, layer = job.grid, job.symbols, job.passes, job.network.last
+    own, following, points, forms = at(start), at(start + WIDTH), passes.points, symbols.forms
+    pull = larger(smaller(passes.z_score[own], _FARTHEST), -_FARTHEST) / passes.deviation[own]
+    tilt(grid, shape, symbols.targets, start, pull, points)
+    for earlier in range(layer):
+        rows = shape.rows + symbols.before[earlier]
+        for symbol in range(symbols.before[earlier], symbols.before[earlier + 1]):
+            unit = symbols.unit[symbol]
+            z, more = points[0, at(0)] * (forms[0, unit] * (rows & 1)), filled(0.0)
+            for row in range(rows & 1, rows, 2):  # two sums at a time
+                z += points[row, at(0)] * forms[row, unit]
+                more += points[row + 1, at(0)] * forms[row + 1, unit]
+            z += more
+            lower, upper = symbols.lower[symbol, own], symbols.upper[symbol, own]
+            relaxed, row = symbols.relaxed[symbol, own], shape.rows + symbol
+            above = upper * z + relaxed * symbols.mean_gap[symbol]
+            points[row, at(0)] = if_positive(symbols.targets[row, own], lower * z, above)
+            moved = lower + z * (symbols.per_range[symbol] * _LEARNING_RATE)
+            symbols.lower[symbol, following] = larger(smaller(moved, 1.0), 0.0)
+            symbols.upper[symbol, following], symbols.relaxed[symbol, following] = upper, relaxed

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor._core.certify.bounder import Bounded, Bounder, States
-from butfor._core.certify.kernels import is_cached
-from butfor._core.certify.networks.axes import Axis, Integers
-from butfor._core.certify.networks.batch import Batch, Job, empty_batch, empty_room, refine_batch
+from butfor._core.certify.networks.axes import Positions
+from butfor._core.certify.networks.box import bound_boxes
 from butfor._core.certify.networks.domain import (
     BASE,
     HIGH,
@@ -18,14 +17,21 @@ from butfor._core.certify.networks.domain import (
     pack_domain,
     variant_positions,
 )
+from butfor._core.certify.networks.job import make_job
 from butfor._core.certify.networks.lowering import lower
-from butfor._core.certify.networks.network import Network, pack_network
-from butfor._core.certify.networks.question import Question, pack_question, without_squash
+from butfor._core.certify.networks.network import (
+    Heads,
+    PackedNetwork,
+    pack_heads,
+    pack_network,
+    without_squash,
+)
 from butfor._core.certify.regions import Regions
 from butfor._core.graph.model import GraphModel
+from butfor._core.runtime.kernels.views import packed
 from butfor._core.space.boxes import Boxes, after
 from butfor._core.space.measure import Measure
-from butfor._core.space.schema import Floats, Schema
+from butfor._core.space.schema import Floats, Indices, Schema
 from butfor._core.space.variants import Variants
 
 
@@ -39,17 +45,17 @@ def network_bounder(
     for index, marginal in enumerate(measure.marginals):
         own = [place for place, column in enumerate(lowered.columns) if column.feature == index]
         columns = [lowered.columns[place] for place in own]
-        axis = Axis.of(marginal, columns, _cuts(variants, regions, index), lowered.precision)
+        axis = Positions.of(marginal, columns, _cuts(variants, regions, index), lowered.precision)
         effects.append(line_effects(axis, weights[own], sizes[own]))
-        unordered = axis.feature.values and len(effects[-1]) == axis.positions
+        unordered = axis.feature.values and len(effects[-1]) == axis.size
         if unordered and index not in variants.changed and not _is_carved(regions, index):
             axis = axis.arranged(effects[-1][:, BASE])
         axes.append(axis)
     domain = pack_domain(axes, effects, variants, regions.variants)
-    question = pack_question(model.rule, squash, network)
-    empty_room(network, domain, question)  # refuses what is too large before anything is compiled
+    heads = pack_heads(model.rule, squash, network)
     roots, masses = _roots(axes, domain, variants, regions), measure.mass(regions.boxes)
-    return NetworkBounder(variants.schema, network, domain, question, tuple(axes), roots, masses)
+    make_job(network, domain, heads, roots, roots[:, 0, 0])  # to refuse before compiling
+    return NetworkBounder(variants.schema, network, domain, heads, tuple(axes), roots, masses)
 
 
 def _is_carved(regions: Regions, index: int) -> bool:
@@ -68,12 +74,12 @@ def _cuts(variants: Variants, regions: Regions, index: int) -> Floats:
     return ends[(ends <= feature.high) & (not feature.discrete)]
 
 
-def _roots(axes: list[Axis], domain: Domain, variants: Variants, regions: Regions) -> Integers:
+def _roots(axes: list[Positions], domain: Domain, variants: Variants, regions: Regions) -> Indices:
     """Return each region as a box. Its protected features span just the admitted variants."""
     boxes, roots = regions.boxes, np.zeros((len(regions), 3, len(axes)), np.int64)
     for index, axis in enumerate(axes):
         low, high, missing = boxes.low[:, index], boxes.high[:, index], boxes.missing[:, index]
-        last = axis.positions - 1
+        last = axis.size - 1
         roots[:, HIGH, index] = last - (axis.feature.missing & ~missing)
         if _is_carved(regions, index):
             roots[:, LOW, index] = np.where(low <= high, axis.position(low), last)
@@ -87,7 +93,7 @@ def _roots(axes: list[Axis], domain: Domain, variants: Variants, regions: Region
     # A copy must have one value of a leader, and be admitted or left out as a whole.
     has_holes = spanned > regions.variants.sum(axis=1)
     for index in variants.protected:
-        full_level = (axes[index].positions - 1).bit_length()
+        full_level = (axes[index].size - 1).bit_length()
         roots[:, LEVEL, index] = full_level * (has_holes | (index in domain.leader))
     return roots
 
@@ -97,35 +103,42 @@ class NetworkBounder:
     """A state is the least and the greatest positions, the levels, the region and split + 1."""
 
     schema: Schema
-    network: Network
+    network: PackedNetwork
     domain: Domain
-    question: Question
-    axes: tuple[Axis, ...]
-    roots: Integers
+    heads: Heads
+    axes: tuple[Positions, ...]
+    roots: Indices
     masses: Floats  # of the roots
 
-    @property
-    def compiled(self) -> bool:
-        return is_cached(refine_batch)
-
     def compile(self) -> None:
-        self._bound(empty_batch(0, len(self.axes)))
+        self.refine(self.start().states[:0])
 
     def start(self) -> Bounded:
         """Leave the bounding to `refine`, which runs on the workers and within the budget."""
-        batch = empty_batch(len(self.roots), len(self.axes))
-        batch.boxes[:], batch.upper[:], batch.split[:] = self.roots, self.masses, -1
-        batch.region[:] = batch.parent[:] = np.arange(len(self.roots))
-        return self._bounded(batch)
+        regions, none = np.arange(len(self.roots)), np.zeros(len(self.roots))
+        states = self._states(self.roots, regions, np.full(len(regions), -1))
+        return Bounded.of(states, regions, self.masses, none, none, none == 0)
 
     def refine(self, states: States) -> Bounded:
-        count = len(self.axes)
-        batch = empty_batch(len(states), count)
-        batch.boxes[:, :LEVEL] = states[:, : 2 * count].reshape(-1, 2, count)
-        batch.boxes[:, LEVEL, self.domain.protected] = states[:, 2 * count : -2]
-        batch.region[:], batch.split[:] = states[:, -2:].T
-        batch.split[:] -= 1
-        return self._bound(batch)
+        """Halve each box, or give it twice the copies, or bound it whole if it is a root."""
+        count, split = len(self.axes), states[:, -1].astype(np.intp) - 1
+        halved = (split >= 0) & ~self.domain.is_protected[split]
+        parents = np.arange(len(states)).repeat(1 + halved)
+        boxes = np.zeros((len(parents), 3, count), np.int64)
+        boxes[:, :LEVEL] = states[parents, : 2 * count].reshape(-1, 2, count)
+        boxes[:, LEVEL, self.domain.protected] = states[parents, 2 * count : -2]
+        for feature in np.unique(split[split >= 0]).tolist():
+            own = np.flatnonzero(split[parents] == feature)
+            if self.domain.is_protected[feature]:
+                boxes[own, LEVEL, feature] += 1
+            else:
+                end = self.axes[feature].end_of_first_half(*boxes[own[::2], :LEVEL, feature].T)
+                boxes[own[::2], HIGH, feature], boxes[own[1::2], LOW, feature] = end, end + 1
+        regions = states[parents, -2].astype(np.int64)
+        job = make_job(self.network, self.domain, self.heads, boxes, regions)
+        bound_boxes(packed(job))
+        states, worth = self._states(boxes, regions, job.split), (job.split >= 0) & (job.mass > 0)
+        return Bounded.of(states, parents, job.mass, job.fair, job.unfair, worth)
 
     def boxes(self, states: States) -> Boxes:
         boxes = Boxes.domain(self.schema)[np.zeros(len(states), np.intp)]
@@ -141,19 +154,8 @@ class NetworkBounder:
             boxes.low[:, index], boxes.high[:, index] = least, most
         return boxes
 
-    def _bound(self, parents: Batch) -> Bounded:
-        room = empty_room(self.network, self.domain, self.question)
-        children = empty_batch(2 * len(parents.boxes), len(self.axes))
-        made = refine_batch(Job(self.network, self.domain, self.question, room, parents, children))
-        return self._bounded(Batch._make(part[:made] for part in children))
-
-    def _bounded(self, batch: Batch) -> Bounded:
-        boxes, region, split, parent, status, lower, upper = batch
-        levels, labels = (
-            boxes[:, LEVEL, self.domain.protected],
-            np.column_stack([region, split + 1]),
-        )
+    def _states(self, boxes: Indices, regions: Indices, split: Indices) -> States:
         dtype = np.min_scalar_type(max(self.domain.pieces.last.max(), *self.roots.shape))
-        parts = boxes[:, LOW], boxes[:, HIGH], levels, labels
-        states = np.concatenate(parts, axis=1, dtype=dtype, casting="unsafe")
-        return Bounded(states, parent, lower, upper, status.astype(np.int8))
+        levels = boxes[:, LEVEL, self.domain.protected]
+        parts = boxes[:, LOW], boxes[:, HIGH], levels, regions[:, None], split[:, None] + 1
+        return np.concatenate(parts, axis=1, dtype=dtype, casting="unsafe")

@@ -1,35 +1,19 @@
-"""Bounds one box: its fair share, its unfair share, and the feature to split next.
+"""The kernel: for each box, its fair share, its unfair share, and the feature to split next.
 
 The variants are covered by *copies*. A protected feature at level k is cut into 2 ** k parts, and
 a copy is one part of each. At level 0 it is an axis like any other, so one copy covers them all.
 """
 
 import math
-from typing import NamedTuple
 
-from butfor._core.certify.bounder import Status
-from butfor._core.certify.counting import Steps
-from butfor._core.certify.kernels import inline, inner
-from butfor._core.certify.lanes import WIDTH, at, filled
-from butfor._core.certify.networks.axes import Integers
-from butfor._core.certify.networks.backward import BY_RULES, Symbols
-from butfor._core.certify.networks.domain import HIGH, LEVEL, LOW, Domain
+from butfor._core.certify.networks.backward import run_pass
+from butfor._core.certify.networks.domain import HIGH, LEVEL, LOW, mass_of
 from butfor._core.certify.networks.forward import reduce_network
-from butfor._core.certify.networks.grid import Grid, Shape, choose_axes, place_knots
-from butfor._core.certify.networks.heads import (
-    FIRST_FREE_SLOT,
-    ROOT_SLOT,
-    Tree,
-    bound_head,
-    tabulate_symbols,
-)
-from butfor._core.certify.networks.margin import margin_of
-from butfor._core.certify.networks.network import Network
-from butfor._core.certify.networks.question import Question
+from butfor._core.certify.networks.grid import choose_axes, place_knots
+from butfor._core.certify.networks.heads import bound_head, tabulate_symbols
+from butfor._core.certify.networks.job import BEST, BY_RULES, ROOT, WORST, NetworkJob, Shape
 from butfor._core.certify.networks.shares import count_shares, every_slot, some_slot
-from butfor._core.certify.networks.slopes import Passes, run_pass
 from butfor._core.certify.networks.tables import (
-    Tables,
     copy_table,
     fill_table,
     meet,
@@ -37,85 +21,65 @@ from butfor._core.certify.networks.tables import (
     pin_protected,
     z_score,
 )
-from butfor._core.certify.networks.units import Units
-from butfor._core.space.schema import Floats
+from butfor._core.certify.networks.units import margin_of
+from butfor._core.runtime.kernels import fast_kernel, step
+from butfor._core.runtime.kernels.lanes import WIDTH
+from butfor._core.runtime.kernels.views import fill
+from butfor._core.space.schema import Indices
 
-OPEN, FAIR, UNFAIR, STUCK = map(int, (Status.OPEN, Status.FAIR, Status.UNFAIR, Status.STUCK))
-_WORST, _BEST = FIRST_FREE_SLOT, FIRST_FREE_SLOT + 1  # one outcome, at either end of a copy
-_BLUR = 64  # splitting is futile once a score varies by this much less than its margin
-_SPAN_BLAME = 1e-3  # breaks ties where bounds are exact, in favor of the axis that matters most
-
-
-class Room(NamedTuple):
-    """Everything that bounding a box writes."""
-
-    box: Integers
-    copy: Integers  # the box, with the protected features narrowed to one copy
-    grid: Grid
-    units: Units
-    symbols: Symbols
-    passes: Passes
-    tables: Tables
-    tree: Tree
-    steps: Steps
-    margins: Floats  # (units,)
-    slopes: Floats  # (2, units)
+_WITHIN_MARGIN = 1 / 64  # splitting is futile once a score's range is this share of its margin
+_SPAN_WEIGHT = 1e-3  # breaks ties where bounds are exact, in favor of the axis that matters most
 
 
-@inner
-def bound_box(
-    network: Network, domain: Domain, question: Question, room: Room, region: int
-) -> tuple[int, float, float, int]:
-    """Return the status of `room.box`, its shares proved fair and unfair, and what to split."""
-    box, copy, grid, layers = room.box, room.copy, room.grid, network.layers
-    shape, copies = choose_axes(domain, box, grid), 1
-    for feature in range(len(domain.free)):
-        copy[LOW, feature], copy[HIGH, feature] = box[LOW, feature], box[HIGH, feature]
+@fast_kernel
+def bound_boxes(job: NetworkJob) -> None:
+    """Fill in the results of each box. No box depends on another."""
+    for number in range(len(job.boxes)):
+        box = job.boxes[number]
+        shape, first, futile = choose_axes(job.domain, box, job.grid), True, True
+        copies = _begin(job, box)
+        for index in range(copies):
+            if not job.domain.admitted[job.regions[number], _choose_copy(job, box, index)]:
+                continue
+            for axis in range(0 if first else shape.free, shape.axes):
+                place_knots(job.domain, job.copy, job.grid, shape, axis)
+            reduce_network(job, shape)
+            depends_on_protected, within_margin = _find_margins(job)
+            if copies == 1 and not depends_on_protected:
+                break  # every variant gets the very same scores, rounding and all
+            futile &= _bound_copy(job, shape, first) | within_margin
+            first = False
+        # If no copy was bounded, either no variant is somebody or none can differ.
+        fair, unfair = (1.0, 0.0) if first else count_shares(job, shape)
+        done = futile or shape.axes == 0 or fair == 1 or unfair == 1
+        job.split[number] = -1 if done else _choose_split(job, box, shape)
+        job.mass[number] = mass_of(job.domain, box)
+        job.fair[number], job.unfair[number] = fair, unfair
+
+
+@step
+def _begin(job: NetworkJob, box: Indices) -> int:
+    """Prepare the workspace for a box, and return how many copies it has."""
+    copies = 1
+    for feature in range(len(job.domain.free)):
+        job.copy[LOW, feature], job.copy[HIGH, feature] = box[LOW, feature], box[HIGH, feature]
         copies *= _parts(box, feature)
-    for start in range(0, shape.axes, WIDTH):
-        room.tree.blame[at(start)] = filled(0.0)
-    first, futile = True, True
-    for index in range(copies):
-        if not domain.admitted[region, _choose_copy(domain, box, index, copy)]:
-            continue
-        for axis in range(0 if first else shape.free, shape.axes):
-            feature = grid.feature[axis]
-            place_knots(domain, grid, shape, axis, copy[LOW, feature], copy[HIGH, feature])
-        reduce_network(network, domain, copy, grid, shape, room.units, room.symbols)
-        inputs, deaf, blurred = room.units.inputs, copies == 1, True
-        for score in range(layers.start[network.last], layers.stop[network.last]):
-            room.margins[score] = margin = margin_of(network, room.units, score, room.slopes)
-            slack = 3 * inputs.drift[score] * network.own_rounding
-            deaf &= inputs.hears[score] == 0
-            blurred &= inputs.high[score] - inputs.low[score] - slack <= margin / _BLUR
-        if deaf:
-            # No changed feature reaches the scores through live units, so every variant gets the
-            # very same scores, rounding and all.
-            return FAIR, 1.0, 0.0, 0
-        futile &= _bound_copy(network, question, room, shape, first) | blurred
-        first = False
-    if first:
-        return FAIR, 1.0, 0.0, 0  # no variant is somebody
-    fair, unfair = count_shares(question, grid, shape, room.tables, room.steps)
-    if fair == 1 or unfair == 1:
-        return FAIR if fair == 1 else UNFAIR, fair, unfair, 0
-    if futile or shape.axes == 0:
-        return STUCK, fair, unfair, 0
-    return OPEN, fair, unfair, _choose_split(question, room, shape)
+    fill(job.branching_scores, 0.0)
+    return copies
 
 
-@inline
-def _parts(box: Integers, feature: int) -> int:
+@step
+def _parts(box: Indices, feature: int) -> int:
     return int(min(1 << box[LEVEL, feature], box[HIGH, feature] - box[LOW, feature] + 1))
 
 
-@inner
-def _choose_copy(domain: Domain, box: Integers, index: int, copy: Integers) -> int:
-    """Narrow `copy` to its part of each protected feature, and return its first variant.
+@step
+def _choose_copy(job: NetworkJob, box: Indices, index: int) -> int:
+    """Narrow `job.copy` to its part of each protected feature, and return its first variant.
 
     That one speaks for all: a region in which some variants are nobody has a copy for each.
     """
-    variant = 0
+    domain, copy, variant = job.domain, job.copy, 0
     for place in range(len(domain.protected)):
         feature = domain.protected[place]
         low, count = box[LOW, feature], box[HIGH, feature] - box[LOW, feature] + 1
@@ -128,87 +92,99 @@ def _choose_copy(domain: Domain, box: Integers, index: int, copy: Integers) -> i
     return variant
 
 
-@inner
-def _bound_copy(
-    network: Network, question: Question, room: Room, shape: Shape, first: bool
-) -> bool:
-    """Fold one copy into each outcome's tables, and tell whether it has just one outcome."""
-    grid, symbols, passes, tables = room.grid, room.symbols, room.passes, room.tables
-    each, by_sign = len(question.plus) // question.outcomes, question.tolerance < 0
-    sure = _sure_outcome(network, question, room, shape) if by_sign else -1
+@step
+def _find_margins(job: NetworkJob) -> tuple[bool, bool]:
+    """Tell whether a score depends on a protected feature, and whether all are within margin."""
+    network, inputs, depends, within = job.network, job.inputs, False, True
+    for score in range(network.layers.start[network.last], network.layers.stop[network.last]):
+        inputs.margin[score] = margin = margin_of(job, score)
+        slack = 3 * inputs.error[score] * network.own_rounding
+        depends |= inputs.depends_on_protected[score] != 0
+        within &= inputs.high[score] - inputs.low[score] - slack <= margin * _WITHIN_MARGIN
+    return depends, within
+
+
+@step
+def _bound_copy(job: NetworkJob, shape: Shape, first: bool) -> bool:
+    """Fold one copy into each outcome's tables, and tell whether it has just one outcome.
+
+    For classes only a table's sign matters. Under a tolerance it must lie below the head itself.
+    """
+    grid, tables = job.grid, job.tables
+    count, by_sign = job.heads.per_outcome, job.heads.tolerance < 0
+    sure = _sure_outcome(job, shape) if by_sign else -1
     if sure < 0:
-        count = symbols.before[network.last]
-        tabulate_symbols(grid, shape, room.units, symbols, passes, tables, room.tree, count)
-    for outcome in range(question.outcomes):
-        fill_table(shape, tables, _WORST, 1.0 if sure < 0 or outcome == sure else -1.0)
-        for head in range(outcome * each, (outcome + 1) * each if sure < 0 else 0):
-            _load_head(network, question, room, shape, head)
-            bound_head(grid, shape, symbols, passes, tables, room.tree, network.last, by_sign)
+        tabulate_symbols(job, shape)
+    for outcome in range(job.heads.outcomes):
+        fill_table(shape, tables, WORST, 1.0 if sure < 0 or outcome == sure else -1.0)
+        for head in range(outcome * count, (outcome + 1) * count if sure < 0 else 0):
+            _load_head(job, shape, head)
+            bound_head(job, shape, by_sign)
             if by_sign:
-                meet_signs(grid, shape, tables, _WORST, ROOT_SLOT)
+                meet_signs(grid, shape, tables, WORST, ROOT)
             else:
-                copy_table(shape, tables, _WORST, ROOT_SLOT)
-        copy_table(shape, tables, _BEST, _WORST)
-        pin_protected(grid, shape, tables, _BEST, True)
-        pin_protected(grid, shape, tables, _WORST, False)
+                copy_table(shape, tables, WORST, ROOT)
+        copy_table(shape, tables, BEST, WORST)
+        pin_protected(grid, shape, tables, BEST, True)
+        pin_protected(grid, shape, tables, WORST, False)
         every, some = every_slot(outcome), some_slot(outcome)
-        likelier = z_score(tables, _BEST) > z_score(tables, some)
-        if first or (likelier if by_sign else tables.mean[_BEST] > tables.mean[some]):
-            copy_table(shape, tables, some, _BEST)
+        likelier = z_score(tables, BEST) > z_score(tables, some)
+        if first or (likelier if by_sign else tables.mean[BEST] > tables.mean[some]):
+            copy_table(shape, tables, some, BEST)
         if first:
-            copy_table(shape, tables, every, _WORST)
+            copy_table(shape, tables, every, WORST)
         elif by_sign:
-            meet_signs(grid, shape, tables, every, _WORST)
+            meet_signs(grid, shape, tables, every, WORST)
         else:
-            meet(grid, shape, tables, every, every, _WORST, 1.0)
+            meet(grid, shape, tables, every, every, WORST, 1.0)
     return sure >= 0
 
 
-@inner
-def _load_head(network: Network, question: Question, room: Room, shape: Shape, head: int) -> float:
+@step
+def _load_head(job: NetworkJob, shape: Shape, head: int) -> float:
     """Write a head's form, less its rounding margin, and return its floor by intervals."""
-    plus, minus, forms = question.plus[head], question.minus[head], room.symbols.forms
-    for row in range(shape.rows + room.symbols.before[network.last]):
-        room.passes.head[row] = forms[row, plus] - forms[row, minus]
-    offset = question.offset[head] - room.margins[plus] - room.margins[minus]
-    room.passes.head[shape.axes] += offset
-    return float(room.units.inputs.low[plus] - room.units.inputs.high[minus] + offset)
+    plus, minus, forms = job.heads.plus[head], job.heads.minus[head], job.symbols.forms
+    for row in range(shape.rows + job.symbols.before[job.network.last]):
+        job.passes.head[row] = forms[row, plus] - forms[row, minus]
+    offset = job.heads.offset[head] - job.inputs.margin[plus] - job.inputs.margin[minus]
+    job.passes.head[shape.axes] += offset
+    return float(job.inputs.low[plus] - job.inputs.high[minus] + offset)
 
 
-@inner
-def _sure_outcome(network: Network, question: Question, room: Room, shape: Shape) -> int:
+@step
+def _sure_outcome(job: NetworkJob, shape: Shape) -> int:
     """Return the center's outcome if quick bounds give it to the whole copy, or else -1."""
-    each, center = len(question.plus) // question.outcomes, room.units.inputs.center
-    for outcome in range(question.outcomes):
+    heads, center = job.heads, job.inputs.center
+    for outcome in range(heads.outcomes):
         holds = True
-        for head in range(outcome * each, (outcome + 1) * each):
-            lead = center[question.plus[head]] - center[question.minus[head]]
-            holds = holds and lead + question.offset[head] > 0
-            if holds and _load_head(network, question, room, shape, head) <= 0:
-                run_pass(room.grid, shape, room.symbols, room.passes, network.last, BY_RULES)
+        for head in range(outcome * heads.per_outcome, (outcome + 1) * heads.per_outcome):
+            lead = center[heads.plus[head]] - center[heads.minus[head]]
+            holds = holds and lead + heads.offset[head] > 0
+            if holds and _load_head(job, shape, head) <= 0:
+                run_pass(job, shape, BY_RULES)
                 holds = False
                 for column in range(BY_RULES, BY_RULES + WIDTH):
-                    holds |= room.passes.floor[column] > 0
+                    holds |= job.passes.floor[column] > 0
         if holds:
             return outcome
     return -1
 
 
-@inner
-def _choose_split(question: Question, room: Room, shape: Shape) -> int:
-    """Choose the feature whose halving takes away the most blame."""
-    box, best, most = room.box, room.grid.feature[0], -1.0
+@step
+def _choose_split(job: NetworkJob, box: Indices, shape: Shape) -> int:
+    """Choose the feature whose halving is expected to remove the most of the bounds' loss."""
+    best, most = job.grid.feature[0], -1.0
     for axis in range(shape.axes):
-        feature, blame = room.grid.feature[axis], room.tree.blame[axis]
-        for outcome in range(question.outcomes):
+        feature, score = job.grid.feature[axis], job.branching_scores[axis]
+        for outcome in range(job.heads.outcomes):
             least, greatest = math.inf, -math.inf
-            for knot in range(room.grid.knots[axis]):
-                value = room.tables.values[every_slot(outcome), knot, axis]
+            for knot in range(job.grid.knots[axis]):
+                value = job.tables.values[every_slot(outcome), knot, axis]
                 least, greatest = min(least, value), max(greatest, value)
-            blame += _SPAN_BLAME * (greatest - least)
+            score += _SPAN_WEIGHT * (greatest - least)
         # Halving two values leaves no range at all, and halving many leaves half.
         positions = ((box[HIGH, feature] - box[LOW, feature]) >> box[LEVEL, feature]) + 1
-        blame *= positions / (positions - 1)
-        if blame > most:
-            best, most = feature, blame
+        score *= positions / (positions - 1)
+        if score > most:
+            best, most = feature, score
     return int(best)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from butfor._core.certify.kernels import inline, inner
-from butfor._core.certify.lanes import aligned
-from butfor._core.certify.networks.axes import Axis, Integers
-from butfor._core.space.schema import Floats, Mask
+from butfor._core.certify.networks.axes import Positions
+from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.views import aligned
+from butfor._core.space.schema import Floats, Indices, Mask
 from butfor._core.space.variants import Variants
 
 KNOTS = 8  # for a feature that lies in one piece
@@ -20,28 +20,28 @@ LOW, HIGH, LEVEL = range(3)
 class Pieces(NamedTuple):
     """The pieces of all features, one feature after another."""
 
-    first: Integers  # positions
-    last: Integers
+    first: Indices  # positions
+    last: Indices
     code: Floats  # at the first position
     spacing: Floats  # between the codes of neighboring positions
     density: Floats  # the mass of each position
-    line: Integers
-    linked_line: Integers  # (positions of the leader, pieces): where a linked value moves
+    line: Indices
+    linked_line: Indices  # (positions of the leader, pieces): where a linked value moves
 
 
 class Domain(NamedTuple):
     pieces: Pieces
-    first_piece: Integers  # (features + 1,)
-    most_knots: Integers  # (features,)
+    first_piece: Indices  # (features + 1,)
+    most_knots: Indices  # (features,)
     free: Mask  # (features,): read by the model, and not protected
     is_protected: Mask
-    leader: Integers  # (features,): the protected feature that a linked one follows, or -1
+    leader: Indices  # (features,): the protected feature that a linked one follows, or -1
     effects: Floats  # (lines, 4, units)
-    protected: Integers  # features, in the order of Variants
+    protected: Indices  # features, in the order of Variants
     admitted: Mask  # (regions, variants)
 
 
-def line_effects(axis: Axis, weights: Floats, sizes: Floats) -> Floats:
+def line_effects(axis: Positions, weights: Floats, sizes: Floats) -> Floats:
     """Return a feature's part of Domain.effects, given the rows of its columns."""
     lines = axis.lines
     values = lines.base @ weights, lines.slope @ weights
@@ -49,7 +49,7 @@ def line_effects(axis: Axis, weights: Floats, sizes: Floats) -> Floats:
 
 
 def pack_domain(
-    axes: list[Axis], effects: list[Floats], variants: Variants, admitted: Mask
+    axes: list[Positions], effects: list[Floats], variants: Variants, admitted: Mask
 ) -> Domain:
     first_piece = np.cumsum([0, *(len(axis.count) for axis in axes)])
     first_line = np.cumsum([0, *map(len, effects)])
@@ -61,7 +61,7 @@ def pack_domain(
         linked = variants.schema.index(link.feature)
         if linked in variants.links and free[linked]:
             leader[linked] = variants.schema.index(link.follows)
-    line = np.tile(own_line, (max([1, *(axes[j].positions for j in leader if j >= 0)]), 1))
+    line = np.tile(own_line, (max([1, *(axes[j].size for j in leader if j >= 0)]), 1))
     for linked in np.flatnonzero(leader >= 0).tolist():
         leading = variant_positions(variants)[variants.protected.index(leader[linked])]
         moved = first_piece[linked] + variants.links[linked].astype(np.intp)
@@ -84,16 +84,16 @@ def pack_domain(
         leader,
         np.concatenate(effects, out=aligned(first_line[-1], *effects[0].shape[1:])),
         np.array(variants.protected),
-        np.ascontiguousarray(admitted),
+        admitted,
     )
 
 
-def variant_positions(variants: Variants) -> list[Integers]:
+def variant_positions(variants: Variants) -> list[Indices]:
     """Return, for each protected feature, its position in each variant."""
     return [np.unique(codes, return_inverse=True)[1] for codes in variants.combinations.T]
 
 
-@inline
+@step
 def piece_of(domain: Domain, feature: int, position: int) -> int:
     low, high = domain.first_piece[feature], domain.first_piece[feature + 1] - 1
     while low < high:
@@ -105,19 +105,19 @@ def piece_of(domain: Domain, feature: int, position: int) -> int:
     return int(low)
 
 
-@inline
+@step
 def code_at(pieces: Pieces, piece: int, position: int) -> float:
     return float(pieces.code[piece] + (position - pieces.first[piece]) * pieces.spacing[piece])
 
 
-@inline
+@step
 def overlap(pieces: Pieces, piece: int, low: int, high: int) -> int:
     """Count the positions of a piece within a range."""
     return int(min(high, pieces.last[piece]) - max(low, pieces.first[piece]) + 1)
 
 
-@inner
-def mass_of(domain: Domain, box: Integers) -> float:
+@step
+def mass_of(domain: Domain, box: Indices) -> float:
     mass = 1.0
     for feature in range(len(domain.free)):
         if not domain.is_protected[feature]:
@@ -126,14 +126,3 @@ def mass_of(domain: Domain, box: Integers) -> float:
                 share += overlap(domain.pieces, piece, low, high) * domain.pieces.density[piece]
             mass *= share
     return mass
-
-
-@inner
-def end_of_first_half(domain: Domain, feature: int, low: int, high: int) -> int:
-    """Halve a range; or, if it spans several lines, cut where one ends nearest the middle."""
-    middle, best, pieces = (low + high) >> 1, -1, domain.pieces
-    for piece in range(piece_of(domain, feature, low), piece_of(domain, feature, high)):
-        nearer = best < 0 or abs(pieces.last[piece] - middle) < abs(best - middle)
-        if nearer and pieces.line[piece] != pieces.line[piece + 1]:
-            best = pieces.last[piece]
-    return middle if best < 0 else best

@@ -1,16 +1,5 @@
-"""Lays a box out as *knots*: the few positions of each feature at which functions are stored.
+"""Places the knots of a box, and measures forms on it. In an array of forms, each is a column."""
 
-A feature that varies in the box is an *axis*. A *form* is an affine function on the box, stored
-as one row for each of: t in [-1, 1] for each axis; the number 1; and an indicator for each knot
-of a *bent* axis, which spans several lines and so has no use for its t. Between two knots of a
-piece, every form is linear. In an array of forms, each column is one form.
-"""
-
-from typing import NamedTuple
-
-from butfor._core.certify.kernels import inline, inner
-from butfor._core.certify.lanes import WIDTH, Lanes, aligned, at, filled, larger, smaller
-from butfor._core.certify.networks.axes import Integers, integers
 from butfor._core.certify.networks.domain import (
     HIGH,
     KNOTS,
@@ -21,54 +10,15 @@ from butfor._core.certify.networks.domain import (
     overlap,
     piece_of,
 )
-from butfor._core.space.schema import Floats
+from butfor._core.certify.networks.job import Grid, Shape
+from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.lanes import WIDTH, Lanes, at, filled, larger, smaller
+from butfor._core.space.schema import Floats, Indices
 
 
-class Shape(NamedTuple):
-    """How much of each array a box uses."""
-
-    free: int  # the axes that come before the protected ones
-    axes: int  # also the row of the number 1
-    knots: int  # the most on any axis
-    rows: int
-
-
-class Grid(NamedTuple):
-    axis_of: Integers  # (features,): -1 for one that does not vary
-    feature: Integers  # (axes,)
-    knots: Integers  # how many
-    first_row: Integers  # of the indicators; 0 if the axis is straight
-    mean: Floats  # of t
-    variance: Floats
-    # These are (knots, axes). An axis with few knots repeats its last, with no chance.
-    t: Floats
-    chance: Floats  # its weight in a mean
-    code: Floats
-    piece: Integers
-    owned: Integers  # the positions from this knot up to the next
-    share: Floats  # of the axis's mass, in those positions
-
-
-def empty_grid(axes: int, knots: int) -> Grid:
-    return Grid(
-        axis_of=integers(axes),
-        feature=integers(axes),
-        knots=integers(axes),
-        first_row=integers(axes),
-        mean=aligned(axes),
-        variance=aligned(axes),
-        t=aligned(knots, axes),
-        chance=aligned(knots, axes),
-        code=aligned(knots, axes),
-        piece=integers(knots, axes),
-        owned=integers(knots, axes),
-        share=aligned(knots, axes),
-    )
-
-
-@inner
-def choose_axes(domain: Domain, box: Integers, grid: Grid) -> Shape:
-    """Give a protected feature room for any of its parts, so that all copies have one shape."""
+@step
+def choose_axes(domain: Domain, box: Indices, grid: Grid) -> Shape:
+    """Find the axes. A protected one gets enough knots for any copy, so all have one shape."""
     features, axes, free, most = len(domain.free), 0, 0, 1
     for place in range(features + len(domain.protected)):
         protected = place >= features
@@ -79,7 +29,9 @@ def choose_axes(domain: Domain, box: Integers, grid: Grid) -> Shape:
         if first < last and not protected:
             knots = 0
             for piece in range(first, last + 1):
-                knots += min(_knots_each(first, last), overlap(domain.pieces, piece, low, high))
+                knots += min(
+                    _knots_per_piece(first, last), overlap(domain.pieces, piece, low, high)
+                )
         elif first == last:
             knots = min(knots, KNOTS)
         grid.axis_of[feature] = -1
@@ -98,23 +50,21 @@ def choose_axes(domain: Domain, box: Integers, grid: Grid) -> Shape:
     return Shape(free, axes, most, rows)
 
 
-@inline
-def _knots_each(first_piece: int, last_piece: int) -> int:
+@step
+def _knots_per_piece(first_piece: int, last_piece: int) -> int:
     return KNOTS if first_piece == last_piece else max(2, KNOTS // (last_piece - first_piece + 1))
 
 
-@inner
-def place_knots(domain: Domain, grid: Grid, shape: Shape, axis: int, low: int, high: int) -> None:
+@step
+def place_knots(domain: Domain, box: Indices, grid: Grid, shape: Shape, axis: int) -> None:
     """Fill in one axis. Both ends of each piece are knots, so no form bends between knots."""
     feature, pieces, count, mass = grid.feature[axis], domain.pieces, 0, 0.0
+    low, high = box[LOW, feature], box[HIGH, feature]
     first, last = piece_of(domain, feature, low), piece_of(domain, feature, high)
     for piece in range(first, last + 1):
         positions = overlap(pieces, piece, low, high)
-        own, start, place = (
-            min(_knots_each(first, last), positions),
-            max(low, pieces.first[piece]),
-            0,
-        )
+        own = min(_knots_per_piece(first, last), positions)
+        start, place = max(low, pieces.first[piece]), 0
         stride = (positions - 1) / max(own - 1, 1)
         density = max(pieces.density[piece], 1e-290)  # even with no mass, shares must add up to 1
         for knot in range(1, own + 1):
@@ -130,6 +80,7 @@ def place_knots(domain: Domain, grid: Grid, shape: Shape, axis: int, low: int, h
     for knot in range(count):
         t = (grid.code[knot, axis] - least) / radius - 1 if radius > 0 else 0.0
         share = grid.share[knot, axis] / mass
+        # The positions after a knot are interpolated, so part of their weight goes to the next.
         onward = share * (0.5 - 0.5 / grid.owned[knot, axis])
         chance, carried = carried + share - onward, onward
         grid.t[knot, axis], grid.chance[knot, axis], grid.share[knot, axis] = t, chance, share
@@ -140,13 +91,13 @@ def place_knots(domain: Domain, grid: Grid, shape: Shape, axis: int, low: int, h
     grid.mean[axis], grid.variance[axis] = mean, abs(square - mean * mean)
 
 
-@inline
+@step
 def bent_axes(shape: Shape) -> int:
     """Return how many axes to search for bent ones: none, in the usual box."""
     return shape.axes if shape.rows > shape.axes + 1 else 0
 
 
-@inner
+@step
 def extent(grid: Grid, shape: Shape, forms: Floats, start: int) -> tuple[Lanes, Lanes]:
     """Return the least and the greatest value in the box of eight forms."""
     radius = filled(0.0)
@@ -164,7 +115,7 @@ def extent(grid: Grid, shape: Shape, forms: Floats, start: int) -> tuple[Lanes, 
     return low, high
 
 
-@inner
+@step
 def moments(grid: Grid, shape: Shape, forms: Floats, start: int) -> tuple[Lanes, Lanes]:
     """Return about the mean and the variance of eight forms. They only guide choices."""
     mean, variance = forms[shape.axes, at(start)] + 0.0, filled(1e-200)
@@ -182,9 +133,12 @@ def moments(grid: Grid, shape: Shape, forms: Floats, start: int) -> tuple[Lanes,
     return mean, variance
 
 
-@inner
+@step
 def tilt(grid: Grid, shape: Shape, forms: Floats, start: int, pull: Lanes, points: Floats) -> None:
-    """Write about the likeliest point at which each form is `pull` variances below its mean."""
+    """Write about the likeliest point at which each form is `pull` variances below its mean.
+
+    As for normal variables, each axis moves from its mean by -pull * its slope * its variance.
+    """
     for axis in range(shape.axes):
         t = grid.mean[axis] - pull * forms[axis, at(start)] * grid.variance[axis]
         points[axis, at(0)] = larger(smaller(t, 1.0), -1.0)

@@ -6,19 +6,10 @@ head is positive wherever all the leaves are.
 """
 
 import math
-from typing import NamedTuple
 
-import numpy as np
-
-from butfor._core.certify.kernels import inline, inner
-from butfor._core.certify.lanes import WIDTH, aligned, at, filled, if_positive, total
-from butfor._core.certify.networks.axes import Integers, integers
-from butfor._core.certify.networks.backward import BY_RULES, Symbols
-from butfor._core.certify.networks.grid import Grid, Shape
-from butfor._core.certify.networks.slopes import Passes, search_slopes
+from butfor._core.certify.networks.backward import search_slopes
+from butfor._core.certify.networks.job import BY_RULES, NODES, ROOT, SPARE, NetworkJob, Shape
 from butfor._core.certify.networks.tables import (
-    SPARE,
-    Tables,
     add_table,
     copy_table,
     fill_table,
@@ -28,191 +19,138 @@ from butfor._core.certify.networks.tables import (
     tabulate,
     z_score,
 )
-from butfor._core.certify.networks.units import Units
-from butfor._core.space.schema import Floats
+from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.lanes import WIDTH, at, filled, total
 
-_BRANCHINGS = 8
-_LEAST_COST = 0.005  # in deviations: a unit that costs less is not worth a branch
-_HOPELESS = 9.0  # z-scores below minus this all count as equally weak
-_NODES, _HALF = 2 * _BRANCHINGS + 1, WIDTH // 2
-COLUMNS = (BY_RULES + 2 * WIDTH * (1 + _BRANCHINGS)) | WIDTH
-# Slots of the tables: one for each node, and then the caller's. The symbols count from the end.
-ROOT_SLOT, FIRST_FREE_SLOT = SPARE + 2, SPARE + 2 + _NODES
+_LEAST_COST = 0.005  # in standard deviations: a unit that loses less is not worth a branch
+_HOPELESS = -9.0  # z-scores below this all count as equally weak
+_HALF = WIDTH // 2
 
 
-class Tree(NamedTuple):
-    column: Integers  # (nodes,): of its best bound
-    guide: Integers  # the column that promises most once it is branched on
-    child: Integers  # the branch with its costliest unit off, or 0; the next has it on
-    is_on: Floats  # (8,): 1 in the columns of a pass that go to the second child
-    inherits: Floats  # (8,): 1 in those that start from the parent's lower slopes
-    form: Floats  # (1, rows): room
-    causes: Floats  # (symbols, axes): the share of its input's range that each axis causes
-    blame: Floats  # (axes,): how much of the bounds' error each axis causes
-
-
-def empty_tree(units: int, rows: int, axes: int) -> Tree:
-    return Tree(
-        column=integers(_NODES),
-        guide=integers(_NODES),
-        child=integers(_NODES),
-        is_on=np.repeat([0.0, 1.0], _HALF),
-        inherits=np.tile([0.0, 1.0, 0.0, 0.0], 2),
-        form=aligned(1, rows),
-        causes=aligned(units, axes),
-        blame=aligned(axes),
-    )
-
-
-@inline
-def _slot_of(tables: Tables, symbol: int) -> int:
-    return len(tables.values) - 1 - symbol
-
-
-@inner
-def tabulate_symbols(
-    grid: Grid,
-    shape: Shape,
-    units: Units,
-    symbols: Symbols,
-    passes: Passes,
-    tables: Tables,
-    tree: Tree,
-    count: int,
-) -> None:
+@step
+def tabulate_symbols(job: NetworkJob, shape: Shape) -> None:
     """Give each ReLU a table below chord * z - relu(z), which is often far above -gap.
 
     That function is the lesser of chord * z and (1 - chord) * -z, and the unit's envelopes lie
     below z and -z.
     """
-    for symbol in range(count):
-        unit, chord = symbols.unit[symbol], symbols.upper[symbol, BY_RULES]
-        slot = _slot_of(tables, symbol)
-        tabulate(grid, shape, tables, SPARE, units.envelopes, 2 * unit, chord)
-        tabulate(grid, shape, tables, SPARE + 1, units.envelopes, 2 * unit + 1, 1 - chord)
+    grid, symbols, tables = job.grid, job.symbols, job.tables
+    for symbol in range(symbols.before[job.network.last]):
+        envelopes, chord = symbols.envelopes[symbols.unit[symbol]], symbols.upper[symbol, BY_RULES]
+        slot = len(tables.values) - 1 - symbol
+        tabulate(grid, shape, tables, SPARE, envelopes[0], chord)
+        tabulate(grid, shape, tables, SPARE + 1, envelopes[1], 1 - chord)
         meet(grid, shape, tables, slot, SPARE, SPARE + 1, 1.0)
-        pays = symbols.step[symbol] > 0 and -tables.mean[slot] < symbols.gap[symbol]
-        passes.typical_gap[symbol] = -tables.mean[slot] if pays else symbols.gap[symbol]
+        pays = symbols.per_range[symbol] > 0 and -tables.mean[slot] < symbols.gap[symbol]
+        symbols.mean_gap[symbol] = -tables.mean[slot] if pays else symbols.gap[symbol]
         spans = filled(1e-300)
         for start in range(0, shape.axes, WIDTH):
             spans += tables.span[at(start)]
         for start in range(0, shape.axes, WIDTH):
-            tree.causes[symbol, at(start)] = tables.span[at(start)] * (1 / total(spans))
+            symbols.causes[symbol, at(start)] = tables.span[at(start)] * (1 / total(spans))
 
 
-@inner
-def bound_head(
-    grid: Grid,
-    shape: Shape,
-    symbols: Symbols,
-    passes: Passes,
-    tables: Tables,
-    tree: Tree,
-    layer: int,
-    by_sign: bool,
-) -> None:
-    """Leave in ROOT_SLOT a table that lies below the head, or, `by_sign`, only implies its sign."""
-    count = symbols.before[layer]
-    search_slopes(grid, shape, symbols, passes, layer, BY_RULES)
-    _choose_columns(passes, tree, 0, BY_RULES, WIDTH)
-    column = tree.column[0] if by_sign else BY_RULES
-    for symbol in range(count):
+@step
+def bound_head(job: NetworkJob, shape: Shape, by_sign: bool) -> None:
+    """Leave in ROOT a table that lies below the head, or, `by_sign`, only implies its sign."""
+    symbols, passes, tables, branches = job.symbols, job.passes, job.tables, job.branches
+    search_slopes(job, shape, BY_RULES)
+    _make_leaf(job, 0, BY_RULES, WIDTH)
+    column = branches.best[0] if by_sign else BY_RULES
+    for symbol in range(symbols.before[job.network.last]):
         cost = max(-symbols.targets[shape.rows + symbol, column], 0.0) * symbols.gap[symbol]
         for start in range(0, shape.axes, WIDTH):
-            tree.blame[at(start)] += tree.causes[symbol, at(start)] * cost
+            job.branching_scores[at(start)] += symbols.causes[symbol, at(start)] * cost
     if not by_sign:
-        _tabulate_column(grid, shape, symbols, passes, tables, tree, count, column, ROOT_SLOT)
+        _tabulate_column(job, shape, column, ROOT)
         return
     nodes = 1
-    while nodes < _NODES:
-        parent = _most_urgent_leaf(passes, tree, nodes)
+    while nodes < NODES:
+        parent = _most_urgent_leaf(job, nodes)
         if parent < 0:
             break
         start = BY_RULES + (nodes + 1) * WIDTH
-        _fix_unit(symbols, passes, tree, count, tree.guide[parent], start)
-        search_slopes(grid, shape, symbols, passes, layer, start)
-        _choose_columns(passes, tree, nodes, start, _HALF)
-        _choose_columns(passes, tree, nodes + 1, start + _HALF, _HALF)
-        tree.child[parent], nodes = nodes, nodes + 2
+        _fix_unit(job, branches.promising[parent], start)
+        search_slopes(job, shape, start)
+        _make_leaf(job, nodes, start, _HALF)
+        _make_leaf(job, nodes + 1, start + _HALF, _HALF)
+        branches.child[parent], nodes = nodes, nodes + 2
     # From the leaves up, each node gets the better of its own bound and its children's, merged.
     for node in range(nodes - 1, -1, -1):
-        slot, merged, column = ROOT_SLOT + node, ROOT_SLOT + tree.child[node], tree.column[node]
+        slot, merged, column = ROOT + node, ROOT + branches.child[node], branches.best[node]
         if passes.floor[column] > 0:
             fill_table(shape, tables, slot, 1.0)
             continue
-        is_leaf = tree.child[node] == 0
+        is_leaf = branches.child[node] == 0
         if not is_leaf:
-            meet_signs(grid, shape, tables, merged, merged + 1)
+            meet_signs(job.grid, shape, tables, merged, merged + 1)
         if is_leaf or z_score(tables, merged) < passes.z_score[column]:
-            _tabulate_column(grid, shape, symbols, passes, tables, tree, count, column, slot)
+            _tabulate_column(job, shape, column, slot)
             if is_leaf or z_score(tables, merged) < z_score(tables, slot):
                 continue
         copy_table(shape, tables, slot, merged)
 
 
-@inner
-def _choose_columns(passes: Passes, tree: Tree, node: int, start: int, count: int) -> None:
-    """Make a leaf of `count` columns, and of the same ones in the pass that improved on them."""
-    best = guide = start
+@step
+def _make_leaf(job: NetworkJob, node: int, start: int, count: int) -> None:
+    """Choose among `count` columns, and the same ones in the pass that improved on them."""
+    passes, best, promising = job.passes, start, start
     for first in (start, start + WIDTH):
         for column in range(first, first + count):
             best = column if passes.z_score[column] > passes.z_score[best] else best
-            guide = column if passes.hope[column] > passes.hope[guide] else guide
-    tree.column[node], tree.guide[node], tree.child[node] = best, guide, 0
+            promising = column if passes.promise[column] > passes.promise[promising] else promising
+    job.branches.best[node], job.branches.promising[node] = best, promising
+    job.branches.child[node] = 0
 
 
-@inline
-def _most_urgent_leaf(passes: Passes, tree: Tree, nodes: int) -> int:
-    """Return the leaf with the costliest unit, favoring weak leaves, or -1 if none is worth it."""
-    weakest, chosen, most = math.inf, -1, _LEAST_COST
+@step
+def _most_urgent_leaf(job: NetworkJob, nodes: int) -> int:
+    """Return the leaf to branch on, or -1 if none is worth it.
+
+    That is the one whose costliest unit loses most, divided by 1 + its lead over the weakest leaf.
+    """
+    passes, branches, weakest, chosen, most = job.passes, job.branches, math.inf, -1, _LEAST_COST
     for node in range(nodes):
-        if tree.child[node] == 0:
-            weakest = min(weakest, passes.z_score[tree.column[node]])
+        if branches.child[node] == 0:
+            weakest = min(weakest, passes.z_score[branches.best[node]])
     for node in range(nodes):
-        lead = passes.z_score[tree.column[node]] - max(weakest, -_HOPELESS)
-        urgency = passes.cost[tree.guide[node]] / (1 + max(lead, 0.0))
-        if tree.child[node] == 0 and urgency > most:
+        lead = passes.z_score[branches.best[node]] - max(weakest, _HOPELESS)
+        urgency = passes.cost[branches.promising[node]] / (1 + max(lead, 0.0))
+        if branches.child[node] == 0 and urgency > most:
             chosen, most = node, urgency
     return chosen
 
 
-@inline
-def _fix_unit(
-    symbols: Symbols, passes: Passes, tree: Tree, count: int, source: int, start: int
-) -> None:
+@step
+def _fix_unit(job: NetworkJob, source: int, start: int) -> None:
     """Draw the lines of both branches on the costliest unit of the column `source`.
 
-    Each branch tries its parent's lower slopes, and three of the rules afresh.
+    The first four columns from `start` have it off, and the next four on. In each four, the second
+    keeps its parent's lower slopes, and the others try the rules afresh.
     """
-    own, fixed = at(start), int(passes.costliest[source])
-    for symbol in range(count):
+    symbols, own, fixed = job.symbols, at(start), int(job.passes.costliest[source])
+    lower = symbols.lower
+    for symbol in range(symbols.before[job.network.last]):
         symbols.upper[symbol, own] = filled(symbols.upper[symbol, source])
         symbols.relaxed[symbol, own] = filled(symbols.relaxed[symbol, source])
-        inherited, rules = symbols.lower[symbol, source], symbols.lower[symbol, at(BY_RULES)]
-        symbols.lower[symbol, own] = if_positive(tree.inherits[at(0)], inherited, rules)
-    symbols.upper[fixed, own], symbols.relaxed[fixed, own] = tree.is_on[at(0)], filled(0.0)
+        lower[symbol, own] = lower[symbol, at(BY_RULES)]
+        lower[symbol, start + 1] = lower[symbol, start + _HALF + 1] = lower[symbol, source]
+    for lane in range(WIDTH):
+        symbols.upper[fixed, start + lane] = lane // _HALF
+    symbols.relaxed[fixed, own] = filled(0.0)
 
 
-@inner
-def _tabulate_column(
-    grid: Grid,
-    shape: Shape,
-    symbols: Symbols,
-    passes: Passes,
-    tables: Tables,
-    tree: Tree,
-    count: int,
-    column: int,
-    slot: int,
-) -> None:
+@step
+def _tabulate_column(job: NetworkJob, shape: Shape, column: int, slot: int) -> None:
     """Write a bound as a table, paying for each upper line with its symbol's table or its gap."""
+    symbols, tables = job.symbols, job.tables
     for row in range(shape.rows):
-        tree.form[0, row] = symbols.targets[row, column]
-    tabulate(grid, shape, tables, slot, tree.form, 0, 1.0)
-    for symbol in range(count):
+        job.branches.form[row] = symbols.targets[row, column]
+    tabulate(job.grid, shape, tables, slot, job.branches.form, 1.0)
+    for symbol in range(symbols.before[job.network.last]):
         owed = -symbols.targets[shape.rows + symbol, column] * symbols.relaxed[symbol, column]
-        if owed > 0 and passes.typical_gap[symbol] < symbols.gap[symbol]:
-            add_table(shape, tables, slot, _slot_of(tables, symbol), owed)
+        if owed > 0 and symbols.mean_gap[symbol] < symbols.gap[symbol]:
+            add_table(shape, tables, slot, len(tables.values) - 1 - symbol, owed)
         elif owed > 0:
             tables.constant[slot] -= owed * symbols.gap[symbol]
-    summarize(grid, shape, tables, slot)
+    summarize(job.grid, shape, tables, slot)

@@ -16,6 +16,7 @@ from butfor._core.graph.dense import Add, Dense
 from butfor._core.graph.encoding import Encoding, encodings, extremes
 from butfor._core.graph.graph import Graph, Node, Tensor
 from butfor._core.graph.layout import Flatten, Reshape, Take
+from butfor._core.graph.rounding import LIBRARY_ULPS
 from butfor._core.space.schema import Floats, Schema
 
 MAX_UNITS = 2048
@@ -36,8 +37,10 @@ class Affine:
     roundings: int = 0
 
     def over(self, sources: int) -> "Affine":
-        room = ((0, sources - len(self.weights)), (0, 0))
-        return replace(self, weights=np.pad(self.weights, room), sizes=np.pad(self.sizes, room))
+        padding = ((0, sources - len(self.weights)), (0, 0))
+        return replace(
+            self, weights=np.pad(self.weights, padding), sizes=np.pad(self.sizes, padding)
+        )
 
     def take(self, columns: tuple[int, ...]) -> "Affine":
         chosen = list(columns)
@@ -45,7 +48,7 @@ class Affine:
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class UnitLayer:
     """Units that are tanh of `affine` if `smooth`, else its leaky ReLU."""
 
     affine: Affine
@@ -59,7 +62,18 @@ class Lowered:
     precision: float  # the relative error of one rounding
     underflow: float  # a size whose rounding error covers a flush to zero
     reach: Floats  # (sources,): no source is larger in magnitude anywhere in the domain
-    layers: list[Layer] = field(default_factory=list)  # the last is the scores, with a leak of 1
+    layers: list[UnitLayer] = field(
+        default_factory=list
+    )  # the last is the scores, with a leak of 1
+
+    @property
+    def library_error(self) -> float:
+        return LIBRARY_ULPS * 2 * self.precision
+
+    @property
+    def tanh_error(self) -> float:
+        """A sigmoid is lowered to half of a tanh, which must then be allowed twice the error."""
+        return 2 * self.library_error
 
 
 def lower(graph: Graph, schema: Schema) -> Lowered:
@@ -78,7 +92,7 @@ def lower(graph: Graph, schema: Schema) -> Lowered:
                 given = [known[i].over(len(lowered.reach)) for i in node.inputs]
                 known[place] = _step(lowered, node, given)
                 _check_range(lowered, known[place], node)
-    lowered.layers.append(Layer(known[last], leak=1.0))
+    lowered.layers.append(UnitLayer(known[last], leak=1.0))
     return lowered
 
 
@@ -92,8 +106,8 @@ def _begin(graph: Graph, schema: Schema, columns: list[Encoding]) -> Lowered:
         if not reach[-1] < 1 / _LEAST_SIZE:
             raise UnsupportedError(f"{feature.name!r} can reach the model as missing or infinite")
     formats = [np.finfo(node.dtype) for node in graph.nodes if node.dtype.kind == "f"]
-    precision = max(_FINEST_PRECISION, *(float(each.eps) / 2 for each in formats))
-    underflow = max(_LEAST_SIZE, *(float(each.tiny) / precision for each in formats))
+    precision = max(_FINEST_PRECISION, *(float(limits.eps) / 2 for limits in formats))
+    underflow = max(_LEAST_SIZE, *(float(limits.tiny) / precision for limits in formats))
     return Lowered(columns, precision, underflow, np.array(reach))
 
 
@@ -121,43 +135,38 @@ def _step(lowered: Lowered, node: Node, given: list[Affine]) -> Affine:
             return _scaled(lowered, given[0], 1 / np.asarray(constants, np.float64), 0.0)
         case Add() if _fits(given, node):
             whole = _joined(given)
-            weights = sum((each.weights for each in given[1:]), given[0].weights)
-            sizes = sum((each.sizes for each in given[1:]), given[0].sizes)
+            weights = sum((part.weights for part in given[1:]), given[0].weights)
+            sizes = sum((part.sizes for part in given[1:]), given[0].sizes)
             summed = Affine(weights, sizes, whole.products, whole.roundings + len(given))
             return _scaled(lowered, summed, 1.0, 0.0)
         case Dense(weights, bias):
             return _dense(lowered, given[0], weights, bias)
-        case Activation("relu"):
-            return _units(lowered, Layer(given[0]))
-        case Activation("leaky_relu", slope) if 0 <= slope <= 1:
-            # Rounding the slope, and the product, is like two more roundings of the input.
-            return _units(
-                lowered, Layer(replace(given[0], roundings=given[0].roundings + 2), slope)
-            )
-        case Activation("tanh"):
-            return _units(lowered, Layer(given[0], smooth=True))
-        case Activation("sigmoid"):
-            halved = _scaled(lowered, given[0], 0.5, 0.0)
-            return _scaled(lowered, _units(lowered, Layer(halved, smooth=True)), 0.5, 0.5)
+        case Activation(leak=float(leak)) if 0 <= leak <= 1:
+            # Rounding the leak, and the product, is like two more roundings of the input.
+            rounded = replace(given[0], roundings=given[0].roundings + 2 * bool(leak))
+            return _units(lowered, UnitLayer(rounded, leak))
+        case Activation(as_tanh=(1, 1, 0)):
+            return _units(lowered, UnitLayer(given[0], smooth=True))
+        case Activation(as_tanh=(inner, outer, shift)) if abs(outer) >= 0.5:
+            curve = UnitLayer(_scaled(lowered, given[0], inner, 0.0), smooth=True)
+            return _scaled(lowered, _units(lowered, curve), outer, shift)
         case Activation("softmax") if node.shape == (2,):
             halved = _dense(lowered, given[0], np.array([[-0.5], [0.5]]), np.zeros(1))
-            both = _units(lowered, Layer(halved, smooth=True)).take((0, 0))
+            both = _units(lowered, UnitLayer(halved, smooth=True)).take((0, 0))
             return _scaled(lowered, both, np.array([-0.5, 0.5]), 0.5)
-    step = node.operation
-    name = step.function if isinstance(step, Activation) else type(step).__name__
-    raise UnsupportedError(f"the certifier has no rule for {name} in {node.source!r}")
+    raise node.unsupported("the certifier")
 
 
 def _fits(given: list[Affine], node: Node) -> bool:
-    return all(each.weights.shape[1:] == node.shape for each in given)
+    return all(part.weights.shape[1:] == node.shape for part in given)
 
 
 def _joined(given: list[Affine]) -> Affine:
     return Affine(
-        np.hstack([each.weights for each in given]),
-        np.hstack([each.sizes for each in given]),
-        max(each.products for each in given),
-        max(each.roundings for each in given),
+        np.hstack([part.weights for part in given]),
+        np.hstack([part.sizes for part in given]),
+        max(part.products for part in given),
+        max(part.roundings for part in given),
     )
 
 
@@ -192,7 +201,7 @@ def _dense(lowered: Lowered, given: Affine, matrix: Tensor, bias: Tensor) -> Aff
     return Affine(weights, sizes, given.products + 1, given.roundings + always + 1)
 
 
-def _units(lowered: Lowered, layer: Layer) -> Affine:
+def _units(lowered: Lowered, layer: UnitLayer) -> Affine:
     first, count = len(lowered.reach), layer.affine.weights.shape[1]
     if first + count > 1 + len(lowered.columns) + MAX_UNITS:
         raise UnsupportedError(f"the network has more than {MAX_UNITS:,} hidden units")

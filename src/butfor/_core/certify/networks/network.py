@@ -1,33 +1,37 @@
-"""A lowered network, packed into the arrays that the kernels read."""
+"""A lowered network and its decision rule, packed into the arrays that the kernel reads."""
 
 from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
-from butfor._core.certify.lanes import WIDTH, aligned, padded
-from butfor._core.certify.networks.axes import Integers
 from butfor._core.certify.networks.lowering import Lowered
-from butfor._core.space.schema import Floats, Mask
+from butfor._core.graph.decision import Argmax, Rule, Threshold, Tolerance, logit
+from butfor._core.graph.graph import Graph
+from butfor._core.runtime.kernels.lanes import (
+    WIDTH,
+    padded,
+)
+from butfor._core.runtime.kernels.views import aligned
+from butfor._core.space.schema import Floats, Indices, Mask
 
-# A library's sigmoid, tanh or softmax is off by at most this many roundings of the number 1.
-SQUASH_ROUNDINGS = 16
+_BEYOND = 1e101  # more than any score of a lowered network
 
 
 class Layers(NamedTuple):
     """Units are numbered through all layers, and each layer starts on a multiple of eight."""
 
-    start: Integers
-    stop: Integers
-    first_source: Integers  # the earliest layer that it reads
-    first_kept: Integers  # the earliest unit that is read two or more layers later
+    start: Indices
+    stop: Indices
+    first_source: Indices  # the earliest layer that it reads
+    first_kept: Indices  # the earliest unit that is read two or more layers later
     reads_input: Mask
     smooth: Mask
-    products: Integers  # a term is rounded at most products * live sources + roundings times
-    roundings: Integers
+    products: Indices  # a term is rounded at most products * live sources + roundings times
+    roundings: Indices
 
 
-class Network(NamedTuple):
+class PackedNetwork(NamedTuple):
     last: int  # the layer of the scores, which are followed by a unit that is always 0
     layers: Layers
     weights: Floats  # (source units, target units)
@@ -35,12 +39,30 @@ class Network(NamedTuple):
     bias: Floats  # (units,)
     bias_size: Floats
     leak: Floats
-    hears_input: Floats  # 1 if it reads a column of a changed feature
-    precision: float
-    own_rounding: float  # bounds the certifier's own error, as a multiple of a unit's drift
+    reads_protected: Floats  # 1 if it reads a column of a changed feature
+    precision: float  # the relative error of one rounding
+    library_error: float  # of a last sigmoid or softmax
+    tanh_error: float  # of a smooth unit
+    own_rounding: float  # bounds the certifier's own error, as a multiple of a unit's error
 
 
-def pack_network(lowered: Lowered, changed: Collection[int]) -> tuple[Network, Floats, Floats]:
+class Heads(NamedTuple):
+    """An outcome is certain where all its *heads* are above 0.
+
+    A head is the input of unit `plus`, less that of unit `minus`, plus `offset`.
+    """
+
+    plus: Indices
+    minus: Indices
+    offset: Floats
+    outcomes: int
+    per_outcome: int  # so many heads, which stand together
+    tolerance: float  # negative unless scores are compared; the heads are then -score and score
+
+
+def pack_network(
+    lowered: Lowered, changed: Collection[int]
+) -> tuple[PackedNetwork, Floats, Floats]:
     """Return the network, then its weights from the columns and their sizes: (columns, units)."""
     widths = np.array([layer.affine.weights.shape[1] for layer in lowered.layers])
     starts = np.cumsum([0, *map(padded, widths[:-1])])
@@ -70,11 +92,11 @@ def pack_network(lowered: Lowered, changed: Collection[int]) -> tuple[Network, F
         np.array([layer.affine.roundings for layer in lowered.layers])
         + 2 * encoding * np.array(reads_input),
     )
-    heard = sizes[1:inputs][[column.feature in changed for column in lowered.columns]]
+    protected = sizes[1:inputs][[column.feature in changed for column in lowered.columns]]
     # Each number that the certifier computes for a unit comes from a chain of fewer float64
-    # operations than this, on terms whose magnitudes add up to at most drift / precision.
+    # operations than this, on terms whose magnitudes add up to at most its error / precision.
     chain = 16 * len(widths) * (count + inputs + layers.roundings.max())
-    network = Network(
+    network = PackedNetwork(
         last=len(widths) - 1,
         layers=layers,
         weights=weights[inputs:],
@@ -82,8 +104,43 @@ def pack_network(lowered: Lowered, changed: Collection[int]) -> tuple[Network, F
         bias=weights[0],
         bias_size=sizes[0],
         leak=leak,
-        hears_input=heard.any(axis=0).astype(np.float64),
+        reads_protected=protected.any(axis=0).astype(np.float64),
         precision=1.01 * lowered.precision,  # covers the errors of second order
+        library_error=1.01 * lowered.library_error,
+        tanh_error=1.01 * lowered.tanh_error,
         own_rounding=float(chain * 2.0**-53 / lowered.precision),
     )
     return network, weights[1:inputs], sizes[1:inputs]
+
+
+def without_squash(graph: Graph, rule: Rule) -> tuple[Graph, str | None]:
+    """Drop, and name, a last sigmoid or softmax, where the logits tell the decision."""
+    function, width = graph.output.operation.name, graph.output.shape[-1]
+    by_order = function == "softmax" and isinstance(rule, Argmax)
+    by_odds = function == "sigmoid" or (function == "softmax" and width == 2)
+    if by_order or (by_odds and isinstance(rule, Threshold)):
+        return graph.before_output, function
+    return graph, None
+
+
+def pack_heads(rule: Rule, squash: str | None, network: PackedNetwork) -> Heads:
+    first, zero = network.layers.start[-1], network.layers.stop[-1]
+    error, scores = network.library_error, range(first, zero)
+    if isinstance(rule, Argmax):
+        pairs = [(a, b) for a in scores for b in scores if a != b] or [(zero, zero)]
+        # Logits that are this far apart keep their order through a softmax. A lone class wins.
+        offset = 1.0 if len(scores) == 1 else -2 * error if squash else 0.0
+        plus, minus = np.array(pairs, np.int64).T.copy()
+        return Heads(
+            plus, minus, np.full(len(pairs), offset), len(scores), len(pairs) // len(scores), -1.0
+        )
+    against = first if squash == "softmax" else zero
+    plus, minus = np.array([against, zero - 1]), np.array([zero - 1, against])
+    if isinstance(rule, Tolerance):
+        return Heads(plus, minus, np.zeros(2), 2, 1, min(float(rule.gap), _BEYOND))
+    if squash:
+        offsets = [logit(rule.cut - error), -logit(rule.cut + error)]
+    else:
+        error = 2 * network.precision * abs(rule.cut)  # a library may round the cut itself
+        offsets = [rule.cut - error, -rule.cut - error]
+    return Heads(plus, minus, np.clip(offsets, -_BEYOND, _BEYOND), 2, 1, -1.0)

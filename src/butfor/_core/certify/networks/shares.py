@@ -2,48 +2,44 @@
 
 import math
 
-from butfor._core.certify.counting import ROOM_ROWS, Steps, count_steps, room_needed
-from butfor._core.certify.kernels import inline, inner
-from butfor._core.certify.lanes import aligned
-from butfor._core.certify.networks.axes import integers
-from butfor._core.certify.networks.grid import Grid, Shape
-from butfor._core.certify.networks.heads import FIRST_FREE_SLOT
-from butfor._core.certify.networks.question import Question
-from butfor._core.certify.networks.tables import Tables, add_table, summarize, z_score
+from butfor._core.certify.counting import share_positive
+from butfor._core.certify.networks.job import (
+    MOST_BINS,
+    OUTCOMES,
+    Grid,
+    NetworkJob,
+    Shape,
+    Tables,
+)
+from butfor._core.certify.networks.tables import add_table, summarize, z_score
+from butfor._core.runtime.kernels import step
 
-_FEWEST_BINS, _FINENESS, _MOST_BINS = 48, 1000, 8192
+_FEWEST_BINS, _FINENESS = 48, 1000
 _LEAST_Z_SCORE, _LEAST_OVERLAP = -2.7, -0.02  # below these, a count is not worth its time
 
 
-def empty_steps(knots: int, axes: int) -> Steps:
-    values = axes * knots + 2 * _MOST_BINS
-    room = aligned(ROOM_ROWS, room_needed(values, _MOST_BINS))
-    return Steps(aligned(values), aligned(values), integers(axes + 1), room)
-
-
-@inline
+@step
 def every_slot(outcome: int) -> int:
     """The table that is positive only where every variant has this outcome."""
-    return FIRST_FREE_SLOT + 2 + 2 * outcome
+    return OUTCOMES + 2 * outcome
 
 
-@inline
+@step
 def some_slot(outcome: int) -> int:
     """The table that is positive only where some variant has this outcome."""
     return every_slot(outcome) + 1
 
 
-@inner
-def count_shares(
-    question: Question, grid: Grid, shape: Shape, tables: Tables, steps: Steps
-) -> tuple[float, float]:
+@step
+def count_shares(job: NetworkJob, shape: Shape) -> tuple[float, float]:
     """Return the shares proved fair and unfair. Either is 1 only if it holds of every point."""
-    outcomes, first, second = question.outcomes, some_slot(0), -1
-    if question.tolerance >= 0:
+    grid, tables, tolerance = job.grid, job.tables, job.heads.tolerance
+    outcomes, first, second = job.heads.outcomes, some_slot(0), -1
+    if tolerance >= 0:
         # The heads are minus the score and the score, so their sum compares two variants.
         for slot, sign in ((every_slot(0), 1.0), (some_slot(0), -1.0)):
             add_table(shape, tables, slot, slot + every_slot(1) - every_slot(0), 1.0)
-            tables.constant[slot] += sign * question.tolerance
+            tables.constant[slot] += sign * tolerance
             summarize(grid, shape, tables, slot)
         outcomes = 1
     for outcome in range(1, outcomes):
@@ -64,58 +60,57 @@ def count_shares(
     fair, unfair = 0.0, 0.0
     for outcome in range(outcomes):
         if z_score(tables, every_slot(outcome)) > _LEAST_Z_SCORE:
-            fair += _share(grid, shape, tables, every_slot(outcome), steps, bins)
-    if fair < 1 and overlap > _LEAST_OVERLAP and (second >= 0 or question.tolerance >= 0):
-        unfair = _share(grid, shape, tables, first, steps, bins)
+            fair += _share(job, shape, every_slot(outcome), bins)
+    if fair < 1 and overlap > _LEAST_OVERLAP and (second >= 0 or tolerance >= 0):
+        unfair = _share(job, shape, first, bins)
         if second >= 0:
-            unfair += _share(grid, shape, tables, second, steps, bins) - 1
+            unfair += _share(job, shape, second, bins) - 1
     return fair, max(unfair, 0.0)
 
 
-@inner
+@step
 def _guess(tables: Tables, slot: int) -> float:
     """Return about the share of the box where a table is positive, as if it were normal."""
     return 1 / (1 + math.exp(-1.7 * min(max(z_score(tables, slot), -20.0), 20.0)))
 
 
-@inline
+@step
 def _rough_points(grid: Grid, shape: Shape) -> float:
+    """Return about four times the points of the box, past which more bins gain nothing."""
     points = 4.0
     for axis in range(shape.free):
-        points = min(points * grid.knots[axis] * grid.owned[0, axis], _MOST_BINS)
+        points = min(points * grid.knots[axis] * grid.owned[0, axis], MOST_BINS)
     return points
 
 
-@inner
-def _share(grid: Grid, shape: Shape, tables: Tables, slot: int, steps: Steps, bins: int) -> float:
+@step
+def _share(job: NetworkJob, shape: Shape, slot: int, bins: int) -> float:
     """Return a lower bound on the share of the box where a table is positive.
 
     The positions between two knots are taken in runs that rise by about one bin, each run at its
     least value. The protected axes must be pinned.
     """
+    grid, tables, terms, values = job.grid, job.tables, job.terms, job.term_values
     if tables.floor[slot] > 0:
         return 1.0
     count, per_bin = 0, bins / (8 * tables.deviation[slot])
-    spare = len(steps.values) - shape.free * shape.knots
+    spare = len(values) - shape.free * shape.knots
     for axis in range(shape.free):
-        steps.starts[axis] = count
+        terms.starts[axis] = count
         for knot in range(grid.knots[axis]):
             value, share = tables.values[slot, knot, axis], grid.share[knot, axis]
             owned = grid.owned[knot, axis]
             if owned == 1:
-                steps.values[count], steps.weights[count] = value, share
+                values[count], terms.chances[count] = value, share
                 count += 1
                 continue
             rise = (tables.values[slot, knot + 1, axis] - value) / owned
             value, rise = min(value, value + rise * (owned - 1)), abs(rise)
             runs = min(owned, 1 + int(min(rise * owned * per_bin, spare)))
-            length, each, done, spare = owned / runs, share / owned, 0, spare - (runs - 1)
+            length, chance, done, spare = owned / runs, share / owned, 0, spare - (runs - 1)
             for run in range(1, runs + 1):
                 upto = int(run * length) if run < runs else owned
-                steps.values[count], steps.weights[count] = (
-                    value + rise * done,
-                    each * (upto - done),
-                )
+                values[count], terms.chances[count] = value + rise * done, chance * (upto - done)
                 count, done = count + 1, upto
-    steps.starts[shape.free] = count
-    return count_steps(tables.constant[slot], steps, shape.free, bins)
+    terms.starts[shape.free] = count
+    return share_positive(tables.constant[slot], values, terms, shape.free, bins)

@@ -4,40 +4,37 @@ Such a sum can be counted. Tables live in numbered slots.
 """
 
 import math
-from typing import NamedTuple
 
-from butfor._core.certify.kernels import inline, inner
-from butfor._core.certify.lanes import WIDTH, aligned, at, filled, larger, smaller, total
-from butfor._core.certify.networks.grid import Grid, Shape, bent_axes
+from butfor._core.certify.networks.grid import bent_axes
+from butfor._core.certify.networks.job import (
+    SPARE,
+    Grid,
+    Shape,
+    Tables,
+)
+from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.lanes import (
+    WIDTH,
+    at,
+    filled,
+    larger,
+    smaller,
+    total,
+)
 from butfor._core.space.schema import Floats
 
-SPARE = 0  # this slot and the next are overwritten by `meet_signs`
 _RESCALE, _RESCALINGS = 1.7, 2
 _ROUNDING = 2.0**-40  # of a few float64 operations on each axis, relative to their magnitudes
 
 
-class Tables(NamedTuple):
-    values: Floats  # (slots, knots, axes)
-    constant: Floats  # (slots,)
-    floor: Floats  # no value in the box is less
-    mean: Floats  # with `deviation`, it only guides choices
-    deviation: Floats
-    least: Floats  # (axes,): with `span`, the range of the difference in the last `meet`
-    span: Floats
-
-
-def empty_tables(slots: int, knots: int, axes: int) -> Tables:
-    return Tables(aligned(slots, knots, axes), *aligned(4, slots), *aligned(2, axes))
-
-
-@inline
+@step
 def z_score(tables: Tables, slot: int) -> float:
     """Tell how many standard deviations the mean is above 0. The more, the more is certified."""
     z = float(tables.mean[slot] / tables.deviation[slot])
     return math.inf if tables.floor[slot] > 0 else z
 
 
-@inner
+@step
 def fill_table(shape: Shape, tables: Tables, slot: int, value: float) -> None:
     for start in range(0, shape.axes, WIDTH):
         for knot in range(shape.knots):
@@ -46,7 +43,7 @@ def fill_table(shape: Shape, tables: Tables, slot: int, value: float) -> None:
     tables.deviation[slot] = 1e-100
 
 
-@inner
+@step
 def copy_table(shape: Shape, tables: Tables, slot: int, other: int) -> None:
     for start in range(0, shape.axes, WIDTH):
         for knot in range(shape.knots):
@@ -55,23 +52,23 @@ def copy_table(shape: Shape, tables: Tables, slot: int, other: int) -> None:
     tables.mean[slot], tables.deviation[slot] = tables.mean[other], tables.deviation[other]
 
 
-@inner
+@step
 def tabulate(
-    grid: Grid, shape: Shape, tables: Tables, slot: int, forms: Floats, form: int, scale: float
+    grid: Grid, shape: Shape, tables: Tables, slot: int, form: Floats, scale: float
 ) -> None:
-    """Write `scale` times a form, given as a row of `forms`. It still needs a `summarize`."""
+    """Write `scale` times a form. It still needs a `summarize`."""
     for start in range(0, shape.axes, WIDTH):
-        slopes = forms[form, at(start)] * scale  # past the last axis, t is 0
+        slopes = form[at(start)] * scale  # past the last axis, t is 0
         for knot in range(shape.knots):
             tables.values[slot, knot, at(start)] = slopes * grid.t[knot, at(start)]
     for axis in range(bent_axes(shape)):
         for knot in range(shape.knots if grid.first_row[axis] else 0):
             row = grid.first_row[axis] + min(knot, grid.knots[axis] - 1)
-            tables.values[slot, knot, axis] = forms[form, row] * scale
-    tables.constant[slot] = forms[form, shape.axes] * scale
+            tables.values[slot, knot, axis] = form[row] * scale
+    tables.constant[slot] = form[shape.axes] * scale
 
 
-@inline
+@step
 def add_table(shape: Shape, tables: Tables, slot: int, other: int, scale: float) -> None:
     for start in range(0, shape.axes, WIDTH):
         for knot in range(shape.knots):
@@ -79,7 +76,7 @@ def add_table(shape: Shape, tables: Tables, slot: int, other: int, scale: float)
     tables.constant[slot] += tables.constant[other] * scale
 
 
-@inner
+@step
 def summarize(grid: Grid, shape: Shape, tables: Tables, slot: int) -> None:
     floors, means, variances = filled(0.0), filled(0.0), filled(0.0)
     for start in range(0, shape.axes, WIDTH):
@@ -95,7 +92,7 @@ def summarize(grid: Grid, shape: Shape, tables: Tables, slot: int) -> None:
     tables.deviation[slot] = math.sqrt(total(variances) + 1e-200)
 
 
-@inner
+@step
 def meet(
     grid: Grid, shape: Shape, tables: Tables, slot: int, first: int, second: int, scale: float
 ) -> None:
@@ -126,12 +123,12 @@ def meet(
     summarize(grid, shape, tables, slot)
 
 
-@inner
+@step
 def meet_signs(grid: Grid, shape: Shape, tables: Tables, slot: int, other: int) -> None:
     """Make `slot` a table that is positive only where it and `other` both were.
 
     Only signs matter, so the safer table may be scaled up, which moves the loss away from the
-    boundary of the weaker.
+    boundary of the weaker. Both spare slots are overwritten.
     """
     if tables.floor[other] > 0:
         return
@@ -152,7 +149,7 @@ def meet_signs(grid: Grid, shape: Shape, tables: Tables, slot: int, other: int) 
     copy_table(shape, tables, slot, best)
 
 
-@inner
+@step
 def pin_protected(grid: Grid, shape: Shape, tables: Tables, slot: int, greatest: bool) -> None:
     """Fix each protected axis at the knot where the table is greatest, or least."""
     for axis in range(shape.free, shape.axes):

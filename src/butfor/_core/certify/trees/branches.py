@@ -1,56 +1,24 @@
 """What is left of a tree in a box: its *branches*, between the tests that the box leaves open."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from butfor._core.certify.kernels import inner
-from butfor._core.certify.trees.cells import START, STOP, WORD_BITS, WORDS, Axes, Sets
-from butfor._core.certify.trees.forest import Records
+from butfor._core.certify.trees.cells import START, STOP, WORD_BITS, WORDS, Sets
+from butfor._core.certify.trees.job import TreeJob
 from butfor._core.graph.trees import LEAF
-from butfor._core.space.schema import Floats
+from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.lanes import lowest_one
 
 # Added to each chance, so that it is above the true one despite rounding, and never zero.
 _CHANCE_SLACK = 1e-9
-# A branch that fewer of the box reach is not followed, and ends with all the leaves below it.
-_FAINT = 2e-3
-
-# The first entries stand for the box's own axes, and the next is the root. Branch b narrows one
-# axis to the cells in sets[b]. Chances are conditional on the box.
-BRANCH = np.dtype(
-    [
-        ("node", np.int32),  # its first open test, or where it ends
-        ("parent", np.int32),
-        ("heavy", np.int32),  # the likelier child; LEAF if there is none
-        ("light", np.int32),
-        ("axis", np.int32),
-        ("narrowest", np.int32),  # of the features on its way, the least likely; else the root
-        ("variants", np.int32),  # the branch whose set holds the variants that come this way
-        ("length", np.int32),  # tests of features on its way
-        ("seen", np.int64),  # a bit for each axis on its way, folded into one word
-        ("chance", np.float64),  # of its set
-        ("reach", np.float64),  # that an individual passes all the features on its way
-        ("misses", np.float64),  # the sum, over those features, of the chance of not passing
-        # The rest is filled in by `tables`.
-        ("origin", np.float64),
-        ("mean", np.float64),
-        ("least", np.float64),
-        ("level", np.float64),
-        ("loss", np.float64),
-        ("term_loss", np.float64),
-        ("flat", np.int64),
-    ]
-)
+# A branch that a smaller share of the box reaches is not followed, but bounded by its leaves.
+_LEAST_REACH = 2e-3
 
 
-@inner
-def list_cells(
-    box: Sets, axes: Axes, slots: Sets, starts: Sets, shares: Floats, chances: Floats
-) -> float:
-    """List the cells of a box of shape (axes, places), and return its mass.
-
-    Axis a has slots[starts[a]:starts[a + 1]], with `shares` of the box that add up to 1. `chances`
-    goes by slot: the share of a loose cell, or of all the ordered cells before this one.
-    """
+@step
+def list_cells(job: TreeJob, box: Sets) -> float:
+    """Fill in `cells`, `terms` and `chances` for a box of shape (axes, places). Return its mass."""
+    axes, slots, chances = job.axes, job.cells, job.chances
+    starts, shares = job.terms.starts, job.terms.chances
     mass, count = 1.0, 0
     for axis in range(len(box)):
         starts[axis] = count
@@ -61,7 +29,7 @@ def list_cells(
         for word in range(box.shape[1] - WORDS):
             bits = box[axis, WORDS + word]
             while bits:
-                slots[count] = axes.loose[axis] + word * WORD_BITS + trailing_zeros(bits)
+                slots[count] = axes.loose[axis] + word * WORD_BITS + lowest_one(bits)
                 count += 1
                 bits &= bits - 1
         total = 0.0
@@ -81,17 +49,16 @@ def list_cells(
     return mass
 
 
-@inner
-def unfold(
-    node: int, nodes: Records, tests: Sets, offsets: Sets, loose: Sets, chances: Floats,
-    sets: Sets, branches: Records,
-) -> tuple[int, float]:  # fmt: skip
+@step
+def unfold(job: TreeJob, node: int) -> tuple[int, float]:
     """Write the branches of the tree at `node`, each after its parent.
 
     Return where they end, and a bound on the share of the box that comes to a test of the
     variant. That is zero only if nobody does.
     """
-    root = len(loose)
+    nodes, tests = job.forest.nodes, job.forest.tests
+    offsets, loose = job.axes.offsets, job.axes.loose
+    chances, sets, branches, root = job.chances, job.sets, job.branches, len(loose)
     variant_axis = root - 1
     top = branches[root]
     top.node, top.axis, top.narrowest, top.variants = node, -1, root, variant_axis
@@ -100,12 +67,13 @@ def unfold(
     while here < count:
         branch = branches[here]
         node, known = branch.node, 0
-        if branch.reach < _FAINT:
+        if branch.reach < _LEAST_REACH:
             if nodes[node].asks and branch.variants == variant_axis:
                 exposed += branch.reach
             branch.heavy = LEAF
             here += 1
             continue
+        # Go down to the first test that cuts the cells left on its axis, which `known` holds.
         while nodes[node].test != LEAF:
             test, axis = nodes[node].test, nodes[node].axis
             known = here if branch.seen >> (axis & 63) & 1 else root
@@ -133,14 +101,14 @@ def unfold(
                 sets[count, word], sets[count + 1, word] = bits, sets[known, word] ^ bits
                 first = loose[axis] + (word - WORDS) * WORD_BITS
                 while bits:
-                    passing += chances[first + trailing_zeros(bits)]
+                    passing += chances[first + lowest_one(bits)]
                     bits &= bits - 1
             before = branches[known].chance
             for side in range(2):
                 child = branches[count + side]
                 child.node = nodes[node].out if side else nodes[node].inside
                 child.parent, child.axis = here, axis
-                child.seen = branch.seen | 1 << (axis & 63)
+                child.seen = branch.seen | np.int64(1) << (axis & 63)
                 own = before - passing if side else passing
                 child.chance = min(before, max(own, 0.0) + _CHANCE_SLACK)
                 child.narrowest, child.variants = branch.narrowest, branch.variants

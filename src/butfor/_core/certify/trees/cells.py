@@ -24,7 +24,7 @@ WORD_BITS = 63  # so that no word is negative
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class TreeCells:
     """The cells of one feature: stretches of its codes, then a missing value if it can have one."""
 
     feature: Feature
@@ -96,7 +96,7 @@ class Axes(NamedTuple):
     unbroken: Mask  # (axes,): a number with loose stretches, of which a box must hold a range
 
 
-def lay_out(cells: list[Cells], marginals: tuple[Marginal, ...], variants: int) -> Axes:
+def lay_out(cells: list[TreeCells], marginals: tuple[Marginal, ...], variants: int) -> Axes:
     parts = [
         np.insert(own.weights(marginal), own.ordered, 0.0)
         for own, marginal in zip(cells, marginals, strict=True)
@@ -111,7 +111,7 @@ def lay_out(cells: list[Cells], marginals: tuple[Marginal, ...], variants: int) 
     )
 
 
-def to_boxes(schema: Schema, cells: list[Cells], sets: Sets) -> Boxes:
+def to_boxes(schema: Schema, cells: list[TreeCells], sets: Sets) -> Boxes:
     """Return the individuals that sets of shape (boxes, axes, places) stand for."""
     low, high, missing, members = zip(
         *(own.span(sets[:, axis]) for axis, own in enumerate(cells)), strict=True

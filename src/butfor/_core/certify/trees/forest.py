@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from butfor._core.certify.trees.cells import STOP, WORD_BITS, WORDS, Cells, Sets, pack
+from butfor._core.certify.trees.cells import STOP, WORD_BITS, WORDS, Sets, TreeCells, pack
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.encoding import Encoding, stretches
-from butfor._core.graph.trees import LEAF, TreeEnsemble, below
+from butfor._core.graph.trees import LEAF, TreeEnsemble
 from butfor._core.space.boxes import Boxes, after
 from butfor._core.space.schema import Floats, Indices, Mask
 from butfor._core.space.variants import Variants
@@ -20,7 +20,7 @@ MAX_LOOSE_CELLS = 4096  # on one axis
 
 Records = npt.NDArray[Any]
 # `asks` tells whether the variant is tested at the node or anywhere below it.
-NODE = np.dtype([("test", "i4"), ("inside", "i4"), ("out", "i4"), ("axis", "i4"), ("asks", "i4")])
+NODE = np.dtype((np.record, [(name, "i4") for name in ("test", "inside", "out", "axis", "asks")]))
 
 
 class Forest(NamedTuple):
@@ -68,19 +68,19 @@ class Lowering:
             )
         self.words = math.ceil(widest / WORD_BITS)
 
-    def _cells(self, index: int, regions: Boxes) -> Cells:
+    def _cells(self, index: int, regions: Boxes) -> TreeCells:
         feature, columns = self._variants.schema.features[index], self._columns[index]
         edges: dict[Encoding, Floats] = {}
         for column in columns:  # two columns may share an encoding
             earlier = edges.get(column.encoding, np.empty(0))
-            edges[column.encoding] = np.union1d(earlier, _edges(self._trees, column.distinct))
+            edges[column.encoding] = np.union1d(earlier, self._trees.edges(column.distinct))
         some = regions.low[:, index] <= regions.high[:, index]
         ends = np.append(regions.low[some, index], after(feature, regions.high[some, index]))
         starts = np.union1d(stretches(feature, edges), ends[ends <= feature.high])
         in_order = index not in self._variants.links and all(
             _cuts_once(self._trees, column.distinct, column.encoding(starts)) for column in columns
         )
-        return Cells(feature, starts, in_order)
+        return TreeCells(feature, starts, in_order)
 
     def forest(self) -> Forest:
         trees, variants = self._trees, self._variants
@@ -107,7 +107,7 @@ class Lowering:
         nodes["axis"][split] = tests[nodes["test"][split], 0]
         roots = trees.roots[:-1].astype(np.int64)
         nodes["asks"] = greatest_below(nodes, roots, split & (nodes["axis"] == len(self.cells)))
-        # The way to a leaf is fixed by the variant, and by which linked features hold a role.
+        # The way to a leaf is fixed by the variant, and by which linked values move.
         copies = min(copies, len(self._examples) * 2 ** len(variants.links))
         return Forest(
             roots,
@@ -138,7 +138,7 @@ class Lowering:
         self._set(places, tests[column.which], left + swapped, left + ~swapped)
 
     def _on_linked_cells(self, column: _Column, axis: int) -> None:
-        """Ask first whether the value is a role that changes, and then which variant it is."""
+        """Ask first whether the link moves the value, and then which variant it is."""
         codes = self.cells[axis].codes
         tables, groups = np.unique(
             self._variants.links[axis][self._examples], axis=0, return_inverse=True
@@ -153,19 +153,16 @@ class Lowering:
             in_group = self._add_tests(len(self.cells), groups.reshape(1, -1) == group)
             self._set(chooser, in_group, own, changed)
             changed = chooser
-        roles = (np.nan_to_num(tables) != np.nan_to_num(tables[0])).any(axis=0, keepdims=True)
-        self._set(column.nodes, self._add_tests(axis, roles), changed, unchanged)
+        moved = (np.nan_to_num(tables) != np.nan_to_num(tables[0])).any(axis=0, keepdims=True)
+        self._set(column.nodes, self._add_tests(axis, moved), changed, unchanged)
         lefts = np.array([self._goes_left(column, table) for table in tables])
         alike = (lefts == lefts[0]).all(axis=(0, 2))[column.which]
         self._nodes[column.nodes[alike]] = self._nodes[unchanged[alike]]
 
     def _add_tests(self, axis: int, loose: Mask, stops: Indices | int = 0) -> Indices:
         tests = np.zeros((len(loose), 1 + WORDS + self.words), np.int64)  # the axis, then a set
-        tests[:, 0], tests[:, 1 + STOP], tests[:, 1 + WORDS :] = (
-            axis,
-            stops,
-            pack(loose, self.words),
-        )
+        tests[:, 0], tests[:, 1 + STOP] = axis, stops
+        tests[:, 1 + WORDS :] = pack(loose, self.words)
         first = sum(map(len, self._tests))
         self._tests.append(tests)
         return first + np.arange(len(tests))
@@ -207,16 +204,6 @@ def _columns_by_feature(
         _, first, which = np.unique(way, return_index=True, return_inverse=True)
         columns[inputs[column].feature].append(_Column(inputs[column], nodes, nodes[first], which))
     return columns
-
-
-def _edges(trees: TreeEnsemble, nodes: Indices) -> Floats:
-    """Return the values of a column after which one of its nodes may go the other way."""
-    edges = [trees.threshold[nodes]]
-    if trees.zero_missing[nodes].any():
-        edges.append(np.array([below(-trees.zero), trees.zero]))
-    if longest := int((trees.set_starts[nodes + 1] - trees.set_starts[nodes]).max()):
-        edges += [np.array([-1.0]), below(np.arange(1, 8 * longest + 1))]
-    return np.concatenate(edges)
 
 
 def _cuts_once(trees: TreeEnsemble, nodes: Indices, values: Floats) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from butfor._core.checker.certificate import Cells, Certificate, most_boxes
-from butfor._core.checker.claims import Checker, Shown, implied_rate
+from butfor._core.checker.claims import Checker, Claims, implied_rate
 from butfor._core.checker.grid import grid_of, masses
 from butfor._core.fairness.certificates.cells import choose_starts, constraint_edges
 from butfor._core.graph.model import GraphModel
@@ -96,9 +96,11 @@ class Growth:
             boxes[name][places] = own
 
     def _described(
-        self, first: Cells, stop: Cells, depth: Cells, parts: list[Shown]
+        self, first: Cells, stop: Cells, depth: Cells, parts: list[Claims]
     ) -> dict[str, npt.NDArray[Any]]:
-        shown = Shown(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Shown)))
+        shown = Claims(
+            *(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Claims))
+        )
         mass, cuts = masses(self._checker.grid, first, stop), self._choose_cuts(first, stop, shown)
         undecided = shown.upper * shown.most - shown.lower * shown.least
         undecided += _OF_ADMISSION * (shown.most - shown.least)
@@ -108,7 +110,7 @@ class Growth:
         kept = {name: getattr(shown, name) for name in ("lower", "upper", "least", "most")}
         return dict(kept, first=first, stop=stop, depth=depth, mass=mass, cuts=cuts, worth=worth)
 
-    def _choose_cuts(self, first: Cells, stop: Cells, shown: Shown) -> Indices:
+    def _choose_cuts(self, first: Cells, stop: Cells, shown: Claims) -> Indices:
         """Settle the constraints first, at the middle landmark. Then take the checker's advice."""
         cuts, best = shown.cuts.copy(), np.zeros(len(first))
         for index in np.flatnonzero(shown.unsure.any(axis=0)):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from butfor._core.certify.change.largest import Ceilings, bound_change, choose_ceilings
+from butfor._core.certify.change.largest import ChangeBounder, bound_change, change_bounder
 from butfor._core.errors import UnsupportedError
 from butfor._core.fairness.explaining.certifier import Certifier
 from butfor._core.graph.model import GraphModel, Model
@@ -29,8 +29,8 @@ def study_change(
     except UnsupportedError:
         return None
 
-    def prepare(opened: GraphModel) -> Ceilings:
-        return choose_ceilings(opened, variants, budget, certifier.on_progress)
+    def prepare(opened: GraphModel) -> ChangeBounder:
+        return change_bounder(opened, variants, budget, certifier.on_progress)
 
     upper = math.inf
     if ceilings := certifier.set_up("The largest change is", budget, prepare):

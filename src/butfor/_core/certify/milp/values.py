@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from butfor._core.certify.milp.forms import Forms
-from butfor._core.certify.milp.program import OWN_ROUNDING, Program
+from butfor._core.certify.milp.program import OWN_ROUNDING, Milp
 from butfor._core.errors import UnsupportedError
 from butfor._core.space.schema import Floats, Indices, Mask
 
@@ -29,7 +29,7 @@ class Values:
 
     @classmethod
     def of(
-        cls, program: Program, forms: Forms, error: Floats, low: Floats, high: Floats, grain: Floats
+        cls, program: Milp, forms: Forms, error: Floats, low: Floats, high: Floats, grain: Floats
     ) -> "Values":
         """Sharpen the bounds by the form and by the grain."""
         error = error + OWN_ROUNDING * program.size(forms)
@@ -57,7 +57,7 @@ class Values:
 
 
 @dataclass(frozen=True, eq=False)
-class Twins:
+class PairValues:
     """Both copies, and how each column can change from `a` to `b`."""
 
     a: Values
@@ -70,7 +70,7 @@ class Twins:
     @classmethod
     def of(
         cls, a: Values, b: Values, least: Floats, most: Floats, rises: Forms, falls: Forms
-    ) -> "Twins":
+    ) -> "PairValues":
         """Let each of the facts sharpen the others."""
         down, up = b.low - a.high, b.high - a.low  # rounding never changes their sign
         least = np.maximum(least, down - OWN_ROUNDING * np.abs(down))
@@ -82,13 +82,13 @@ class Twins:
         return cls(a, b.replaced(same, a[same]) if same.any() else b, least, most, rises, falls)
 
     @classmethod
-    def apart(cls, a: Values, b: Values, differs: Forms) -> "Twins":
-        """Return twins of which it is only known where they may differ."""
+    def apart(cls, a: Values, b: Values, differs: Forms) -> "PairValues":
+        """Return a pair of which it is only known where they may differ."""
         far = np.full(len(differs), np.inf)
         return cls.of(a, b, -far, far, differs, differs)
 
     @classmethod
-    def joined(cls, parts: Sequence["Twins"]) -> "Twins":
+    def joined(cls, parts: Sequence["PairValues"]) -> "PairValues":
         a, b, least, most, rises, falls = zip(*map(_parts, parts), strict=True)
         copies = Values.joined(a), Values.joined(b)
         return cls(*copies, np.hstack(least), np.hstack(most), *map(Forms.joined, (rises, falls)))
@@ -96,39 +96,39 @@ class Twins:
     def __len__(self) -> int:
         return len(self.least)
 
-    def __getitem__(self, chosen: Mask | Indices) -> "Twins":
-        return Twins(*(part[chosen] for part in _parts(self)))
+    def __getitem__(self, chosen: Mask | Indices) -> "PairValues":
+        return PairValues(*(part[chosen] for part in _parts(self)))
 
     @property
     def same(self) -> Mask:
         return self.rises.zero & self.falls.zero
 
     @property
-    def swapped(self) -> "Twins":
-        return Twins(self.b, self.a, -self.most, -self.least, self.falls, self.rises)
+    def swapped(self) -> "PairValues":
+        return PairValues(self.b, self.a, -self.most, -self.least, self.falls, self.rises)
 
 
 def linear(
-    program: Program,
-    x: Twins,
+    program: Milp,
+    x: PairValues,
     weights: Floats,
     bias: Floats,
     dtype: np.dtype[Any],
     *,
     rounded_weights: bool = False,
-) -> Twins:
+) -> PairValues:
     """Return x @ weights + bias, as computed in `dtype`.
 
     With `rounded_weights` they only come near the model's own step, so no sum is taken as exact.
     """
     a, noise_a = _linear(program, x.a, weights, bias, dtype, rounded_weights)
     if x.same.all():
-        return Twins.apart(a, a, Forms.constant(np.zeros(len(bias))))
+        return PairValues.apart(a, a, Forms.constant(np.zeros(len(bias))))
     b, noise_b = _linear(program, x.b, weights, bias, dtype, rounded_weights)
     up, down = np.maximum(weights, 0), np.minimum(weights, 0)
     noise = noise_a + noise_b + OWN_ROUNDING * (x.a.size + x.b.size) @ np.abs(weights)
     least, most = program.bounds(b.forms - a.forms)
-    return Twins.of(
+    return PairValues.of(
         a,
         b,
         np.maximum(x.least @ up + x.most @ down - noise, least - a.error - b.error),
@@ -139,7 +139,7 @@ def linear(
 
 
 def _linear(
-    program: Program, x: Values, weights: Floats, bias: Floats, dtype: np.dtype[Any], rounded: bool
+    program: Milp, x: Values, weights: Floats, bias: Floats, dtype: np.dtype[Any], rounded: bool
 ) -> tuple[Values, Floats]:
     """Return one copy of a linear step, and how much its own rounding adds."""
     magnitudes, live = np.abs(weights), (x.size > 0)[:, None] & (weights != 0)
@@ -147,7 +147,7 @@ def _linear(
     grain = np.zeros(len(bias))
     if not rounded and x.grain[x.size > 0].all():
         tiny = np.finfo(dtype).tiny  # below which a processor may read a number as zero
-        factors = [np.where(each >= tiny, each, 0) for each in (x.grain, lowest_bit(weights))]
+        factors = [np.where(bit >= tiny, bit, 0) for bit in (x.grain, lowest_bit(weights))]
         products = np.where(live, np.where(live, factors[0][:, None], 0) * factors[1], np.inf)
         grain = np.minimum(products.min(axis=0, initial=np.inf), lowest_bit(bias))
     underflow = magnitudes.sum(axis=0) + x.size @ live
@@ -207,5 +207,5 @@ def _capped(flags: Forms) -> Forms:
     return Forms(matrix[:, : np.flatnonzero(matrix.any(axis=0)).max(initial=0) + 1])
 
 
-def _parts(whole: Values | Twins) -> list[Any]:
+def _parts(whole: Values | PairValues) -> list[Any]:
     return [getattr(whole, field.name) for field in fields(whole)]

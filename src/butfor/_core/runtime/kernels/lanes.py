@@ -1,29 +1,24 @@
 """Eight numbers at a time, for kernels whose loops are too short for the compiler to vectorize.
 
-`array[row, at(start)]` reads or writes eight neighbors of a C-ordered float64 array. In plain
-Python that is a slice, so such a kernel is ordinary NumPy code. Compiled, it is one vector
-register, or several on a processor with narrower ones. No index may be negative.
+`view[row, at(start)]` reads or writes eight neighbors in a view of float64. In plain Python that is
+a slice, so such a kernel is ordinary NumPy code. Compiled, it is one vector register, or several on
+a processor with narrower ones.
 """
 
+import inspect
 import operator
 from collections.abc import Callable
 from itertools import product
 from typing import Any
 
+import numba
 import numpy as np
+import numpy.typing as npt
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import (
-    lower_builtin,
-    models,
-    register_model,
-    type_callable,
-)
-
-from butfor._core.space.schema import Floats
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
-Lanes = Floats  # exactly WIDTH numbers; they take + - * / and abs, also with a plain number
+Lanes = npt.NDArray[np.float64]  # exactly WIDTH; they take + - * / and abs, also with a number
 
 
 def at(start: int) -> slice:
@@ -58,26 +53,33 @@ def padded(count: int) -> int:
     return -(-count // WIDTH) * WIDTH
 
 
-def aligned(*shape: int) -> Floats:
-    """Return zeros whose first eight numbers lie in one cache line."""
-    size = int(np.prod(shape))
-    room = np.zeros(size + WIDTH)
-    skip = -room.ctypes.data // room.itemsize % WIDTH
-    return room[skip : skip + size].reshape(shape)
+def lowest_one(bits: int) -> int:
+    """Return the place of the lowest bit that is set, which a processor finds in one step."""
+    return int(bits & -bits).bit_length() - 1
 
 
 # The rest teaches Numba the functions above.
 
-VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-_LanesType: Any = type("_LanesType", (types.Type,), {"__module__": __name__})
-_BlockType: Any = type("_BlockType", (types.Type,), {"__module__": __name__})
+types: Any = numba.types  # its stubs lack most of it
+VECTOR, _INDEX = ir.VectorType(ir.DoubleType(), WIDTH), ir.IntType(32)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    pass
+
+
+class _BlockType(types.Type):  # type: ignore[misc]
+    """What `at` returns: the first of eight places."""
+
+
 LANES, BLOCK = _LanesType("lanes"), _BlockType("block of lanes")
 register_model(_LanesType)(lambda known, kind: models.PrimitiveModel(known, kind, VECTOR))
-register_model(_BlockType)(lambda known, kind: models.PrimitiveModel(known, kind, cgutils.intp_t))
+register_model(_BlockType)(lambda known, kind: models.PrimitiveModel(known, kind, ir.IntType(64)))
 
 
-def _define(function: Any, arity: int, emit: Callable[..., Any], result: Any = LANES) -> None:
-    """Compile `function` as `emit` of vectors, to which plain numbers are widened."""
+def _define(function: Any, emit: Callable[..., Any], result: Any = LANES) -> None:
+    """Compile `function` as `emit(builder, *vectors)`. A plain number fills a whole vector."""
+    arity = len(inspect.signature(emit).parameters) - 1
 
     def result_of(*given: Any) -> Any:
         numbers = all(kind == LANES or isinstance(kind, types.Number) for kind in given)
@@ -88,10 +90,8 @@ def _define(function: Any, arity: int, emit: Callable[..., Any], result: Any = L
         for kind, value in zip(signature.args, values, strict=True):
             if kind != LANES:
                 number = context.cast(builder, value, kind, types.float64)
-                one = builder.insert_element(VECTOR(None), number, cgutils.int32_t(0))
-                value = builder.shuffle_vector(
-                    one, one, ir.VectorType(cgutils.int32_t, WIDTH)(None)
-                )
+                one = builder.insert_element(VECTOR(None), number, _INDEX(0))
+                value = builder.shuffle_vector(one, one, ir.VectorType(_INDEX, WIDTH)(None))
             vectors.append(value)
         return emit(builder, *vectors)
 
@@ -112,7 +112,7 @@ def _arithmetic(instruction: str) -> Callable[..., Any]:
 
 def _call(builder: Any, name: str, *values: Any, flags: tuple[str, ...] = ()) -> Any:
     kind = ir.FunctionType(values[0].type, [value.type for value in values])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+    function = builder.module.declare_intrinsic(f"llvm.{name}.v{WIDTH}f64", fnty=kind)
     return builder.call(function, values, fastmath=flags)
 
 
@@ -124,20 +124,24 @@ def _pick(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
 
+def _define_on_integer(function: Any, emit: Callable[..., Any], result: Any) -> None:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, context.cast(builder, values[0], signature.args[0], types.int64))
+
+    type_callable(function)(lambda _: lambda integer: result)
+    lower_builtin(function, types.Integer)(lower)
+
+
 for _name, _instruction in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
-    _define(getattr(operator, _name), 2, _arithmetic(_instruction))
-    _define(getattr(operator, f"i{_name}"), 2, _arithmetic(_instruction))
-_define(operator.neg, 1, lambda builder, a: builder.fneg(a))
-_define(abs, 1, lambda builder, a: _call(builder, "fabs", a))
-_define(root, 1, lambda builder, a: _call(builder, "sqrt", a))
-_define(filled, 1, lambda _, a: a)
-_define(larger, 2, lambda builder, a, b: _pick(builder, a, b, a, b))
-_define(smaller, 2, lambda builder, a, b: _pick(builder, b, a, a, b))
-_define(if_positive, 3, lambda builder, test, a, b: _pick(builder, test, VECTOR(None), a, b))
-_define(total, 1, _total, types.float64)
-type_callable(at)(lambda _: lambda start: BLOCK)
-lower_builtin(at, types.Integer)(
-    lambda context, builder, signature, values: context.cast(
-        builder, values[0], signature.args[0], types.intp
-    )
-)
+    _define(getattr(operator, _name), _arithmetic(_instruction))
+    _define(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
+_define(operator.neg, lambda builder, a: builder.fneg(a))
+_define(abs, lambda builder, a: _call(builder, "fabs", a))
+_define(root, lambda builder, a: _call(builder, "sqrt", a))
+_define(filled, lambda _, a: a)
+_define(larger, lambda builder, a, b: _pick(builder, a, b, a, b))
+_define(smaller, lambda builder, a, b: _pick(builder, b, a, a, b))
+_define(if_positive, lambda builder, test, a, b: _pick(builder, test, VECTOR(None), a, b))
+_define(total, _total, types.float64)
+_define_on_integer(at, lambda _, start: start, BLOCK)
+_define_on_integer(lowest_one, lambda builder, n: builder.cttz(n, ir.IntType(1)(0)), types.int64)

@@ -1,4 +1,4 @@
-"""Two copies of a network run on boxes side by side, with a bound on their difference.
+"""Two copies of a network run on boxes side by side, with differential bounds.
 
 Each value of a copy is an affine function of the columns that both share, give or take a radius.
 The difference also has an interval of its own, which an activation can only scale by its slope.
@@ -9,15 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from butfor._core.certify.curves import CURVE_EPSILONS
-from butfor._core.certify.networks.lowering import Layer, Lowered
+from butfor._core.certify.networks.lowering import Lowered, UnitLayer
 from butfor._core.space.schema import Floats
 
 _OWN_ROUNDING = 2.0**-46  # far above that of the few float64 steps through an activation
 
 
 @dataclass(frozen=True, eq=False)
-class Twins:
+class DifferentialBounds:
     """middle + slopes · t ± radius, where each shared column is some t from -1 to 1."""
 
     middle: Floats  # (2, boxes, values)
@@ -30,8 +29,8 @@ class Twins:
     most: Floats
 
 
-def run_twins(lowered: Lowered, low: Floats, high: Floats) -> tuple[Twins, Floats]:
-    """Return the scores, and how much each column adds to the doubt, with shape (boxes, columns).
+def run_copies(lowered: Lowered, low: Floats, high: Floats) -> tuple[DifferentialBounds, Floats]:
+    """Return the scores, and a branching score for each column, with shape (boxes, columns).
 
     `low` and `high` have shape (2, boxes, columns). A column that is a range is the same in both.
     """
@@ -39,8 +38,8 @@ def run_twins(lowered: Lowered, low: Floats, high: Floats) -> tuple[Twins, Float
     inputs = 1 + middle.shape[2]
     given = np.concatenate([np.ones((*middle.shape[:2], 1)), middle], axis=2)
     sizes = np.abs(given) + np.pad(half, ((0, 0), (1, 0)))  # of each source so far
-    units: list[Twins] = []
-    blame = np.zeros_like(half)
+    units: list[DifferentialBounds] = []
+    branching = np.zeros_like(half)
     for layer, influence in zip(lowered.layers, _influences(lowered), strict=True):
         affine = layer.affine.over(sizes.shape[2])
         # Twice the model's own rounding covers the float64 rounding here too.
@@ -49,13 +48,13 @@ def run_twins(lowered: Lowered, low: Floats, high: Floats) -> tuple[Twins, Float
         sums = _summed(given, half, units, affine.weights[:inputs], affine.weights[inputs:], error)
         if layer is lowered.layers[-1]:
             break
-        outputs, doubt = _activated(layer, sums, lowered.precision)
-        weight = doubt * influence / (sums.extent + 1e-300)
-        blame += (np.abs(sums.slopes) @ weight[..., None]).sum(axis=(0, 3))
+        outputs, relaxation = _activated(layer, sums, lowered.tanh_error)
+        weight = relaxation * influence / (sums.extent + 1e-300)
+        branching += (np.abs(sums.slopes) @ weight[..., None]).sum(axis=(0, 3))
         units.append(outputs)
         sizes = np.concatenate([sizes, np.abs(outputs.middle) + outputs.extent], axis=2)
     slopes = sums.slopes[..., -1]
-    return sums, blame + np.abs(slopes[0] - slopes[1]) + 0.02 * np.abs(slopes).sum(axis=0)
+    return sums, branching + np.abs(slopes[0] - slopes[1]) + 0.02 * np.abs(slopes).sum(axis=0)
 
 
 def _influences(lowered: Lowered) -> list[Floats]:
@@ -74,12 +73,17 @@ def _influences(lowered: Lowered) -> list[Floats]:
 
 
 def _summed(
-    given: Floats, half: Floats, units: list[Twins], direct: Floats, later: Floats, error: Floats
-) -> Twins:
+    given: Floats,
+    half: Floats,
+    units: list[DifferentialBounds],
+    direct: Floats,
+    later: Floats,
+    error: Floats,
+) -> DifferentialBounds:
     middle, radius = given @ direct, error.copy()
     slopes = np.repeat((half[:, :, None] * direct[1:])[None], 2, axis=0)
     plain, reach = middle.copy(), error + half @ np.abs(direct[1:])  # by intervals alone
-    center, doubt = (given[0] - given[1]) @ direct, error.sum(axis=0)
+    center, leeway = (given[0] - given[1]) @ direct, error.sum(axis=0)
     for earlier in units:
         weights, later = np.split(later, [earlier.middle.shape[2]])
         if weights.any():
@@ -89,24 +93,24 @@ def _summed(
             plain += (earlier.low + earlier.high) / 2 @ weights
             reach += (earlier.high - earlier.low) / 2 @ np.abs(weights)
             center += (earlier.least + earlier.most) / 2 @ weights
-            doubt += (earlier.most - earlier.least) / 2 @ np.abs(weights)
+            leeway += (earlier.most - earlier.least) / 2 @ np.abs(weights)
     apart = np.abs(slopes[0] - slopes[1]).sum(axis=1) + radius.sum(axis=0)
-    least = np.maximum(center - doubt, middle[0] - middle[1] - apart)
-    most = np.minimum(center + doubt, middle[0] - middle[1] + apart)
+    least = np.maximum(center - leeway, middle[0] - middle[1] - apart)
+    most = np.minimum(center + leeway, middle[0] - middle[1] + apart)
     extent = np.abs(slopes).sum(axis=2) + radius
-    low, high = (
-        np.maximum(middle - extent, plain - reach),
-        np.minimum(middle + extent, plain + reach),
-    )
-    return Twins(middle, radius, slopes, extent, low, high, least, most)
+    low = np.maximum(middle - extent, plain - reach)
+    high = np.minimum(middle + extent, plain + reach)
+    return DifferentialBounds(middle, radius, slopes, extent, low, high, least, most)
 
 
-def _activated(layer: Layer, sums: Twins, precision: float) -> tuple[Twins, Floats]:
-    """Return a layer's outputs, and the doubt that each copy's activation adds."""
+def _activated(
+    layer: UnitLayer, sums: DifferentialBounds, tanh_error: float
+) -> tuple[DifferentialBounds, Floats]:
+    """Return a layer's outputs, and the relaxation error of each copy's activation."""
     low, high = sums.low, sums.high
     error = _OWN_ROUNDING * (np.abs(sums.middle) + sums.extent)
     if layer.smooth:
-        error += 2 * CURVE_EPSILONS * precision + _OWN_ROUNDING
+        error += tanh_error + _OWN_ROUNDING
         bottom, top = np.tanh(low), np.tanh(high)
         slope = 1 - np.maximum(bottom**2, top**2)
         below, above = bottom - slope * low, top - slope * high  # the rest rises, as slope is least
@@ -124,15 +128,15 @@ def _activated(layer: Layer, sums: Twins, precision: float) -> tuple[Twins, Floa
         steepest = np.where(high.max(axis=0) <= 0, layer.leak, 1.0)
     least = np.maximum(np.minimum(flattest * sums.least, steepest * sums.least), bottom[0] - top[1])
     most = np.minimum(np.maximum(flattest * sums.most, steepest * sums.most), top[0] - bottom[1])
-    doubt = np.abs(above - below) / 2
-    outputs = Twins(
+    relaxation = np.abs(above - below) / 2
+    outputs = DifferentialBounds(
         slope * sums.middle + (below + above) / 2,
-        slope * sums.radius + doubt + error,
+        slope * sums.radius + relaxation + error,
         slope[:, :, None] * sums.slopes,
-        slope * sums.extent + doubt + error,
+        slope * sums.extent + relaxation + error,
         bottom - error,
         top + error,
         least - error.sum(axis=0),
         most + error.sum(axis=0),
     )
-    return outputs, np.minimum(doubt, most - least)
+    return outputs, np.minimum(relaxation, most - least)
