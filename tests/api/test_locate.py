@@ -293,3 +293,11 @@ def test_an_array_file_that_is_pickled_cut_short_or_an_archive_is_refused(regres
     for name in ("pickled.npy", "short.npy", "empty.npy", "both.npz"):
         with pytest.raises(butfor.InputError, match=f"{name}: is (not a whole|an archive)"):
             butfor.locate(model, inputs=tmp_path / name, targets=targets)
+
+
+def test_an_output_that_may_be_a_logit_is_named(tmp_path):
+    model, inputs, logits = faulty.swapped_activation(tmp_path, SOUND, SOUND)
+    asked = {"inputs": inputs, "targets": (logits > 0).astype(int), "select": 0.1}
+    assert "If it is meant as a logit" in butfor.locate(model, **asked).notes[-1]
+    told = butfor.locate(model, **asked, threshold=0)
+    assert (told.tests.failing, told.notes) == (0, ())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,7 +53,21 @@ class Trial:
 def open_trial(options: Options, rng: np.random.Generator) -> Trial:
     if options.protected is not None:
         return _of_witnesses(options, rng)
-    return _of_arrays(options) if options.data is None else _of_table(options)
+    trial = _of_arrays(options) if options.data is None else _of_table(options)
+    suite = trial.suite
+    # Nothing tells a logit that is meant from a sigmoid that was forgotten, which is a fault.
+    if (
+        isinstance(suite.reading, Rounding)
+        and suite.expected.shape[1] == 1
+        and np.isin(suite.expected, (0, 1)).all()
+        and ((suite.outcomes < 0) | (suite.outcomes > 1)).any()
+    ):
+        note = (
+            "The output was read as a probability, but goes outside 0 to 1. If it is meant as a "
+            f"logit, give {option('threshold')} 0."
+        )
+        return replace(trial, notes=(*trial.notes, note))
+    return trial
 
 
 def graph_of(model: Model) -> Graph:

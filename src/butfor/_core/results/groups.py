@@ -251,9 +251,10 @@ class Grouping(Frozen):
     ratio: float | None = None
     """The lowest approval rate over the highest: the disparate impact ratio."""
     interval: Interval | None = None
-    """The 95% interval of `ratio`."""
+    """The 95% interval of `ratio`: Donner and Zou's, widened for the number of pairs of groups."""
     p_value: float | None = None
-    """The chance of approval rates this far apart, were they all the same."""
+    """The chance of approval rates this far apart, were they all the same. It is a chi-square test
+    of all the groups, by permutation where cells are small."""
     unknown: Count = 0
     """How many people are left out of the ratios because their group is unknown."""
     named_reference: bool = False
@@ -339,7 +340,11 @@ class Filing(Frozen):
 
 
 class Proxy(Frozen):
-    """What one feature adds to the gap. The parts of all features sum to the gap."""
+    """What one feature adds to the gap. The parts sum to the gap, up to sampling error.
+
+    People of the least approved group take on the values of people of the most approved one, a
+    feature at a time in random order. Such mixed people may break the schema's constraints.
+    """
 
     feature: str
     """The feature's name."""
