@@ -57,7 +57,7 @@ def open_trial(options: Options, rng: np.random.Generator) -> Trial:
     suite = trial.suite
     # Nothing tells a logit that is meant from a sigmoid that was forgotten, which is a fault.
     if (
-        isinstance(suite.reading, Rounding)
+        isinstance(suite.reading, NearestWhole)
         and suite.expected.shape[1] == 1
         and np.isin(suite.expected, (0, 1)).all()
         and ((suite.outcomes < 0) | (suite.outcomes > 1)).any()
