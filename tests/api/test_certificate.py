@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import butfor
 from butfor._core.api import lending
-from butfor._core.checker.certificate import MAX_BYTES, read_certificate, write_certificate
+from butfor._core.checker.certificate import FORMAT, MAX_BYTES, read_certificate, write_certificate
 from butfor._core.results.result import checksums
 
 NAME = "bounds.npz"
@@ -29,7 +29,7 @@ FAIR = {
     "rate": {"upper": 0, "estimate": 0},
 }
 PROVED = {"certificate", "certificate.boxes", "certificate.claims", "rate bounds"}
-PER_BOX = ("first", "stop", "depth", "lower", "upper")
+PER_BOX = ("first", "stop", "depth", "lower", "upper", "advice")
 
 
 @pytest.fixture(autouse=True)
@@ -239,7 +239,7 @@ def test_a_file_that_is_too_large_lies_about_its_size_or_is_newer_is_not_read(bu
     assert "unpacks to more" in outcomes(bundle, "failed")["rate bounds"]
     with_format(saved(np.array(None)))  # a pickle
     assert "is not a certificate" in outcomes(bundle, "failed")["rate bounds"]
-    with_format(saved(np.array(2, "<u2")))
+    with_format(saved(np.array(FORMAT + 1, "<u2")))
     assert "needs a newer butfor" in outcomes(bundle, "unchecked")["rate bounds"]
 
 

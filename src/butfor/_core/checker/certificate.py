@@ -16,8 +16,11 @@ from butfor._core.space.schema import Floats
 
 Cells = npt.NDArray[np.uint16]
 Shares = npt.NDArray[np.float32]
+Advice = npt.NDArray[np.uint8]
 
-FORMAT = 1
+# A format names the checker's method too, since another method confirms other claims. Every method
+# is sound, and each stays, so that stored certificates pass.
+FORMAT = 2
 MAX_BYTES = 256 * 2**20  # of the file, and of what it unpacks to
 
 # Each array's type and number of axes.
@@ -29,6 +32,7 @@ _ARRAYS = {
     "depth": ("<u2", 1),
     "lower": ("<f4", 1),
     "upper": ("<f4", 1),
+    "advice": ("u1", 2),
 }
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, TokenError, EOFError, KeyError, OSError, OverflowError,
@@ -40,10 +44,10 @@ _DAMAGE = (
 class Certificate:
     """Boxes on a grid, each with a claim on the share of its people who have a witness.
 
-    The file is a ZIP of these arrays and of `format`, which is 1, and `numpy.load` opens it. It
-    holds no code, and nothing of a table's rows. The rate is the mean of the claims, weighted by
-    the mass in each box that meets the constraints; a box on a constraint's edge counts against
-    each bound. `fair` needs every `upper` to be 0. Messages number the boxes from 1.
+    The file is a ZIP of these arrays, and `numpy.load` opens it. It holds no code, and nothing of
+    a table's rows. The rate is the mean of the claims, weighted by the mass in each box that meets
+    the constraints; a box on a constraint's edge counts against each bound. `fair` needs every
+    `upper` to be 0. Messages number the boxes from 1.
     """
 
     counts: Cells
@@ -62,21 +66,26 @@ class Certificate:
     """float32, (boxes,). At least this share of the box has a witness."""
     upper: Shares
     """float32, (boxes,). At most this share of it has one."""
+    advice: Advice
+    """uint8, (boxes, any width). Chooses among the checker's sound steps, so it needs no trust.
+    Format 1 has none."""
+    format: int = FORMAT
+    """uint16, one number: 1 or 2. It names the method by which the claims are checked."""
 
     def __len__(self) -> int:
         return len(self.depth)
 
 
-def most_boxes(features: int) -> int:
+def most_boxes(features: int, advice_width: int) -> int:
     """Return how many boxes fit the limit on size, beside any grid that butfor makes."""
-    return MAX_BYTES // 2 // (4 * features + 10)
+    return MAX_BYTES // 2 // (4 * features + 10 + advice_width)
 
 
 def write_certificate(path: StrPath, certificate: Certificate) -> None:
     arrays = {name: getattr(certificate, name).astype(kind) for name, (kind, _) in _ARRAYS.items()}
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, array in {"format": np.array(FORMAT, "<u2"), **arrays}.items():
+        for name, array in {"format": np.array(certificate.format, "<u2"), **arrays}.items():
             with archive.open(f"{name}.npy", "w") as member:
                 np.save(member, np.asarray(array, order="C"), allow_pickle=False)
     write_atomically(path, packed.getvalue())
@@ -89,14 +98,17 @@ def read_certificate(path: StrPath) -> Certificate:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise ValueError(f"it unpacks to more than {MAX_BYTES // 2**20} MB")
-            if (stated := _array(archive, "format", "<u2", 0)) != FORMAT:
+            if not 1 <= (stated := int(_array(archive, "format", "<u2", 0))) <= FORMAT:
                 raise UnsupportedError(f"{path} is in format {stated}, which needs a newer butfor")
-            read = Certificate(**{name: _array(archive, name, *_ARRAYS[name]) for name in _ARRAYS})
+            names = [name for name in _ARRAYS if stated > 1 or name != "advice"]
+            arrays = {name: _array(archive, name, *_ARRAYS[name]) for name in names}
+            arrays.setdefault("advice", np.zeros((len(arrays["depth"]), 0), np.uint8))
+            read = Certificate(**arrays, format=stated)
     except _DAMAGE as error:
         raise InputError(f"{path}: is not a certificate: {error!s:.200}.") from error
     boxes = (len(read), len(read.counts))
     fit = read.first.shape == read.stop.shape == boxes and read.counts.sum() == len(read.starts)
-    if not (fit and len(read.lower) == len(read.upper) == len(read)):
+    if not (fit and len(read.lower) == len(read.upper) == len(read.advice) == len(read)):
         raise InputError(f"{path}: is not a certificate: its arrays differ in length.")
     return read
 

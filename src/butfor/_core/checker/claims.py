@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor._core.checker.admission import admit
-from butfor._core.checker.certificate import Cells, Shares
+from butfor._core.checker.certificate import FORMAT, Advice, Cells, Shares
 from butfor._core.checker.circuit import Circuit, build_circuit
 from butfor._core.checker.forest import TreeTests, build_forest
 from butfor._core.checker.grid import Grid
@@ -46,26 +46,29 @@ class Checker:
     domain: CellTable
     circuit: Circuit
     forest: TreeTests
+    format: int
 
     @classmethod
-    def of(cls, model: GraphModel, variants: Variants, grid: Grid) -> "Checker":
+    def of(
+        cls, model: GraphModel, variants: Variants, grid: Grid, format: int = FORMAT
+    ) -> "Checker":
         """Raise UnsupportedError for a model that the checker cannot bound."""
         circuit = build_circuit(model.graph, model.rule, grid)
-        return cls(
-            variants, grid, _domain(variants, grid), circuit, build_forest(model.graph, grid)
-        )
+        forest = build_forest(model.graph, grid)
+        return cls(variants, grid, _domain(variants, grid), circuit, forest, format)
 
     def compile(self, budget: Budget, progress: OnProgress) -> None:
         """Load or build the kernel, so that later calls are quick."""
         with compiling("the checker", budget, progress):
             self.show(*np.zeros((2, 0, len(self.grid)), np.uint16))
 
-    def show(self, first: Cells, stop: Cells) -> Claims:
+    def show(self, first: Cells, stop: Cells, advice: Advice | None = None) -> Claims:
         """Bound boxes, which must lie in the grid and span the protected features."""
         admitted = admit(self.variants, self.grid, first, stop)
         maybe = admitted.maybe & (admitted.most > 0)[:, None]
-        model = self.domain, self.circuit, self.forest
-        job = make_job(CheckerJob(*model, first, stop, admitted.surely, maybe))
+        advice = np.zeros((len(first), 0), np.uint8) if advice is None else advice
+        model = self.format, self.domain, self.circuit, self.forest
+        job = make_job(CheckerJob(*model, first, stop, advice, admitted.surely, maybe))
         bound_boxes(packed(job))
         shares = job.shares
         lower, upper = shares.T.astype(np.float32)

@@ -44,14 +44,15 @@ def examine(
     if fault := cover_fault(certificate, grid, variants.protected):
         return Examination(cover=fault)
     try:
-        checker = Checker.of(model, variants, grid)
+        checker = Checker.of(model, variants, grid, certificate.format)
     except UnsupportedError as error:  # no true certificate of such a model exists
         return Examination(claim=str(error))
     checker.compile(budget, progress)
     least, most = np.empty((2, len(certificate)))
     size = 1 + _JOB_VARIANTS // len(variants)
     parts = [slice(start, start + size) for start in range(0, len(certificate), size)]
-    jobs = ((checker, certificate.first[part], certificate.stop[part]) for part in parts)
+    boxes = certificate.first, certificate.stop, certificate.advice
+    jobs = ((checker, *(array[part] for array in boxes)) for part in parts)
     for part, shown in zip(parts, in_order(Checker.show, jobs, workers), strict=True):
         if budget.spent:
             return Examination()

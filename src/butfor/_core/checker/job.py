@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from butfor._core.checker.certificate import Cells
+from butfor._core.checker.certificate import Advice, Cells
 from butfor._core.checker.circuit import Circuit
 from butfor._core.checker.forest import TreeTests, Walk
 from butfor._core.checker.tables import Slices
@@ -42,11 +42,13 @@ class BranchingScores(NamedTuple):
 
 
 class CheckerJob(NamedTuple):
+    format: int  # of the certificate, which says what method to follow
     domain: CellTable
     circuit: Circuit
     forest: TreeTests
     first: Cells  # (boxes, features)
     stop: Cells
+    advice: Advice  # (boxes, any width): not to be trusted
     surely: Mask  # (boxes, variants): the variant is somebody throughout the box
     maybe: Mask
     # The results:

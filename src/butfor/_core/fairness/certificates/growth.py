@@ -49,7 +49,7 @@ class Growth:
 
     def run(self, budget: Budget, workers: Workers, max_boxes: int | None = None) -> None:
         """Cut until a budget ends, or no cut can help. Without a clock, only counts matter."""
-        most = most_boxes(len(self._starts))
+        most = most_boxes(len(self._starts), 0)
         most = most if max_boxes is None else min(most, (max_boxes + 1) // 2)
         affordable = _ROUND_BOXES
         while not budget.spent and affordable:
@@ -76,8 +76,10 @@ class Growth:
     @property
     def certificate(self) -> Certificate:
         counts = np.array([len(own) for own in self._starts], np.uint16)
-        arrays = {name: self._boxes[name] for name in ("first", "stop", "depth", "lower", "upper")}
-        return Certificate(counts, np.concatenate(self._starts), **arrays)
+        names = "first", "stop", "depth", "lower", "upper"
+        first, stop, depth, lower, upper = (self._boxes[name] for name in names)
+        starts, advice = np.concatenate(self._starts), np.zeros((len(depth), 0), np.uint8)
+        return Certificate(counts, starts, first, stop, depth, lower, upper, advice)
 
     def _cut(self, chosen: Indices, workers: Workers) -> None:
         """Put the two sides of each chosen box in its place."""
