@@ -121,6 +121,8 @@ def _counts(result: GroupResult) -> Iterator[Fact]:
         share = words.percent(whole.approval)
         text += f", of whom {words.number(whole.approved)} are {result.terms.word} ({share})"
     yield Fact("People", text)
+    if len(whole.decisions) > 2:  # a slip, or "pending", would otherwise be a refusal unseen
+        yield Fact("", filing.cutoff(result) or "")
     singles = result.groupings[: len(result.protected)]
     if unknown := [
         f"{words.number(by.unknown)} of unknown {by.features[0]}" for by in singles if by.unknown

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic_core import to_json
 
 
 class Frozen(BaseModel):
@@ -84,7 +85,7 @@ class Result(Frozen):
         document = json.loads(self.model_dump_json())
         for key in ("provenance", "checksums"):  # the findings come first
             document[key] = document.pop(key)
-        return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+        return to_json(document, indent=2).decode() + "\n"
 
     def to_html(self) -> str:
         """Return one self-contained page."""

@@ -27,7 +27,8 @@ from butfor._core.space.tables.table import Cells
 NO_GROUP = NO_VALUE - {"none", "na"}
 NO_OUTCOME = NO_NUMBER - {"none", "unknown"}
 _WORDS = {"yes": 1.0, "no": 0.0}
-_LETTERS = {"y": 1.0, "n": 0.0}
+_LETTERS = {"y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
+_PART_SCALE = 0.25  # counting is quick, so small parts cost no time, and leave room for scores
 _LARGEST_WEIGHT = 1e12
 _LARGEST_SCORE = 1e100  # whose square can still be summed
 _ROUNDING_OF_A_PROBABILITY = 0.005  # as if written with two decimals
@@ -44,17 +45,15 @@ def outcome_key(value: object) -> str | float:
     return _LETTERS.get(key, key) if isinstance(key, str) else key
 
 
-def parts_of(
-    source: TableSource, expected: Sequence[str], read: Sequence[str]
-) -> Callable[[], Iterator[Table]]:
+def parts_of(source: TableSource, read: Sequence[str]) -> Callable[[], Iterator[Table]]:
     """Return a function that reads a table anew each time. One that is not large is read once."""
     if isinstance(source, pd.DataFrame):
         wanted = np.isin([name_key(str(name)) for name in source.columns], [*map(name_key, read)])
         if wanted.sum() >= len({*map(name_key, read)}):  # else the message must list them all
             source = source.loc[:, wanted]
     if is_large(source):
-        return lambda: read_parts(source, expected)
-    table = read_table(source, expected)
+        return lambda: read_parts(source, read, _PART_SCALE)
+    table = read_table(source, read)
     return lambda: iter([table])
 
 

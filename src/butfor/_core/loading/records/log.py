@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -66,10 +67,11 @@ class Log:
         others = options.decision, options.score, options.label, options.previous
         read = [column for name in stated for column in _probabilities_in(name) or [name]]
         read += filter(None, (*others, options.within, options.weight))
-        self._parts = columns.parts_of(source, read, read)
+        self._parts = columns.parts_of(source, read)
         self._streamed = is_large(source)
         self.met_unknowns: set[str] = set()
-        self._first = first = next(self._parts())
+        self._first = first = next(parts := self._parts())
+        self._opened = [chain([first], parts)]  # which serves the first pass
         self.origin, self.notes = first.origin, list(first.notes)
         self.probable: tuple[str, list[str]] | None = None
         self.protected = list(
@@ -161,7 +163,7 @@ class Log:
         return columns.numbers(part, name)[::step].copy()
 
     def _read(self) -> Iterator[Table]:
-        return map(self._without_unknowns, self._parts())
+        return map(self._without_unknowns, self._opened.pop() if self._opened else self._parts())
 
     def _without_unknowns(self, table: Table) -> Table:
         """Empty the cells that are declared unknown, in columns where that makes no group."""

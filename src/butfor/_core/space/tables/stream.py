@@ -53,16 +53,19 @@ def is_large(source: TableSource) -> bool:
     return is_text(head) and Path(source).stat().st_size > _PARTS_READ_WHOLE * PART_CHARACTERS
 
 
-def read_parts(source: TableSource, expected: Sequence[str] = ()) -> Iterator[Table]:
-    """Yield the rows of a table that `is_large`, in order."""
+def read_parts(
+    source: TableSource, expected: Sequence[str] = (), scale: float = 1
+) -> Iterator[Table]:
+    """Yield the rows of a table that `is_large`, in order. `scale` makes each part smaller."""
+    cells, characters = int(scale * PART_CELLS), int(scale * PART_CHARACTERS)
     if isinstance(source, pd.DataFrame):
-        size = max(1, PART_CELLS // source.shape[1])
+        size = max(1, cells // source.shape[1])
         slices = (source.iloc[start : start + size] for start in range(0, len(source), size))
         parts: Iterator[Table] = (from_frame(frame, FRAME) for frame in slices)
     elif _head(source).startswith(PARQUET):
-        parts = _parquet_parts(os.fspath(source))
+        parts = _parquet_parts(os.fspath(source), cells)
     else:
-        parts = _without_total(partial(_text_parts, os.fspath(source), expected))
+        parts = _without_total(partial(_text_parts, os.fspath(source), expected, characters))
     before = 0
     for part in parts:
         yield replace(part, rows_before=before)
@@ -74,12 +77,12 @@ def _head(path: str | os.PathLike[str]) -> bytes:
         return file.read(8)
 
 
-def _parquet_parts(path: str) -> Iterator[Table]:
+def _parquet_parts(path: str, cells: int) -> Iterator[Table]:
     import pyarrow.parquet
 
     try:
         with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            size = max(1, PART_CELLS // file.metadata.num_columns)
+            size = max(1, cells // file.metadata.num_columns)
             for batch in file.iter_batches(size, use_threads=False):
                 yield from_frame(batch.to_pandas(use_threads=False), path)
     except InputError:
@@ -88,10 +91,10 @@ def _parquet_parts(path: str) -> Iterator[Table]:
         raise InputError(f"{path}: is not a whole Parquet file: {error}") from error
 
 
-def _text_parts(path: str, expected: Sequence[str]) -> Iterator[Table]:
+def _text_parts(path: str, expected: Sequence[str], characters: int) -> Iterator[Table]:
     try:
         with Path(path).open("rb") as file:
-            grids = (text := Delimited(file, path)).grids(PART_CHARACTERS)
+            grids = (text := Delimited(file, path)).grids(characters)
             yield (first := from_text(next(grids), text, path, expected))
             rows = len(first)
             for grid in grids:

@@ -59,7 +59,8 @@ class Cells:
     def only(self, rows: Indices) -> "Cells":
         """Keep these rows of a file's column, and only the values that occur in them."""
         positions, used = pd.factorize(self.written.positions[rows])
-        return Cells(self.written.distinct[used].astype(object), positions).stripped()
+        kept = Cells(self.written.distinct[used].astype(object), positions)
+        return kept.stripped() if self.raw else kept
 
     @cached_property
     def untouched(self) -> "pd.Series[Any]":
