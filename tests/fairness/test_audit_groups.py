@@ -5,6 +5,9 @@ import pytest
 
 import butfor
 from butfor import InputError
+from butfor._core.fairness import gap
+from butfor._core.loading.load import load
+from butfor._core.runtime.budget import Budget
 from butfor._core.verification.check import faults_in
 from tests.groups.logs import by_name, flat, random_log
 
@@ -102,7 +105,7 @@ def by_distance(people):
 def test_each_flagged_group_has_its_features_with_intervals(monkeypatch):
     monkeypatch.setattr("butfor._core.fairness.gap._WALKS", 6_000)
     result = audit(by_distance, TOWN, reference="White")
-    gaps = {gap.low: gap for gap in result.gaps}
+    gaps = {found.low: found for found in result.gaps}
     assert set(gaps) == {name for name, group in by_name(result).items() if group.flagged}
     asian, black = (gaps[race].proxies[0] for race in ("Asian", "Black"))
     assert (asian.feature, asian.predicts_group) == ("far", True)
@@ -114,5 +117,25 @@ def test_each_flagged_group_has_its_features_with_intervals(monkeypatch):
 def test_without_time_the_report_says_so(monkeypatch):
     monkeypatch.setattr("butfor._core.fairness.gap.paced", lambda *_: [slice(0, 5)])
     result = audit(by_distance, TOWN)
-    assert {(gap.proxies, gap.lacking) for gap in (result.gap, *result.gaps)} == {((), "time")}
+    assert {(g.proxies, g.lacking) for g in (result.gap, *result.gaps)} == {((), "time")}
     assert "not enough time to find what carries the gap of Asian" in flat(result)
+
+
+@pytest.mark.parametrize("walks", [30, 300])
+def test_the_interval_of_a_part_covers_its_shapley_value(walks):
+    problem = load(by_distance, data=TOWN.drop(columns="noise"), protected="race")
+    low, high = (TOWN[TOWN.race == race] for race in ("Asian", "White"))
+    rate = {
+        (near, good): by_distance((high if good else low).assign(far=1 - near)).mean()
+        for near in (0, 1)
+        for good in (0, 1)
+    }
+    exact = (rate[0, 1] - rate[0, 0] + rate[1, 1] - rate[1, 0]) / 2
+    problem.model.decide(problem.data.rows)  # a function names its classes as it gives them
+    rng, rows, covered = np.random.default_rng(0), problem.data.rows, 0
+    for _ in range(100):
+        sides = rng.permutation(rows[low.index]), rows[high.index]
+        parts = gap._proxies(problem, *sides, walks, Budget(), rng)
+        least, most = next(part.interval for part in parts if part.feature == "score")
+        covered += least <= exact <= most
+    assert covered >= 92

@@ -155,14 +155,17 @@ def fares(result: GroupResult) -> Section:
 def _fares(grouping: Grouping, result: GroupResult) -> Section:
     terms, ratio = result.terms, None
     if grouping.ratio is not None and (p := grouping.p_value) is not None:
+        gap = "a spread as wide as that of all groups" if grouping.compared[2:] else "the gap"
         chance = f"{'is unlikely to be' if p < 0.05 else 'could be'} chance"
         ratio = Line(
             f"The lowest {'weighted ' * _probable(grouping)}rate over the highest is "
-            f"{_ratio(grouping)}; the gap {chance} "
+            f"{_ratio(grouping)}; {gap} {chance} "
             f"({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})."
         )
     if any(group.approval is not None for group in grouping.groups):
-        main: Block = group_tables.rates(grouping, terms)
+        main: Block | None = group_tables.rates(grouping, terms)
+    elif any(group.above_median for group in grouping.groups):
+        main = None  # the table of mean scores says it all
     else:
         rows = [[g.name, words.number(g.rows), outcome(g)] for g in group_tables.shown(grouping)]
         main = Table(["Group", "People", _heading(result)], rows)
@@ -207,7 +210,7 @@ def footnotes(grouping: Grouping, terms: Terms) -> Iterator[str]:
         yield f"Figures for groups of under {SMALL_GROUP} rows say little: {listed(small)}."
     if (top := grouping.reference) and top.small and grouping.standard:
         yield (
-            f"The reference, {top.name}, is itself small, and every ratio here rests on it. "
+            f"The reference, {top.name}, is itself small, and each comparison here rests on it. "
             f"{option('min_group')} or {option('reference')} gives another."
         )
     if empty := [group for group in grouping.groups if group.undecided]:

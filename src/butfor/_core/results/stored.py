@@ -17,8 +17,9 @@ MAX_REPORT_BYTES = 256 * 2**20
 def read_document(path: StrPath) -> dict[str, Any]:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"A report must be a path or a result, not {type(path).__name__}.")
+    text = read_text(path, MAX_REPORT_BYTES)
     try:
-        document = json.loads(read_text(path, MAX_REPORT_BYTES))
+        document = json.loads(text)
     except RecursionError as error:
         raise InputError(f"{path}: is nested too deeply.") from error
     except ValueError as error:

@@ -127,13 +127,13 @@ def refuse(table: Table, column: str, at_fault: Mask, cause: str) -> None:
         )
 
 
-def numbers(table: Table, column: str, *, whole: bool = False) -> Floats:
+def numbers(table: Table, column: str) -> Floats:
     """Return each row's number, or NaN for an empty cell. Anything else is refused."""
     cells = table[column]
     if cells.distinct.dtype == object and any(str(c).endswith("%") for c in cells.distinct[:20]):
         cells = _without_percent(table, column)
         table = replace(table, columns={column: cells})
-    values = numbers_in(table, column, whole=whole, units=True)
+    values = numbers_in(table, column, units=True)
     wrong = ~(np.abs(values) < _LARGEST_SCORE)
     wrong[wrong] = [not is_gap(cell, NO_NUMBER) for cell in cells.distinct[wrong].tolist()]
     refuse(table, column, wrong[cells.positions], "which is not a finite number")
@@ -149,7 +149,7 @@ def _without_percent(table: Table, column: str) -> Cells:
 
 
 def weights(table: Table, column: str) -> Floats:
-    found = numbers(table, column, whole=True)
+    found = numbers(table, column)
     refuse(table, column, np.isnan(found), "but every row needs a weight")
     refuse(table, column, found < 0, "but a weight cannot be negative")
     refuse(table, column, found > _LARGEST_WEIGHT, f"past a weight's limit, {_LARGEST_WEIGHT:g}")
