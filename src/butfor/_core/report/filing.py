@@ -116,7 +116,8 @@ def _method(result: GroupResult) -> Iterator[str]:
             f"{terms.word}. Each share stands with its denominator and its interval."
             + f" These leave out {unlabeled} with no label."
             * bool(errors.unlabeled)
-            + " The bands are fifths of all scores, and show the share with a favorable label. "
+            + " The bands are fifths of all scores, and show the share with a favorable label "
+            "at the group's mean score there. "
             "The interval of the AUC is DeLong's." * any(group.auc for group in groups)
         )
     if any(group.classes for group in groups):

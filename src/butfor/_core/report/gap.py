@@ -45,7 +45,7 @@ def _parts(gap: Gap, scored: bool) -> Iterator[Block]:
         return f"{size:.3g}" if scored else f"{100 * size:.1f}"
 
     unit = "" if scored else " points"
-    size = f"The gap between {gap.low} and {gap.high} is {amount(gap.size)}{unit}."
+    size = f"The gap of {gap.low} against {gap.high} is {amount(gap.size)}{unit}."
     clear = [p for p in gap.proxies if _interval(p)[0] > 0 or _interval(p)[1] < 0]
     reach = max((_interval(p)[1] - p.part for p in gap.proxies if p not in clear), default=0)
     if not clear:
@@ -54,7 +54,7 @@ def _parts(gap: Gap, scored: bool) -> Iterator[Block]:
             f"to within {amount(reach)}{unit}."
         )
         return
-    yield Line(size)
+    yield Line(size, style="strong")
     low, high = min(0, *(_interval(p)[0] for p in clear)), max(0, *(_interval(p)[1] for p in clear))
     rows: list[list[str | Cell]] = [
         [
@@ -66,7 +66,7 @@ def _parts(gap: Gap, scored: bool) -> Iterator[Block]:
         ]
         for p in clear[:_FEATURES_SHOWN]
     ]
-    header = ["Feature", "Part of the gap", "95% interval", "", "Predicts the group (0 to 1)"]
+    header = ["Feature", "Its part", "95% interval", "", "Predicts the group"]
     yield Table(header, rows, brief=4)
     if reach:
         yield Prose(

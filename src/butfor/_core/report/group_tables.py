@@ -5,7 +5,16 @@ from dataclasses import replace
 
 from butfor._core.report import words
 from butfor._core.report.sections import Cell, Section, Table, section
-from butfor._core.results.groups import FOUR_FIFTHS, Group, Grouping, Interval, Rated, Share, Terms
+from butfor._core.results.groups import (
+    FOUR_FIFTHS,
+    Band,
+    Group,
+    Grouping,
+    Interval,
+    Rated,
+    Share,
+    Terms,
+)
 
 Cells = Sequence[str | Cell]
 
@@ -192,8 +201,12 @@ def _calibration(grouping: Grouping) -> Table:
     tops = sorted({band.up_to for group in grouping.groups for band in group.calibration})
 
     def cells(group: Group) -> Cells | None:
-        bands = {band.up_to: band.favorable for band in group.calibration}
-        return [_share(bands.get(top)) for top in tops] if bands else None
+        bands = {band.up_to: cell(band) for band in group.calibration}
+        return [bands.get(top, DASH) for top in tops] if bands else None
+
+    def cell(band: Band) -> Cell:
+        share = _share(band.favorable)
+        return replace(share, detail=f"{share.detail} at {band.mean_score:.3g}")
 
     return _table(grouping, [f"Up to {top:.4g}" for top in tops], cells)
 
