@@ -135,7 +135,7 @@ def test_the_interval_of_a_part_covers_its_shapley_value(walks):
     rng, rows, covered = np.random.default_rng(0), problem.data.rows, 0
     for _ in range(100):
         sides = rng.permutation(rows[low.index]), rows[high.index]
-        parts = gap._proxies(problem, *sides, walks, Budget(), rng)
+        parts, _ = gap._proxies(problem, *sides, gap._Effort(walks, Budget(), Budget()), rng)
         least, most = next(part.interval for part in parts if part.feature == "score")
         covered += least <= exact <= most
     assert covered >= 92

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from butfor._core.groups.shares import p_value, ratio_interval, share_interval
+from butfor._core.groups.shares import fisher, p_value, ratio_interval, share_interval
 from butfor._core.search.estimate import Estimate
 
 
@@ -38,3 +38,12 @@ def test_significance_agrees_with_scipy():
     assert p_value([(30, 100), (45, 100), (40, 100)]) == pytest.approx(large)
     small = stats.fisher_exact([[1, 7], [6, 2]]).pvalue
     assert p_value([(1, 8), (6, 8)]) == pytest.approx(small, abs=0.01)
+
+
+def test_the_exact_test_agrees_with_scipy():
+    rng = np.random.default_rng(0)
+    small = rng.integers(0, 7, (150, 2, 2))
+    lopsided = rng.integers(0, [[5, 30], [10**6, 10**7]], (30, 2, 2))
+    for table in [*small, *lopsided, np.array([[2, 30_000], [20_000, 10**8]])]:
+        one, other = ((int(row[0]), int(row.sum())) for row in table)
+        assert fisher(one, other) == pytest.approx(stats.fisher_exact(table).pvalue, rel=1e-6)

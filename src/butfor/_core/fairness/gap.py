@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -27,6 +28,18 @@ _ROWS_TO_SCORE, _ROWS_TO_SCORE_ON_A_SERVICE = 25_000, 1_000  # of each group
 _NUMBERS_IN_A_BATCH = 2**20
 _CURVE_POINTS = 40
 _PROXY = 0.3  # the association from which a feature is said to predict the group
+_SHARE_FOR_THE_CURVE = 0.25
+
+
+class _Effort(NamedTuple):
+    """A gap takes more than its share of the time until its walks are enough to be of use.
+
+    So a slow model explains the gaps that matter most, and not all of them too roughly.
+    """
+
+    walks: int
+    budget: Budget
+    share: Budget
 
 
 def study_gap(findings: Findings, context: Context) -> None:
@@ -40,24 +53,22 @@ def study_gap(findings: Findings, context: Context) -> None:
     widest = [(by.sizable[0], by.sizable[-1]) for by in single]
     widest = sorted(widest, key=lambda e: e[0].over(e[1]) if e[1].approval else 0)[:1]
     flagged = list(_flagged(groupings, max(FOUR_FIFTHS, findings.options.min_ratio or 0)))
-    flagged.sort(key=lambda ends: (ends[0].small, -_size(ends) * ends[0].rows))
+    flagged.sort(key=lambda ends: (ends[0].small or ends[1].small, -_size(ends) * ends[0].rows))
     wanted = {_names(ends): ends for ends in (*widest, *flagged)}
     walks = _WALKS_ON_A_SERVICE if problem.model.remote else _WALKS
     turns = min(len(wanted), max(1, walks // _USEFUL_WALKS))
     if problem.model.remote and problem.depends_on_protected:
         turns = 0  # its calls are dear, and go to the witnesses
-    gaps, rng = {}, np.random.default_rng(context.seed)
+    gaps, budget, rng = {}, context.budget, np.random.default_rng(context.seed)
     for turn, (names, ends) in enumerate(wanted.items()):
         lacking = "calls" if problem.model.remote and turn >= turns else "time"
         gap = Gap(
             low=ends[0].name, high=ends[1].name, size=_size(ends), proxies=(), lacking=lacking
         )
-        if turn < turns and not context.budget.spent:
-            # The first get the most, so that a slow model still explains the gaps that matter.
-            budget = context.budget.portion(1 if turn == turns - 1 else 0.5)
+        if turn < turns and not budget.spent:
             low, high = (_members(people.groups, problem, end, rng) for end in ends)
-            curved = turn < len(widest)
-            gap = _explained(gap, problem, low, high, walks // turns, curved, budget, rng)
+            effort = _Effort(walks // turns, budget, budget.portion(1 / (turns - turn)))
+            gap = _explained(gap, problem, low, high, effort, turn < len(widest), rng)
         gaps[names] = gap
     findings.parts["gap"] = gaps[_names(widest[0])] if widest else None
     uncurved = {"curve": (), "threshold": None}
@@ -100,18 +111,18 @@ def _explained(
     problem: Problem,
     low: Rows,
     high: Rows,
-    walks: int,
+    effort: _Effort,
     curved: bool,
-    budget: Budget,
     rng: np.random.Generator,
 ) -> Gap:
     if not (len(low) and len(high)):
         return gap.model_copy(update={"lacking": "rows"})  # in the sample of a streamed table
-    model, favorable = problem.model, problem.favorable
-    proxies = _proxies(problem, low, high, walks, budget.portion(0.8 if curved else 1), rng)
-    curve = _curve(model, favorable, low, high, budget) if curved and favorable is not None else ()
+    model, favorable, curve = problem.model, problem.favorable, tuple[AtThreshold, ...]()
+    if curved and favorable is not None:
+        curve = _curve(model, favorable, low, high, effort.budget.portion(_SHARE_FOR_THE_CURVE))
     cut = model.rule.cut if curve and isinstance(model.rule, Threshold) else None
-    lacking = None if proxies else gap.lacking
+    proxies, walks = _proxies(problem, low, high, effort, rng)
+    lacking = None if walks >= min(effort.walks, _USEFUL_WALKS) else "time"
     return gap.model_copy(
         update={"proxies": proxies, "curve": curve, "threshold": cut, "lacking": lacking}
     )
@@ -143,9 +154,9 @@ def _curve(
 
 
 def _proxies(
-    problem: Problem, low: Rows, high: Rows, most: int, budget: Budget, rng: np.random.Generator
-) -> tuple[Proxy, ...]:
-    """Estimate each feature's Shapley value in the gap.
+    problem: Problem, low: Rows, high: Rows, effort: _Effort, rng: np.random.Generator
+) -> tuple[tuple[Proxy, ...], int]:
+    """Estimate each feature's Shapley value in the gap, and count the walks that it took.
 
     A walk turns a member of the low group into one of the high group, a feature at a time in a
     random order, and credits each change in benefit to the feature that was just changed.
@@ -155,7 +166,9 @@ def _proxies(
     largest = max(1, _NUMBERS_IN_A_BATCH // ((len(read) + 1) * low.shape[1]))
     steps = np.arange(len(read) + 1)[:, None]
     credits = []
-    for batch in paced(most, largest, budget, len(steps)):
+    for batch in paced(effort.walks, largest, effort.budget, len(steps)):
+        if batch.start >= _USEFUL_WALKS and effort.share.spent:
+            break
         walks = np.arange(batch.start, batch.stop)
         turn = np.zeros((len(walks), low.shape[1]), np.intp)  # the step that changes each feature
         turn[:, read] = rng.random((len(walks), len(read))).argsort(axis=1)
@@ -166,8 +179,8 @@ def _proxies(
         outcomes = model.decide(path[new])[np.cumsum(new) - 1].reshape(new.shape)
         gains = np.diff(np.isin(outcomes, favorable) * 1.0 if favorable else outcomes)
         credits.append(np.take_along_axis(gains, turn[:, read], axis=1))
-    if not credits or len(credit := np.concatenate(credits)) < min(most, _FEWEST_WALKS):
-        return ()
+    if not credits or len(credit := np.concatenate(credits)) < min(effort.walks, _FEWEST_WALKS):
+        return (), 0
     proxies, count = [], len(credit)
     # Two more walks, with the largest gain and loss, keep a rare effect from seeming sure to be 0.
     unseen = 2 * np.abs(credit).max(initial=1.0 if favorable else 0.0) ** 2 / count
@@ -186,7 +199,7 @@ def _proxies(
                 predicts_group=association >= _PROXY and index not in problem.variants.protected,
             )
         )
-    return tuple(sorted(proxies, key=lambda proxy: -proxy.part))
+    return tuple(sorted(proxies, key=lambda proxy: -proxy.part)), count
 
 
 def _association(feature: Feature, low: Floats, high: Floats) -> float:

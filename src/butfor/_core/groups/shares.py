@@ -1,7 +1,7 @@
 """How sure a share is, a ratio of two shares, or a difference among several.
 
-`scipy.stats` is slow to import and to call once for each of thousands of groups, so it serves only
-the exact test. The closed forms here are tested against it.
+`scipy.stats` takes most of a second to import, and a millisecond for each of what may be thousands
+of groups. So the usual cases are worked out here, and are tested against it.
 """
 
 import math
@@ -19,6 +19,7 @@ Pair = tuple[float, float]  # how many, out of how many
 _ERROR = 0.05
 Z = float(ndtri(1 - _ERROR / 2))
 _LEAST_EXPECTED = 5  # below this in any cell, the chi-square test is not to be trusted
+_MOST_TABLES = 10_000  # that the exact test lists
 _MOST_DEALT = 10**9  # the limit of NumPy's hypergeometric draws
 
 
@@ -86,10 +87,18 @@ def pooled_z(one: Pair, other: Pair) -> float:
 
 @lru_cache(maxsize=2**14)  # small groups have the same counts again and again
 def fisher(one: Pair, other: Pair) -> float:
-    from scipy.stats import fisher_exact
+    """Sum the chances of all tables with these margins that are no likelier than this one."""
+    (a, b), (c, d) = ((round(some), round(total - some)) for some, total in (one, other))
+    if min(a, d) + min(b, c) > _MOST_TABLES:
+        from scipy.stats import fisher_exact
 
-    table = [[round(some), round(total - some)] for some, total in (one, other)]
-    return float(fisher_exact(table).pvalue)
+        return float(fisher_exact([[a, b], [c, d]]).pvalue)
+    # Each table's chance over that of the one before, as a and d grow, and b and c shrink.
+    shift = np.arange(-min(a, d), min(b, c), dtype=float)
+    steps = np.log((b - shift) * (c - shift) / ((a + shift + 1) * (d + shift + 1)))
+    logs = np.append(0, np.cumsum(steps))
+    chances = np.exp(logs - logs.max())
+    return float(chances[logs <= logs[min(a, d)] + 1e-9].sum() / chances.sum())
 
 
 def test_for(one: Pair, other: Pair) -> Literal["z", "fisher"]:

@@ -49,10 +49,9 @@ def _parts(gap: Gap, scored: bool) -> Iterator[Block]:
     clear = [p for p in gap.proxies if _interval(p)[0] > 0 or _interval(p)[1] < 0]
     reach = max((_interval(p)[1] - p.part for p in gap.proxies if p not in clear), default=0)
     if not clear:
-        yield Line(
-            f"{size} There was not enough time to tell any feature's part from 0: each is known "
-            f"to within {amount(reach)}{unit}."
-        )
+        cause = "There was not enough time to tell any" if gap.lacking else "The sample tells no"
+        known = f"each is known to within {amount(reach)}{unit}"
+        yield Line(f"{size} {cause} feature's part from 0: {known}.")
         return
     yield Line(size, style="strong")
     low, high = min(0, *(_interval(p)[0] for p in clear)), max(0, *(_interval(p)[1] for p in clear))

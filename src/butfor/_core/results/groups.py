@@ -387,4 +387,4 @@ class Gap(Frozen):
     curve: tuple[AtThreshold, ...] = ()
     """The approval rates at other thresholds."""
     lacking: Literal["time", "calls", "rows"] | None = None
-    """What there was too little of, to tell the parts."""
+    """What there was too little of, to tell the parts well, or at all."""
