@@ -204,7 +204,7 @@ def test_math_functions_are_bounded_for_proofs_and_exact_for_witnesses(tmp_path)
     )  # fmt: skip
     assert (never.answer, turn.answer) == ("yes", "no")
     assert edge.boundaries == pytest.approx([math.asin(0.6), math.pi - math.asin(0.6)], rel=1e-12)
-    assert tall.scenario["h"] == pytest.approx(math.sqrt(80 / 25), rel=1e-6)
+    assert tall.scenario["h"] == math.floor(1000 * math.sqrt(80 / 25)) / 1000
 
 
 def test_text_goes_in_and_comes_out(tmp_path):

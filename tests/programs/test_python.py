@@ -6,7 +6,7 @@ import pytest
 
 import butfor
 from butfor._core.programs.python.subject import PythonSubject
-from butfor._core.programs.subject import Cause, Stop
+from butfor._core.programs.subject import Cause, Mention, Stop
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt.terms import TRUE, constant, variable
 from tests.programs import python_rules
@@ -26,7 +26,7 @@ def values_of(scalar):
 
 @pytest.mark.parametrize("function", python_rules.RULES, ids=lambda each: each.__name__)
 def test_formulas_equal_the_real_function(function):
-    subject = PythonSubject(function, dict.fromkeys(["xs[2]"]))
+    subject = PythonSubject(function, {"xs[2]": Mention()})
     free = {
         n: variable(n, each.type.sort) for n, each in subject.inputs.items() if each.initial is None
     }
@@ -136,7 +136,7 @@ def test_what_python_cannot_decide_is_unknown_with_its_line(tmp_path):
     )
     assert (clock.answer, clock.reason) == (
         "unknown",
-        "odd.py:5: it calls time, which cannot be followed",
+        "odd.py:5: it uses the clock, so another run may differ",
     )
     assert endless.answer == "unknown"
     assert endless.reason.startswith(("odd.py:7: this loop", "odd.py:8: this loop"))

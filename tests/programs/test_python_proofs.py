@@ -118,6 +118,7 @@ def nan_in_a_list(x: int):
 FOLLOWED = [
     zip_twice, generator_twice, rest_after_any, rest_after_in, rest_after_break, read_in_a_branch,
     effects_in_any, late_binding, truth_of_a_generator, live_view, cached, nan_in_a_list,
+    key_with_effects, default_dict,
 ]  # fmt: skip
 
 
@@ -130,7 +131,7 @@ def fresh(function, x):
 
 @pytest.mark.parametrize(
     "function",
-    [*FOLLOWED, order_of_keys, key_with_effects, default_dict],
+    [*FOLLOWED, order_of_keys],
     ids=lambda function: function.__name__,
 )
 def test_the_answers_are_those_of_cpython(function):
@@ -143,9 +144,8 @@ def test_the_answers_are_those_of_cpython(function):
         question("would", exactly, "x", "0 <= x <= 9"),
     )
     assert always.answer == "yes"
-    assert (edges.answer != "unknown") == (function in FOLLOWED), edges.reason
-    if function in FOLLOWED:
-        assert [r.decision for r in edges.regions for _ in range(r.low, r.high + 1)] == expected
+    assert edges.answer != "unknown" and (not edges.runs) == (function in FOLLOWED)
+    assert [r.decision for r in edges.regions for _ in range(r.low, r.high + 1)] == expected
     assert not seen and not TALLY
 
 

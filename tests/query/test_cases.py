@@ -69,9 +69,9 @@ def test_on_the_real_table_the_boundary_shows_the_absurd_weight(shared, tmp_path
     (folder / "tree.h").write_text(header)
     result = butfor.ask(folder)
     assert [each.answer for each in result.answers[:3]] == ["yes", "no", "yes"]
-    assert result["any weight"].scenario["weight"] == pytest.approx(123_085, abs=1)
+    assert result["any weight"].scenario["weight"] == 123_100
     edges = result["where weight matters"]
-    assert edges.boundaries[0] == result["any weight"].scenario["weight"]
+    assert edges.boundaries[0] == pytest.approx(123_085, abs=1)
     assert math.nextafter(edges.regions[0].high, math.inf) == edges.boundaries[0]
     (nan,) = butfor.ask(
         folder, question("might", "result == HIGH_RISK", "weight", "not weight > 1e5")
@@ -207,7 +207,7 @@ def test_the_page_is_a_transcript_in_which_names_stay_text(case):
     page = result.to_html()
     assert "<script>" not in page and "<b>" not in page
     assert "Varying &lt;b&gt;pay, might it be that the result is true?" in page
-    assert "<b>pay: 900 → 1000.5000000000001" in str(result)
+    assert "<b>pay: 900 → 1001" in str(result)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from butfor._core.loading.case import CaseSource, find_cases, holds_cases
 from butfor._core.programs.subject import Subject
 from butfor._core.query.query import Query
 from butfor._core.query.session import Session
-from butfor._core.results.ask import Answer, AskResult
+from butfor._core.results.ask import Answer, AskResult, shares_of
 from butfor._core.results.case import Case, Question
 from butfor._core.results.provenance import record
 from butfor._core.runtime.budget import Budget, interruptible
@@ -22,6 +22,7 @@ from butfor._core.smt.smtlib_writer import to_smtlib
 __all__ = ["AskResult", "Question", "Subject", "ask"]
 
 SECONDS_FOR_A_QUESTION = 30.0
+SECONDS_FOR_A_ROW = 5.0
 
 
 @documented
@@ -30,7 +31,7 @@ def ask(
     questions: Question | Iterable[Question | Mapping[str, Any]] | None = None,
     *,
     entry: str | None = None,
-    facts: Mapping[str, Any] | None = None,
+    facts: object = None,
     schema: object = None,
     names: Mapping[str, str] | None = None,
     labels: Mapping[str, Any] | None = None,
@@ -58,11 +59,15 @@ def ask(
     changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if questions is not None:
         changes["questions"] = [questions] if isinstance(questions, Question) else list(questions)
+    is_table = isinstance(facts, list | tuple) or hasattr(facts, "columns")
+    table, facts = (facts, None) if is_table else (None, facts)
     added = validate(Case, {"subject": "", "facts": {} if facts is None else facts}, "ask").facts
     role = "case" if holds_cases(subject, schema) else "model"
-    replaced = sorted([*changes, *["facts"] * bool(added)])  # by which `verify` knows the case
+    replaced = sorted(
+        [*changes, *["facts"] * bool(added), *["log"] * is_table]
+    )  # by which `verify` knows the case
     provenance = record({role: subject, "schema": schema, "seconds": seconds, "replaced": replaced})
-    budget, asked, summaries = Budget(seconds), list[tuple[Session, Query, str | None]](), []
+    budget, asked, opened = Budget(seconds), list[tuple[Session, Query, str | None]](), []
     with interruptible(budget):
         # Every case is checked before any is answered, so that bad input costs no waiting.
         for file, content, live in find_cases(subject, schema):
@@ -74,20 +79,25 @@ def ask(
             case = case.model_copy(update={"facts": case.facts | added})
             # A subject that the caller names is their own choice. One in a file is its author's.
             native = not untrusted and (trust or not file)
-            source = CaseSource(case, origin, folder, live, schema, trust, native, untrusted)
+            source = CaseSource(case, origin, folder, live, schema, trust, native, untrusted, table)
             session = Session(case, origin, *source.open(budget, progress))
             asked += [(session, query, file) for query in session.queries]
-            summaries.append(session.summary(file, source.hashes(session.subject)))
+            opened.append((session, file, source))
         answers = []
         for index, (session, query, file) in enumerate(asked):
             progress(Progress(f"Asking: {query.question.name}", index, len(asked)))
             # Most questions need far less than an even share, so each may take about two.
             share = min(1.0, 2 / (len(asked) - index + 1))
-            own = budget.portion(share) if budget.timed else budget.limited(SECONDS_FOR_A_QUESTION)
+            usual = SECONDS_FOR_A_ROW if query.row else SECONDS_FOR_A_QUESTION
+            own = budget.portion(share) if budget.timed else budget.limited(usual)
             answers.append(session.answer(query, own).model_copy(update={"case": file}))
     if smtlib is not None:
         _save_formulas(Path(smtlib), [query for _, query, _ in asked], answers)
-    return AskResult(answers=tuple(answers), cases=tuple(summaries), provenance=provenance)
+    # Last, as the files that a Python subject reads are known only once it has run.
+    cases = tuple(one.summary(file, source.hashes(one.subject)) for one, file, source in opened)
+    return AskResult(
+        answers=tuple(answers), cases=cases, shares=shares_of(answers), provenance=provenance
+    )
 
 
 def _save_formulas(folder: Path, queries: Sequence[Query], answers: Sequence[Answer]) -> None:

@@ -89,7 +89,7 @@ COMMANDS = {
         "Question a program or a model: did it, would it, might it?\n\nThe status is 1 if an "
         "answer is not the expected one, and 3 if it is unknown in its place.",
         "subject",
-        "seconds smtlib trust",
+        "seconds smtlib csv trust",
         _check_case,
     ),
     "locate": Command(

@@ -3,7 +3,7 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from butfor._core.errors import InputError, option
-from butfor._core.loading.log import Logged
+from butfor._core.loading.log import Log
+from butfor._core.loading.mentions import mentions
+from butfor._core.programs.c import flags
 from butfor._core.programs.c.compiler import Build, is_compiled
-from butfor._core.programs.subject import Subject
-from butfor._core.results.case import BEFORE, Case
+from butfor._core.programs.subject import Mention, Subject
+from butfor._core.results.case import Case
 from butfor._core.results.provenance import describe
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.files import is_address, read_text, read_toml
@@ -24,6 +26,7 @@ from butfor._core.runtime.progress import OnProgress
 from butfor._core.runtime.script import Script
 
 _ROWS_TO_PROBE = 100
+_OF_C = ("standard", "flags", "compile_commands", "setup")
 _NAMES_CODE = re.compile(r"(.*\.[\w+]+):([\w:.<>]+)", re.DOTALL)
 
 
@@ -63,21 +66,25 @@ class CaseSource:
     trust: bool = False  # to open a pickle
     native: bool = False  # to run Python or a command, or to call a service
     confined: bool = False  # to its folder
+    table: object = None  # of facts, in the place of the case's log
 
-    def open(self, budget: Budget, progress: OnProgress) -> tuple[Subject, dict[str, Any]]:
-        """Return the subject, and the codes of the facts that come from the log."""
-        case = self.case
-        if case.log is None and case.row is not None:
+    def open(self, budget: Budget, progress: OnProgress) -> tuple[Subject, list[dict[str, Any]]]:
+        """Return the subject, and the codes of the facts in each row that is asked about."""
+        case, log = self.case, None
+        if self.table is not None:
+            log = Log(self.table, None, "facts")
+        elif case.log is not None:
+            log = Log(path := self._path(case.log), case.row, str(path))
+        elif case.row is not None:
             raise InputError(f"{self.origin}: has a row, but no log to take it from.")
-        log = None if case.log is None else Logged(self._path(case.log), case.row)
-        subject = self._subject(self._names(log), budget, progress)
-        logged = {k: v for k, v in log.facts(subject).items() if k not in case.facts} if log else {}
-        return subject, subject.coded(logged, log.origin if log else "")
+        subject = self._subject(mentions(case, self.origin, log), budget, progress)
+        return subject, log.facts(subject, case.facts) if log else []
 
-    def hashes(self, subject: Subject) -> dict[str, str | None]:
+    def hashes(self, subject: Subject, also: Iterable[str] = ()) -> dict[str, str | None]:
         """Return the hash of each file that the case uses, by its path from the case's folder."""
         case, folder = self.case, self.folder.resolve()
-        named = [folder / name for name in (*case.subject, case.log, case.schema_file) if name]
+        names = (*case.subject, case.log, case.schema_file, case.compile_commands, *also)
+        named = [folder / name for name in names if name]
         found = [path.resolve() for path in (*named, *subject.files) if os.path.isfile(path)]  # noqa: PTH113 - never raises
         return {Path(os.path.relpath(x, folder)).as_posix(): describe(x).sha256 for x in found}
 
@@ -89,20 +96,8 @@ class CaseSource:
             raise InputError(f"{self.origin}: {name!r} is not a path within the case's folder.")
         return path
 
-    def _names(self, log: Logged | None) -> dict[str, object]:
-        """Return every name in the case, each with its fact or None."""
-        case, named = self.case, dict[str, object]()
-        for question, place in case.asked(self.origin):
-            assume, outcome = question.expressions(place)
-            read = (name for part in (*assume, outcome) if part for name in part.names)
-            named |= dict.fromkeys((*question.vary, *(name.removeprefix(BEFORE) for name in read)))
-        for facts in (log.cells if log else {}, case.facts, *(x.facts for x in case.questions)):
-            for name, value in facts.items():  # of two texts for one C string, the longer sizes it
-                named[name] = max(value, named.get(name), key=_length)
-        return named
-
     def _subject(
-        self, named: Mapping[str, object], budget: Budget, progress: OnProgress
+        self, named: Mapping[str, Mention], budget: Budget, progress: OnProgress
     ) -> Subject:
         case, live, name = self.case, self.live, self.case.subject[0]
         if isinstance(live, Subject):
@@ -115,6 +110,9 @@ class CaseSource:
             return CSubject(self._build(), named, budget, progress)
         if len(case.subject) > 1:
             raise InputError(f"{self.origin}: only a C or C++ subject can have several files.")
+        if strange := [key for key in _OF_C if getattr(case, key)]:
+            raise InputError(f"{self.origin}: only a C or C++ subject can have `{strange[0]}`.")
+        include = list(map(self._path, case.include))
         if live is None and not address and path.suffix == ".smt2":
             return Subject.from_smtlib(read_text(path), path.name)
         is_python = inspect.isroutine(live) or (
@@ -134,7 +132,7 @@ class CaseSource:
 
                 if live:
                     return PythonSubject(live, named)
-                return PythonSubject.from_file(path, self._entry(), named)
+                return PythonSubject.from_file(path, self._entry(), named, self.folder, include)
             if live is None and not (schema or address or is_python or path.exists()):
                 raise InputError(f"{path}: cannot be read: No such file.")
             if not schema:
@@ -149,7 +147,7 @@ class CaseSource:
             )
             if not (str(file).endswith(".py") and entry.isidentifier()):
                 return self._model(address or (f"{file}:{entry}" if file else path), schema)
-            script = Script(Path(file))
+            script = Script(Path(file), self.folder, include)
             with script.active(keep=True):
                 subject = self._model(script[entry], schema, script.active)
             subject.name, subject.files = f"{file}:{entry}", script.files
@@ -161,7 +159,25 @@ class CaseSource:
         if strangers := [path for path in sources if not is_compiled(path)]:
             raise InputError(f"{strangers[0]}: is not a C or C++ file, as {sources[0].name} is.")
         within = self.folder if self.confined else None
-        return Build(sources, self._entry(), include, case.define, within, case.target)
+        if case.standard and not re.fullmatch(r"(c|gnu)(\+\+)?\w\w", case.standard.lower()):
+            raise InputError(f"{self.origin}: the standard must be such as c89, gnu11 or c++17.")
+        own = [
+            *[f"-std={case.standard}".lower()] * bool(case.standard),
+            *flags.split(case.flags, self.origin),
+        ]
+        given = flags.applied(own, self.folder, case.target, self.origin)
+
+        def flags_of(source: Path) -> tuple[str, ...]:
+            if not case.compile_commands or source.suffix[1] == "h":
+                return given
+            words, folder = flags.recorded(database := self._path(case.compile_commands), source)
+            words += ["-ffp-contract=off"] * ("-ffp-contract=off" in own)
+            return *flags.applied(words, folder, case.target, str(database)), *given
+
+        return Build(
+            sources, self._entry(), include, case.define, within, case.target,
+            {source.resolve(): flags_of(source) for source in sources}, case.setup,
+        )  # fmt: skip
 
     def _entry(self) -> str:
         if not self.case.entry:
@@ -204,7 +220,3 @@ class CaseSource:
             confirm=partial(confirm_for_proof, vetted, Budget(), 0),
             scope=scope,
         )
-
-
-def _length(fact: object) -> int:
-    return len(fact.encode()) if isinstance(fact, str) else -1

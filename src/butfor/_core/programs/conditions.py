@@ -44,7 +44,10 @@ class _Translator:
         value = self._operand(term)
         if isinstance(value, Typed) and value.type.kind == "label":
             return _where(value, bool)
-        return numbers.truth(self._number(value, term))
+        holds = numbers.truth(found := self._number(value, term))
+        if isinstance(value, Typed) and value.type.name == ANY_NUMBER and value.type.missing:
+            return f.both(holds, numbers.compare("==", found, found))  # NaN stands for None
+        return holds
 
     def _operand(self, term: syntax.Term) -> _Operand:
         match term:
@@ -124,6 +127,9 @@ class _Translator:
                 return number(math.nan)
             if other.type.labels:
                 self._refuse(value, Name("it"), other)
+        is_open = isinstance(other, Typed) and other.type.kind == "label" and not other.type.closed
+        if is_open and type(value) is str and list(other.type.labels.values()) == [None]:  # type: ignore[union-attr]
+            return number(math.nan)  # on another run it is a date
         return self._number(value, term)
 
     def _refuse(self, value: Plain, term: syntax.Term, owner: Typed) -> None:

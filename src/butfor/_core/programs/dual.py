@@ -19,7 +19,7 @@ from butfor._core.programs.subject import (
     stop_at,
     swayed_by_garbage,
 )
-from butfor._core.programs.trials import Axis, check_points, cross_check
+from butfor._core.programs.trials import Axis, cross_check, some_points
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan, Point
@@ -79,7 +79,7 @@ def _disagreement(
     """Compare the formulas for one of the two people with real runs of the rule."""
     start = satisfy(related, budget.limited(max(1.0, budget.remaining / 4))).values
     zeros = {axis.variable: constant(0, axis.type.sort).detail for axis in axes}
-    points = check_points(axes, related, {**zeros, **start}, behavior)
+    points = some_points(axes, related, {**zeros, **start}, behavior)
 
     def run(point: Point, budget: Budget) -> Behavior:
         return model.subject.run(model.inputs_of(_row(relation, person, point)), (), budget)

@@ -1,5 +1,8 @@
 """What every symbolic interpreter keeps while it runs: what can happen, and what went wrong."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.bisection import stated_ranges
@@ -39,6 +42,15 @@ class Exploration:
     def exclude(self, condition: Term) -> None:
         """Note that runs have stopped where a condition holds."""
         self._going.append(f.negate(condition))
+
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Forget afterwards which runs have stopped meanwhile."""
+        count = len(self._going)
+        try:
+            yield
+        finally:
+            del self._going[count:]
 
     def example(self, condition: Term) -> Solution:
         """Look for a run that is still going, and on which a condition holds."""

@@ -1,8 +1,9 @@
 """Python's operations on floats as terms, with calls for those that solvers lack."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -47,12 +48,63 @@ class Rounding:
     name: str = "round"
 
     def evaluate(self, rows: Sequence[Sequence[Any]]) -> list[float]:
-        return [round(x, self.digits) for (x,) in rows]
+        return [self._round(x) for (x,) in rows]
 
     def bound(self, rows: Sequence[Sequence[Interval]]) -> list[Interval]:
-        return [
-            Interval(round(x.low, self.digits), round(x.high, self.digits), x.nan) for (x,) in rows
-        ]
+        return [Interval(self._round(x.low), self._round(x.high), x.nan) for (x,) in rows]
+
+    def _round(self, x: float) -> float:
+        try:
+            return round(x, self.digits)
+        except OverflowError:
+            return math.copysign(math.inf, x)
+
+
+@dataclass(frozen=True, eq=False)
+class Monotone:
+    """A library's function that rises with each float or, where `falling` says so, falls."""
+
+    compute: Callable[[list[float]], Any]
+    falling: tuple[bool, ...]
+    name: str = "library"
+
+    def evaluate(self, rows: Sequence[Sequence[Any]]) -> list[float]:
+        return [self._at(list(row)) for row in rows]
+
+    def bound(self, rows: Sequence[Sequence[Interval]]) -> list[Interval]:
+        def of(row: Sequence[Interval]) -> Interval:
+            pairs = list(zip(row, self.falling, strict=True))
+            low, high = (self._at([x[end ^ falls] for x, falls in pairs]) for end in (0, 1))
+            if not low <= high or any(x.low > x.high for x in row):
+                return ANY_FLOAT
+            # Between infinite ends there may be a NaN: inf - inf, or 0 * inf.
+            ends = (low, high, *(end for x in row for end in x[:2]))
+            return Interval(low, high, any(x.nan for x in row) or any(map(math.isinf, ends)))
+
+        return [of(row) for row in rows]
+
+    def _at(self, values: list[float]) -> float:
+        try:
+            with np.errstate(all="ignore"):
+                return float(self.compute(values))
+        except (ValueError, OverflowError):  # where the caller has stopped the run
+            return math.nan
+
+
+def from_numpy(name: str, *arguments: Term) -> Term:
+    """Call a function of `elementary.BOUNDS` as NumPy computes it, which may differ from C."""
+    return f.call(_of_numpy(name), FLOAT64, *arguments)
+
+
+@cache
+def _of_numpy(name: str) -> Elementary:
+    function: Any = np.float64.__pow__ if name == "pow" else getattr(np, name)
+
+    def compute(*values: float) -> float:
+        with np.errstate(all="ignore"):
+            return float(function(*map(np.float64, values)))
+
+    return Elementary(name, FLOAT64, compute)
 
 
 def from_math(name: str, *arguments: Term) -> Term:

@@ -25,6 +25,7 @@ from butfor._core.smt.terms import FLOAT64, Interval, Term, bits, constant
 SCORE = "score"
 
 _NOISY = "the model gives one row different answers"
+_MOST_REQUESTS = 4096
 _ANY_CLASS = Interval(0, 2**31 - 1)
 
 Scope = Callable[[], AbstractContextManager[None]]
@@ -71,6 +72,8 @@ class ModelSubject(Subject):
         self.notes = notes
         if obstacle := obstacle or _without_bounds(model):
             self.notes += (f"A proof must try each scenario by itself, because {obstacle}.",)
+        if model.remote:
+            self.most_runs = _MOST_REQUESTS
         self._closed = has_graph or bool(described.decision.classes)
         self._calls = {name: _Call(name, model, not obstacle, scope) for name in self._types()}
 
@@ -144,6 +147,7 @@ class ModelSubject(Subject):
                 for name, kind in self._types().items()
             },
             doubt=_NOISY if self._noisy else None,
+            varies=self._noisy,
         )
 
 

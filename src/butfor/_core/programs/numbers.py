@@ -14,7 +14,7 @@ from butfor._core.errors import UnsupportedError
 from butfor._core.programs.floats import Ratio, Rounding, on_floats
 from butfor._core.programs.scalar import Typed
 from butfor._core.smt import formulas as f
-from butfor._core.smt.terms import BOOL, FALSE, FLOAT64, Term, bits, constant
+from butfor._core.smt.terms import BOOL, FALSE, FLOAT64, TRUE, Term, bits, constant
 
 MAX_BITS = 1024
 
@@ -83,6 +83,15 @@ def whole_part(a: Number, mode: str) -> Number:
     """Round a float to an integer. The result means nothing unless it fits in 64 bits."""
     term = f.apply("fp.roundToIntegral", double(a), detail=mode)
     return Number(f.apply("to_signed", term, sort=bits(64)), -(2**63), 2**63 - 1)
+
+
+def is_whole(term: Term) -> Term:
+    """Say that a finite float has no fraction. Most often its shape shows that."""
+    if term.operator == "ite":
+        return f.ite(term.operands[0], *map(is_whole, term.operands[1:]))
+    if term.operator in ("fp.roundToIntegral", "from_signed"):
+        return TRUE
+    return f.apply("fp.eq", term, f.apply("fp.roundToIntegral", term, detail="RTZ"))
 
 
 def choose(test: Term, a: Number, b: Number) -> Number:
@@ -242,4 +251,6 @@ def _quotient(a: Number, b: Number) -> Number:
 
 def rounded_to(a: Number, digits: int) -> Number:
     """Round a float to decimal places, as `round` does."""
+    if not digits:
+        return Number(f.apply("fp.roundToIntegral", double(a), detail="RNE"))
     return Number(f.call(Rounding(digits), FLOAT64, double(a)))

@@ -24,7 +24,7 @@ from butfor._core.programs import numbers
 from butfor._core.programs.c.compiler import Build, is_compiled
 from butfor._core.programs.features import is_code, term_of, type_of
 from butfor._core.programs.scalar import Plain, Scalar, Typed
-from butfor._core.programs.subject import RESULT, Cause, Subject
+from butfor._core.programs.subject import RESULT, Cause, Mention, Subject
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.files import read_text
 from butfor._core.smt import formulas as f
@@ -173,11 +173,14 @@ def _defines_a_rule(path: Path, entry: str) -> bool:
     return entry.partition(".")[0] in classes and "." in entry
 
 
-def _example(feature: Feature) -> object:
+def _example(feature: Feature) -> Mention:
     """Return what shows a rule the type of a feature, where its code does not."""
+    if feature.values and isinstance(feature.values[0], str):
+        texts = tuple(map(str, feature.values))
+        return Mention(max(texts, key=lambda text: len(text.encode())), texts, closed=True)
     if feature.values:
-        return feature.values if isinstance(feature.values[0], str) else feature.values[0]
-    return 0 if feature.discrete and not feature.missing else 0.0
+        return Mention(feature.values[0])
+    return Mention(0 if feature.discrete and not feature.missing else 0.0)
 
 
 def _wiring(

@@ -3,7 +3,9 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +21,8 @@ from butfor._core.space.tables.spelling import NO_NUMBER, Matcher, fold, is_gap
 Plain = bool | int | float | str | None
 
 ANY_NUMBER = "a number"  # the type of what a Python function gave: on another run it may give text
+
+OTHER_TEXT = "(any other text)"
 
 _TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 
@@ -40,7 +44,6 @@ class Scalar:
     labels: Mapping[int, Plain] = field(default_factory=dict)
     aliases: Mapping[Plain, int] = field(default_factory=dict)  # other ways to write a code
     closed: bool = False
-    sampled: bool = False  # one of its labels stands for every value that is not listed
     missing: bool = False  # NaN for a float with limits; for an integer, the code after `high`
 
     @classmethod
@@ -75,6 +78,9 @@ class Scalar:
             return position(-math.inf, self.sort), position(math.nan, self.sort)
         last = math.nan if self.missing else self.high
         return position(self.low, self.sort), position(last, self.sort)
+
+    def stands_for_many(self, code: Any) -> bool:
+        return self.kind == "label" and self.labels[code] == OTHER_TEXT
 
     def position(self, code: Any) -> int:
         return int(code) if self.kind == "int" and not self.signed else position(code, self.sort)
@@ -186,6 +192,53 @@ class Scalar:
         return None if self.missing and number > self.high else number
 
 
+@dataclass(frozen=True, eq=False)
+class Moment(Scalar):
+    """A date as a count of days, or a time as one of microseconds. It is written in ISO form."""
+
+    like: Any = None  # a value of the type, which has its time zone
+
+    @classmethod
+    def of(cls, like: date | time) -> "Moment":
+        kind = next(kind for kind in (datetime, date, time) if isinstance(like, kind))
+        ends = (kind.min, kind.max) if kind is not datetime else (kind(1, 1, 2), kind(9999, 12, 30))
+        return cls("int", bits(64), kind.__name__, _count(ends[0]), _count(ends[1]), like=like)
+
+    def labeled(self, value: Any) -> int | None:
+        with suppress(ValueError):
+            found: Any = self._kind.fromisoformat(str(value).strip())
+            if self.name != "date" and not found.tzinfo:
+                found = found.replace(tzinfo=self.like.tzinfo)
+            return _count(found)
+        return None
+
+    def code(self, value: Any) -> Any:
+        return super().code(str(value) if isinstance(value, date | time) else value)
+
+    def plain(self, code: Any) -> Plain:
+        if (count := self.position(code)) > self.high:
+            return None
+        if self.name == "date":
+            return date.fromordinal(count).isoformat()
+        zone, found = self.like.tzinfo, datetime.min + timedelta(microseconds=count)
+        if self.name == "time":
+            return found.time().replace(tzinfo=zone).isoformat()
+        return (found.replace(tzinfo=UTC).astimezone(zone) if zone else found).isoformat()
+
+    @property
+    def _kind(self) -> Any:
+        return {"date": date, "time": time, "datetime": datetime}[self.name]
+
+
+def _count(value: date | time) -> int:
+    if isinstance(value, time):
+        value = datetime.combine(date.min, value, None)
+    if not isinstance(value, datetime):
+        return value.toordinal()
+    since = value.replace(tzinfo=None) - datetime.min - (value.utcoffset() or timedelta())
+    return since // timedelta(microseconds=1)
+
+
 def shortest(single: float) -> float:
     """Return the double with the fewest digits that rounds to a float32."""
     short = float(str(np.float32(single)))
@@ -202,3 +255,6 @@ class Typed(NamedTuple):
     def plain(self) -> Plain:
         """The value of a constant."""
         return self.type.plain(self.term.detail)
+
+
+ABSENT = Typed(constant(0, bits(32)), Scalar.one_of([None], "text", closed=False))  # of a result

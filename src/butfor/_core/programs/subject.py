@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,19 @@ class Input:
     type: Scalar
     initial: Any = None  # the code that it has unless it is given; None if it must be given
     lasting: bool = False  # whether the call can change it for the caller
+    spare: bool = False  # it needs no value, unless the decision depends on it
+
+
+@dataclass(frozen=True)
+class Mention:
+    """What a case shows of one name, by which a subject finds a type that its code leaves open."""
+
+    example: Any = None  # a fact; of several texts, the longest
+    texts: tuple[str, ...] = ()  # each that it is given, or compared with
+    compared: bool = False  # with a text, in an expression
+    closed: bool = False  # it can be nothing but `texts`
+    missing: bool = False  # in some fact
+    varied: bool = False
 
 
 class Cause(Enum):
@@ -80,6 +94,7 @@ class Behavior:
     paths: int = 1
     notes: tuple[str, ...] = ()
     doubt: str | None = None  # of a real run: why it is no proof of what another would do
+    varies: bool = False  # and that another may well differ, so that it tells nothing of the past
 
     @property
     def terms(self) -> list[Term]:
@@ -162,6 +177,7 @@ class Subject(ABC):
     files: tuple[Path, ...] = ()  # those that it was found to use, such as headers
     unread: frozenset[str] = frozenset()  # inputs that it is known never to read
     taken_as_whole: frozenset[str] = frozenset()  # numbers of no stated type, first seen as whole
+    most_runs = 2**17  # for one question
     tolerance = 0.0  # by how much a float of a run may differ from that of the formulas
 
     @abstractmethod
@@ -179,6 +195,13 @@ class Subject(ABC):
     ) -> Behavior:
         """Do as `run`, for evidence: also look for the faults that a run itself cannot show."""
         return self.run(inputs, reads, budget)
+
+    def replay_all(
+        self, scenarios: Iterable[Mapping[str, Term]], reads: Collection[str], budget: Budget
+    ) -> list[Behavior]:
+        """Replay scenarios in turn, until the time runs out."""
+        waiting = takewhile(lambda _: not budget.spent, scenarios)
+        return [self.replay(inputs, reads, budget) for inputs in waiting]
 
     def unconfirmed(self) -> str | None:
         """Return why its formulas prove nothing, if so. This may be slow: a proof is at hand."""
@@ -220,6 +243,8 @@ class Subject(ABC):
     def _spelled_out(self, facts: Mapping[str, Plain], origin: str) -> Iterator[tuple[str, Plain]]:
         """Yield the facts, with a C string as its characters and the zeros that end it."""
         for name, value in facts.items():
+            if isinstance(value, list):  # an empty one, which has no inputs
+                continue
             if not (isinstance(value, str) and self.holds_text(name)):
                 yield name, value
                 continue
@@ -227,7 +252,7 @@ class Subject(ABC):
             if len(text) > len(items):
                 raise InputError(f"{origin}: {name} holds at most {len(items)} bytes.")
             for item, byte in zip(items, text.ljust(len(items), b"\0"), strict=True):
-                yield item, byte - 256 * (byte > 127)
+                yield item, byte - 256 * (byte > self.inputs[item].type.high)
 
     def parts_of(self, name: str) -> list[str]:
         """Return the inputs that a name stands for: itself, or all its fields and items."""

@@ -3,23 +3,22 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import compress, product
 from random import Random
 from typing import Any
 
-from butfor._core.programs.scalar import Scalar, Typed
+from butfor._core.programs.scalar import ABSENT, Scalar, Typed
 from butfor._core.programs.subject import FAULTS, Behavior, Cause, Subject
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
-from butfor._core.smt.bisection import spans
+from butfor._core.smt.bisection import conjuncts, spans
 from butfor._core.smt.evaluation import Plan, Point
-from butfor._core.smt.order import Positions
+from butfor._core.smt.order import Positions, range_of
+from butfor._core.smt.ranges import NO, YES
 from butfor._core.smt.semantics import rounded, signed
-from butfor._core.smt.terms import TRUE, Term, constant, walk
+from butfor._core.smt.terms import TRUE, Term, constant, variables_in, walk
 
-MAX_TRIED_IN_FULL = 4096
-
-_DRAWS = 300
+_MOST_HALVINGS = 3000  # to find the few values that a wide input is assumed to have
 _CHECKS = 24
 _CHECK_SECONDS = 2.0  # past its budget if need be, as a proof that is not checked is none
 
@@ -38,49 +37,84 @@ class Axis:
         return f.equal(self.variable, constant(self.fact, self.type.sort))
 
 
-def trial_points(axes: Sequence[Axis], assumed: Term) -> tuple[list[Point], bool]:
-    """Return scenarios that meet the assumptions, and whether they are all that there are."""
-    limits, rng = _limits(axes, assumed), Random(0)
-    complete = math.prod(high - low + 1 for low, high in limits) <= MAX_TRIED_IN_FULL
-    if complete:
-        rows = list(product(*(range(low, high + 1) for low, high in limits)))
-    else:
-        pairs = list(zip(axes, limits, strict=True))
-        rows = [tuple(_drawn(*pair, rng) for pair in pairs) for _ in range(_DRAWS)]
-    points: list[Point] = [
-        {axis.variable: axis.type.at(place) for axis, place in zip(axes, row, strict=True)}
-        for row in dict.fromkeys(rows)
-    ]
-    is_sampled = any(axis.type.sampled for axis in axes)
-    return list(filter(Plan(assumed).at, points)), complete and not is_sampled
+class Domain:
+    """The scenarios of a question. `size` is at least their count, or infinite past `most`."""
+
+    def __init__(self, axes: Sequence[Axis], assumed: Term, most: int) -> None:
+        self._axes, self._assumed, self._stretches = axes, assumed, list[list[Positions]]()
+        self.size: float = 1
+        for axis, limits in zip(axes, _limits(axes, assumed), strict=True):
+            found = _allowed(axis, assumed, limits, most // max(1, int(self.size)))
+            if found is None:
+                self.size = math.inf
+                return
+            self._stretches.append(found)
+            self.size *= sum(high - low + 1 for low, high in found)
+
+    def points(self) -> list[Point] | None:
+        if self.size == math.inf:
+            return None
+        columns = (
+            [axis.type.at(place) for low, high in stretches for place in range(low, high + 1)]
+            for axis, stretches in zip(self._axes, self._stretches, strict=True)
+        )
+        variables, plan = [axis.variable for axis in self._axes], Plan(self._assumed)
+        points: list[Point] = [dict(zip(variables, row, strict=True)) for row in product(*columns)]
+        rows = [[point[variable] for variable in plan.variables] for point in points]
+        return list(compress(points, plan.evaluate(rows)))
 
 
-def check_points(
-    axes: Sequence[Axis], assumed: Term, start: Point, behavior: Behavior
+def _allowed(axis: Axis, assumed: Term, limits: Positions, most: int) -> list[Positions] | None:
+    """Return stretches that hold every assumed value of one input, unless there are too many."""
+    own = (part for part in conjuncts(assumed) if variables_in(part) == [axis.variable])
+    plan, scalar = Plan(f.all_of(own), axis.variable), axis.type
+    found, waiting, size = list[Positions](), [limits] * (limits[0] <= limits[1]), 0
+    for _ in range(_MOST_HALVINGS):
+        if not waiting or size > most:
+            break
+        low, high = waiting.pop()
+        span = (low, high)
+        if scalar.kind == "int":  # formulas read it as signed
+            span = (
+                signed(scalar.at(low), scalar.sort.width),
+                signed(scalar.at(high), scalar.sort.width),
+            )
+        (holds,) = plan.bound([[range_of(span, scalar.sort)]]) if span[0] <= span[1] else [None]
+        if holds == YES or (holds != NO and high - low < (2 if scalar.kind == "float" else 16)):
+            found.append((low, high))
+            size += high - low + 1
+        elif holds != NO:
+            waiting += [((low + high) // 2 + 1, high), (low, (low + high) // 2)]
+    found += reversed(waiting)
+    return found if sum(high - low + 1 for low, high in found) <= most else None
+
+
+def some_points(
+    axes: Sequence[Axis], assumed: Term, start: Point, behavior: Behavior, count: int = _CHECKS
 ) -> list[Point]:
     """Return scenarios that meet the assumptions, as `start` does. The logged one comes first.
 
     Each comes from an earlier one by changing some inputs, which finds more of them than fresh
-    draws where the assumptions are narrow. Half of the new values lie beside the program's own
-    constants, where its branches are.
+    draws where the assumptions are narrow. Half of the new values lie beside the constants of the
+    program, where its branches are, or of the assumptions.
     """
     rng, allowed = Random(0), Plan(assumed).at
     logged = {axis.variable: axis.fact for axis in axes if axis.fact is not None}
     points = [point for point in ({**start, **logged}, start) if allowed(point)]
     numbers = [
         signed(term.detail, term.sort.width) if term.sort.kind == "bits" else term.detail
-        for term in walk(behavior.terms)
+        for term in walk([assumed, *behavior.terms])
         if term.is_constant
     ]
     pairs = list(zip(axes, _limits(axes, assumed), strict=True))
-    for _ in range(_DRAWS if pairs and points else 0):
+    for _ in range(12 * count if pairs and points else 0):
         point = dict(rng.choice(points))
         for axis, limits in rng.sample(pairs, rng.choice([1, rng.randint(1, len(pairs))])):
             near = rng.choice(numbers) if numbers and rng.random() < 0.5 else None
-            point[axis.variable] = axis.type.at(_drawn(axis, limits, rng, near))
+            point[axis.variable] = axis.type.at(drawn(axis, limits, rng, near))
         if point not in points and allowed(point):
             points.append(point)
-        if len(points) >= _CHECKS:
+        if len(points) >= count:
             break
     return points
 
@@ -96,18 +130,25 @@ def _limits(axes: Sequence[Axis], assumed: Term) -> list[Positions]:
     return found
 
 
-def _drawn(axis: Axis, limits: Positions, rng: Random, near: float | None = None) -> int:
+def drawn(axis: Axis, limits: Positions, rng: Random, near: float | None = None) -> int:
+    """Draw a position: at an end, anywhere, or some way from the fact on the scale of its size."""
     scalar, (low, high) = axis.type, limits
-    home = 0 if axis.fact is None else scalar.position(axis.fact)
+    is_float, home = scalar.kind == "float", 0 if axis.fact is None else scalar.position(axis.fact)
+
+    def place(value: float) -> int:
+        return scalar.position(rounded(value, scalar.sort.width)) if is_float else round(value)
+
+    first, last, fact = (scalar.at(x) if is_float else x for x in (low, high, home))
     far = home + rng.choice((-1, 1)) * int(2 ** rng.uniform(0, scalar.sort.width))
-    choices = [low, high, home, far, far, rng.randint(low, max(low, high))]
-    if scalar.kind == "float" and math.isfinite(scalar.at(high) - scalar.at(low)):
-        value = rounded(rng.uniform(scalar.at(low), scalar.at(high)), scalar.sort.width)
-        choices += [scalar.position(value)] * 4
-    if near is not None and abs(near) < 2**64:
-        is_float = scalar.kind == "float"
-        place = scalar.position(rounded(near, scalar.sort.width)) if is_float else int(near)
-        choices = [place - 1, place, place + 1] if low <= place <= high else choices
+    choices = [low, high, home, far, rng.randint(low, max(low, high))]
+    if abs(fact) < 1e300:
+        moved = fact + rng.choice((-1, 1)) * max(abs(fact), 1) * 10 ** rng.uniform(-2, 2)
+        choices += [place(float(f"{moved:.3g}") if is_float else moved)] * 3
+    if is_float and math.isfinite(last - first):
+        value = rng.uniform(first, last)
+        choices += [place(value), place(value), place(float(f"{value:.2g}"))]
+    if near is not None and abs(near) < 2**64 and low <= place(near) <= high:
+        choices = [place(near) + step for step in (-1, 0, 1)]
     return min(max(rng.choice(choices), low), high)
 
 
@@ -180,4 +221,4 @@ def are_same(expected: Mapping[str, Typed], found: Mapping[str, Typed], toleranc
         is_named = isinstance(a, str) and isinstance(b, int) and other.type.labels.get(b) == a
         return a == b or (a != a and b != b) or is_named
 
-    return all(name in found and is_same(value, found[name]) for name, value in expected.items())
+    return all(is_same(value, found.get(name, ABSENT)) for name, value in expected.items())

@@ -1,7 +1,9 @@
 """Answers a boundary question: the stretches of one input over which the decision is the same."""
 
 import math
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, pairwise
 from typing import Any, NamedTuple
 
 from butfor._core.errors import InputError
@@ -20,17 +22,20 @@ from butfor._core.programs.subject import (
 )
 from butfor._core.query.encoding import Encoding
 from butfor._core.query.nearest import distance
+from butfor._core.query.runs import Runs
 from butfor._core.query.scan import Scan
 from butfor._core.query.search import evidence, finding
 from butfor._core.results.ask import Answer, Finding, Region
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
-from butfor._core.smt.evaluation import Plan
+from butfor._core.smt.evaluation import Plan, Point
 from butfor._core.smt.solver import OUT_OF_TIME
 from butfor._core.smt.terms import FALSE, Term, constant
 
 MAX_REGIONS = 50
 
+_SEARCH_RUNS = 200  # from which changes are bisected
+_TOO_MANY = f"it changes over {MAX_REGIONS} times; narrow the range, or give an outcome"
 _SLACKS = (1e-5, 1e-3, 1e-2)  # tried in turn, where a float goes through a model or math.h
 
 
@@ -42,57 +47,139 @@ class _Stretch(NamedTuple):
 
 
 class Boundary:
+    """By formulas if they serve, else by running every value, and else by a search."""
+
     def __init__(self, encoding: Encoding, budget: Budget) -> None:
         self._encoding, self._budget, (self._axis,) = encoding, budget, encoding.axes
-        behavior = encoding.encode(budget.portion(0.6))
-        self._is_swayed = swayed_by_garbage(behavior, encoding.assumed, budget.portion(0.3))
+        self._runs = Runs(encoding)
+        self._for_formulas = self._runs.for_formulas(budget)
+        behavior = encoding.encode(self._for_formulas.portion(0.6))
+        self._sway = swayed_by_garbage(behavior, encoding.assumed, budget.portion(0.3))
         self._behavior = without_garbage(behavior)
         self._decision = self._decision_of(self._behavior, None)
 
     def answer(self) -> Answer:
-        axis, name = self._axis, self._axis.name
-        terms = (self._decision.term, decides(self._behavior))
-        if self._is_swayed:
-            return Answer(answer="unknown", input=name, reason=self._is_swayed)
-        inexact = axis.type.kind == "float" and any(Plan(term).calls for term in terms)
-        for slack in _SLACKS if inexact else (0.0,):
-            last_try = slack in (0.0, _SLACKS[-1])
-            budget = (
-                self._budget.portion(0.8) if last_try else self._budget.portion(0.25, at_most=2)
-            )
-            stretches, doubt = self._sweep(slack, budget)
-            if doubt != OUT_OF_TIME:
-                break
+        encoding, axis = self._encoding, self._axis
+        if self._sway:
+            return Answer(answer="unknown", input=axis.name, reason=self._sway)
+        stretches, slack, doubt = self._solved()
         fields, failure = self._replay(stretches, slack)
-        notes = [
-            f"Within {slack:.3%} of a boundary, rounding may change the decision again."
-        ] * inexact
-        doubt = (
-            failure
-            or doubt
-            or next((str(s.stop) for s in stretches if s.stop and s.stop.cause not in FAULTS), None)
-        )
-        doubt = doubt or self._doubt(stretches)
-        if doubt:  # what was replayed of it is no evidence of an answer
-            fields = {"findings": fields.get("findings", ())}
+        gaps = [one.stop for one in stretches if one.stop and one.stop.cause not in FAULTS]
+        doubt = failure or (str(gaps[0]) if gaps else doubt)
+        can_run = doubt and doubt != _TOO_MANY and all(x.cause is Cause.LIMIT for x in gaps)
+        if not doubt and (found := encoding.disagreement(self._behavior, self._budget)):
+            doubt = found[0]
+        if doubt and can_run and (tried := self._tried()) is not None:
+            stretches, slack = tried[:MAX_REGIONS], 0.0
+            fields, doubt = self._replay(stretches, slack)
+            doubt = _TOO_MANY if len(tried) > MAX_REGIONS else doubt
+        elif doubt and self._runs.doubt and self._runs.doubt not in doubt:
+            doubt = f"{doubt}; {self._runs.doubt}"
+        if doubt := doubt or self._doubt(stretches):
+            stretches, fields = self._searched(stretches), {"findings": fields.get("findings", ())}
+        elif not can_run:
+            encoding.query.record.runs = 0
+        encoding.check_results()
         plain = [axis.type.plain(axis.type.at(stretch.first)) for stretch in stretches]
+        note = f"Within {slack:.3%} of a boundary, rounding may change the decision again."
         return Answer(
             answer="unknown" if doubt else "yes" if len(stretches) > 1 else "no",
             reason=doubt,
-            input=name,
+            input=axis.name,
             regions=tuple(map(self._region, stretches)),
             boundaries=tuple(value for value in plain[1:] if value == value and value is not None),
-            notes=tuple(notes) if len(stretches) > 1 else (),
+            notes=(note,) if slack and len(stretches) > 1 and not doubt else (),
             **fields,
         )
 
+    def _solved(self) -> tuple[list[_Stretch], float, str | None]:
+        terms, budget = (self._decision.term, decides(self._behavior)), self._for_formulas
+        inexact = self._axis.type.kind == "float" and any(Plan(term).calls for term in terms)
+        for slack in _SLACKS if inexact else (0.0,):
+            is_last = slack in (0.0, _SLACKS[-1])
+            own = budget.portion(0.9) if is_last else budget.portion(0.25, at_most=2)
+            stretches, doubt = self._sweep(slack, own)
+            if doubt != OUT_OF_TIME:
+                break
+        return stretches, slack, doubt
+
+    def _point(self, position: int) -> Point:
+        return {self._axis.variable: self._axis.type.at(position)}
+
+    def _seen(self, position: int, run: Behavior) -> _Stretch:
+        if run.stops:
+            return _Stretch(position, position, None, run.stops[0])
+        if self._encoding.query.outcome:
+            return _Stretch(
+                position, position, self._encoding.holds(run, self._point(position)), None
+            )
+        return _Stretch(position, position, self._decision_of(run, None).plain, None)
+
+    def _tried(self) -> list[_Stretch] | None:
+        """Run every value, if there are few enough and each run is one that can be repeated."""
+        place = self._axis.type.position
+        runs = self._runs.every(self._budget.portion(0.8))
+        seen = [self._seen(place(point[self._axis.variable]), run) for point, run in runs]
+        return self._joined(seen) if self._runs.is_whole else None
+
+    def _joined(self, seen: Iterable[_Stretch]) -> list[_Stretch]:
+        groups = [
+            list(group) for _, group in groupby(sorted(seen, key=lambda x: x.first), _outcome)
+        ]
+        stretches = [group[0]._replace(last=group[-1].last) for group in groups]
+        # NaN or "missing" continues no stretch of numbers, unless there is only one.
+        if len(groups) > 1 and len(groups[-1]) > 1 and self._is_apart(groups[-1][-1].first):
+            stretches[-1:] = [stretches[-1]._replace(last=groups[-1][-2].last), groups[-1][-1]]
+        return stretches
+
+    def _is_apart(self, position: int) -> bool:
+        value = self._axis.type.plain(self._axis.type.at(position))
+        return self._axis.type.kind != "label" and (value is None or value != value)
+
+    def _searched(self, known: list[_Stretch]) -> list[_Stretch]:
+        """Bisect between runs that differ. Each change is real, but others may lie between runs."""
+        encoding, axis, runs = self._encoding, self._axis, self._runs
+        budget, seen = self._budget.portion(0.9), list[_Stretch]()
+        settled = set[int]()  # the positions that are known to follow the one before
+
+        def visit(position: int) -> None:
+            at = bisect_left(seen, position, key=lambda one: one.first)
+            if not (seen[at:] and seen[at].first == position):
+                found = self._seen(position, runs.at(self._point(position), budget))
+                if not (found.stop and found.stop.cause is Cause.LIMIT):
+                    seen.insert(at, found)
+
+        def changes() -> list[tuple[_Stretch, _Stretch]]:
+            return [(a, b) for a, b in pairwise(seen) if _outcome(a) != _outcome(b)]
+
+        points = encoding.some_points(self._behavior, budget, _SEARCH_RUNS)
+        drawn = [axis.type.position(point[axis.variable]) for point in points]
+        ends = (end for stretch in known for end in stretch[:2])
+        for position in chain(drawn[:1], [min(drawn), max(drawn)] if drawn else (), ends, drawn):
+            if not runs.can_go_on(budget):
+                break
+            visit(position)
+            while runs.can_go_on(budget):
+                pair = next((x for x in changes()[:MAX_REGIONS] if x[1].first not in settled), None)
+                if pair is None:
+                    break
+                a, b = (one.first for one in pair)
+                middle = runs.between(self._point(a), 0, a, b, budget)
+                settled.add(b) if middle is None else visit(middle)
+        cut = next((b.first for _, b in changes() if b.first not in settled), math.inf)
+        stretches = self._joined(one for one in seen if one.first < cut)[:MAX_REGIONS]
+        budget = budget.limited(max(1.0, self._budget.remaining))
+        for stretch in stretches:  # chance would not give the same again
+            again = (self._seen(end, encoding.run(self._point(end), budget)) for end in stretch[:2])
+            if any(_outcome(one) != _outcome(stretch) for one in again):
+                return []
+        return stretches
+
     def _doubt(self, stretches: list[_Stretch]) -> str | None:
-        """Return why stretches that the formulas give, and whose ends repeat, are no proof."""
+        """Return why stretches that hold of every value of the input's type are still no proof."""
         stops = [stretch.stop for stretch in stretches]
         if stops and all(stop and stop.cause is Cause.UNDEFINED for stop in stops):
             return f"{stops[0]}, after which the program could do anything"
-        if found := self._encoding.disagreement(self._behavior, self._budget):
-            return found[0]
 
         def strays(wider: Encoding, behavior: Behavior) -> Term:
             """Say that a fraction within a stretch is decided otherwise than the stretch."""
@@ -144,10 +231,7 @@ class Boundary:
         if not sure:
             return stretches, OUT_OF_TIME
         if start is not None:
-            return (
-                stretches,
-                f"it changes over {MAX_REGIONS} times; narrow the range, or give an outcome",
-            )
+            return stretches, _TOO_MANY
         if apart and allowed.holds(high):
             decision, stop, _ = self._at(high)
             if not (len(stretches) == 1 and stretches[0][2:] == (decision, stop)):
@@ -175,7 +259,14 @@ class Boundary:
         encoding, axis = self._encoding, self._axis
         findings: dict[str, Finding] = {}
         shown: list[tuple[bool, float, int, dict[str, Any]]] = []
-        logged = None if axis.fact is None else self._at(axis.type.position(axis.fact))[0]
+        logged = None
+        if axis.fact is not None and len(stretches) > 1:
+            place = axis.type.position(axis.fact)
+            around = [one for one in stretches if one.first <= place <= one.last]
+            home = around or [
+                self._seen(place, encoding.run(self._point(place), self._budget.portion(0.1)))
+            ]
+            logged = home[0].decision
         for stretch in stretches:
             if stretch.stop and stretch.stop.cause not in FAULTS:
                 continue
@@ -183,9 +274,7 @@ class Boundary:
                 for position in self._inside(stretch, end, inward, slack):
                     point = {axis.variable: axis.type.at(position)}
                     run = encoding.replay(point, self._budget.portion(0.5))
-                    if _agrees(
-                        stretch, run, None if run.stops else self._decision_of(run, point).plain
-                    ):
+                    if _agrees(stretch, run, self._seen(position, run).decision):
                         break
                 else:
                     return {}, f"a boundary did not repeat on {encoding.subject.replayer}"
@@ -212,6 +301,11 @@ class Boundary:
             yield min(max(moved, stretch.first), stretch.last)
 
 
+def _outcome(stretch: _Stretch) -> object:
+    decision = stretch.decision
+    return "NaN" if decision != decision else (decision,), stretch.stop and str(stretch.stop)
+
+
 def _is(value: Typed, plain: Any) -> Term:
     try:
         return f.equal(value.term, constant(value.type.code(plain), value.term.sort))
@@ -222,7 +316,5 @@ def _is(value: Typed, plain: Any) -> Term:
 def _agrees(stretch: _Stretch, run: Behavior, decision: Any) -> bool:
     if stretch.stop or run.stops:
         return bool(stretch.stop and run.stops)
-    return bool(
-        decision == stretch.decision
-        or (decision != decision and stretch.decision != stretch.decision)
-    )
+    is_none = all(one is None or one != one for one in (decision, stretch.decision))
+    return bool(is_none or decision == stretch.decision)

@@ -3,10 +3,11 @@
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from butfor._core.errors import InputError, abridge
+from butfor._core.errors import InputError, abridge, suggest
 from butfor._core.programs.conditions import condition
-from butfor._core.programs.scalar import Plain, Scalar, Typed
+from butfor._core.programs.scalar import ABSENT, Plain, Scalar, Typed
 from butfor._core.programs.subject import (
     FAULTS,
     Behavior,
@@ -14,9 +15,10 @@ from butfor._core.programs.subject import (
     Stop,
     decides,
     is_result,
+    is_within,
     stops_at,
 )
-from butfor._core.programs.trials import Axis, check_points, cross_check
+from butfor._core.programs.trials import Axis, cross_check, some_points
 from butfor._core.query.query import Query
 from butfor._core.query.wording import spelled
 from butfor._core.results.case import BEFORE
@@ -30,6 +32,7 @@ from butfor._core.space import expression as syntax
 from butfor._core.space.expression import Apply, Expression
 
 _MOST_SUGGESTED = 200
+_HAS_PARTS = Typed(ABSENT.term, Scalar.one_of(["(a structure)"], "text", closed=False))
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,19 @@ class Encoding:
         given = {name: constant(code, inputs[name].type.sort) for name, code in facts.items()}
         given |= {axis.name: axis.variable for axis in self.axes}
         self.terms = {name: given[name] for name in inputs if name in given}
-        if absent := [n for n, one in inputs.items() if one.initial is None and n not in given]:
-            raise InputError(f"{query.origin}: {abridge(absent)} must be in facts or in vary.")
         named = query.outcome.names if query.outcome else ()
+        used = {x.removeprefix(BEFORE) for one in query.assume for x in one.names}
+        used |= {x.removeprefix(BEFORE) for x in named if x.startswith(BEFORE)}
+        unset = (n for n, one in inputs.items() if one.initial is None and n not in given)
+        if absent := [
+            n
+            for n in unset
+            if n in used or not inputs[n].spare or (n in named and not inputs[n].lasting)
+        ]:
+            raise InputError(f"{query.origin}: {abridge(absent)} must be in facts or in vary.")
+        self._results = list(filter(is_result, named)) if self.subject.outputs is None else []
+        self._met: dict[str, Typed] = {}  # the parts of the result that some run has had
+        self._truths: dict[str, bool] = {}
         self.reads = [name for name in named if name in inputs and inputs[name].lasting]
         self.assumptions = list(self._assumptions())
         self.assumed = f.all_of(assumption.term for assumption in self.assumptions)
@@ -70,12 +83,22 @@ class Encoding:
         behavior = self.subject.encode(self.terms, self.assumed, self.reads, budget)
         self.query.record.executing_seconds += budget.elapsed - start
         self.query.record.paths = max(self.query.record.paths, behavior.paths)
+        self._met |= behavior.outputs
+        if behavior.outputs and (lost := [x for x in self._results if x not in behavior.outputs]):
+            gap = Stop(Cause.LIMIT, f"{lost[0]} cannot be followed")
+            return replace(behavior, outputs={}, stops=(*behavior.stops, gap))
         return behavior
 
-    def satisfy(self, meaning: str, formula: Term, budget: Budget) -> Solution:
+    def satisfy(
+        self, meaning: str, formula: Term, budget: Budget, guess: Point | None = None
+    ) -> Solution:
         """Decide a formula under the assumptions. With "sat", every varied input has a value."""
         formula = f.both(self.assumed, formula)
         self.query.record.formulas.append((meaning, formula))
+        if guess is not None:
+            plan = Plan(formula)
+            if plan.at(point := {**dict.fromkeys(plan.variables, 0), **guess}):
+                return Solution("sat", point)
         solution = satisfy(formula, budget)
         return replace(solution, values={**self.unconstrained, **solution.values})
 
@@ -97,10 +120,18 @@ class Encoding:
     def replay(self, point: Point, budget: Budget) -> Behavior:
         return self.subject.replay(self.at(point), self.reads, budget)
 
+    def replay_all(self, points: Sequence[Point], budget: Budget) -> list[Behavior]:
+        return self.subject.replay_all(map(self.at, points), self.reads, budget)
+
+    def some_points(self, behavior: Behavior, budget: Budget, *count: int) -> list[Point]:
+        start = satisfy(self.assumed, budget.limited(max(1.0, budget.remaining / 4))).values
+        return some_points(
+            self.axes, self.assumed, {**self.unconstrained, **start}, behavior, *count
+        )
+
     def disagreement(self, behavior: Behavior, budget: Budget) -> tuple[str, Point | None] | None:
         """Compare the formulas with real runs, as `cross_check` does. Every proof needs this."""
-        start = satisfy(self.assumed, budget.limited(max(1.0, budget.remaining / 4))).values
-        points = check_points(self.axes, self.assumed, {**self.unconstrained, **start}, behavior)
+        points = self.some_points(behavior, budget)
         if found := cross_check(self.subject, behavior, points, self.run, budget):
             return found
         logged = self.unconstrained
@@ -153,8 +184,36 @@ class Encoding:
             return FALSE
         before = self._scope(self.terms if point is None else self.at(point), self.query.outcome)
         after = {name: self._labeled(name, output) for name, output in behavior.outputs.items()}
+        for name in self._results if point is not None else ():  # a run may lack a part
+            has_parts = name not in after and any(is_within(part, name) for part in after)
+            after.setdefault(name, _HAS_PARTS if has_parts else ABSENT)
         earlier = {BEFORE + name: one for name, one in before.maps[0].items()}
         return condition(self.query.outcome, ChainMap(after, earlier, *before.maps))
+
+    def holds(self, run: Behavior, point: Point) -> bool:
+        """Tell whether the outcome is true of a real run."""
+        self._met |= run.outputs
+        key = repr([
+            bool(run.stops), [x.plain for x in run.outputs.values()], list(run.outputs),
+            [point[variable] for variable in self._in_outcome],
+        ])  # fmt: skip
+        if key not in self._truths:
+            self._truths[key] = self.outcome(run, point) is TRUE
+        return self._truths[key]
+
+    @cached_property
+    def _in_outcome(self) -> list[Term]:
+        names = (
+            {x.removeprefix(BEFORE) for x in self.query.outcome.names} if self.query.outcome else ()
+        )
+        return [axis.variable for axis in self.axes if axis.name in names]
+
+    def check_results(self) -> None:
+        """Refuse an outcome that names a part of the result which no run so far has had."""
+        if self._met and any(name not in self._met for name in self._results):
+            assert self.query.outcome
+            name = next(name for name in self._results if name not in self._met)
+            raise self.query.outcome.error(f"no name {name!r}. {suggest(name, self._met)}")
 
     def check_names(self) -> None:
         """Refuse an outcome that is malformed before any work is done, as far as that can be."""
@@ -184,7 +243,8 @@ class Encoding:
         inputs = self.subject.inputs
         wanted = {name.removeprefix(BEFORE) for name in expression.names} & inputs.keys()
         # All the names are there only for the sake of a misspelled one's message.
-        if len(wanted) < len(set(expression.names)) and len(inputs) <= _MOST_SUGGESTED:
+        strange = (x for x in expression.names if not is_result(x) and x not in inputs)
+        if any(x not in self.subject.constants for x in strange) and len(inputs) <= _MOST_SUGGESTED:
             wanted = set(inputs)
         values = {
             name: self._labeled(
@@ -195,6 +255,7 @@ class Encoding:
                 ),
             )
             for name in wanted
+            if name in terms or inputs[name].initial is not None
         }
         return ChainMap(values, dict(self.subject.constants))
 

@@ -141,7 +141,7 @@ class Nearest:
                 break
             others = {a.variable: point[a.variable] for a in axes if a is not axis}
             scan, scalar = Scan(_fixed(formula, others), axis, _SLACK), axis.type
-            home, best = _anchor(axis), scalar.position(point[axis.variable])
+            home, best = anchor(axis), scalar.position(point[axis.variable])
             found = scan.first(home, best, self._budget.portion(0.5), best)
             assert found.position is not None
             point = {**point, axis.variable: scalar.at(found.position)}
@@ -160,7 +160,7 @@ def distance(axis: Axis, point: Point) -> float:
     if not _has_distance(axis, point):
         return float(bool(_changed([axis], point)))
     here = _number(axis, axis.type.position(point[axis.variable]))
-    return float(abs(here / 2 - _number(axis, _anchor(axis)) / 2) / _scale(axis) * 2)
+    return float(abs(here / 2 - _number(axis, anchor(axis)) / 2) / _scale(axis) * 2)
 
 
 def further(axes: Sequence[Axis], point: Point, share: float) -> Point:
@@ -169,7 +169,7 @@ def further(axes: Sequence[Axis], point: Point, share: float) -> Point:
     for axis in _changed(axes, point):
         if axis.type.kind == "float" and _has_distance(axis, point):
             value: Any = point[axis.variable]
-            away = value + share * (value - _number(axis, _anchor(axis)))
+            away = value + share * (value - _number(axis, anchor(axis)))
             moved[axis.variable] = rounded(away, axis.type.sort.width)
     return moved
 
@@ -203,19 +203,19 @@ def _number(axis: Axis, position: int) -> Any:
     return axis.type.at(position) if axis.type.kind == "float" else position
 
 
-def _anchor(axis: Axis) -> int:
+def anchor(axis: Axis) -> int:
     low, high = axis.type.span
     usable = axis.fact is not None and _has_distance(axis, {axis.variable: axis.fact})
     return axis.type.position(axis.fact) if usable else min(max(0, low), high)
 
 
 def _scale(axis: Axis) -> float:
-    return float(max(abs(_number(axis, _anchor(axis))), 1))
+    return float(max(abs(_number(axis, anchor(axis))), 1))
 
 
 def _window(axis: Axis, reach: float) -> Positions:
     """Return the positions that are at most so far from the fact."""
-    scalar, center = axis.type, _number(axis, _anchor(axis))
+    scalar, center = axis.type, _number(axis, anchor(axis))
     if scalar.kind == "float":
         low, high = (
             scalar.position(rounded(center + r, scalar.sort.width)) for r in (-reach, reach)

@@ -17,6 +17,7 @@ class Record:
 
     executing_seconds: float = 0.0
     paths: int = 0
+    runs: int = 0
     formulas: list[tuple[str, Term]] = field(default_factory=list)
 
 
@@ -30,4 +31,5 @@ class Query:
     varied: Sequence[str]  # for a why question, the facts to choose from
     assume: Sequence[Expression]
     outcome: Expression | None
+    row: int | None = None  # of a table of facts, from 1
     record: Record = field(default_factory=Record)

@@ -1,7 +1,7 @@
 """Answers did, would and might: a search for a scenario, or a proof that there is none."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import Any
 
 from butfor._core.programs.subject import (
@@ -13,9 +13,9 @@ from butfor._core.programs.subject import (
     stop_at,
     stops_at,
 )
-from butfor._core.programs.trials import trial_points
 from butfor._core.query.encoding import Encoding
-from butfor._core.query.nearest import Nearest, distance, further
+from butfor._core.query.nearest import Nearest, further
+from butfor._core.query.runs import Runs
 from butfor._core.results.ask import Answer, Finding
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
@@ -26,7 +26,12 @@ from butfor._core.smt.terms import FALSE, TRUE, Term, variables_in
 MAX_FINDINGS = 3  # of each kind
 
 _POLISH_SECONDS = 3.0  # for making a scenario the nearest, once the answer is known
-_TRIAL_SECONDS = 0.5
+_FIRST_RUNS, _FIRST_SECONDS = 12, 0.1  # before any formula is made
+_SEARCH_RUNS = 500
+
+
+def _polish_seconds(budget: Budget) -> float:
+    return max(_POLISH_SECONDS, budget.remaining / 10)
 
 
 def vacuity(encoding: Encoding, budget: Budget) -> Answer | None:
@@ -62,10 +67,14 @@ def vacuity(encoding: Encoding, budget: Budget) -> Answer | None:
 
 def evidence(encoding: Encoding, point: Point, run: Behavior) -> dict[str, Any]:
     """Return the fields of an answer that show a scenario, from its replay."""
+    named = encoding.query.outcome.names if encoding.query.outcome else ()
     return {
         "scenario": encoding.scenario(point),
         "changed": {axis.name: axis.type.plain(axis.fact) for axis in encoding.changed(point)},
-        "outputs": {name: value.plain for name, value in run.outputs.items()},
+        "outputs": {
+            name: run.outputs[name].plain
+            for name in sorted(run.outputs, key=lambda x: x not in named)
+        },
         "replayed": encoding.subject.replayer,
     }
 
@@ -81,7 +90,11 @@ def did(encoding: Encoding, budget: Budget) -> tuple[Answer, str | None]:
     """Answer by the logged run, and say why another run may differ, if it may."""
     run, record = encoding.replay({}, budget), encoding.query.record
     record.paths, record.executing_seconds = 1, budget.elapsed
+    if run.varies:
+        return Answer(answer="unknown", reason=run.doubt), run.doubt
     if not run.stops:
+        encoding.holds(run, {})
+        encoding.check_results()
         holds = encoding.outcome(run, {})
         record.formulas.append(("the outcome is false of the logged run", f.negate(holds)))
         shown = evidence(encoding, {}, run)
@@ -93,7 +106,6 @@ def did(encoding: Encoding, budget: Budget) -> tuple[Answer, str | None]:
     return Answer(answer="unknown", reason=str(stop), findings=findings), None
 
 
-@dataclass
 class Search:
     """Looks for a scenario in which the outcome is `wanted`.
 
@@ -101,33 +113,32 @@ class Search:
     build could decide anything, so no proof covers such a run.
     """
 
-    encoding: Encoding
-    wanted: bool
-    budget: Budget
-    polish: bool = True
-    _findings: dict[tuple[str | None, str], Finding] = field(default_factory=dict)
-    _example: dict[str, Any] | None = None
-    _doubt: str | None = None
+    def __init__(
+        self, encoding: Encoding, wanted: bool, budget: Budget, *, polish: bool = True
+    ) -> None:
+        self.encoding, self.wanted, self.budget, self.polish = encoding, wanted, budget, polish
+        self._runs, self._findings = Runs(encoding), dict[tuple[str | None, str], Finding]()
+        self._example: dict[str, Any] | None = None
+        self._doubt: str | None = None
+        self._warnings: tuple[str, ...] = ()
+        self._gap: Stop | None = None  # one that a run may reach
 
     def answer(self) -> Answer:
-        behavior = self.encoding.encode(self.budget.portion(0.6))
-        sought = self._sought(self.encoding, behavior)
-        self._find_gap(behavior)
-        self._find(behavior, f.both(decides(behavior), sought))
-        if self.polish or not self._example:
-            for cause in FAULTS:
-                self._find_faults(behavior, cause)
-        causes = {stop.cause for stop in behavior.stops}
-        if not self._example and self._doubt:
-            self._try_runs(causes)
-        elif not self._example and (found := self.encoding.disagreement(behavior, self.budget)):
-            self._doubt, point = found
-            if point is None or not self._judge(point, self._replay(point)):
-                self._try_runs({*causes, Cause.UNMODELED})
+        encoding, behavior = self.encoding, Behavior()
+        first = self.budget.portion(0.1, at_most=_FIRST_SECONDS)
+        points = encoding.some_points(behavior, self.budget, _FIRST_RUNS)
+        lead = self._first_among(self._runs.glance(points, first))
+        if not (lead is not None and not self.polish and self._judge(lead, self._replay(lead))):
+            behavior = self._by_formulas(lead)
+        if not self._example and (self._doubt or lead is not None):
+            self._by_runs(behavior, lead)
+        else:
+            encoding.query.record.runs = 0
+        encoding.check_results()
         faults = tuple(self._findings.values())
         shared: dict[str, Any] = {
             "findings": faults[: 2 * MAX_FINDINGS],
-            "notes": self._notes(behavior),
+            "notes": (*self._notes(behavior), *self._warnings),
         }
         if self._example:
             return Answer(answer="yes" if self.wanted else "no", **self._example, **shared)
@@ -140,13 +151,81 @@ class Search:
             return Answer(answer="unknown", reason=doubt, **shared)
         return Answer(answer="no" if self.wanted else "yes", **shared)
 
+    def _by_formulas(self, lead: Point | None) -> Behavior:
+        """With a lead the answer is as good as known, and formulas only find a nearer scenario."""
+        whole = self.budget
+        self.budget = self._runs.for_formulas(whole)
+        if lead is not None:
+            self.budget = self.budget.portion(at_most=2 * _polish_seconds(whole))
+        behavior = self.encoding.encode(self.budget.portion(0.6))
+        self._find_gap(behavior)
+        self._find(f.both(decides(behavior), self._sought(self.encoding, behavior)), lead)
+        for cause in FAULTS if self.polish or not self._example else ():
+            self._find_faults(behavior, cause)
+        self.budget = whole
+        if not (self._example or self._doubt) and (
+            found := self.encoding.disagreement(behavior, whole)
+        ):
+            self._doubt, point = found
+            self._gap = Stop(Cause.UNMODELED, self._doubt)
+            if point is not None:
+                self._judge(point, self._replay(point))
+        return behavior
+
+    def _by_runs(self, behavior: Behavior, lead: Point | None) -> None:
+        """Search the real program. To have run every scenario is a proof too."""
+        encoding, runs = self.encoding, self._runs
+        if lead is None:
+            points = encoding.some_points(behavior, self.budget, _SEARCH_RUNS)
+            lead = self._first_among(runs.some(points, self.budget.portion(0.4)))
+            encoding.check_results()
+        if lead is not None:
+            budget = self.budget.portion(0.5, at_most=3 * _polish_seconds(self.budget))
+            nearer = runs.nearer(lead, self._works, budget) if self.polish else lead
+            if self._show([nearer, lead], nearest=False):
+                return
+            self._doubt = self._doubt or f"a scenario did not repeat on {encoding.subject.replayer}"
+        if self._gap and self._gap.cause is not Cause.LIMIT:
+            return
+        if any(self._judge(point, run) for point, run in runs.every(self.budget.portion(0.9))):
+            return
+        if runs.is_whole:
+            self._doubt = None
+        elif runs.doubt and runs.doubt not in (self._doubt or ""):
+            self._doubt = f"{self._doubt}; {runs.doubt}"
+
+    def _first_among(self, runs: Iterable[tuple[Point, Behavior]]) -> Point | None:
+        return next((point for point, run in runs if self._shows(point, run)), None)
+
+    def _shows(self, point: Point, run: Behavior) -> bool:
+        is_judged = all(stop.cause is Cause.CRASH for stop in run.stops)
+        return is_judged and self.encoding.holds(run, point) == self.wanted
+
+    def _works(self, point: Point) -> bool:
+        return self._shows(point, self._runs.at(point, self.budget))
+
+    def _show(self, candidates: Iterable[Point], *, nearest: bool) -> bool:
+        """Take the first scenario that repeats, in round numbers if it then still does."""
+        for point in candidates:
+            if self._judge(point, run := self._replay(point)):
+                budget = self.budget.limited(_POLISH_SECONDS if self.polish else 0)
+                if (rounder := self._runs.rounded(point, self._works, budget)) is not point:
+                    self._judge(rounder, self._replay(rounder))
+                assert self._example
+                self._example["nearest"] = nearest
+                return True
+            nearest = nearest and self.encoding.subject.tolerance > 0
+            if run.stops:
+                self._doubt = self._doubt or str(run.stops[0])
+        return False
+
     def _sought(self, encoding: Encoding, behavior: Behavior) -> Term:
         outcome = encoding.outcome(behavior)
         return outcome if self.wanted else f.negate(outcome)
 
-    def _find(self, behavior: Behavior, goal: Term) -> None:
+    def _find(self, goal: Term, lead: Point | None) -> None:
         meaning = f"a run decides, and the outcome is {str(self.wanted).lower()}"
-        solution = self.encoding.satisfy(meaning, goal, self.budget.portion(0.7))
+        solution = self.encoding.satisfy(meaning, goal, self.budget.portion(0.7), lead)
         if solution.status == "unknown":
             self._doubt = self._doubt or solution.reason
         if solution.status != "sat":
@@ -154,23 +233,18 @@ class Search:
         point, sure = self._nearest(goal, solution.values, self.budget)
         # At the very edge of a decision, a model's own library may round the other way.
         nudged = [further(self.encoding.axes, point, share) for share in (1e-6, 1e-4, 1e-2)]
-        allowed = Plan(self.encoding.assumed).at
-        for candidate in (point, *filter(allowed, nudged), solution.values):
-            if self._judge(candidate, run := self._replay(candidate)) and self._example:
-                self._example["nearest"] = sure and (
-                    candidate is point or candidate is not solution.values
-                )
-                return
-        self._doubt = (
-            str(run.stops[0])
-            if run.stops
-            else f"a scenario did not repeat on {self.encoding.subject.replayer}"
-        )
+        near = (point, *filter(Plan(self.encoding.assumed).at, nudged))
+        if not (
+            self._show(near, nearest=sure and not self._gap)
+            or self._show([solution.values], nearest=False)
+        ):
+            replayer = self.encoding.subject.replayer
+            self._doubt = self._doubt or f"a scenario did not repeat on {replayer}"
 
     def _nearest(self, goal: Term, point: Point, budget: Budget) -> tuple[Point, bool]:
         if not self.polish:
             return point, False
-        budget = budget.portion(0.5, at_most=max(_POLISH_SECONDS, budget.remaining / 10))
+        budget = budget.portion(0.8, at_most=_polish_seconds(budget))
         search = Nearest(f.both(self.encoding.assumed, goal), self.encoding.axes, budget)
         return search.find(point), search.sure
 
@@ -184,11 +258,9 @@ class Search:
             self._findings.setdefault(
                 (stop.place, stop.reason), finding(self.encoding, point, stop)
             )
-        if stop and stop.cause is not Cause.CRASH:
-            return False
-        found = self.encoding.outcome(run, point) is (TRUE if self.wanted else FALSE)
-        if found and not self._example:
+        if found := self._shows(point, run):
             self._example = {**evidence(self.encoding, point, run), "nearest": False}
+            self._warnings = (f"This was one run: {run.doubt}.",) * run.varies
         return found
 
     def _find_faults(self, behavior: Behavior, cause: Cause) -> None:
@@ -209,7 +281,9 @@ class Search:
             point, _ = self._nearest(goal, solution.values, budget)
             stop, run = stop_at(behavior, point), self._replay(point)
             seen.add(str(stop))
+            known = self._example
             self._judge(point, run)
+            self._example = known or self._example
             if decisive and not self._example:
                 self._doubt = self._doubt or str(stop)
 
@@ -222,32 +296,8 @@ class Search:
             )
             if solution.status != "unsat":
                 stop = stop_at(behavior, solution.values) if solution.status == "sat" else None
-                self._doubt = str(stop or gaps[0])
-
-    def _try_runs(self, causes: set[Cause]) -> None:
-        """Run scenarios one by one. If they are all that there are, that is a proof too."""
-        if Cause.UNDESCRIBED in causes:
-            return
-        encoding, slow = self.encoding, 0
-        points, complete = trial_points(encoding.axes, encoding.assumed)
-        complete &= Cause.UNMODELED not in causes  # what we cannot follow may differ next time
-
-        def farness(point: Point) -> tuple[int, list[float]]:
-            gaps = sorted((distance(axis, point) for axis in encoding.axes), reverse=True)
-            return len(encoding.changed(point)), gaps
-
-        for point in sorted(points, key=farness):
-            if self.budget.spent or slow > 2:
-                return
-            run = encoding.replay(point, self.budget.portion(at_most=_TRIAL_SECONDS))
-            if self._judge(point, run):
-                return
-            if complete and run.doubt:
-                complete, self._doubt = False, f"{self._doubt}; {run.doubt}"
-            complete &= not run.stops or run.stops[0].cause is Cause.CRASH
-            slow += bool(run.stops) and run.stops[0].cause is Cause.LIMIT
-        if complete:
-            self._doubt = encoding.subject.unconfirmed()
+                self._gap = stop or gaps[0]
+                self._doubt = str(self._gap)
 
     def _notes(self, behavior: Behavior) -> tuple[str, ...]:
         """Say which texts a result can be, as a misspelled one is no error: it is never met."""

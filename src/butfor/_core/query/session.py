@@ -1,10 +1,11 @@
 """One case with its subject opened, ready to answer questions."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from butfor._core.errors import InputError, abridge
-from butfor._core.programs.scalar import Plain, Scalar
+from butfor._core.programs.scalar import Moment, Plain, Scalar
 from butfor._core.programs.subject import RESULT, Subject, is_result
 from butfor._core.query.boundary import Boundary
 from butfor._core.query.encoding import Encoding
@@ -18,15 +19,24 @@ from butfor._core.runtime.budget import Budget
 
 
 class Session:
-    """`logged` has the codes of the facts from the case's log. Bad questions are refused here."""
+    """`rows` has the codes of the facts from the case's log. Bad questions are refused here."""
 
     def __init__(
-        self, case: Case, origin: str, subject: Subject, logged: Mapping[str, Any]
+        self, case: Case, origin: str, subject: Subject, rows: Sequence[Mapping[str, Any]]
     ) -> None:
         self.case, self.subject = case, subject
-        self.facts = {**logged, **subject.coded(case.facts, f"{origin}: facts")}
+        self.facts = {
+            **(rows[0] if len(rows) == 1 else {}),
+            **subject.coded(case.facts, f"{origin}: facts"),
+        }
         self._vocabulary = self._words(origin)
-        self.queries = [self._query(question, place) for question, place in case.asked(origin)]
+        self._rows = dict(enumerate(rows, 1)) if len(rows) > 1 else {}
+        numbers: list[int | None] = [*self._rows]
+        self.queries = [
+            self._query(question, place, row)
+            for question, place in case.asked(origin)
+            for row in numbers or [None]
+        ]
 
     def _words(self, origin: str) -> Vocabulary:
         case, subject = self.case, self.subject
@@ -46,9 +56,10 @@ class Session:
         constants = {name: x.plain for name, x in subject.constants.items() if x.type.labels}
         return Vocabulary(case.names, labels, constants)
 
-    def _query(self, question: Question, place: str) -> Query:
-        subject = self.subject
-        facts = self.facts | subject.coded(question.facts, f"{place}, facts")
+    def _query(self, question: Question, place: str, row: int | None) -> Query:
+        subject, place = self.subject, f"{place}, row {row}" if row else place
+        facts = {**self._rows.get(row or 0, {}), **self.facts}
+        facts |= subject.coded(question.facts, f"{place}, facts")
         for name in question.vary:
             if not subject.parts_of(name):
                 raise InputError(f"{place}, vary: {subject.no_input(name)}")
@@ -62,7 +73,9 @@ class Session:
         if question.kind == "boundary" and len(varied) != 1:
             raise InputError(f"{place}: a boundary question varies one input, not {len(varied)}.")
         assume, outcome = question.expressions(place)
-        query = Query(question, subject, self._vocabulary, place, facts, varied, assume, outcome)
+        query = Query(
+            question, subject, self._vocabulary, place, facts, varied, assume, outcome, row
+        )
         Encoding(query).check_names()
         return query
 
@@ -70,6 +83,8 @@ class Session:
         encoding, record = Encoding(query), query.record
         found = vacuity(encoding, budget) or _answer(encoding, budget)
         effort = {
+            "proved": found.answer != "unknown",
+            "runs": record.runs,
             "paths": record.paths,
             "seconds": round(budget.elapsed, 3),
             "executing_seconds": round(record.executing_seconds, 3),
@@ -86,7 +101,8 @@ class Session:
         return {
             **question.model_dump(include={"name", "kind", "description", "expect"}),
             "question": self._vocabulary.sentence(question, own, query.varied, assumed, outcome),
-            "facts": own,
+            "facts": self.subject.plain(self._rows.get(query.row or 0, {})) | own,
+            "row": query.row,
         }
 
     def summary(self, file: str | None, hashes: dict[str, str | None]) -> CaseSummary:
@@ -100,10 +116,10 @@ class Session:
                     name=name,
                     kind=one.type.kind,
                     type=one.type.name,
-                    min=None if one.type.closed else one.type.low,
-                    max=None if one.type.closed else one.type.high,
+                    min=_limit(one.type, one.type.low),
+                    max=_limit(one.type, one.type.high),
                     values=_values(one.type),
-                    required=one.initial is None,
+                    required=one.initial is None and not one.spare,
                     initial=None if one.initial is None else one.type.plain(one.initial),
                 )
                 for name, one in subject.inputs.items()
@@ -132,6 +148,12 @@ def _answer(encoding: Encoding, budget: Budget) -> Answer:
     if doubt:  # one run is no proof of the next
         return Answer(answer="unknown", reason=doubt)
     return found.model_copy(update={"scenario": None, "outputs": {}})
+
+
+def _limit(scalar: Scalar, end: Any) -> Any:
+    return (
+        None if scalar.closed or isinstance(scalar, Moment) or end in (-math.inf, math.inf) else end
+    )
 
 
 def _values(scalar: Scalar | None, *, with_truths: bool = False) -> tuple[Plain, ...]:

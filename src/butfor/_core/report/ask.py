@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from butfor._core.report import words
+from butfor._core.report import spreadsheet, words
 from butfor._core.report.sections import (
     Block,
     Card,
@@ -27,10 +27,12 @@ from butfor._core.results.ask import (
     Finding,
     Plain,
     Region,
+    by_question,
     label_of,
 )
 
 _MOST_LISTED = 12
+_MOST_ROWS = 500
 _TONES: dict[str, Tone] = {"yes": "", "no": "", "unknown": "unknown", "vacuous": "unknown"}
 
 
@@ -76,6 +78,9 @@ class Transcript:
         return {**self.case.facts, **answer.facts, **answer.changed}
 
     def verdict(self, answer: Answer) -> str:
+        if answer.answer == "unknown" and answer.boundaries:
+            found = self.places(answer)
+            return f"Not proved: {words.value(answer.reason)}. A search found a change at {found}."
         if answer.answer in ("unknown", "vacuous") or answer.reason:
             return f"{answer.answer.capitalize()}: {words.value(answer.reason)}."
         if answer.kind == "why":
@@ -85,11 +90,24 @@ class Transcript:
         if answer.kind == "boundary":
             if answer.answer == "no":
                 return "At none: it never changes."
-            places = [self.value(answer.input or "", each) for each in answer.boundaries[:4]]
-            more = [f"{len(answer.boundaries) - 4} more"] * (len(answer.boundaries) > 4)
-            return f"At {words.series(places + more)}." if places else "Only where it is no number."
+            return (
+                f"At {self.places(answer)}." if answer.boundaries else "Only where it is no number."
+            )
         proved = answer.kind != "did" and answer.scenario is None
         return f"{answer.answer.capitalize()}{', proved for every such scenario' * proved}."
+
+    def places(self, answer: Answer) -> str:
+        places = [self.value(answer.input or "", place) for place in answer.boundaries[:4]]
+        more = [f"{len(answer.boundaries) - 4} more"] * (len(answer.boundaries) > 4)
+        return words.series(places + more)
+
+    def brief(self, answer: Answer) -> str:
+        """Say in one cell what an answer rests on."""
+        if answer.scenario is not None and answer.kind in ("would", "might"):
+            return self.differences(answer.scenario, self.logged(answer))
+        if answer.kind == "did" and answer.outputs:
+            return self.listing(answer.outputs)
+        return self.verdict(answer)
 
     def region(self, answer: Answer, region: Region) -> tuple[str, str]:
         low, high = (self.value(answer.input or "", end) for end in (region.low, region.high))
@@ -115,6 +133,15 @@ class Transcript:
             yield "Gives", f"{self.listing(answer.outputs)} (replayed on {answer.replayed})"
         elif answer.regions and answer.replayed and answer.answer != "unknown":
             yield "Replayed", f"both ends of each stretch, on {answer.replayed}"
+        if answer.runs and answer.answer == "unknown":
+            found = (
+                "may have missed changes between them"
+                if answer.regions
+                else "found no such scenario"
+            )
+            yield "Searched", f"{words.count(answer.runs, 'run')}, which {found}. That is no proof."
+        elif answer.runs and (answer.scenario is None or answer.kind == "boundary"):
+            yield "Tried", f"every scenario, {answer.runs:,} in all, one by one"
         for finding in answer.findings:
             yield (
                 "Finding",
@@ -139,7 +166,9 @@ def is_unexpected(answer: Answer) -> bool:
 
 def headline(result: AskResult) -> str:
     counts = Counter[str](each.answer for each in result.answers)
-    asked = words.count(len(result.answers), "question")
+    asked = words.count(len(by_question(result.answers)), "question")
+    if result.shares:
+        asked += f", {words.count(len(result.answers), 'answer')}"
     text = f"{asked}: {', '.join(f'{counts[each]} {each}' for each in _TONES if counts[each])}."
     if faults := {(f.place, f.reason) for each in result.answers for f in each.findings}:
         text += f" {words.count(len(faults), 'fault')} found."
@@ -158,7 +187,12 @@ def report(result: AskResult) -> Report:
 def _case(transcript: Transcript) -> Section:
     case = transcript.case
     logged = [(transcript.name(name), transcript.value(name, v)) for name, v in case.facts.items()]
-    cards = [_exchange(transcript, *numbered) for numbered in enumerate(transcript.answers, 1)]
+    cards = [
+        _table(transcript, number, group)
+        if group[0].row
+        else _exchange(transcript, number, group[0])
+        for number, group in enumerate(by_question(transcript.answers), 1)
+    ]
     return section(
         transcript.heading,
         notes(case.notes),
@@ -167,6 +201,48 @@ def _case(transcript: Transcript) -> Section:
         Cards(cards, side_by_side=False),
         Fold("The case file, to ask these questions again", [Prose(case.toml, code=True)]),
     )
+
+
+def _table(transcript: Transcript, number: int, answers: list[Answer]) -> Card:
+    first, counts = answers[0], Counter[str](answer.answer for answer in answers)
+    shares = (
+        f"{verdict} for {counts[verdict]:,} ({words.percent(counts[verdict] / len(answers))})"
+        for verdict in _TONES
+        if counts[verdict]
+    )
+    tone: Tone = "bad" if any(map(is_unexpected, answers)) else ""
+    rows = [(str(x.row), x.answer, transcript.brief(x)) for x in answers[:_MOST_ROWS]]
+    marked = [index for index, answer in enumerate(answers[:_MOST_ROWS]) if is_unexpected(answer)]
+    blocks: list[Block] = [Prose(first.description)] * bool(first.description)
+    blocks += [
+        Line(first.question),
+        Line(f"Of {words.count(len(answers), 'row')}: {', '.join(shares)}.", tone, "strong"),
+        Table(("Row", "Answer", "Evidence"), rows, marked),
+    ]
+    rest = Prose(f"These are the first {_MOST_ROWS} rows. The JSON and the CSV have them all.")
+    return Card(f"{number}. {first.name}", blocks + [rest] * (len(answers) > _MOST_ROWS))
+
+
+def lines(result: AskResult) -> list[dict[str, object]]:
+    """Return a line for each answer. A scenario has a column for each input that any changes."""
+    found = []
+    for transcript in transcripts(result):
+        for answer in transcript.answers:
+            logged, is_shown = transcript.logged(answer), answer.kind in ("would", "might")
+            scenario = (answer.scenario or {}).items() if is_shown else ()
+            line = answer.model_dump(include={"name", "kind", "answer", "proved", "row", "case"})
+            line["evidence"] = transcript.brief(answer)
+            line["boundary"] = answer.boundaries[0] if answer.boundaries else None
+            found.append(
+                line | {f"scenario.{k}": v for k, v in scenario if repr(logged.get(k)) != repr(v)}
+            )
+    return found
+
+
+def as_csv(result: AskResult) -> str:
+    table = lines(result)
+    header = list(dict.fromkeys(name for line in table for name in line))
+    return spreadsheet.as_csv([header, *(map(line.get, header) for line in table)])
 
 
 def _exchange(transcript: Transcript, number: int, answer: Answer) -> Card:

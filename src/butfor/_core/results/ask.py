@@ -1,13 +1,16 @@
 """The answers of `ask`, as plain data."""
 
 import math
-from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, get_args
 
 from pydantic import Field, PlainSerializer
 
 from butfor._core.results.case import Kind, Verdict
-from butfor._core.results.result import Frozen, Result
+from butfor._core.results.result import Frozen, Result, renderer
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Plain = bool | int | float | str | None
 
@@ -55,6 +58,10 @@ class Answer(Frozen):
     """The question's kind."""
     answer: Verdict
     """Yes and no are proved, or shown by a scenario. Vacuous means that no scenario is assumed."""
+    proved: bool | None = None
+    """False if nothing is certain, as with `unknown`. Any `regions` then come from a search."""
+    row: int | None = None
+    """The row of a table of facts that was asked about, from 1."""
     question: str = ""
     """The question, read back in plain words."""
     description: str = ""
@@ -62,7 +69,7 @@ class Answer(Frozen):
     expect: Verdict | None = None
     """The answer that the question expects."""
     facts: Values = Field(default_factory=dict)
-    """The question's own facts, in the place of the case's."""
+    """The facts of the row and of the question itself, in the place of the case's."""
     case: str | None = None
     """The file that asked it."""
     reason: str | None = None
@@ -96,6 +103,8 @@ class Answer(Frozen):
     notes: tuple[str, ...] = ()
     """What else a reader should know."""
 
+    runs: int = 0
+    """How many scenarios were run one by one, where formulas gave no answer."""
     paths: int = 0
     """How many paths through the subject the formulas cover."""
     seconds: float = 0.0
@@ -154,6 +163,25 @@ class CaseSummary(Frozen):
     """A case file that asks the same questions."""
 
 
+class AnswerShares(Frozen):
+    """How one question was answered over the rows of a table of facts."""
+
+    name: str
+    """The question's name."""
+    case: str | None
+    """The file that asked it."""
+    rows: int
+    """How many rows were asked about."""
+    yes: float
+    """The share of them with the answer yes."""
+    no: float
+    """The share with no."""
+    unknown: float
+    """The share with unknown."""
+    vacuous: float
+    """The share with vacuous."""
+
+
 class AskResult(Result):
     """The answers, in the order of asking, and the cases that they belong to."""
 
@@ -163,6 +191,18 @@ class AskResult(Result):
     """One for each question."""
     cases: tuple[CaseSummary, ...]
     """One for each case."""
+    shares: tuple[AnswerShares, ...] = ()
+    """One for each question that was asked of many rows."""
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a line for each answer, with what its scenario changes."""
+        import pandas as pd
+
+        return pd.DataFrame(renderer("ask").lines(self))
+
+    def to_csv(self) -> str:
+        """Return the same table, in which no cell can be taken for a formula."""
+        return str(renderer("ask").as_csv(self))
 
     @property
     def unexpected(self) -> tuple[Answer, ...]:
@@ -178,6 +218,28 @@ class AskResult(Result):
 
     def __getitem__(self, name: str) -> Answer:
         return {answer.name: answer for answer in reversed(self.answers)}[name]
+
+
+def by_question(answers: Iterable[Answer]) -> list[list[Answer]]:
+    """Group answers: those for the rows of one question follow one another, from row 1."""
+    groups: list[list[Answer]] = []
+    for answer in answers:
+        groups += [[]] * (answer.row in (None, 1) or not groups)
+        groups[-1].append(answer)
+    return groups
+
+
+def shares_of(answers: Iterable[Answer]) -> tuple[AnswerShares, ...]:
+    return tuple(
+        AnswerShares(
+            name=group[0].name,
+            case=group[0].case,
+            rows=len(group),
+            **{x: sum(one.answer == x for one in group) / len(group) for x in get_args(Verdict)},
+        )
+        for group in by_question(answers)
+        if group[0].row
+    )
 
 
 def label_of(labels: Mapping[str, str], value: Plain) -> str | None:

@@ -1,6 +1,8 @@
 """The case file: a subject, what was logged, and the questions."""
 
 from collections.abc import Iterator, Mapping
+from datetime import date, time
+from enum import Enum
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
@@ -9,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from butfor._core.space.expression import Expression, parse
 
 MAX_NESTING = 32
+MISSING = "missing"  # stands for None, which TOML lacks
 BEFORE = "before."  # in an outcome, starts the name of a value as it was before the call
 
 Kind = Literal["did", "would", "might", "boundary", "why"]
@@ -35,16 +38,22 @@ def flattened(values: object, stem: str = "", depth: int = 0) -> dict[str, Any]:
         values = values.tolist()
     elif hasattr(values, "__dataclass_fields__"):
         values = {name: getattr(values, name) for name in values.__dataclass_fields__}
+    elif isinstance(values, BaseModel):
+        values = dict(values)
     if isinstance(values, Mapping):
         parts = {f"{stem}.{key}" if stem else str(key): each for key, each in values.items()}
     elif not stem:
         raise ValueError("must be a table of names and values")
     elif isinstance(values, list | tuple):
+        if not values:
+            return {stem: []}
         parts = {f"{stem}[{index}]": each for index, each in enumerate(values)}
     else:
         if values is None:
-            return {stem: "missing"}
-        plain = type(values) in (bool, int, float, str)
+            return {stem: MISSING}
+        if isinstance(values, Enum):
+            return {stem: f"{type(values).__name__}.{values.name}"}
+        plain = type(values) in (bool, int, float, str) or isinstance(values, date | time)
         return {stem: values if plain else getattr(values, "name", str(values))}
     return {k: v for key, each in parts.items() for k, v in flattened(each, key, depth + 1).items()}
 
@@ -136,9 +145,17 @@ class Case(_Part):
     """The function to question, such as `classify`, `Class::method`, `f<float>` or
     `Class.method`."""
     include: _Texts = ()
-    """Folders of headers."""
+    """Folders of headers, or of Python's modules."""
     define: _Texts = ()
     """Macros, as NAME or NAME=VALUE."""
+    standard: str | None = None
+    """The standard of C or C++, such as `c89` or `c++17`."""
+    flags: _Texts = ()
+    """Flags of the compiler, as gcc takes them."""
+    compile_commands: str | None = None
+    """A `compile_commands.json`, which has the flags for each file."""
+    setup: _Texts = ()
+    """Statements of C or C++ to run before the facts are set and the entry is called."""
     target: Literal["lp64", "ilp32"] = "lp64"
     """The data model of C and C++: that of x86-64 Linux, or with `ilp32` one in which `long`,
     `size_t` and pointers have 32 bits, and no platform's macros are defined."""
@@ -150,7 +167,8 @@ class Case(_Part):
     """A table, or a JSON or JSON Lines file, with the facts. Columns that are no inputs are
     ignored."""
     row: int | dict[str, bool | int | float | str] | None = None
-    """The log's row: its number from 1, or the values of its keys, as in `{ visit = "A-102" }`."""
+    """The log's row: a number from 1, or keys such as `{ visit = "A-102" }`. Without it, each
+    question is asked of every row."""
     facts: _Facts = Field(default_factory=dict)
     """What was logged: parameters, globals, fields (`car.speed`) and items (`x[0]`, or a list).
     They are rounded to each input's type, and win over the log."""

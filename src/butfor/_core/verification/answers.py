@@ -5,7 +5,9 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +15,13 @@ from pydantic import BaseModel
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.loading.case import CaseSource, find_cases
-from butfor._core.programs.subject import Behavior
+from butfor._core.programs.subject import RESULT, Behavior
 from butfor._core.query.encoding import Encoding
 from butfor._core.query.query import Query
+from butfor._core.query.runs import Runs
 from butfor._core.query.search import evidence
 from butfor._core.query.session import Session
-from butfor._core.results.ask import Answer, AskResult, CaseSummary, Values
+from butfor._core.results.ask import Answer, AskResult, CaseSummary, Region, Values, shares_of
 from butfor._core.results.case import Case
 from butfor._core.results.verify import Check
 from butfor._core.runtime.budget import Budget
@@ -32,13 +35,15 @@ _WORKED_OUT = {
     "answers": (
         "name", "kind", "answer", "question", "description", "expect", "facts", "case", "conflict",
         "scenario", "changed", "outputs", "findings", "input", "regions", "boundaries", "forcing",
+        "proved", "row",
     ),
+    "shares": ("name", "case", "rows", "yes", "no", "unknown", "vacuous"),
     "cases": ("file", "title", "subject", "facts", "names", "labels", "files", "toml"),
 }  # fmt: skip
 _NOT_CHECKED = {
     "answers": (
         "reason", "notes", "nearest", "replayed", "paths", "seconds", "executing_seconds",
-        "solving_seconds",
+        "solving_seconds", "runs",
     ),
     "cases": ("inputs", "results", "notes"),
 }  # fmt: skip
@@ -69,6 +74,9 @@ def check_answers(request: Request, claims: AskResult) -> Iterator[Check]:
         listed != list(files)
     )
     faults += [f"{x.name!r} belongs to none" for x in claims.answers if x.case not in listed]
+    faults += ["the shares are not those of the answers"] * (
+        claims.shares != shares_of(claims.answers)
+    )
     yield check.judged("cases", faults, "are all there", _paths(_WORKED_OUT).replace(",", ""))
     for summary in claims.cases if not faults else ():
         answers = [answer for answer in claims.answers if answer.case == summary.file]
@@ -100,11 +108,16 @@ def _check_case(
         if against.outcome == "failed":
             return
     source = _source(request, summary, case, file)
+    if "log" in (request.options(_Options).replaced or ()):
+        source = replace(source, table=_rows(case, answers))
+        yield check.unchecked(
+            "the table of facts", "was given by the caller, and is the report's", ""
+        )
     if absent := _absent(source, summary):
         yield pending(summary.subject, f"cannot be run without {abridge(absent)}")
         return
     session = Session(case, request.origin, *source.open(request.budget, request.progress))
-    again = session.summary(summary.file, source.hashes(session.subject))
+    again = session.summary(summary.file, source.hashes(session.subject, summary.files))
     changed = [name for name, digest in summary.files.items() if again.files.get(name) != digest]
     faults = [f"{name} has changed" for name in changed]
     faults += _differences(again, summary, ("title", "facts", "names", "labels"))
@@ -118,6 +131,18 @@ def _check_case(
         return
     for query, answer in zip(session.queries, answers, strict=True):
         yield _check_answer(session, query, answer, request.budget)
+        if answer.answer == "unknown" and answer.regions:
+            why = "is not proved, and was run only at the ends of its regions"
+            yield check.unchecked(f"the search for {answer.name!r}", why, "")
+
+
+def _rows(case: Case, answers: list[Answer]) -> list[dict[str, Any]]:
+    rows: dict[int | None, dict[str, Any]] = {}
+    for answer in answers:  # where a question has its own fact, another may show the row's
+        own = {name for x in case.questions if x.name in ("", answer.name) for name in x.facts}
+        row = rows.setdefault(answer.row, dict(answer.facts))
+        row |= {name: value for name, value in answer.facts.items() if name not in own}
+    return list(rows.values())
 
 
 def _bare(name: str) -> str:
@@ -166,12 +191,16 @@ def _differences(now: BaseModel, then: BaseModel, fields: tuple[str, ...]) -> li
 
 def _check_answer(session: Session, query: Query, claimed: Answer, budget: Budget) -> Check:
     """What is due follows from the question, and never from what the answer says of itself."""
-    claim, kind = f"answer to {claimed.name!r}", query.question.kind
+    claim = f"answer to {claimed.name!r}" + f", row {query.row}" * bool(query.row)
+    kind = query.question.kind
     with budget.paused():  # a replay is not part of the time for new proofs
         faults = [*_misstated(session, query, claimed), *_not_replayed(query, claimed)]
     blank = Answer(answer=claimed.answer, input=query.varied[0] if kind == "boundary" else None)
     is_shown = kind == "did" or {"might": "yes", "would": "no"}.get(kind) == claimed.answer
-    is_partial = claimed.answer == "unknown" and kind in ("boundary", "why")
+    is_partial = claimed.answer == "unknown" and kind == "why"
+    if claimed.answer == "unknown" and kind == "boundary":
+        with budget.paused():
+            faults += _not_bisected(query, claimed)
     if claimed.answer != "vacuous" and (is_shown or claimed.answer == "unknown"):
         own = ("regions", "boundaries") if kind == "boundary" else ("forcing",) * (kind == "why")
         given = blank.model_copy(update={"input": claimed.input and blank.input})
@@ -184,10 +213,8 @@ def _check_answer(session: Session, query: Query, claimed: Answer, budget: Budge
     if faults:
         return judged(claim, faults, "")
     again = session.answer(query, budget.portion(0.5))
-    if is_partial:  # with more time it may go further, but what it has must be the start of that
-        count = len(claimed.regions)
-        again = again.model_copy(update={"answer": "unknown", "regions": again.regions[:count]})
-        again = again.model_copy(update={"boundaries": again.boundaries[: max(0, count - 1)]})
+    if is_partial:
+        again = again.model_copy(update={"answer": "unknown"})
     faults = _differences(again, claimed, _PROVED)
     if faults and again.answer == "unknown":
         return pending(claim, f"was not reached again: {again.reason or faults[0]}")
@@ -202,6 +229,8 @@ def _misstated(session: Session, query: Query, claimed: Answer) -> list[str]:
     if claimed.expect is None and restated["expect"] == claimed.answer:
         del restated["expect"]
     faults = _differences(claimed.model_copy(update=restated), claimed, tuple(restated))
+    if claimed.proved not in (None, claimed.answer != "unknown"):
+        faults.append(f"proved cannot be {claimed.proved} with {claimed.answer}")
     is_open = claimed.answer in ("unknown", "vacuous")
     if is_open != bool(claimed.reason) and (is_open or query.question.kind != "why"):
         faults.append(
@@ -234,12 +263,53 @@ def _not_replayed(query: Query, claimed: Answer) -> Iterator[str]:
         return
     now = claimed.model_copy(update=evidence(encoding, point, run))
     yield from _differences(now, claimed, ("changed",))
-    if not _are_close(now, claimed):
+    if not (run.varies or _are_close(now, claimed)):
         yield f"its scenario gives {now.outputs}, not {claimed.outputs}"
     if shows:
         holds = encoding.outcome(run, point) is TRUE
         if not decided or claimed.answer != shows or holds != (shows == "yes"):
             yield f"its scenario does not show that the answer is {claimed.answer}"
+
+
+def _not_bisected(query: Query, claimed: Answer) -> Iterator[str]:
+    """Check what a search claims: the decision at both ends of each region, and no gap between."""
+    encoding, budget = Encoding(query), Budget(_MAX_SECONDS_TO_REPLAY)
+    (axis,), regions = encoding.axes, claimed.model_dump(mode="json")["regions"]
+    starts = [x["low"] for x in regions[1:] if x["low"] not in (None, "nan")]
+    if starts != claimed.model_dump(mode="json")["boundaries"]:
+        yield "its boundaries are not where its regions start"
+    try:
+        ends = [
+            [axis.type.position(axis.type.code(x[k])) for k in ("low", "high")] for x in regions
+        ]
+    except InputError:
+        yield "a region is outside the input's values"
+        return
+    runs, allowed = Runs(encoding), Plan(encoding.assumed).at
+    for (_, last), (first, _) in pairwise(ends):
+        point = {axis.variable: axis.type.at(last)}
+        if last >= first or runs.between(point, 0, last, first, budget) is not None:
+            yield "its regions do not follow one another"
+    for region, pair in zip(regions, ends, strict=True):
+        for point in ({axis.variable: axis.type.at(end)} for end in pair):
+            if region["stops"] and claimed.proved is None:
+                continue  # the first release told where its formulas stopped, which no run shows
+            run = encoding.run(point, budget)
+            decided = (
+                None
+                if run.stops
+                else encoding.holds(run, point)
+                if query.outcome
+                else run.outputs[RESULT].plain
+            )
+            now = Region(
+                low=0, high=0, decision=decided, stops=str(run.stops[0]) if run.stops else None
+            )
+            if (
+                not allowed(point)
+                or now.model_dump(mode="json", exclude={"low", "high"}).items() - region.items()
+            ):
+                yield f"the region from {region['low']} does not repeat at its ends"
 
 
 def _run(encoding: Encoding, scenario: Values) -> tuple[Point | None, Behavior]:

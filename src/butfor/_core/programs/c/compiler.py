@@ -4,8 +4,8 @@ import hashlib
 import json
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -37,9 +37,16 @@ _FLAGS = (
     "-fsanitize-trap=undefined", "-fno-sanitize=pointer-overflow", "-fno-discard-value-names",
     "-fkeep-persistent-storage-variables", "-fbracket-depth=2048", "-fno-color-diagnostics",
 )  # fmt: skip
+# gcc took these with a warning until its release 14, and much C still relies on that.
+_OLD_C = ("implicit-function-declaration", "implicit-int", "int-conversion", "return-mismatch",
+          "incompatible-pointer-types", "incompatible-function-pointer-types")  # fmt: skip
+_CALLED_EARLY = re.compile(
+    r"conflicting types for '(\w+)'\n.*\bvoid\s+\1\b.*\n.*\n.*previous implicit"
+)
 _LINKER_FLAGS = (
     "--no-entry", "--stack-first", "-z", f"stack-size={STACK_BYTES}", "--export-table",
-    "--import-undefined", *(f"--export=butfor_{name}" for name in ("entry", "object", "console")),
+    "--import-undefined",
+    *(f"--export=butfor_{name}" for name in ("entry", "object", "console", "setup")),
 )  # fmt: skip
 _ENTRY = re.compile(r"(::)?\w+(<[\w\s,:<>]*>)?(::\w+(<[\w\s,:<>]*>)?)*")
 _DEFINITION = re.compile(r"[A-Za-z_]\w*(=[^\n]*)?")
@@ -56,6 +63,8 @@ class Build:
     define: tuple[str, ...] = ()
     within: Path | None = None  # the only folder that the compiler may read, besides its own
     target: Target = "lp64"
+    flags: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # of each source
+    setup: tuple[str, ...] = ()
 
     @cached_property
     def texts(self) -> dict[Path, str]:
@@ -67,6 +76,10 @@ class Build:
         name = re.sub("<.*>", "", self.entry).rpartition("::")[2]
         defining = (path for path, text in self.texts.items() if name in _FUNCTION.findall(text))
         return next(defining, self.sources[0])
+
+    def flags_of(self, unit: Path) -> list[str]:
+        flags = self.flags.get(self.home.resolve() if unit.parent == RUNTIME else unit, ())
+        return [x for x in flags if not x.startswith("-std=") or ("++" in x) == _is_cpp(unit)]
 
     def may_read(self, file: Path) -> bool:
         inside = not self.within or file.resolve().is_relative_to(self.within.resolve())
@@ -95,6 +108,7 @@ def compile_module(build: Build, budget: Budget, progress: OnProgress) -> Compil
     progress(Progress(f"Reading {build.home.name}"))
     with tempfile.TemporaryDirectory(prefix="butfor-") as folder, budget.paused():
         job = _Job(build, Toolchain(build.target, budget, progress), Path(folder))
+        job.prepare_setup()
         expanded = [job.clang(unit, "-E") for unit in build.units]
         lines = list(map(portability.own_lines, expanded))
         # A #line directive can name any file, which is then not one that was read.
@@ -103,7 +117,8 @@ def compile_module(build: Build, budget: Budget, progress: OnProgress) -> Compil
             [*portability.folded(own), *job.doubts_of_builds(unit, read)]
             for unit, own, read in zip(build.units, lines, files, strict=True)
         ]
-        key = repr((_own_code(), build.target, expanded, doubts)).encode(errors="surrogateescape")
+        settings = build.target, list(map(build.flags_of, build.units))
+        key = repr((_own_code(), settings, expanded, doubts)).encode(errors="surrogateescape")
         cached = cache_of_builds() / f"{hashlib.sha256(key).hexdigest()}.wasm"
         if not cached.exists():
             write_atomically(cached, job.link(doubts))
@@ -124,11 +139,12 @@ def _is_cpp(path: Path) -> bool:
     return path.suffix == ".C" or path.suffix.lower() in CPP_SUFFIXES
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Job:
     build: Build
     tools: Toolchain
     folder: Path
+    setup: str = ""
 
     def _output(self, arguments: Sequence[str | Path], name: str) -> Path:
         succeeded, said = self.tools.run([*arguments, "-o", name], self.folder)
@@ -138,7 +154,7 @@ class _Job:
 
     @cached_property
     def _flags(self) -> list[str]:
-        build, own = self.build, (library_folder(), RUNTIME)
+        build, own = self.build, (library_folder(), RUNTIME, self.folder)
         return [
             *_FLAGS,
             *(_confining(build.within, own, self.folder) if build.within else []),
@@ -148,18 +164,87 @@ class _Job:
             f"-DBUTFOR_ENTRY={build.entry}",
         ]
 
+    def _command(self, unit: Path, *flags: str) -> list[str | Path]:
+        cpp, tools = _is_cpp(unit), self.tools
+        language = (
+            ["-xc++", "-fno-access-control"] if cpp else ["-xc", *(f"-Wno-{x}" for x in _OLD_C)]
+        )
+        own = [*self._flags, *self.build.flags_of(unit), f"-DBUTFOR_SETUP={self.setup}"]
+        return [*tools.clang, *language, *tools.platform(cpp=cpp), *own, *flags, unit]
+
     def clang(self, unit: Path, *flags: str) -> str:
         """Return the text that the compiler makes of one file."""
-        cpp, tools = _is_cpp(unit), self.tools
-        language = ["-xc++", "-fno-access-control"] if cpp else ["-xc"]
-        command = [*tools.clang, *language, *tools.platform(cpp=cpp), *self._flags, *flags]
-        return self._output([*command, unit], "text").read_text("utf-8", "surrogateescape")
+        succeeded, said = self.tools.run([*self._command(unit, *flags), "-o", "text"], self.folder)
+        if (
+            not succeeded
+            and (early := _CALLED_EARLY.findall(said))
+            and not flags[-1].startswith("-Dbutfor")
+        ):
+            # Unlike clang, gcc lets a function with no result be called before it is declared.
+            declared = " ".join(f"void {name}();" for name in early)
+            (self.folder / "early.h").write_text(declared)
+            return self.clang(
+                unit, *flags, "-include", str(self.folder / "early.h"), "-Dbutfor_early"
+            )
+        if not succeeded:
+            raise InputError(_explain(said, self.build))
+        return (self.folder / "text").read_text("utf-8", "surrogateescape")
+
+    def prepare_setup(self) -> None:
+        """Turn the case's setup into a function's body, in which the entry's parameters exist."""
+        lines = (line.strip().removesuffix(";") for line in self.build.setup)
+        code = " ".join(
+            f"{' '.join(line.splitlines())}{'()' * bool(_ENTRY.fullmatch(line))};" for line in lines
+        )
+        first, last = [], []
+        for index, (name, kind) in enumerate(
+            self._parameters() if re.search(r"\([^)]|=", code) else ()
+        ):
+            if not (name and re.search(rf"(?<![\w.>]){name}\b(?!\s*\()", code)):
+                continue
+            bare = re.sub(r"\b(const|restrict|__restrict)\b", "", kind).strip()
+            first.append(f"static __typeof__({bare.rstrip('&')}) {name};")
+            if bare.endswith("*") and not re.search(
+                rf"&\s*{name}\b(?!\s*->)|(?<!\*)\b{name}\s*=[^=]", code
+            ):
+                first.append(f"static __typeof__(*{name}) butfor_{index};")
+                last.append(f"{name} = &butfor_{index};")
+            if bare.endswith("&"):
+                first.append(f"static void *butfor_{index} = &{name};")
+            last.append(
+                f"butfor_given[{index}] = &{f'butfor_{index}' if bare.endswith('&') else name};"
+            )
+        self.setup = " ".join([*first, *last, "{", code, "}"])
+
+    def _parameters(self) -> list[tuple[str, str]]:
+        """Return the name of each parameter of the entry, and its type as it is spelled."""
+        name = re.sub("<.*>", "", self.build.entry)
+        dump = ("-fsyntax-only", "-Xclang", "-ast-dump=json", "-Xclang", f"-ast-dump-filter={name}")
+        _, said = self.tools.run(self._command(self.build.units[0], *dump), self.folder)
+        for start in re.finditer(r"(?m)^\{$", said):
+            node = json.JSONDecoder().raw_decode(said, start.start())[0]
+            kinds = [part.get("kind") for part in node.get("inner", ())]
+            if node.get("name") == name.rpartition("::")[2] and "CompoundStmt" in kinds:
+                given = (part for part in node["inner"] if part.get("kind") == "ParmVarDecl")
+                return [
+                    (
+                        x.get("name", ""),
+                        (
+                            x["type"].get("desugaredQualType", "").endswith("*")
+                            and x["type"]["desugaredQualType"]
+                        )
+                        or x["type"]["qualType"],
+                    )
+                    for x in given
+                ]
+        return []
 
     def doubts_of_builds(self, unit: Path, files: Sequence[Path]) -> Iterator[portability.Doubt]:
         texts = [file.read_text("utf-8", "replace") for file in files]
         for file, text in zip(files, texts, strict=True):
             yield from portability.built_in(file, text)
-        settled = {definition.partition("=")[0] for definition in self.build.define}
+        stated = (flag[2:] for flag in self.build.flags_of(unit) if flag.startswith(("-D", "-U")))
+        settled = {definition.partition("=")[0] for definition in (*self.build.define, *stated)}
         if other := portability.other_build(texts, self.build.target, settled):
             ours = self.clang(unit, "-E", "-fdirectives-only")
             try:
@@ -175,6 +260,7 @@ class _Job:
             for path in self.build.units
         ]
         add_order_stops(units)
+        portability.add_call_stops(units)
         objects = []
         for index, (unit, found) in enumerate(zip(units, doubts, strict=True)):
             name, start = f"{REGISTER}{index}", portability.add_stops(unit, found)
@@ -197,6 +283,8 @@ def _explain(errors: str, build: Build) -> str:
     first = next((line for line in lines if "error" in line), "")
     if missing := re.search(r"undefined symbol: (.*)", first):
         return f"{build.home}: no file defines {missing[1]}. Add its file to `subject`."
+    if build.setup and re.match(r".*\bharness\.c", first) and "BUTFOR_SETUP" in errors:
+        return f"{build.home}: the setup does not compile:{first.partition('error:')[2]}."
     if not re.match(r".*\bharness\.c(pp)?:\d+", first) or "expected" in first:
         own = lines[: next((i for i, x in enumerate(lines) if i and "harness.c" in x), None)]
         return "\n".join([f"{build.home}: does not compile.", *own[:_MAX_ERROR_LINES]])

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from butfor._core.errors import InputError
 from butfor._core.programs.c.datatypes import Array, CType, Leaf, Opaque, Pointer, Record, Vector
 from butfor._core.programs.c.program import Program
-from butfor._core.programs.scalar import Scalar
-from butfor._core.programs.subject import RESULT, is_result
+from butfor._core.programs.scalar import OTHER_TEXT, Scalar
+from butfor._core.programs.subject import RESULT, Mention, is_result
 from butfor._core.programs.wasm.memory import Memory
 from butfor._core.programs.wasm.objects import MARGIN
 from butfor._core.programs.wasm.operators import as_bits, as_float, flag, is_zero, lifted, lowered
@@ -38,6 +38,8 @@ class Slot:
     first_bit: int = 0  # of a bit-field, whose type then has its width
     required: bool = False
     lasting: bool = True
+    spare: bool = False
+    is_field: bool = False  # of bits, so that its bytes may hold others
 
     def read(self, memory: Memory) -> Term:
         word = lifted(memory.load(self.address, self.size), 8 * self.size)
@@ -51,7 +53,7 @@ class Slot:
         return as_float(word)
 
     def write(self, memory: Memory, term: Term) -> None:
-        word = flag(term, 1) if term.sort == BOOL else term
+        word = flag(term, 1 if self.is_field else 8 * self.size) if term.sort == BOOL else term
         word = as_bits(word) if self.type.kind == "float" else word
         around, end = (
             lifted(memory.load(self.address, self.size), 8 * self.size),
@@ -62,6 +64,33 @@ class Slot:
         if self.first_bit:
             word = f.concat(word, f.extract(around, 0, self.first_bit))
         memory.store(self.address, self.size, lowered(word))
+
+
+class TextSlot(Slot):
+    """A string that is one of its type's labels. The last of those stands for all other texts."""
+
+    def _texts(self) -> list[bytes]:
+        return [str(text).encode() + b"\0" for text in self.type.labels.values()][:-1]
+
+    def is_other(self, term: Term) -> Term:
+        return f.equal(term, constant(self.type.high, term.sort))
+
+    def read(self, memory: Memory) -> Term:
+        held = [lifted(memory.load(self.address + at, 1), 8) for at in range(self.size)]
+        found = constant(self.type.high, self.type.sort)
+        for code, text in enumerate(self._texts()):
+            same = (f.equal(x, constant(byte, x.sort)) for x, byte in zip(held, text, strict=False))
+            found = f.ite(f.all_of(same), constant(code, found.sort), found)
+        return found
+
+    def write(self, memory: Memory, term: Term) -> None:
+        texts = [text.ljust(self.size, b"\0") for text in self._texts()]
+        for at in range(self.size):
+            byte = constant(0, bits(8))
+            for code, text in enumerate(texts):
+                is_it = f.equal(term, constant(code, term.sort))
+                byte = f.ite(is_it, constant(text[at], bits(8)), byte) if text[at] else byte
+            memory.store(self.address + at, 1, lowered(byte))
 
 
 class Argument(NamedTuple):
@@ -78,12 +107,14 @@ class _Role(NamedTuple):
 
 
 _COPIED, _POINTED_TO, _STATE = _Role(True, False), _Role(True, True), _Role(False, True)
+_SET_UP = _Role(False, False)
 
 
 class Layout:
-    """`named` has every name in the case, each with its fact or None. A tuple lists its texts."""
+    """`unset` has the bytes that nothing sets unless a fact does, each with what to say of it."""
 
-    def __init__(self, program: Program, named: Mapping[str, object], source: str) -> None:
+    def __init__(self, program: Program, named: Mapping[str, Mention], source: str) -> None:
+        self.unset = dict.fromkeys(program.unset, "")
         self._named, self._memory = named, bytearray(program.image)
         self._stems = {name[: m.start()] for name in named for m in re.finditer(r"[.\[]|$", name)}
         self._lengths: Counter[str] = Counter()
@@ -97,11 +128,12 @@ class Layout:
         self.arguments: list[Argument] = []
         self._place_result(program.result)
         lines = source.splitlines()
+        has_object = any(parameter.name == "this" for parameter in program.parameters)
         for index, parameter in enumerate(program.parameters):
             line = lines[parameter.line - 1] if 0 < parameter.line <= len(lines) else ""
-            self._place_parameter(
-                parameter.name or f"argument{index + 1}", parameter.type, line, program
-            )
+            name, own = parameter.name or f"argument{index + 1}", index - has_object
+            given = program.given[own] if 0 <= own < len(program.given) else 0
+            self._place_parameter(name, parameter.type, line, program, given)
         if len(self.arguments) != len(program.entry.signature.parameters):
             raise InputError("the entry's parameters cannot be given in a case: they are variadic.")
         self._place_state(program)
@@ -121,7 +153,10 @@ class Layout:
             self.arguments.append(Argument(self.result_address))
         self.results = dict(self._slots(RESULT, kind, self.result_address, _Role(False, False)))
 
-    def _place_parameter(self, name: str, kind: CType, line: str, program: Program) -> None:
+    def _place_parameter(
+        self, name: str, kind: CType, line: str, program: Program, given: int
+    ) -> None:
+        """`given` is where the setup has left its value, if it has."""
         if name == "this" and isinstance(kind, Pointer):
             address = program.object or self._allocate(kind.target().size, name)
             role = _STATE if program.object else _POINTED_TO
@@ -135,10 +170,13 @@ class Layout:
             declared := re.search(rf"\b{name}\s*\[\s*(\d+)\s*\]", line)
         ) and name not in self._lengths:
             self._lengths[name] = int(declared[1])
+        is_named = name in self._stems
         self._stems.add(name)
         address, before = self._allocate(kind.size, name), len(self.inputs)
-        for path, slot in self._slots(name, kind, address, _COPIED):
-            self._add(path, slot)
+        if given:
+            self._memory[address : address + kind.size] = self._memory[given : given + kind.size]
+        for path, slot in self._slots(name, kind, address, _SET_UP if given else _COPIED):
+            self._add(path, slot if is_named else replace(slot, spare=False))
         if (direct := _passed_as(kind)) is not None:
             signed = (
                 isinstance(direct, Leaf) and direct.scalar.kind == "int" and direct.scalar.signed
@@ -177,9 +215,14 @@ class Layout:
     def _slots(self, name: str, kind: CType, at: int, role: _Role) -> Iterator[tuple[str, Slot]]:
         match kind:
             case Leaf(scalar, size):
-                yield name, Slot(scalar, at, size, 0, *role)
+                yield name, self._spared(name, Slot(scalar, at, size, 0, *role))
+            case Array(item, count) if _is_character(item) and self._is_listed(name):
+                yield name, self._spared(name, self._text(name, at, count, role))
             case Array(item, count):
-                every = role != _STATE or kind.size <= _LISTED_BYTES or self._is_whole(name)
+                is_optional = role == _STATE or (role.required and "." in name)
+                every = not is_optional or kind.size <= _LISTED_BYTES or self._is_whole(name)
+                if not every and role.required:
+                    self._leave_unset(name, at, kind.size)
                 for index in range(count if every else min(count, self._length(name))):
                     if every or self._is_named(f"{name}[{index}]"):
                         yield from self._slots(
@@ -190,11 +233,36 @@ class Layout:
             case Pointer() | Vector() if role.required or self._is_named(name):
                 if not is_result(name):
                     yield from self._pointed_to(name, kind, at, role)
+            case Opaque(type_name, size) if (
+                role.required and "." in name and size and "::" not in type_name
+            ):
+                self._leave_unset(name, at, size)
             case Opaque(type_name) if role.required:
                 raise InputError(
                     f"{name} is of type {type_name}, which a case cannot give. Name as the entry a "
                     "function that takes numbers, structs, arrays or vectors, and calls this one."
                 )
+
+    def _spared(self, name: str, slot: Slot) -> Slot:
+        """Let a field go without a fact. It then holds anything, as far as any proof goes."""
+        if slot.required and "." in name:
+            self._leave_unset(name, slot.address, slot.size)
+        return replace(slot, spare=slot.required and "." in name)
+
+    def _leave_unset(self, name: str, at: int, size: int) -> None:
+        reason = f"the decision can depend on {name.removeprefix('this.')}, which has no fact"
+        self.unset |= dict.fromkeys(range(at, at + size), reason)
+
+    def _is_listed(self, name: str) -> bool:
+        """Tell whether a case takes a string as a whole, and not character by character."""
+        return self._shown(name).compared and not self._length(name)
+
+    def _text(self, name: str, at: int, size: int, role: _Role) -> TextSlot:
+        texts = self._shown(name).texts
+        if long := [text for text in texts if len(text.encode()) >= size]:
+            raise InputError(f"{name} holds at most {size - 1} bytes, so it cannot be {long[0]!r}.")
+        size = max(len(text.encode()) for text in texts) + 1 if size > _LISTED_BYTES else size
+        return TextSlot(Scalar.one_of([*texts, OTHER_TEXT], "string"), at, size, 0, *role)
 
     def _members(self, name: str, kind: Record, at: int, role: _Role) -> Iterator[tuple[str, Slot]]:
         members = kind.members
@@ -205,24 +273,26 @@ class Layout:
             if member.bits and isinstance(member.type, Leaf):
                 first, width = member.bits
                 scalar = _narrowed(member.type.scalar, width)
-                yield path, Slot(scalar, address, min(8, (first + width + 7) // 8), first, *role)
+                size = min(8, (first + width + 7) // 8)
+                yield (
+                    path,
+                    self._spared(path, Slot(scalar, address, size, first, *role, is_field=True)),
+                )
             else:
                 yield from self._slots(path, member.type, address, role)
 
     def _pointed_to(
         self, name: str, kind: Pointer | Vector, at: int, role: _Role
     ) -> Iterator[tuple[str, Slot]]:
-        fact = self._fact(name)
+        shown = self._shown(name)
+        fact = shown.example
         if isinstance(kind, Pointer) and fact in ("NULL", "nullptr"):
             yield name, Slot(_NULL, at, self._word, 0, *role)
             return
         item = kind.target() if isinstance(kind, Pointer) else kind.item
-        listed = self._named.get(name.rpartition(".")[2])  # a schema names a field by itself
-        if isinstance(listed, tuple) and _is_character(item):
-            fact = max(listed, key=lambda text: len(text.encode()))
+        if _is_character(item) and shown.texts and not self._length(name):
+            count = max(len(text.encode()) for text in shown.texts) + 1
             self._stems.add(name)
-        if isinstance(fact, str) and _is_character(item):
-            count = len(fact.encode()) + 1
         else:
             count = (
                 0
@@ -236,10 +306,17 @@ class Layout:
         whole = Array(item, count) if count or isinstance(kind, Vector) else item
         word = self._word
         start, end = (int.from_bytes(self._memory[i : i + word], "little") for i in (at, at + word))
+        if start and not role.required and _is_character(item) and self._is_listed(name):
+            held = self._memory[
+                start : self._memory.index(0, start) + 1
+            ]  # too short for the others
+            start = self._allocate(count := max(count, len(held)), name)
+            self._memory[start : start + len(held)], whole = held, Array(item, count)
+            self._memory[at : at + word] = start.to_bytes(word, "little")
         if start and not role.required:  # the program has set it up
             length = (end - start) // item.size if isinstance(kind, Vector) else None
             yield from self._slots(
-                name, whole if length is None else Array(item, length), start, role
+                name, whole if length is None else Array(item, length), start, _STATE
             )
             return
         given = self._is_named(name) and not (isinstance(item, Opaque) and not item.size)
@@ -258,8 +335,11 @@ class Layout:
     def _is_whole(self, name: str) -> bool:
         return name.removeprefix("this.") in self._named
 
-    def _fact(self, name: str) -> object:
-        return self._named.get(name, self._named.get(name.removeprefix("this.")))
+    def _shown(self, name: str) -> Mention:
+        listed = self._named.get(name.rpartition(".")[2])  # a schema names a field by itself
+        if listed and listed.closed:
+            return listed
+        return self._named.get(name) or self._named.get(name.removeprefix("this."), Mention())
 
     def _length(self, name: str) -> int:
         return self._lengths[name] or self._lengths[name.removeprefix("this.")]

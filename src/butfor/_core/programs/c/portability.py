@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from butfor._core.programs.c.ir import Function, Instruction, Unit, value_of
+from butfor._core.programs.c.ir import Function, Instruction, Unit, type_of, value_of
 from butfor._core.programs.c.toolchain import Target, is_users
 
 _LONG_DOUBLE = "it computes in long double, whose precision differs between machines"
@@ -134,6 +134,20 @@ def add_stops(unit: Unit, doubts: Sequence[Doubt]) -> list[str]:
         if not around:
             whole.append(f"  store {unit.text(f'{file.name}:{line}: {reason}')}, ptr @butfor_state")
     return whole[:1]
+
+
+def add_call_stops(units: Sequence[Unit]) -> None:
+    """Stop at a call that no prototype has checked, if its arguments are not of the right types."""
+    everywhere = {function.name: function for unit in units for function in unit.functions}
+    for unit in units:
+        defined = everywhere | {function.name: function for function in unit.functions}
+        for one in (one for function in unit.functions for one in function.body if not unit.is_cpp):
+            called = defined.get(one.callee)
+            if called and "..." not in called.parameters:
+                given, taken = (list(map(type_of, x)) for x in (one.operands, called.parameters))
+                if given != taken:
+                    reason = f"it calls {one.callee[1:]} with arguments of the wrong types"
+                    one.before.append(one.call("doubt", "i32 1", unit.text(reason)))
 
 
 def _span(unit: Unit, function: Function) -> tuple[Path, int, int] | None:

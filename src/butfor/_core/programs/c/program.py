@@ -2,7 +2,10 @@
 
 from functools import lru_cache
 
+import numpy as np
+
 from butfor._core.errors import InputError
+from butfor._core.programs.c.compiler import STACK_BYTES
 from butfor._core.programs.c.debug import Debug
 from butfor._core.programs.c.library import Library, ending
 from butfor._core.programs.c.sandbox import Instance, Sandbox, TrapError
@@ -13,7 +16,7 @@ from butfor._core.programs.wasm.objects import Fault, Objects
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt.terms import TRUE, Term
 
-MAX_STARTUP_SECONDS = 5  # for the constructors of globals
+MAX_STARTUP_SECONDS = 5  # for the constructors of globals, and the setup
 
 
 class Program:
@@ -27,11 +30,17 @@ class Program:
                 self.slot = instance.exported("butfor_entry")
                 self.object = instance.exported("butfor_object")  # 0 if there is none
                 consoles = {instance.exported("butfor_console", which) for which in range(3)}
+                # Whatever comes out otherwise from other garbage was never set.
+                twin = Instance(self.sandbox, filling=0xA5)
         except TrapError as trap:
             raise InputError(
                 f"{name}: stops before it is called: {self.stop_of(trap, Objects((), {}))}."
             ) from None
-        self.image = instance.read()
+        self.image, self.given = instance.read(), instance.given
+        if twin.size != instance.size:
+            raise InputError(f"{name}: reads a variable that was never set before it is called.")
+        ours, theirs = (np.frombuffer(x, np.uint8)[STACK_BYTES:] for x in (self.image, twin.read()))
+        self.unset: list[int] = (np.flatnonzero(ours != theirs) + STACK_BYTES).tolist()
         self.library = Library(consoles - {0}, self.debug.functions)
         doubt = instance.state.unportable and instance.text(instance.state.unportable)
         self.unportable = Stop(Cause.UNMODELED, doubt) if doubt else None  # of every run

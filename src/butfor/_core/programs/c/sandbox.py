@@ -12,7 +12,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from butfor._core.errors import InputError
-from butfor._core.programs.c.compiler import REGISTER
+from butfor._core.programs.c.compiler import REGISTER, STACK_BYTES
 from butfor._core.programs.c.toolchain import FROM_HOST, HOST_PREFIX
 from butfor._core.programs.exploration import LONG_LOOP
 from butfor._core.programs.subject import Cause
@@ -109,9 +109,12 @@ class Sandbox:
 
 
 class Instance:
-    """The program with its own memory, after its constructors have run."""
+    """The program with its own memory, after its constructors and the case's setup have run.
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    Until then, the stack and all that is allocated hold the byte `filling`.
+    """
+
+    def __init__(self, sandbox: Sandbox, filling: int = 0) -> None:
         wasmtime = sandbox.wasmtime
         self._sandbox, self._store = sandbox, wasmtime.Store(sandbox.engine)
         weakref.finalize(self, self._store.close)
@@ -129,7 +132,13 @@ class Instance:
         for name in exports:
             if name.startswith(REGISTER):
                 self.exported(name)
+        if filling:
+            self.write(0, bytes([filling]) * STACK_BYTES)
+        self.exported("butfor_fill", filling)
         self.exported("_initialize")
+        self.given = self._words(self.exported("butfor_setup"), 256)
+        self.exported("butfor_object")
+        self.exported("butfor_fill", 0)
 
     @property
     def state(self) -> RuntimeState:

@@ -6,7 +6,7 @@ from itertools import count
 
 from butfor._core.errors import InputError
 from butfor._core.programs.c.compiler import STACK_BYTES, Build, compile_module
-from butfor._core.programs.c.layout import Argument, Layout, Slot
+from butfor._core.programs.c.layout import Argument, Layout, Slot, TextSlot
 from butfor._core.programs.c.library import start
 from butfor._core.programs.c.program import load_program
 from butfor._core.programs.c.sandbox import MAX_TEXT, Instance, TrapError
@@ -17,6 +17,7 @@ from butfor._core.programs.subject import (
     Behavior,
     Cause,
     Input,
+    Mention,
     Stop,
     Subject,
     garbage,
@@ -35,7 +36,7 @@ from butfor._core.smt import formulas as f
 from butfor._core.smt.evaluation import Plan
 from butfor._core.smt.ranges import Ranges
 from butfor._core.smt.semantics import QUIET_NAN
-from butfor._core.smt.terms import TRUE, Term, bits, constant, node
+from butfor._core.smt.terms import FALSE, TRUE, Term, bits, constant, node
 
 _REPLAY_SECONDS = 1.0
 
@@ -46,11 +47,11 @@ class CSubject(Subject):
     def __init__(
         self,
         build: Build,
-        named: Mapping[str, object],
+        named: Mapping[str, Mention],
         budget: Budget,
         progress: OnProgress = silent,
     ) -> None:
-        """Compile. `named` has every name in the case, each with its fact or None."""
+        """Compile."""
         self.name = f"{build.entry} in {build.home.name}"
         content, self.files = compile_module(build, budget, progress)
         with budget.paused():
@@ -68,7 +69,9 @@ class CSubject(Subject):
         self._instance: Instance | None = instance
         memory = self._memory({})
         self.inputs = {
-            name: Input(name, s.type, None if s.required else s.read(memory).detail, s.lasting)
+            name: Input(
+                name, s.type, None if s.required else s.read(memory).detail, s.lasting, s.spare
+            )
             for name, s in self._layout.inputs.items()
         }
         fixed = {name: Typed(s.read(memory), s.type) for name, s in self._layout.constants.items()}
@@ -82,13 +85,13 @@ class CSubject(Subject):
     def encode(
         self, inputs: Mapping[str, Term], assumed: Term, reads: Collection[str], budget: Budget
     ) -> Behavior:
-        program, memory = self._program, self._memory(inputs)
+        program, memory = self._program, self._memory(inputs, self._layout.unset)
         if program.unportable:
             return Behavior({}, (program.unportable,), 0)
         exploration = Exploration(assumed, budget)
         executor = Executor(program.module, exploration, program.library, self._objects())
         end = executor.call(program.entry, start(memory), self._arguments(memory))
-        stops = tuple(
+        stops = self._unlisted(inputs) + tuple(
             program.stop(h.cause, h.reason, h.trace, h.condition) for h in executor.machine.halts
         )
         behavior = Behavior({}, stops, 0)
@@ -99,8 +102,8 @@ class CSubject(Subject):
 
     def run(self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget) -> Behavior:
         program, memory = self._program, self._memory(inputs)
-        if program.unportable:
-            return Behavior({}, (program.unportable,))
+        if stops := (program.unportable,) if program.unportable else self._unlisted(inputs):
+            return Behavior({}, stops[:1])
         arguments = list(map(_number, self._arguments(memory)))
         try:
             with program.sandbox.limited(budget):
@@ -134,8 +137,19 @@ class CSubject(Subject):
     def _objects(self) -> Objects:
         return Objects(self._extents, self._layout.objects)
 
-    def _memory(self, inputs: Mapping[str, Term]) -> Memory:
-        memory = Memory(self._image, STACK_BYTES)
+    def _unlisted(self, inputs: Mapping[str, Term]) -> tuple[Stop, ...]:
+        """Return a stop for each string that is none of the texts that the case names."""
+        slots = ((name, self._layout.inputs[name]) for name in inputs)
+        tests = {name: x.is_other(inputs[name]) for name, x in slots if isinstance(x, TextSlot)}
+        reason = "{0} can be a text that the case does not list: assume {0} in [...]"
+        return tuple(
+            Stop(Cause.UNDESCRIBED, reason.format(name), None, test)
+            for name, test in tests.items()
+            if test is not FALSE
+        )
+
+    def _memory(self, inputs: Mapping[str, Term], unset: Mapping[int, str] | None = None) -> Memory:
+        memory = Memory(self._image, STACK_BYTES, unset)
         for name, term in inputs.items():
             self._layout.inputs[name].write(memory, term)
         return memory

@@ -128,8 +128,8 @@ class Toolchain:
         with subprocess.Popen(
             [library_folder() / "zig", *arguments],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             cwd=folder,
             start_new_session=True,
         ) as process:
@@ -138,7 +138,7 @@ class Toolchain:
                     if self.budget.cancelled:
                         raise KeyboardInterrupt
                     with suppress(subprocess.TimeoutExpired):
-                        said = process.communicate(timeout=0.25)[1].decode(errors="replace")
+                        said = process.communicate(timeout=0.25)[0].decode(errors="replace")
                         return not process.returncode, said
             finally:
                 if process.poll() is None:  # with the clang that it has started

@@ -7,39 +7,48 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from operator import invert, neg, pos
 from types import FunctionType, GeneratorType
 from typing import Any
 
+import numpy as np
+
 from butfor._core.errors import UnsupportedError
 from butfor._core.programs import numbers
-from butfor._core.programs.exploration import OUT_OF_TIME
 from butfor._core.programs.python import operators as op
 from butfor._core.programs.python.flow import Flow
-from butfor._core.programs.python.objects import Objects
-from butfor._core.programs.python.source import Definition
+from butfor._core.programs.python.objects import Objects, Super
+from butfor._core.programs.python.source import Definition, Names
 from butfor._core.programs.python.values import (
     UNSET,
+    Coroutine,
     Fields,
     Formatted,
     Guarded,
     Items,
     Lazy,
+    NumPyNumber,
     Value,
     concrete,
     flag,
+    in_numpy,
     is_concrete,
+    is_table,
+    kind_of,
     merge,
+    options,
     settled,
 )
 from butfor._core.programs.subject import Cause
 from butfor._core.smt import formulas as f
-from butfor._core.smt.terms import TRUE, Term
+from butfor._core.smt.terms import BOOL, TRUE, Term
 
 BINARY = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%",
     ast.Pow: "**", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^", ast.LShift: "<<",
     ast.RShift: ">>",
 }  # fmt: skip
+_UNARY = {ast.USub: neg, ast.UAdd: pos, ast.Invert: invert}
 _COMPARISONS = {
     ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
     ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in",
@@ -52,8 +61,10 @@ class Frame:
     module: dict[str, Any]
     variables: dict[str, Value]
     parent: "Frame | None" = None  # of the function that this one is written in
-    own: frozenset[str] = frozenset()
-    shared: frozenset[str] = frozenset()  # declared global
+    names: Names = Names(frozenset(), frozenset(), frozenset(), False)  # noqa: RUF009 - immutable
+    first: Value = UNSET  # its first argument, which `super` takes
+    hand: Callable[[Value], None] | None = None  # of a generator, takes each item
+    is_comprehension: bool = False
     returns: list[Guarded] = field(default_factory=list)
     left_with: dict[str, Value] | None = None  # its variables at its return, if it has only one
     done: bool = False
@@ -78,12 +89,14 @@ class Evaluator(ABC):
     def read_global(self, module: dict[str, Any], name: str) -> Value:
         if (id(module), name) in self._globals:
             return self._globals[id(module), name]
+        if name in module and (doubt := self.flow.watch.tainted.get(name)):
+            self.flow.give_up(Cause.UNMODELED, str(doubt))
         return self.flow.copies.of(module.get(name, vars(builtins).get(name, UNSET)))
 
     def write_global(self, module: dict[str, Any], name: str, value: Value) -> None:
-        before = self.read_global(module, name)
+        before = UNSET if self.flow.here is TRUE else self.read_global(module, name)
         self.flow.changes += 1
-        self._globals[id(module), name] = merge(self.flow.guard, value, before)
+        self._globals[id(module), name] = merge(self.flow.here, value, before)
 
     def test(self, node: ast.expr) -> Term:
         return op.truth(self.flow, self.evaluate(node))
@@ -94,7 +107,16 @@ class Evaluator(ABC):
             case ast.Constant(value):
                 return value
             case ast.Name(name):
-                return op.required(flow, self._read(name), NameError)
+                error = UnboundLocalError if name in self.frame.names.own else NameError
+                return op.required(flow, self.read(name), error)
+            case ast.NamedExpr(ast.Name(name), value):
+                frame, result = self.frame, self.evaluate(value)
+                while frame.is_comprehension and frame.parent:
+                    frame = frame.parent
+                self._assign_here(frame, name, result)
+                return result
+            case ast.BinOp(left, ast.MatMult(), right):
+                return self.objects.call(np.dot, self._array(left), self._array(right))
             case ast.Attribute(owner, name):
                 return self.objects.attribute(self.evaluate(owner), name)
             case ast.Subscript(owner, key):
@@ -116,6 +138,8 @@ class Evaluator(ABC):
                 return flow.among([(holds, then), (f.negate(holds), otherwise)], self.evaluate)
             case ast.Call():
                 return self._call(node)
+            case ast.Await(call) if isinstance(awaited := self.evaluate(call), Coroutine):
+                return awaited.finish()
             case ast.Lambda():
                 return self.closure(node)
         return self._display(node)
@@ -127,16 +151,19 @@ class Evaluator(ABC):
             case ast.Tuple(parts):
                 return tuple(self._spread(parts))
             case ast.List(parts):
-                return Items([(TRUE, part) for part in self._spread(parts)], flow.guard)
+                return Items([(TRUE, part) for part in self._spread(parts)], flow.here)
             case ast.Set(parts):
-                return set(concrete(tuple(self._spread(parts))))
-            case ast.Dict(keys, values) if all(keys):
-                pairs = (
-                    (self.evaluate(k), self.evaluate(v))
-                    for k, v in zip(keys, values, strict=True)
-                    if k
-                )
-                return Fields(dict, {concrete(key): value for key, value in pairs}, flow.guard)
+                return flow.natively(set, tuple(self._spread(parts)))
+            case ast.SetComp(element, loops):
+                return self.objects.call(set, self._generator(element, loops))
+            case ast.Dict(keys, values):
+                table = Fields(dict, {}, flow.here)
+                for name, entry in zip(keys, values, strict=True):
+                    if name:
+                        op.set_item(flow, table, self.evaluate(name), self.evaluate(entry))
+                    else:
+                        flow.call(self.objects.attribute(table, "update"), self.evaluate(entry))
+                return table
             case ast.Slice(low, high, step):
                 return slice(
                     *(part and concrete(self.evaluate(part)) for part in (low, high, step))
@@ -144,16 +171,23 @@ class Evaluator(ABC):
             case ast.GeneratorExp(element, loops):
                 return self._generator(element, loops)
             case ast.ListComp(element, loops):
-                return Items(list(self._generator(element, loops).pull()), flow.guard)
+                return Items(list(self._generator(element, loops).pull()), flow.here)
             case ast.DictComp(key, value, loops):
                 entries = self._generator(ast.Tuple([key, value]), loops).pull()
-                table = Fields(dict, {}, flow.guard)
+                table = Fields(dict, {}, flow.here)
                 for there, (name, entry) in entries:
                     flow.under(there, partial(op.set_item, flow, table, name, entry))
                 return table
             case ast.JoinedStr(parts):
                 texts = [self.evaluate(part) for part in parts]
-                return "".join(texts) if all(map(is_concrete, texts)) else Formatted()
+                if len(texts) == 1:
+                    return texts[0]
+                if all(map(is_concrete, texts)):
+                    return "".join(texts)
+                varied = [x for x in texts if not is_concrete(x)]
+                if len(varied) > 1 or any(isinstance(x, Formatted) for _, x in options(varied[0])):
+                    return Formatted()
+                return flow.over(lambda *chosen: "".join(chosen), *texts)
             case ast.FormattedValue(value, conversion, form):
                 shown, how = self.evaluate(value), self.evaluate(form) if form else ""
                 convert = {-1: None, 114: repr, 115: str}.get(conversion, ascii)
@@ -166,8 +200,8 @@ class Evaluator(ABC):
 
     def assign(self, target: ast.expr, value: Value) -> None:
         match target:
-            case ast.Name(name) if name in self.frame.shared:
-                self.write_global(self.frame.module, name, value)
+            case ast.Name(name) if name in self.frame.names.shared | self.frame.names.outer:
+                self._assign_here(self.frame, name, value)
             case ast.Name(name):
                 self.frame.variables[name] = value
             case ast.Attribute(owner, name):
@@ -185,24 +219,40 @@ class Evaluator(ABC):
             case _:
                 raise UnsupportedError("this assignment cannot be followed")
 
-    def _read(self, name: str) -> Value:
-        frame: Frame | None = self.frame
-        while frame and name not in frame.shared:
-            if name in frame.variables or name in frame.own:
-                variables = frame.left_with if frame.done else frame.variables
-                if variables is None:
-                    raise UnsupportedError("a closure that depends on a branch cannot be followed")
-                return variables.get(name, UNSET)
-            frame = frame.parent
-        return self.read_global(self.frame.module, name)
+    def read(self, name: str, frame: Frame | None = None) -> Value:
+        variables = _holder(frame := frame or self.frame, name)
+        return (
+            self.read_global(frame.module, name)
+            if variables is None
+            else variables.get(name, UNSET)
+        )
+
+    def _assign_here(self, frame: Frame, name: str, value: Value) -> None:
+        """Assign where no copy of the variables keeps the other runs apart."""
+        if (variables := _holder(frame, name)) is None:
+            return self.write_global(frame.module, name, value)
+        self.flow.changes += name in frame.names.outer
+        variables[name] = merge(self.flow.here, value, variables.get(name, UNSET))
+        return None
+
+    def _array(self, node: ast.expr) -> Value:
+        if kind_of(value := self.evaluate(node)) is not np.ndarray:
+            raise UnsupportedError("@ can be followed only between arrays")
+        return value
 
     def _unary(self, operator: ast.unaryop, value: Value) -> Value:
-        if isinstance(value, numbers.Number):
-            if isinstance(operator, ast.UAdd):
-                return value if value.is_float else op.binary(self.flow, "+", value, 0)
-            return settled(numbers.unary("neg" if isinstance(operator, ast.USub) else "~", value))
-        natives: dict[type, Callable[[Any], Any]] = {ast.USub: lambda x: -x, ast.UAdd: lambda x: +x}
-        return self.flow.natively(natives.get(type(operator), lambda x: ~x), concrete(value))
+        is_numpys = isinstance(value, NumPyNumber)
+        if not isinstance(value, numbers.Number):
+            return self.flow.natively(_UNARY[type(operator)], value)
+        if is_numpys and value.term.sort == BOOL:
+            self.flow.throw(TypeError, f.either() if isinstance(operator, ast.Invert) else TRUE)
+            return in_numpy(numbers.Number(f.negate(value.term)))
+        if isinstance(operator, ast.UAdd):
+            return value if value.is_float else op.binary(self.flow, "+", value, 0)
+        if isinstance(operator, ast.Invert) and value.is_float:
+            self.flow.throw(TypeError)
+        result = numbers.unary("neg" if isinstance(operator, ast.USub) else "~", value)
+        return in_numpy(result) if is_numpys else settled(result)
 
     def _connect(self, is_and: bool, operands: Sequence[ast.expr]) -> Value:
         first = self.evaluate(operands[0])
@@ -220,12 +270,13 @@ class Evaluator(ABC):
         self, left: Value, operators: Sequence[ast.cmpop], rest: Sequence[ast.expr]
     ) -> Value:
         right = self.evaluate(rest[0])
-        holds = op.compare(self.flow, _COMPARISONS[type(operators[0])], left, right)
+        first = op.comparison(self.flow, _COMPARISONS[type(operators[0])], left, right)
         if len(rest) == 1:
-            return flag(holds)
+            return first
+        holds = op.truth(self.flow, first)
         cases = [
             (holds, lambda: self._compare(right, operators[1:], rest[1:])),
-            (f.negate(holds), bool),
+            (f.negate(holds), lambda: first),
         ]
         return self.flow.among(cases, lambda action: action())
 
@@ -245,31 +296,59 @@ class Evaluator(ABC):
         target, given = self.evaluate(node.func), self._spread(node.args)
         named: dict[str, Value] = {}
         if target is super:
-            raise UnsupportedError("super() cannot be followed")
+            return Super(*given or (self.read("__class__"), self.frame.first))
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
-            if not (keyword.arg or isinstance(value, Fields)):
+            if not (
+                keyword.arg
+                or (is_table(value) and all(op.is_set(x) is TRUE for x in value.entries.values()))
+            ):
                 raise UnsupportedError("these keyword arguments cannot be followed")
             named |= {keyword.arg: value} if keyword.arg else value.entries
+        if target is map or target is filter:
+            return self._mapped(target, *given)
         return self.objects.call(target, *given, **named)
+
+    def _mapped(self, target: type, function: Value, *sources: Value) -> Lazy:
+        """Follow `map` or `filter` as the generator that does the same."""
+        text = "(f(*x) for x in xs)" if target is map else "(x[0] for x in xs if f(*x))"
+        loop: Any = ast.parse(text, mode="eval").body
+        given = {
+            "f": bool if function is None else function,
+            "xs": self.objects.call(zip, *sources),
+        }
+        outer, self.frame = self.frame, Frame(self.frame.file, self.frame.module, given)
+        try:
+            return self._generator(loop.elt, loop.generators)
+        finally:
+            self.frame = outer
 
     def _generator(self, element: ast.expr, loops: Sequence[ast.comprehension]) -> Lazy:
         """Only the first iterable is evaluated now. All else waits until an item is asked for."""
         flow, place, reads = self.flow, self.flow.place, count()
-        first = flow.over(partial(op.iterator, flow), self.evaluate(loops[0].iter))
-        frame = Frame(self.frame.file, self.frame.module, {}, self.frame)
+        first, has_raised = op.iterator(flow, self.evaluate(loops[0].iter)), False
+        frame = Frame(self.frame.file, self.frame.module, {}, self.frame, is_comprehension=True)
 
         def inside(there: Term, action: Callable[..., Value], *given: Value) -> list[Value]:
             def run() -> Value:
                 self.frame, flow.place = frame, place
-                self.check_time()
+                flow.check_time()
                 return action(*given)
 
-            outer = self.frame
+            def passed_on(exception: Value, runs: Term) -> None:
+                nonlocal has_raised
+                if kind_of(exception) is StopIteration:  # which a generator turns into another
+                    flow.stop(Cause.LIMIT, "StopIteration is raised in a generator", runs)
+                has_raised = True
+                assert catcher
+                catcher(exception, runs)
+
+            outer, catcher = self.frame, flow.catcher
+            flow.catcher = catcher and passed_on
             try:
                 return [result for _, result in flow.under(there, run)]
             finally:
-                self.frame = outer
+                self.frame, flow.catcher = outer, catcher
 
         def fill(steps: Sequence[ast.comprehension | ast.expr], there: Term) -> Iterator[Guarded]:
             if not steps:
@@ -285,13 +364,22 @@ class Evaluator(ABC):
                     yield from fill(steps[1:], f.both(there, test))
 
         def rest() -> Iterator[Guarded]:
-            if next(reads) and len(loops) > 1:  # it would have to resume within an inner loop
-                raise UnsupportedError("a generator of several loops cannot be read twice")
+            # It would have to resume within an inner loop, or not at all on some runs.
+            if next(reads) and (len(loops) > 1 or has_raised):
+                raise UnsupportedError("this generator cannot be followed as it is read again")
             steps: list[Any] = [step for loop in loops for step in (loop, *loop.ifs)]
             return fill(steps, TRUE)
 
         return Lazy(GeneratorType, rest)
 
-    def check_time(self) -> None:
-        if self.flow.exploration.budget.spent:
-            self.flow.give_up(Cause.LIMIT, OUT_OF_TIME)
+
+def _holder(frame: Frame | None, name: str) -> dict[str, Value] | None:
+    """Return the variables among which a name is, unless it is a global."""
+    while frame and name not in frame.names.shared:
+        if name in frame.variables or name in frame.names.own:
+            variables = frame.left_with if frame.done else frame.variables
+            if variables is None:
+                raise UnsupportedError("a closure that depends on a branch cannot be followed")
+            return variables
+        frame = frame.parent
+    return None

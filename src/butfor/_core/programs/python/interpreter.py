@@ -3,7 +3,6 @@
 import ast
 import inspect
 import sys
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,15 +12,34 @@ from types import FunctionType
 from typing import NamedTuple
 
 from butfor._core.errors import UnsupportedError
-from butfor._core.programs.exploration import DEEP_CALLS, MAX_DEPTH, is_time_to_check
+from butfor._core.programs.exploration import (
+    DEEP_CALLS,
+    MAX_DEPTH,
+    MAX_TURNS,
+    UNBOUNDED_LOOP,
+    is_time_to_check,
+)
 from butfor._core.programs.numbers import Number
 from butfor._core.programs.python import operators as op
 from butfor._core.programs.python.expressions import BINARY, Evaluator, Frame
 from butfor._core.programs.python.flow import DeadEndError, Flow
-from butfor._core.programs.python.objects import Known
-from butfor._core.programs.python.source import Definition, definition_of, local_names
-from butfor._core.programs.python.values import UNSET, Fields, Items, Value, merge, merge_all
+from butfor._core.programs.python.generators import generated
+from butfor._core.programs.python.objects import OpenFile
+from butfor._core.programs.python.source import Definition, definition_of, names_of
+from butfor._core.programs.python.values import (
+    UNSET,
+    Coroutine,
+    Fields,
+    Items,
+    Known,
+    Value,
+    concrete,
+    kind_of,
+    merge,
+    merge_all,
+)
 from butfor._core.programs.subject import Cause
+from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
 from butfor._core.smt.terms import FALSE, TRUE, Term
 
@@ -36,6 +54,12 @@ class _Point(NamedTuple):
     paths: int
 
 
+class _Raised(NamedTuple):
+    exception: Value
+    place: str | None
+    point: _Point
+
+
 @dataclass
 class _Loop:
     broken: list[_Point] = field(default_factory=list)
@@ -47,7 +71,8 @@ class Interpreter(Evaluator):
         super().__init__(flow)
         self.paths = 1
         self._loops: list[_Loop] = []
-        self._returned_paths: list[int] = []
+        self._returned: list[list[_Point]] = []  # for each call, as its frame's `returns`
+        self._handled: list[Value] = []  # the exceptions whose handlers are running
         self._running: list[Definition] = []
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_FOR_A_CALL * MAX_DEPTH))
 
@@ -90,10 +115,38 @@ class Interpreter(Evaluator):
         if doubtful and not flow.exploration.possible(flow.guard):
             raise DeadEndError
         variables = self._bind(definition.args, defaults, keywords, given, named)
-        frame = Frame(around.file, around.module, variables, around, *local_names(definition))
+        frame = Frame(around.file, around.module, variables, around, names_of(definition))
+        frame.first = given[0] if given else UNSET
+        if isinstance(definition, ast.AsyncFunctionDef):
+            return Coroutine(partial(self._run, definition, frame))
+        if not frame.names.yields:
+            return self._run(definition, frame)
+        arguments, items = list(variables.values()), count()
+        names = {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)}
+        free = sorted(names - frame.names.own - variables.keys())
+
+        def run(hand: Callable[[Value], None]) -> None:
+            def counted(item: Value) -> None:
+                if next(items) >= MAX_TURNS:
+                    flow.give_up(Cause.LIMIT, UNBOUNDED_LOOP)
+                hand(item)
+
+            frame.hand, paths = counted, self.paths
+            try:
+                self._run(definition, frame)
+            finally:
+                self.paths = paths
+
+        def reads() -> list[Value]:
+            outer = (self.read(name, around) for name in free)
+            return [*arguments, *outer, *self._globals.values()]
+
+        return generated(flow, reads, run)
+
+    def _run(self, definition: Definition, frame: Frame) -> Value:
         outer, self.frame = self.frame, frame
         self._running.append(definition)
-        self._returned_paths.append(0)
+        self._returned.append([])
         try:
             body = definition.body
             last = ast.Return(
@@ -103,7 +156,7 @@ class Interpreter(Evaluator):
                 TRUE, partial(self._block, [*(body if isinstance(body, list) else []), last])
             )
         finally:
-            self.frame, self.paths = outer, self._returned_paths.pop()
+            self.frame, self.paths = outer, sum(point.paths for point in self._returned.pop())
             self._running.pop()
             frame.done = True
         if not frame.returns:
@@ -135,12 +188,15 @@ class Interpreter(Evaluator):
         bound.apply_defaults()
         if form.kwarg:
             bound.arguments[form.kwarg.arg] = Fields(
-                dict, bound.arguments[form.kwarg.arg], self.flow.guard
+                dict, bound.arguments[form.kwarg.arg], self.flow.here
             )
         return dict(bound.arguments)
 
     def _here(self) -> _Point:
         return _Point(self.flow.guard, self.frame.variables, self.paths)
+
+    def _leaving(self) -> _Point:
+        return self._here()._replace(guard=self.flow.here)
 
     def _side(self, test: Term, action: Callable[[], None]) -> list[_Point]:
         """Run statements where a test holds, on a copy of the variables. Return who gets out."""
@@ -187,12 +243,17 @@ class Interpreter(Evaluator):
     def _block(self, statements: Sequence[ast.stmt]) -> None:
         for statement in statements:
             self.flow.place = f"{self.frame.file}:{statement.lineno}"
-            self.check_time()
+            self.flow.check_time()
             self._execute(statement)
 
     def _execute(self, statement: ast.stmt) -> None:
         flow = self.flow
         match statement:
+            case ast.Expr(ast.Yield(item)) if self.frame.hand:
+                self.frame.hand(item and self.evaluate(item))
+            case ast.Expr(ast.YieldFrom(value)) if self.frame.hand:
+                for there, item in op.iterate(flow, self.evaluate(value)):
+                    flow.under(there, partial(self.frame.hand, item))
             case ast.Expr(value):
                 self.evaluate(value)
             case ast.Assign(targets, value):
@@ -209,17 +270,10 @@ class Interpreter(Evaluator):
                     self.test(test), partial(self._block, then), partial(self._block, otherwise)
                 )
             case ast.Return(given):
-                result = given and self.evaluate(given)
-                self.frame.left_with = None if self.frame.returns else self.frame.variables
-                self.frame.returns.append((flow.guard, result))
-                self._returned_paths[-1] += self.paths
-                raise DeadEndError
+                self._return(given and self.evaluate(given))
             case ast.Break() | ast.Continue():
                 loop = self._loops[-1]
-                (loop.broken if isinstance(statement, ast.Break) else loop.continued).append(
-                    self._here()
-                )
-                raise DeadEndError
+                self._leave(loop.broken if isinstance(statement, ast.Break) else loop.continued)
             case ast.For() | ast.While():
                 self._loop(statement)
             case ast.Match(subject, cases):
@@ -227,36 +281,139 @@ class Interpreter(Evaluator):
             case _:
                 self._execute_rare(statement)
 
+    def _return(self, result: Value) -> None:
+        self.frame.left_with = None if self.frame.returns else self.frame.variables
+        self.frame.returns.append((self.flow.here, result))
+        self._leave(self._returned[-1])
+
+    def _leave(self, points: list[_Point]) -> None:
+        points.append(self._leaving())
+        raise DeadEndError
+
     def _execute_rare(self, statement: ast.stmt) -> None:
         flow = self.flow
         match statement:
             case ast.Assert(test):
                 flow.throw(AssertionError, f.negate(self.test(test)))
             case ast.Raise(ast.expr() as raised):
-                flow.over(
-                    lambda kind: flow.throw(kind if isinstance(kind, type) else type(kind)),
-                    self.evaluate(raised),
+                made = flow.over(
+                    lambda x: flow.call(x) if isinstance(x, type) else x, self.evaluate(raised)
                 )
-            case ast.Try(body, _, otherwise, []):
-                flow.handlers += 1
-                try:
-                    self._block(body)
-                finally:
-                    flow.handlers -= 1
-                self._block(otherwise)
+                flow.over(flow.throw, made)
+                raise DeadEndError
+            case ast.Raise() if self._handled:
+                flow.throw(self._handled[-1])
+            case ast.Try():
+                self._try(statement)
+            case ast.With(items, body):
+                for item in items:
+                    if not isinstance(file := self.evaluate(item.context_expr), OpenFile):
+                        raise UnsupportedError("`with` can be followed only for reading a file")
+                    if item.optional_vars:
+                        self.assign(item.optional_vars, file)
+                self._block(body)
             case ast.FunctionDef(name):
                 self.frame.variables[name] = self.closure(statement)
             case ast.Import(names):
                 for alias in names:
-                    flow.natively(__import__, alias.name)
-                    name = alias.name if alias.asname else alias.name.partition(".")[0]
-                    self.frame.variables[alias.asname or name] = sys.modules[name]
-            case ast.Pass() | ast.Global():
+                    module = self._imported(alias.name, (), 0)
+                    module = sys.modules[alias.name] if alias.asname else module
+                    self.assign(ast.Name(alias.asname or alias.name.partition(".")[0]), module)
+            case ast.ImportFrom(source, names, level):
+                wanted = [alias.name for alias in names]
+                module = self._imported(source or "", wanted, level)
+                for alias in names:
+                    self.assign(
+                        ast.Name(alias.asname or alias.name),
+                        self.objects.attribute(module, alias.name),
+                    )
+            case ast.Pass() | ast.Global() | ast.Nonlocal():
                 pass
             case _:
                 raise UnsupportedError(
                     f"this kind of statement ({type(statement).__name__}) cannot be followed"
                 )
+
+    def _imported(self, name: str, wanted: Sequence[str], level: int) -> Value:
+        try:
+            with self.flow.watch.over("import", Budget()):
+                return __import__(name, self.frame.module, None, wanted, level)
+        except Exception:
+            raise UnsupportedError(f"importing {name} fails") from None
+
+    def _resume(self, points: Sequence[_Point], action: Callable[[], None]) -> list[_Point]:
+        """Run statements on the runs that were at some points. Return who gets out."""
+
+        def run() -> None:
+            self._join(points)
+            self.frame.variables = dict(self.frame.variables)
+            action()
+
+        return self._side(TRUE, run) if points else []
+
+    def _attempt(self, action: Callable[[], None]) -> tuple[list[_Point], list[_Raised]]:
+        """Run statements. Return the runs that get to their end, and those that raise."""
+        flow, frame, raised = self.flow, self.frame, list[_Raised]()
+
+        def catch(exception: Value, runs: Term) -> None:
+            point = _Point(runs, dict(frame.variables), self.paths)
+            raised.append(_Raised(exception, flow.place, point))
+
+        with flow.catching(catch):
+            points = self._side(TRUE, action)
+        safe = f.negate(f.any_of(one.point.guard for one in raised))
+        return [point._replace(guard=f.both(point.guard, safe)) for point in points], raised
+
+    def _raise(self, raised: _Raised) -> None:
+        self.flow.place = raised.place
+        self.flow.throw(raised.exception)
+
+    def _try(self, node: ast.Try) -> None:
+        start, loop = self.flow.guard, self._loops[-1] if self._loops else _Loop()
+        exits = (self._returned[-1], loop.broken, loop.continued)
+        before = list(map(len, exits))
+        if node.finalbody:
+            points = self._finally(node, exits)
+        else:
+            points, raised = self._attempt(partial(self._block, node.body))
+            points = self._resume(points, partial(self._block, node.orelse))
+            for one in raised:
+                points += self._resume([one.point], partial(self._handle, node.handlers, one))
+        self._join(points, whole=start if before == list(map(len, exits)) else None)
+
+    def _handle(self, handlers: Sequence[ast.ExceptHandler], raised: _Raised) -> None:
+        for handler in handlers:
+            kinds = concrete(self.evaluate(handler.type)) if handler.type else BaseException
+            if issubclass(kind_of(raised.exception), kinds):
+                if handler.name:
+                    self.frame.variables[handler.name] = raised.exception
+                self._handled.append(raised.exception)
+                try:
+                    self._block(handler.body)
+                finally:
+                    self._handled.pop()
+                self.frame.variables.pop(handler.name or "", None)
+                return
+        self._raise(raised)
+
+    def _finally(self, node: ast.Try, exits: Sequence[list[_Point]]) -> list[_Point]:
+        """However a run leaves the rest, it is held up for the last block, and then goes on."""
+        before, returns = list(map(len, exits)), self.frame.returns
+        rest = ast.Try(node.body, node.handlers, node.orelse, [])
+        points, raised = self._attempt(partial(self._try, rest))
+        held: list[tuple[_Point, Callable[[], None]]] = [
+            (x.point, partial(self._raise, x)) for x in raised
+        ]
+        for point, (_, result) in zip(exits[0][before[0] :], returns[before[0] :], strict=True):
+            held.append((point, partial(self._return, result)))
+        for gone, known in zip(exits[1:], before[1:], strict=True):
+            held += [(point, partial(self._leave, gone)) for point in gone[known:]]
+        del returns[before[0] :]
+        for gone, known in zip(exits, before, strict=True):
+            del gone[known:]
+        for point, go_on in held:
+            self._resume(self._resume([point], partial(self._block, node.finalbody)), go_on)
+        return self._resume(points, partial(self._block, node.finalbody))
 
     def _update(self, target: ast.expr, name: str, value: ast.expr) -> None:
         if any(isinstance(node, ast.Call) for node in ast.walk(target)):
@@ -264,7 +421,11 @@ class Interpreter(Evaluator):
 
         def updated(before: Value, change: Value) -> Value:
             if not isinstance(before, Items):
-                if isinstance(before, set | Fields | deque | bytearray):
+                if (
+                    isinstance(before, Fields)
+                    or hasattr(kind_of(before), "__iadd__")
+                    or isinstance(before, set)
+                ):
                     raise UnsupportedError("this update in place cannot be followed")
                 return op.binary(self.flow, name, before, change)
             self.objects.call(
@@ -311,14 +472,14 @@ class Interpreter(Evaluator):
         def turns() -> None:
             nonlocal forks
             for turn in count(1):
-                flow.place, guard = f"{self.frame.file}:{node.lineno}", flow.guard
+                flow.place, guard = f"{self.frame.file}:{node.lineno}", flow.here
                 if reason := flow.exploration.must_leave(turn, forks):
                     flow.give_up(Cause.LIMIT, reason)
                 if not self._turn(node, items, loop, finished):
                     return
-                if flow.guard is not guard and items is None:
+                if flow.here is not guard and items is None:
                     forks += 1
-                    if is_time_to_check(forks) and not flow.exploration.possible(flow.guard):
+                    if is_time_to_check(forks) and not flow.exploration.possible(flow.here):
                         raise DeadEndError
 
         try:

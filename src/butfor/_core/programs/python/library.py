@@ -1,21 +1,23 @@
 """The built-in functions and methods that can be followed on values that vary."""
 
 import bisect
-import builtins
-import decimal
-import fractions
-import logging
 import math
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import takewhile
 from typing import Any
+
+import numpy as np
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.programs import numbers
 from butfor._core.programs.floats import from_math
 from butfor._core.programs.numbers import Number, number
+from butfor._core.programs.python import arrays
 from butfor._core.programs.python import operators as op
 from butfor._core.programs.python.flow import Flow
 from butfor._core.programs.python.values import (
@@ -25,11 +27,13 @@ from butfor._core.programs.python.values import (
     Guarded,
     Items,
     Lazy,
+    Numeral,
     Value,
     as_number,
     concrete,
     flag,
     is_number,
+    is_table,
     kind_of,
     merge,
     merge_all,
@@ -42,37 +46,6 @@ from butfor._core.smt.elementary import BOUNDS
 from butfor._core.smt.terms import FALSE, TRUE, Term
 
 Rule = Callable[..., Value]  # takes the flow, and then the call's arguments, none of them a choice
-
-_PURE_NAMES = (
-    "abs bin bool chr complex divmod float format frozenset hex int issubclass len max min ord pow "
-    "range repr round set slice sorted str sum"
-)
-_PURE = {getattr(builtins, name) for name in _PURE_NAMES.split()} | {
-    decimal.Decimal,
-    fractions.Fraction,
-    logging.getLogger,
-}
-_IMMUTABLE = (str, bytes, int, float, tuple, frozenset, range, decimal.Decimal, fractions.Fraction)
-
-
-def reads_all(function: Any) -> bool:
-    """Tell whether a function takes every item of its first argument before it does anything."""
-    is_join = getattr(function, "__name__", "") in ("join", "fsum", "prod") and is_pure(function)
-    return is_join or is_blind_to_order(function)
-
-
-def is_blind_to_order(function: Any) -> bool:
-    return any(function is known for known in (frozenset, max, min, set, sorted, sum))
-
-
-def is_pure(function: Any) -> bool:
-    """Tell whether a function from outside may be called for real, on arguments that are fixed."""
-    owner = getattr(function, "__self__", None)
-    if isinstance(owner, _IMMUTABLE) or owner is math:
-        return True
-    if isinstance(owner, set):
-        return hasattr(frozenset, function.__name__)
-    return any(function is known for known in _PURE)
 
 
 def _number(flow: Flow, value: Value) -> Number:
@@ -94,11 +67,34 @@ def _to_integer(mode: str, flow: Flow, value: Value) -> Value:
 
 
 def _round(flow: Flow, value: Value, ndigits: Value = None) -> Value:
-    if ndigits is None or (not _number(flow, value).is_float and concrete(ndigits) >= 0):
+    x, digits = _number(flow, value), concrete(ndigits)
+    if digits is not None and issubclass(kind_of(value), np.generic):
+        return arrays.RULES[np.round](flow, value, digits)
+    if digits is None or (not x.is_float and digits >= 0):
         return _to_integer("RNE", flow, value)
-    if not as_number(value).is_float:
-        raise UnsupportedError("rounding an integer to tens cannot be followed")
-    return settled(numbers.rounded_to(as_number(value), concrete(ndigits)))
+    if x.is_float:
+        result = numbers.rounded_to(x, digits)
+        if digits < 0:
+            flow.throw(OverflowError, f.both(op.is_finite(x), f.negate(op.is_finite(result))))
+        return settled(result)
+    step, apply = 10**-digits, partial(op.binary, flow)  # a half goes to the even multiple
+    odd = apply("%", apply("//", value, step), 2)
+    return apply("*", apply("//", apply("+", apply("+", value, odd), step // 2 - 1), step), step)
+
+
+def _float(flow: Flow, value: Value) -> Value:
+    if not isinstance(value, Numeral):
+        return settled(Number(numbers.double(_number(flow, value))))
+    real = Number(numbers.double(value.number))
+    return settled(real if value.digits is None else numbers.rounded_to(real, value.digits))
+
+
+def _text(function: Any, flow: Flow, value: Value, *form: Value) -> Formatted:
+    text = op.text_of(flow, function, value, *form)
+    found = re.fullmatch(r"(?:\.(\d{1,2})f)?", concrete(form[0]) if form else "")
+    if found and kind_of(value) in (int, float):
+        return Numeral(value, int(found[1]) if found[1] else None)
+    return text
 
 
 def _math(name: str, flow: Flow, *values: Value) -> Value:
@@ -112,22 +108,51 @@ def _math(name: str, flow: Flow, *values: Value) -> Value:
     if name != "hypot":
         grows = name in ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
         infinite = f.both(f.negate(op.is_finite(result)), *map(op.is_finite, given))
+        if name == "pow":
+            flow.throw(ValueError, f.both(infinite, f.negate(numbers.truth(given[0]))))
         flow.throw(OverflowError if grows else ValueError, infinite)
     return settled(result)
 
 
-def _extreme(name: str, flow: Flow, *values: Value, default: Value = UNSET) -> Value:
-    best = UNSET
+def _extreme(
+    name: str, flow: Flow, *values: Value, default: Value = UNSET, key: Value = None
+) -> Value:
+    best = UNSET  # with its key
     for there, item in op.iterate(flow, values[0] if len(values) == 1 else values):
 
-        def better(known: Value, item: Value = item) -> Value:
-            return (
-                item if known is UNSET else merge(op.compare(flow, name, item, known), item, known)
+        def better(item: Value = item, best: Value = best) -> Value:
+            new = item, item if key is None else flow.call(key, item)
+            return flow.over(
+                lambda old: (
+                    new if old is UNSET else merge(op.compare(flow, name, new[1], old[1]), new, old)
+                ),
+                best,
             )
 
-        for _, chosen in flow.under(there, partial(flow.over, better, best)):
+        for _, chosen in flow.under(there, better):
             best = merge(there, chosen, best)
-    return op.required(flow, flow.over(lambda x: default if x is UNSET else x, best), ValueError)
+    return op.required(flow, flow.over(lambda x: default if x is UNSET else x[0], best), ValueError)
+
+
+def _tighter(name: str, flow: Flow, *values: Value, **named: Value) -> Value:
+    """Keep what `min` or `max` of integers says of the result's range, by which it may be split."""
+    result = _extreme(name, flow, *values, **named)
+    if named or not isinstance(result, Number) or any(kind_of(x) is not int for x in values):
+        return result
+    lows, highs = zip(*((x.low, x.high) for x in map(as_number, values)), strict=True)
+    pick = min if name == "<" else max
+    return settled(numbers.bounded(result, pick(lows), pick(highs)))
+
+
+def _next(flow: Flow, values: Value, default: Value = UNSET) -> Value:
+    if not (isinstance(values, Lazy) and values.is_iterator):
+        raise UnsupportedError("an iterator from outside cannot be followed")
+    found = list[Guarded]()
+    found.extend(op.pull(flow, values, lambda: f.negate(f.any_of(there for there, _ in found))))
+    result = merge_all([*found, (TRUE, default)])
+    if not flow.catcher:  # within `map`, say, it would end a loop and not the run
+        flow.stop(Cause.LIMIT, "it raises StopIteration", f.negate(op.is_set(result)))
+    return op.required(flow, result, StopIteration)
 
 
 def _sum(flow: Flow, values: Value, start: Value = 0) -> Value:
@@ -159,19 +184,8 @@ def _compensated_sum(flow: Flow, entries: list[tuple[Term, Value]], start: Value
     return merge(f.any_of(there for there, _ in entries), result, start)
 
 
-def _fixed_items(flow: Flow, value: Value) -> list[Value]:
-    entries = list(op.iterate(flow, value))
-    if any(there is not TRUE for there, _ in entries):
-        raise UnsupportedError("a sequence whose length varies cannot be followed here")
-    return [entry for _, entry in entries]
-
-
-def _listed(flow: Flow, values: Iterable[Value]) -> Items:
-    return Items([(TRUE, value) for value in values], flow.guard)
-
-
 def _enumerate(flow: Flow, values: Value, start: Value = 0) -> Lazy:
-    source, born = op.iterator(flow, values), flow.guard
+    source, born = op.iterator(flow, values), flow.here
 
     def rest() -> Iterator[Guarded]:
         nonlocal start
@@ -210,7 +224,7 @@ def _zip(flow: Flow, *values: Value, strict: bool = False) -> Lazy:
 def _reversed(flow: Flow, values: Value) -> Lazy:
     if isinstance(values, set | frozenset) or (isinstance(values, Lazy) and values.is_iterator):
         flow.throw(TypeError)
-    if isinstance(values, Lazy) or kind_of(values) is dict:
+    if isinstance(values, Lazy) or is_table(values):
         raise UnsupportedError("a dict cannot be followed in reverse")
     # A list's items are read as they are by then, but its end is where it is now.
     entries = values.entries if isinstance(values, Items) else list(op.iterate(flow, values))
@@ -226,17 +240,40 @@ def _range(flow: Flow, *ends: Value) -> op.VaryingRange:
     return op.VaryingRange(start, stop, step)
 
 
-def _sorted(flow: Flow, values: Value, *, reverse: bool = False) -> Items:
-    items = _fixed_items(flow, values)
-    nan = f.any_of(op.is_nan(_number(flow, item)) for item in items)
-    flow.stop(Cause.LIMIT, "NaN is sorted", nan)
-    for end in range(1, len(items)):  # an insertion sort is stable, as Python's is
-        for at in range(end, 0, -1):
-            swap = op.compare(flow, ">" if reverse else "<", items[at], items[at - 1])
-            items[at - 1 : at + 1] = merge(
-                swap, (items[at], items[at - 1]), (items[at - 1], items[at])
-            )
-    return _listed(flow, items)
+def _sorted(flow: Flow, values: Value, *, key: Value = None, reverse: Value = False) -> Items:
+    items = op.fixed_items(flow, values)
+    pairs = [(item, item if key is None else flow.call(key, item)) for item in items]
+
+    def has_nan(value: Value) -> Term:
+        if type(value) is tuple:
+            return f.any_of(map(has_nan, value))
+        if len(options(value)) > 1:
+            return f.any_of(f.both(guard, has_nan(x)) for guard, x in options(value))
+        return FALSE if type(value) is str else op.is_nan(_number(flow, value))
+
+    flow.stop(Cause.LIMIT, "NaN is sorted", f.any_of(has_nan(rank) for _, rank in pairs))
+    with flow.catching(lambda _, runs: flow.stop(Cause.LIMIT, "these may have no order", runs)):
+        for end in range(1, len(pairs)):  # an insertion sort is stable, as Python's is
+            for at in range(end, 0, -1):
+                low, high = pairs[at - 1 : at + 1]
+                swap = op.compare(flow, ">" if concrete(reverse) else "<", high[1], low[1])
+                pairs[at - 1 : at + 1] = merge(swap, (high, low), (low, high))
+    return flow.listed([item for item, _ in pairs])
+
+
+def _table(flow: Flow, entries: Value = (), /, **named: Value) -> Fields:
+    _update(flow, table := Fields(dict, {}, flow.here), entries, **named)
+    return table
+
+
+def _update(flow: Flow, table: Fields, entries: Value = (), /, **named: Value) -> None:
+    pairs = METHODS[dict, "items"](flow, entries) if is_table(entries) else entries
+    if hasattr(pairs, "keys"):
+        raise UnsupportedError(f"the items of a {kind_of(pairs).__name__} cannot be followed")
+    for there, pair in [*op.iterate(flow, pairs), *((TRUE, pair) for pair in named.items())]:
+        if type(pair) is not tuple or len(pair) != 2:
+            raise UnsupportedError("these items of a dict cannot be followed")
+        flow.under(there, partial(op.set_item, flow, table, *pair))
 
 
 def _bisect(right: bool, flow: Flow, edges: Value, value: Value) -> Value:
@@ -252,27 +289,54 @@ def _bisect(right: bool, flow: Flow, edges: Value, value: Value) -> Value:
     return reduce(partial(op.binary, flow, "+"), map(flag, passed), 0)
 
 
-def _text(flow: Flow, *_: Value) -> Formatted:
-    return Formatted()
+def _operator(name: str, flow: Flow, a: Value, b: Value) -> Value:
+    return (op.comparison if name[0] in "=!" or name in ("<", "<=", ">", ">=") else op.binary)(
+        flow, name, a, b
+    )
 
+
+# Their results exist only in the run, or they must see each item in turn. Others need no rule
+# where their arguments are fixed.
+ALWAYS = (
+    all,
+    any,
+    defaultdict,
+    dict,
+    enumerate,
+    iter,
+    list,
+    next,
+    print,
+    reversed,
+    tuple,
+    type,
+    zip,
+)
 
 RULES: dict[Any, Rule] = {
-    abs: lambda flow, x: settled(numbers.unary("abs", _number(flow, x))),
+    abs: lambda flow, x: (
+        arrays.RULES[np.abs](flow, x)
+        if issubclass(kind_of(x), np.generic | np.ndarray)
+        else settled(numbers.unary("abs", _number(flow, x)))
+    ),
     all: lambda flow, values: flag(
         f.negate(op.exists(flow, values, lambda x: f.negate(op.truth(flow, x))))
     ),
     any: lambda flow, values: flag(op.exists(flow, values, partial(op.truth, flow))),
     bool: lambda flow, x: flag(op.truth(flow, x)),
     divmod: lambda flow, a, b: (op.binary(flow, "//", a, b), op.binary(flow, "%", a, b)),
-    dict: lambda flow, **entries: Fields(dict, entries, flow.guard),
+    defaultdict: lambda flow, factory: Fields(defaultdict, {}, flow.here, factory=factory),
+    dict: _table,
     enumerate: _enumerate,
-    float: lambda flow, x: Number(numbers.double(_number(flow, x))),
+    float: _float,
     int: partial(_to_integer, "RTZ"),
     isinstance: lambda _, x, kinds: issubclass(kind_of(x), kinds),
+    iter: op.iterator,
     len: op.length,
-    list: lambda flow, values=(): Items(list(op.iterate(flow, values)), flow.guard),
-    max: partial(_extreme, ">"),
-    min: partial(_extreme, "<"),
+    list: lambda flow, values=(): Items(list(op.iterate(flow, values)), flow.here),
+    max: partial(_tighter, ">"),
+    min: partial(_tighter, "<"),
+    next: _next,
     pow: lambda flow, a, b: op.binary(flow, "**", a, b),
     print: lambda *_, **__: None,
     range: _range,
@@ -280,10 +344,12 @@ RULES: dict[Any, Rule] = {
     round: _round,
     sorted: _sorted,
     sum: _sum,
-    tuple: lambda flow, values=(): tuple(_fixed_items(flow, values)),
+    tuple: lambda flow, values=(): tuple(op.fixed_items(flow, values)),
     type: lambda _, x: kind_of(x),
     zip: _zip,
-    **dict.fromkeys((str, repr, format), _text),
+    **{function: partial(_text, function) for function in (str, repr, format)},
+    **{function: partial(_operator, name) for name, function in op.NATIVE.items()},
+    **arrays.RULES,
     bisect.bisect_left: partial(_bisect, False),
     bisect.bisect_right: partial(_bisect, True),
     math.ceil: partial(_to_integer, "RTP"),
@@ -308,6 +374,18 @@ def _get(flow: Flow, table: Fields, key: Value, default: Value = None) -> Value:
     return flow.over(lambda x: default if x is UNSET else x, op.look_up(flow, table, key))
 
 
+def _set_default(flow: Flow, table: Fields, key: Value, default: Value = None) -> Value:
+    absent = f.negate(op.is_set(op.look_up(flow, table, key)))
+    flow.under(absent, partial(op.set_item, flow, table, key, default))
+    return op.item(flow, table, key)
+
+
+def _sort(flow: Flow, items: Items, *, key: Value = None, reverse: Value = False) -> None:
+    found, since = _sorted(flow, items, key=key, reverse=reverse), flow.change(items)
+    pairs = zip(found.entries, items.entries, strict=True)
+    items.entries[:] = [(TRUE, merge(since, new, old)) for (_, new), (_, old) in pairs]
+
+
 def _view(kind: type, pick: Callable[[Any, Value], Value], flow: Flow, table: Fields) -> Lazy:
     def entries() -> Iterator[Guarded]:
         for key in op.keys_of(flow, table):
@@ -322,7 +400,11 @@ METHODS: dict[tuple[type, str], Rule] = {
     (list, "append"): lambda flow, items, x: _extend(flow, items, (x,)),
     (list, "extend"): _extend,
     (list, "copy"): RULES[list],
+    (list, "sort"): _sort,
+    (dict, "copy"): lambda flow, table: replace(table, entries=dict(table.entries), born=flow.here),
     (dict, "get"): _get,
+    (dict, "setdefault"): _set_default,
+    (dict, "update"): _update,
     (dict, "keys"): partial(_view, type({}.keys()), lambda key, _: key),
     (dict, "values"): partial(_view, type({}.values()), lambda _, value: value),
     (dict, "items"): partial(_view, type({}.items()), lambda key, value: (key, value)),

@@ -3,24 +3,34 @@
 import dataclasses
 import math
 from dataclasses import replace
+from datetime import date, time, timedelta
+from decimal import Decimal
 from enum import Enum
+from fractions import Fraction
 from typing import Any
+
+import numpy as np
 
 from butfor._core.programs import numbers
 from butfor._core.programs.python.signature import MAX_NESTING, enum_type
 from butfor._core.programs.python.values import (
+    UNSET,
+    Array,
     Fields,
+    Formatted,
     Guarded,
     Items,
+    Known,
+    Lazy,
+    Opaque,
     Value,
     as_number,
     attributes,
     is_number,
-    kind_of,
-    merge_all,
+    merge_apart,
     options,
 )
-from butfor._core.programs.scalar import ANY_NUMBER, Scalar, Typed
+from butfor._core.programs.scalar import ANY_NUMBER, Moment, Scalar, Typed
 from butfor._core.smt import formulas as f
 from butfor._core.smt.terms import BOOL, TRUE, Term, constant
 
@@ -30,28 +40,36 @@ def outputs(
 ) -> dict[str, Typed]:
     """Spell out a value, real or symbolic. A part that no expression could read is left out.
 
-    `inexact` gets the conditions on which an integer is too large for the float that stands for it.
+    A part that only some runs have is None on the others. `inexact` gets the conditions on which a
+    float stands for an integer that is too large for it, or is a NaN where NaN stands for None.
     """
-    cases = options(value)
+    cases = [(guard, _unwrapped(case)) for guard, case in options(value)]
+    if any(map(_is_unfit, (case for _, case in cases))):
+        return {}
     parts = [_parts(case) for _, case in cases]
     if depth > MAX_NESTING or not any(parts):
-        typed = _typed([(guard, _unwrapped(case)) for guard, case in cases])
+        typed = _typed(cases)
         if typed and typed.type.kind == "float" and inexact is not None:
-            inexact += [f.both(g, _is_huge(as_number(x))) for g, x in cases if kind_of(x) is int]
+            reals = [(g, as_number(x)) for g, x in cases if x is not None]
+            inexact += [f.both(g, _is_huge(x)) for g, x in reals if not x.is_float]
+            inexact += [
+                f.both(g, numbers.compare("!=", x, x)) for g, x in reals if typed.type.missing
+            ]
         return {name: typed} if typed else {}
     found: dict[str, Typed] = {}
-    for step in parts[0]:
-        if all(step in part for part in parts):
-            part = merge_all(
-                (guard, each[step]) for (guard, _), each in zip(cases, parts, strict=True)
-            )
-            found |= outputs(
-                f"{name}[{step}]" if isinstance(step, int) else f"{name}.{step}",
-                part,
-                inexact,
-                depth + 1,
-            )
+    for step in dict.fromkeys(step for part in parts for step in part):
+        pairs = zip(cases, parts, strict=True)
+        part = merge_apart([(guard, own.get(step)) for (guard, _), own in pairs])
+        inner = f"{name}[{step}]" if isinstance(step, int) else f"{name}.{step}"
+        found |= outputs(inner, part, inexact, depth + 1)
     return found
+
+
+def _is_unfit(value: Value) -> bool:
+    """Tell whether a value has no one form on all runs."""
+    if isinstance(value, Items):
+        return any(there is not TRUE for there, _ in value.entries)
+    return isinstance(value, Formatted | Known | Lazy | Opaque)
 
 
 def _is_huge(whole: numbers.Number) -> Term:
@@ -60,22 +78,31 @@ def _is_huge(whole: numbers.Number) -> Term:
 
 def _parts(value: Any) -> dict[Any, Value]:
     if isinstance(value, Items):
-        fixed = all(there is TRUE for there, _ in value.entries)
-        return {index: entry for index, (_, entry) in enumerate(value.entries) if fixed}
+        return {index: entry for index, (_, entry) in enumerate(value.entries)}
+    if isinstance(value, Array):
+        return dict(enumerate(value.items))
     if isinstance(value, Fields | dict):
         return dict(value.entries if isinstance(value, Fields) else value)
     if hasattr(value, "_asdict"):
         return dict(value._asdict())
-    if isinstance(value, list | tuple):
+    if hasattr(type(value), "iloc"):  # pandas
+        return dict(value.to_dict())
+    if isinstance(value, list | tuple | np.ndarray):
         return dict(enumerate(value))
-    is_record = not isinstance(value, numbers.Number | Enum | type) and (
+    is_record = not isinstance(value, numbers.Number | Enum | type | date | str | int | float) and (
         dataclasses.is_dataclass(value) or hasattr(value, "__dict__")
     )
     return {**attributes(value)} if is_record else {}
 
 
 def _unwrapped(value: Any) -> Value:
-    """Return one of NumPy's scalars as Python's."""
+    """Return any kind of number as one of Python's, and a span of time in seconds."""
+    if isinstance(value, Decimal | Fraction):
+        return float(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if value is UNSET:
+        return None
     return value.item() if getattr(value, "shape", None) == () else value
 
 
@@ -89,6 +116,9 @@ def _typed(cases: list[Guarded]) -> Typed | None:
             if codes.keys() >= set(values)
             else None
         )
+    if isinstance(values[0], date | time) and all(type(x) is type(values[0]) for x in values):
+        moment = Moment.of(values[0])
+        return _picked(cases, list(map(moment.code, values)), moment)
     if any(isinstance(value, numbers.Number) for value in values) or all(map(is_number, values)):
         if not all(value is None or is_number(value) for value in values):
             return None
@@ -98,6 +128,12 @@ def _typed(cases: list[Guarded]) -> Typed | None:
         for guard, other in others:
             result = numbers.choose(guard, other, result)
         return _from_number(result, missing=any(value is None for value in values))
+    if len(values) == 1 and isinstance(values[0], set | frozenset):
+        return _picked(
+            cases,
+            [0],
+            Scalar.one_of([", ".join(sorted(map(str, values[0])))], "text", closed=False),
+        )
     labels = [value.name if isinstance(value, Enum) else value for value in values]
     if not all(isinstance(label, str | int | float | None) for label in labels):
         return None

@@ -1,38 +1,51 @@
 """A Python function, or a method, as a subject."""
 
-import ast
+import contextvars
+import decimal
 import inspect
-import linecache
+import io
 import traceback
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import nullcontext
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from dataclasses import replace
 from enum import Enum
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from butfor._core.errors import InputError, suggest
+from butfor._core.errors import InputError, UnsupportedError, suggest
 from butfor._core.programs.exploration import LONG_LOOP, Exploration
 from butfor._core.programs.python.flow import Flow
 from butfor._core.programs.python.interpreter import Interpreter
 from butfor._core.programs.python.results import outputs
-from butfor._core.programs.python.running import OutOfTime, Snapshot, watched
 from butfor._core.programs.python.signature import NOT_GIVEN, Leaf, Shape, Shapes, Step, leaves
+from butfor._core.programs.python.snapshot import Snapshot
 from butfor._core.programs.python.values import Value
-from butfor._core.programs.python.worlds import OTHER_TEXT, Native, Symbolic
-from butfor._core.programs.scalar import Typed
-from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Stop, Subject
+from butfor._core.programs.python.watch import Doubt, OutOfTime, Watch, limited
+from butfor._core.programs.python.worlds import Native, Symbolic
+from butfor._core.programs.scalar import OTHER_TEXT, Moment, Typed
+from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Mention, Stop, Subject
+from butfor._core.programs.trials import are_same
 from butfor._core.runtime.budget import Budget
-from butfor._core.runtime.script import Script
+from butfor._core.runtime.script import Script, is_users_file
 from butfor._core.smt.terms import TRUE, Term
+
+_OURS = str(Path(__file__).parents[3])
 
 
 class PythonSubject(Subject):
     replayer = "the Python function"
 
     @classmethod
-    def from_file(cls, path: Path, entry: str, named: Mapping[str, object]) -> "PythonSubject":
-        script, (name, _, method) = Script(path), entry.partition(".")
+    def from_file(
+        cls, path: Path, entry: str, named: Mapping[str, Mention], folder: Path = Path(),
+        include: Sequence[Path] = (),
+    ) -> "PythonSubject":  # fmt: skip
+        watch, (name, _, method) = Watch(), entry.partition(".")
+        with watch.over("import", Budget()):
+            script = Script(path, folder, include)
         found, owner = script[name], None
         if method and not hasattr(found, method):
             raise InputError(f"{path}: {name} has no {method!r}. {suggest(method, vars(found))}")
@@ -43,13 +56,12 @@ class PythonSubject(Subject):
                 found if isinstance(found, type) and is_method else None,
             )
         with script.active():
-            return cls(found, named, owner, script)
+            return cls(found, named, owner, script, watch)
 
     def __init__(
-        self, function: Any, named: Mapping[str, object], owner: type | None = None,
-        script: Script | None = None, real: Collection[str] = (),
+        self, function: Any, named: Mapping[str, Mention], owner: type | None = None,
+        script: Script | None = None, watch: Watch | None = None, real: Collection[str] = (),
     ) -> None:  # fmt: skip
-        """`named` has every name in the case, each with its fact or None."""
         plain = inspect.unwrap(getattr(function, "__func__", function))
         if not inspect.isfunction(plain):
             raise InputError(
@@ -61,11 +73,17 @@ class PythonSubject(Subject):
             plain.__code__.co_filename,
         )
         self.name = f"{plain.__qualname__.rpartition('>.')[2]} in {Path(self._file).name}"
-        self._with_real = partial(PythonSubject, function, named, owner, script)
+        self._watch, self._script = watch or Watch(), script
+        self._with_real = partial(PythonSubject, function, named, owner, script, self._watch)
         self._active = script.active if script else nullcontext
         self._snapshot = Snapshot(function, owner, self._module)
-        self.files = script.files if script else ()
-        shapes = Shapes(named, self._texts, real)
+        files = [self._file, *(self._snapshot.files if script else ())]
+        shapes = Shapes(named, list(dict.fromkeys(files)), self._snapshot.enums, real)
+        self._kinds = inspect.signature(function).parameters
+        unset = (
+            x for x in self._kinds.values() if x.default is not x.empty and x.name not in named
+        )
+        self._stale = self._watch.tainted.get(plain.__name__) if any(unset) else None  # a default
         try:
             self._self = owner and shapes.instance(owner, "")
             self._parameters = dict(shapes.parameters(function, skip=owner is not None))
@@ -88,6 +106,13 @@ class PythonSubject(Subject):
             if leaf.type.kind == "label"
         )[:5]
 
+    @property
+    def files(self) -> tuple[Path, ...]:  # type: ignore[override]
+        return (*self._script.files, *sorted(self._watch.files)) if self._script else ()
+
+    def unconfirmed(self) -> str | None:
+        return self._stale and str(self._stale)
+
     def with_fractions(self, names: Collection[str]) -> Subject:
         with self._active():
             return self._with_real(names)
@@ -106,21 +131,6 @@ class PythonSubject(Subject):
                 found += shapes.state(name, value, ("global", name), hint)
         return {leaf.name: (leaf, path) for leaf, path in found}
 
-    def _texts(self) -> list[str]:
-        try:
-            tree = ast.parse("".join(linecache.getlines(self._file)))
-        except SyntaxError:
-            return ["", OTHER_TEXT]
-        prose = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
-        constants = (
-            n for n in ast.walk(tree) if isinstance(n, ast.Constant) and id(n) not in prose
-        )
-        return [
-            *dict.fromkeys(n.value for n in constants if isinstance(n.value, str)),
-            "",
-            OTHER_TEXT,
-        ]
-
     def _constants(self) -> Iterator[tuple[str, Typed]]:
         for name, value in self._module.items():
             if isinstance(value, type) and issubclass(value, Enum):
@@ -132,41 +142,89 @@ class PythonSubject(Subject):
     def encode(
         self, inputs: Mapping[str, Term], assumed: Term, reads: Collection[str], budget: Budget
     ) -> Behavior:
-        flow = Flow(Exploration(assumed, budget))
+        flow = Flow(Exploration(assumed, budget), self._watch)
         interpreter = Interpreter(flow)
-        with self._active():
+        with self._active(), _quietly():
             world = Symbolic(interpreter, self._module)
-            done = flow.under(TRUE, lambda: self._call(world, inputs, reads))
+            done = flow.under(TRUE, lambda: self._outputs(world, self._call(world, inputs), reads))
         return Behavior(done[0][1] if done else {}, tuple(flow.stops), interpreter.paths)
 
     def run(self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget) -> Behavior:
-        found, stops, outside = dict[str, Typed](), tuple[Stop, ...](), list[str]()
+        with self._active(), _quietly():
+            return self._run(inputs, reads, limited(budget))
+
+    def replay(
+        self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget
+    ) -> Behavior:
+        (run,) = self._replays([inputs], reads, budget)
+        if run.doubt and not run.varies:  # what we cannot vouch for must at least repeat
+            again = self.run(inputs, reads, budget)
+            is_same = bool(again.stops) == bool(run.stops) and are_same(
+                run.outputs, again.outputs, 0.0
+            )
+            return replace(run, varies=not is_same)
+        return run
+
+    def replay_all(
+        self, scenarios: Iterable[Mapping[str, Term]], reads: Collection[str], budget: Budget
+    ) -> list[Behavior]:
+        return self._replays(takewhile(lambda _: not budget.spent, scenarios), reads, budget)
+
+    def _replays(
+        self, scenarios: Iterable[Mapping[str, Term]], reads: Collection[str], budget: Budget
+    ) -> list[Behavior]:
+        """Make watched runs, up to the first that is in doubt."""
+        runs, doubts, drawn = list[Behavior](), list[Doubt](), self._snapshot.drawn()
+        with self._active(), _quietly():
+            for inputs in scenarios:
+                runs.append(
+                    self._run(inputs, reads, self._watch.over("run", budget, inputs, doubts))
+                )
+                if doubts:
+                    break
+            doubts += filter(None, [self._stale, self._snapshot.doubt(drawn)])
+        if not doubts:
+            return runs
+        worst = max(doubts, key=lambda doubt: doubt.varies)
+        return [replace(run, doubt=str(worst), varies=worst.varies) for run in runs]
+
+    def _run(
+        self, inputs: Mapping[str, Term], reads: Collection[str], scope: AbstractContextManager[Any]
+    ) -> Behavior:
+        def call() -> dict[str, Typed]:
+            decimal.setcontext(decimal.getcontext().copy())
+            with scope:
+                called = self._call(world := Native(self._module), inputs)
+            return self._outputs(world, called, reads)
+
         try:
-            with self._active(), watched(budget) as outside:
-                found = self._call(Native(self._module), inputs, reads)
+            return Behavior(contextvars.copy_context().run(call))
         except OutOfTime as error:
-            stops = (Stop(Cause.LIMIT, LONG_LOOP, self._place(error)),)
+            return Behavior({}, (Stop(Cause.LIMIT, LONG_LOOP, self._place(error)),))
+        except UnsupportedError as error:
+            return Behavior({}, (Stop(Cause.UNMODELED, str(error)),))
         except (Exception, SystemExit) as error:
             cause = Cause.LIMIT if isinstance(error, RecursionError | MemoryError) else Cause.CRASH
-            stops = (Stop(cause, f"it raises {type(error).__name__}", self._place(error)),)
+            return Behavior(
+                {}, (Stop(cause, f"it raises {type(error).__name__}", self._place(error)),)
+            )
         finally:
             self._snapshot.restore()
-        doubt = f"it uses {outside[0]}, so another run may differ" if outside else None
-        return Behavior(found, stops, doubt=doubt)
 
     def _place(self, error: BaseException) -> str | None:
-        frames = traceback.extract_tb(error.__traceback__)
-        folder = str(Path(self._file).parent)
-        own = [
-            frame
-            for frame in frames
-            if frame.filename.startswith(folder) and frame.filename != __file__
+        frames = [
+            (x.f_code.co_filename, line) for x, line in traceback.walk_tb(error.__traceback__)
         ]
-        return f"{Path(own[-1].filename).name}:{own[-1].lineno}" if own else None
+        own = [
+            (file, line)
+            for file, line in frames
+            if is_users_file(file) and not file.startswith((_OURS, "<"))
+        ]
+        return f"{Path(own[-1][0]).name}:{own[-1][1]}" if own else None
 
-    def _call(
-        self, world: Native, inputs: Mapping[str, Term], reads: Collection[str]
-    ) -> dict[str, Typed]:
+    def _call(self, world: Native, inputs: Mapping[str, Term]) -> tuple[Value, dict[Step, Value]]:
+        """Return the result, and the objects that lead to all the state."""
+
         def build(shape: Shape) -> Value:
             if isinstance(shape, Leaf):
                 return (
@@ -176,40 +234,55 @@ class PythonSubject(Subject):
                 )
             parts = {step: build(part) for step, part in shape.parts.items()}
             if not shape.assigned:
-                return world.make(shape.maker, parts)
-            made = world.make(shape.maker, {})
+                return world.make(shape, parts)
+            made = world.make(shape, {})
             for step, part in parts.items():
                 world.write(made, step, part)
             return made
 
-        def owner_of(path: tuple[Step, ...]) -> Value:
-            value = roots[path[0]]
-            for step in path[1:-1]:
-                value = world.read(value, step)
-            return value
-
         given = {name: build(shape) for name, shape in self._parameters.items()}
         roots: dict[Step, Value] = {
-            "argument": world.make(dict, dict(given)),
+            "argument": dict(given),
             "self": self._self and build(self._self),
             "global": self._module,
         }
         for name, term in inputs.items():
             leaf, path = self._paths[name]
             if path[0] == "global":
-                world.write(owner_of(path), path[-1], world.value(leaf, term))
-        kinds = inspect.signature(self._function).parameters
+                world.write(_owner(world, roots, path), path[-1], world.value(leaf, term))
+        kinds = self._kinds
         first = [roots["self"]] if self._self else []
         first += [
             given.pop(name)
             for name in list(given)
             if kinds[name].kind is kinds[name].POSITIONAL_ONLY
         ]
-        found = world.result(world.call(self._function, *first, **given))
+        return world.finish(world.call(self._function, *first, **given)), roots
+
+    def _outputs(
+        self, world: Native, called: tuple[Value, dict[Step, Value]], reads: Collection[str]
+    ) -> dict[str, Typed]:
+        found = world.result(called[0])
         for name in reads:
             path = self._paths[name][1]
-            found |= outputs(name, world.read(owner_of(path), path[-1]))
+            found |= outputs(name, world.read(_owner(world, called[1], path), path[-1]))
         return found
+
+
+def _owner(world: Native, roots: Mapping[Step, Value], path: tuple[Step, ...]) -> Value:
+    value, steps = roots[path[0]], path[1:-1]
+    if path[0] == "argument":
+        value, steps = value[steps[0]], steps[1:]
+    for step in steps:
+        value = world.read(value, step)
+    return value
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Thousands of runs would bury the answers under what the subject prints."""
+    with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def _code(leaf: Leaf) -> Any:
@@ -217,5 +290,9 @@ def _code(leaf: Leaf) -> Any:
         leaf.default is None and not (leaf.type.missing or None in leaf.meanings.values())
     ):
         return None
+    if leaf.convert and leaf.default is not None:
+        return leaf.type.code(
+            leaf.default if isinstance(leaf.type, Moment) else float(leaf.default)
+        )
     codes = (code for code, meaning in leaf.meanings.items() if meaning == leaf.default)
     return leaf.type.at(next(codes)) if leaf.meanings else leaf.type.code(leaf.default)

@@ -1,30 +1,31 @@
 """The two ways to call a Python subject: for real, and in the interpreter."""
 
+import inspect
+from collections.abc import Iterator
 from typing import Any
 
+from butfor._core.errors import UnsupportedError
 from butfor._core.programs import numbers
 from butfor._core.programs.features import is_code
 from butfor._core.programs.python import operators as op
 from butfor._core.programs.python.interpreter import Interpreter
-from butfor._core.programs.python.objects import Record
 from butfor._core.programs.python.results import outputs
-from butfor._core.programs.python.signature import Leaf, Step
+from butfor._core.programs.python.signature import Leaf, Step, Whole
 from butfor._core.programs.python.values import (
+    Choice,
+    Coroutine,
     Fields,
-    Items,
     OtherText,
     Value,
-    kind_of,
+    is_table,
     merge,
-    merge_all,
+    merge_apart,
     settled,
 )
-from butfor._core.programs.scalar import Typed
+from butfor._core.programs.scalar import OTHER_TEXT, Typed
 from butfor._core.programs.subject import RESULT, Cause
 from butfor._core.smt import formulas as f
-from butfor._core.smt.terms import TRUE, Term, constant
-
-OTHER_TEXT = "(any other text)"
+from butfor._core.smt.terms import FALSE, Term, constant
 
 
 class Native:
@@ -36,16 +37,34 @@ class Native:
     def call(self, function: Any, /, *given: Value, **named: Value) -> Value:
         return function(*given, **named)
 
+    def finish(self, value: Value) -> Value:
+        """Do the work that a coroutine or a generator has left for its caller."""
+        if inspect.iscoroutine(value):
+            try:
+                value.send(None)
+            except StopIteration as end:
+                return end.value
+            raise UnsupportedError("it waits for something outside")
+        return list(value) if isinstance(value, Iterator) else value
+
     def result(self, value: Value) -> dict[str, Typed]:
         return outputs(RESULT, value)
 
     def value(self, leaf: Leaf, term: Term) -> Value:
         if leaf.meanings:
             return leaf.meanings[leaf.type.position(term.detail)]
-        return leaf.type.plain(term.detail)
+        plain = leaf.type.plain(term.detail)
+        return leaf.convert(plain) if leaf.convert and plain is not None else plain
 
-    def make(self, maker: Any, parts: dict[Any, Value]) -> Value:
-        return maker(parts.values()) if maker in (list, tuple) else self.call(maker, **parts)
+    def make(self, whole: Whole, parts: dict[Any, Value]) -> Value:
+        if whole.maker in (list, tuple):
+            made = self._sequence(whole.maker, list(parts.values()))
+        else:
+            made = self.call(whole.maker, **{whole.keys.get(k, k): x for k, x in parts.items()})
+        return self.call(whole.wrapper, made) if whole.wrapper else made
+
+    def _sequence(self, kind: type, items: list[Value]) -> Value:
+        return kind(items)
 
     def read(self, owner: Value, step: Step) -> Value:
         return (
@@ -71,10 +90,17 @@ class Symbolic(Native):
     def call(self, function: Any, /, *given: Value, **named: Value) -> Value:
         return self._interpreter.objects.call(function, *given, **named)
 
+    def finish(self, value: Value) -> Value:
+        return value.finish() if isinstance(value, Coroutine) else value
+
     def result(self, value: Value) -> dict[str, Typed]:
         inexact: list[Term] = []
         found = outputs(RESULT, value, inexact)
-        self._flow.stop(Cause.LIMIT, "its result is a float or a huge integer", f.any_of(inexact))
+        self._flow.stop(
+            Cause.LIMIT,
+            "its result is a huge integer or NaN, beside other types",
+            f.any_of(inexact),
+        )
         if not found:
             self._flow.give_up(
                 Cause.LIMIT, "its result mixes types, or has one that cannot be followed"
@@ -86,14 +112,21 @@ class Symbolic(Native):
             return super().value(leaf, term)
         if leaf.meanings:
             other = OtherText(frozenset(leaf.meanings.values()) - {OTHER_TEXT})
-            return merge_all(
-                (is_code(term, code), other if meaning is OTHER_TEXT else meaning)
-                for code, meaning in leaf.meanings.items()
+            settle = self._flow.exploration.settled
+            cases = [(settle(is_code(term, code)), x) for code, x in leaf.meanings.items()]
+            return merge_apart(
+                [(g, other if x is OTHER_TEXT else x) for g, x in cases if g is not FALSE]
             )
         number = numbers.Number(term)
         if leaf.type.kind == "int":
             whole = numbers.Number(term, leaf.type.low, leaf.type.high + leaf.type.missing)
             number = numbers.bounded(whole, *self._flow.exploration.ranges[term][:2])
+        if leaf.convert:
+            if not isinstance(cases := self._flow.split(number), Choice):
+                raise UnsupportedError(
+                    f"{leaf.name} is a {leaf.type.name} with too many values to follow"
+                )
+            return self._flow.over(lambda x: self.value(leaf, constant(x, term.sort)), cases)
         if not leaf.type.missing:
             return settled(number)
         gap = (
@@ -103,15 +136,13 @@ class Symbolic(Native):
         )
         return merge(self._flow.exploration.settled(gap), None, number)
 
-    def make(self, maker: Any, parts: dict[Any, Value]) -> Value:
-        if maker is list:
-            return Items([(TRUE, part) for part in parts.values()])
-        return super().make(maker, parts)
+    def _sequence(self, kind: type, items: list[Value]) -> Value:
+        return self._flow.listed(items) if kind is list else tuple(items)
 
     def read(self, owner: Value, step: Step) -> Value:
         if owner is self._module:
             return self._interpreter.read_global(owner, str(step))
-        if isinstance(step, int) or kind_of(owner) in (dict, Record):
+        if isinstance(step, int) or is_table(owner):
             return op.item(self._flow, owner, step)
         return self._interpreter.objects.attribute(owner, step)
 

@@ -1,6 +1,6 @@
 """Memory as the cells that were written, over a fixed image. A cell keeps its word whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from butfor._core.programs.subject import garbage
 from butfor._core.programs.wasm.objects import Extent
@@ -14,16 +14,20 @@ Cell = tuple[int, Word]  # its size in bytes, and its value
 class Memory:
     """Cells never overlap. The stack lies below `stack_top`; it and the heap have no image."""
 
-    __slots__ = ("heap", "image", "locals", "size", "stack", "stack_top")
+    __slots__ = ("heap", "image", "locals", "size", "stack", "stack_top", "unset")
 
-    def __init__(self, image: bytes, stack_top: int) -> None:
+    def __init__(
+        self, image: bytes, stack_top: int, unset: Mapping[int, str] | None = None
+    ) -> None:
+        """`unset` has the bytes of the image that mean nothing, each with a reason to give."""
+        self.unset = unset or {}
         self.image, self.stack_top, self.size = image, stack_top, len(image)
         self.stack: dict[int, Cell] = {}
         self.heap: dict[int, Cell] = {}
         self.locals: tuple[Extent, ...] = ()  # the stack's objects, from the highest down
 
     def copy(self) -> "Memory":
-        twin = Memory(self.image, self.stack_top)
+        twin = Memory(self.image, self.stack_top, self.unset)
         twin.size, twin.stack, twin.heap = self.size, self.stack.copy(), self.heap.copy()
         twin.locals = self.locals
         return twin
@@ -54,12 +58,17 @@ class Memory:
             else:
                 most = min(8, end - address)
                 length = next((n for n in range(1, most) if address + n in cells), most)
+                if unset := self.unset:
+                    others = (
+                        n for n in range(length) if unset.get(address + n) != unset.get(address)
+                    )
+                    length = next(others, length)
                 yield length, self._untouched(address, length)
             address += length
 
     def _untouched(self, address: int, size: int) -> Word:
-        if not self.stack_top <= address < len(self.image):  # whatever was left there
-            return garbage(f"{address}+{size}", bits(8 * size))
+        if address in self.unset or not self.stack_top <= address < len(self.image):
+            return garbage(f"{address}+{size}", bits(8 * size), self.unset.get(address))
         return int.from_bytes(self.image[address : address + size], "little")
 
     def store(self, address: int, size: int, word: Word) -> None:

@@ -26,6 +26,12 @@ template <class Function> void *code_of(Function *function) { return (void *)fun
 
 extern "C" void *butfor_entry() { return butfor_harness::code_of(&BUTFOR_ENTRY); }
 extern "C" void *butfor_object() { return butfor_harness::object_for(&BUTFOR_ENTRY); }
+// Returns, for each parameter of the entry that the setup names, where its value is.
+extern "C" void *butfor_setup() {
+  static void *butfor_given[256];
+  BUTFOR_SETUP
+  return butfor_given;
+}
 extern "C" void *butfor_console(int which) {
 #ifdef _LIBCPP_IOSTREAM
   return which == 0 ? &std::cout : which == 1 ? &std::cerr : &std::clog;

@@ -23,10 +23,12 @@ struct { const char *unportable; size_t fault; const char *subject; Object *obje
 static Object locals[MOST_LOCALS]; /* from the highest address down, as the stack grows */
 static size_t depth, capacity;
 static uintptr_t next, limit;
+static int filling; /* of new memory, by which the host tells what the start-up leaves unset */
 
 extern char __stack_high;
 void __wasm_call_ctors(void);
 void EXPORTED(_initialize)(void) { __wasm_call_ctors(); }
+void EXPORTED(butfor_fill)(int byte) { filling = byte; }
 void *EXPORTED(butfor_locate)(void) { return &butfor_state; }
 
 static _Noreturn void stop(size_t fault, const char *subject) {
@@ -114,7 +116,7 @@ HOOK void butfor_use(const char *address, size_t size, int writes) {
 HOOK void *butfor_allocate(size_t size) {
   char *start = fresh(size);
   butfor_global(start, size, ALLOCATED);
-  return start;
+  return filling ? __builtin_memset(start, filling, size) : start;
 }
 
 /* With `frees`, the object is gone afterwards. */

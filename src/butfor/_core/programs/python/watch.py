@@ -1,0 +1,331 @@
+"""Watches real Python, to learn whether the same call would give the same result again.
+
+Python's own code cannot hide what it does, so what counts is each function of C that is reached.
+Most are seen as they are called. Those that C calls, and Cython's, are found by looking up the
+names on each line of the user's that runs.
+"""
+
+import builtins
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import count
+from pathlib import Path
+from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
+from typing import Any, Literal, NamedTuple
+
+from butfor._core.programs.python.source import Use, assigned_at, uses_in
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.script import is_users_file
+
+_EVENTS_BETWEEN_CHECKS = 1000
+
+
+class Doubt(NamedTuple):
+    """Something that a run uses. If it `varies`, a second run is not even likely to repeat it."""
+
+    what: str
+    varies: bool = False
+
+    def __str__(self) -> str:
+        return f"it uses {self.what}, so another run may differ"
+
+
+RANDOM, CLOCK = Doubt("random numbers", True), Doubt("the clock", True)
+SET_ORDER = Doubt("the order of a set")
+
+_RANDOM = ("random", "secrets", "uuid")
+_NOW = ("now", "utcnow", "today")
+# Compiled code whose results depend on its arguments alone, but for the names singled out below.
+_PURE = frozenset(
+    ["abc", "array", "ast", "binascii", "bisect", "blake2", "builtins", "cmath", "codecs",
+     "collections", "contextvars", "csv", "datetime", "decimal", "functools", "hashlib", "heapq",
+     "io", "itertools", "json", "locale", "math", "numpy", "operator", "pandas", "pickle",
+     "pydantic", "pydantic_core", "re", "scipy", "sre", "statistics", "string", "struct", "types",
+     "typing", "unicodedata", "warnings", "weakref", "yaml", "zlib", "zoneinfo"]
+)  # fmt: skip
+_PURE_NAMES = frozenset(
+    ["fspath", "getcwd", "_path_normpath", "_path_splitroot_ex", "_getframe", "_getframemodulename",
+     "intern", "exc_info", "exit", "audit", "getfilesystemencoding", "getrefcount", "strptime",
+     "struct_time", "sleep", "allocate_lock", "get_ident", "acquire", "release", "__enter__",
+     "__exit__", "setprofile", "settrace"]
+)  # fmt: skip
+# These look at the clock or the disk for reasons of their own, which reach no decision.
+_EXCUSED = ("logging", "warnings", "importlib", "frozen_importlib", "strptime", "zoneinfo")
+_EXCUSED_NAMES = ("realpath", "resolve")
+_OUTSIDE = ("socket.", "subprocess.", "os.system", "os.exec", "os.posix_spawn", "os.fork")
+
+_watching = threading.local()
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, so that the subject's own handlers let it through."""
+
+
+class Refused(BaseException):
+    """Raised in a call that was to have no effects, before it has one."""
+
+
+@dataclass
+class Watch:
+    """What is learned of one subject. `tainted` has the globals whose values vary by import."""
+
+    files: set[Path] = field(default_factory=set)
+    tainted: dict[str, Doubt] = field(default_factory=dict)
+    vetted: dict[bytes, object] = field(default_factory=dict)  # calls of libraries
+    uses: dict[str, dict[int, list[Use]]] = field(default_factory=dict)  # by file and line
+
+    @contextmanager
+    def over(
+        self,
+        what: Literal["import", "run", "call"],
+        budget: Budget,
+        given: Collection[str] = (),
+        doubts: list[Doubt] | None = None,
+    ) -> Iterator[None]:
+        """Add to `doubts`, but not for the globals `given`. A library's call ends at the first."""
+        _start_auditing()
+        observer, outer = (
+            _Observer(self, what, given, [] if doubts is None else doubts),
+            getattr(_watching, "observer", None),
+        )
+        profiling, _watching.observer = sys.getprofile(), observer
+        with limited(budget, observer.line):
+            sys.setprofile(observer.event)
+            try:
+                yield
+            finally:
+                sys.setprofile(profiling if callable(profiling) else None)
+                _watching.observer = outer
+
+
+@contextmanager
+def limited(budget: Budget, on_line: Callable[[FrameType], None] | None = None) -> Iterator[None]:
+    """Raise in the running code when the budget ends. This works in any thread, unlike a signal."""
+    events = count(1)
+
+    def trace(frame: FrameType, event: str, argument: object) -> Any:
+        if next(events) % _EVENTS_BETWEEN_CHECKS == 0 and budget.spent:
+            raise OutOfTime
+        if event == "call":
+            return trace if _role(frame) == "user" else None
+        if on_line and event == "line":
+            on_line(frame)
+        return trace
+
+    tracing = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        yield
+    finally:
+        sys.settrace(tracing)
+
+
+class _Observer:
+    def __init__(
+        self, watch: Watch, what: str, given: Collection[str], doubts: list[Doubt]
+    ) -> None:
+        self.doubts = doubts
+        self._watch, self._what, self._given = watch, what, given
+        self._excused: FrameType | None = None
+
+    def _note(self, doubt: Doubt | None, frame: FrameType | None = None) -> None:
+        if doubt and doubt not in self.doubts:
+            self.doubts.append(doubt)
+        if doubt and self._what == "call":
+            raise Refused(doubt)
+        if doubt and doubt.varies and self._what == "import":
+            while frame and not (frame.f_code.co_name == "<module>" and _role(frame) == "user"):
+                frame = frame.f_back
+            names = assigned_at(frame.f_code.co_filename, frame.f_lineno) if frame else ()
+            self._watch.tainted.update(dict.fromkeys(names, doubt))
+
+    def event(self, frame: FrameType, event: str, called: Any) -> None:
+        if event == "return" and frame is self._excused:
+            self._excused = None
+        if event != "call" and event != "c_call":
+            return
+        role = _role(frame)
+        if role == "user" and self._what == "call" and frame.f_code.co_name != "<module>":
+            raise Refused(None)  # it would run on the real objects, and not on the formulas'
+        if role == "ours" or (event == "call" and role == "user"):
+            return
+        caller = frame.f_back if event == "call" else frame
+        is_direct = caller is not None and _role(caller) == "user"
+        if self._excused and not is_direct:
+            return
+        if event == "c_call":
+            is_plain = called is builtins.id or called is builtins.hash
+            if is_plain and (not is_direct or frame.f_code.co_name == "__hash__"):
+                return
+            doubt = doubt_about(called)
+        elif role == "excused":
+            self._excused = self._excused or frame
+            return
+        else:
+            doubt = role if isinstance(role, Doubt) else None
+        # A library may time its own work, or name it at random, and still give one result.
+        # The date is another matter, except to a parser, which takes it only to fill gaps.
+        is_date = getattr(called, "__name__", "") in _NOW and "parse" not in frame.f_code.co_name
+        if doubt and not (is_direct or is_date):
+            doubt = doubt._replace(varies=False)
+        self._note(doubt, frame)
+
+    def line(self, frame: FrameType) -> None:
+        file, uses = frame.f_code.co_filename, self._watch.uses
+        if file not in uses:
+            _watching.observer = None  # reading the source is no part of the run
+            uses[file], _watching.observer = uses_in(file), self
+        for use in uses[file].get(frame.f_lineno, ()):
+            self._note(self._doubt_of(use, frame), frame)
+
+    def _doubt_of(self, use: Use, frame: FrameType) -> Doubt | None:
+        if not use.names:
+            return SET_ORDER
+        is_local = use.names[0] in frame.f_locals and frame.f_locals is not frame.f_globals
+        thing: Any = frame.f_locals if is_local else frame.f_globals
+        for index, name in enumerate(use.names):
+            is_global = isinstance(thing, ModuleType) if index else not is_local
+            if is_global and name in self._watch.tainted and name not in self._given:
+                return self._watch.tainted[name]
+            if not index or is_global:
+                thing = (vars(thing) if index else thing).get(name)
+            else:
+                thing = inspect.getattr_static(thing, name, None)
+                thing = thing.__func__ if isinstance(thing, classmethod | staticmethod) else thing
+            lasts = not is_local and self._what == "run" and isinstance(thing, Iterator)
+            if lasts and not any(thing is stream for stream in (sys.stdout, sys.stderr)):
+                return Doubt("an iterator that outlives the call", not hasattr(thing, "write"))
+        if use.how == "looped":
+            return SET_ORDER if is_shuffled(thing) else None
+        is_seen_anyway = use.how != "named" and isinstance(thing, BuiltinFunctionType)
+        if is_seen_anyway or not callable(thing) or (use.how, self._what) == ("named", "import"):
+            return None
+        return doubt_about(thing, asks_for_now=use.how == "asked for now")
+
+    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event.startswith(_OUTSIDE):
+            self._note(Doubt("the network, or another program"))
+        elif event.startswith(("os.", "shutil.")) and not self._excused:
+            self._note(Doubt("the machine's files or settings"))
+        elif event == "open" and not isinstance(arguments[0], int):
+            _watching.observer = None  # looking at the file is no part of the run
+            try:
+                doubt = self._open(os.fsdecode(arguments[0]), arguments[2])
+            finally:
+                _watching.observer = self
+            self._note(None if self._excused else doubt)
+
+    def _open(self, name: str, flags: int) -> Doubt | None:
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            return Doubt("a file that it writes")
+        if not (path := Path(name).absolute()).is_file() or path.is_relative_to("/proc"):
+            return Doubt("the machine's files or settings")
+        if is_users_file(str(path)) and path.suffix != ".pyc" and not _is_systems(path):
+            self._watch.files.add(path)
+        return None
+
+
+@cache
+def _start_auditing() -> None:
+    """A hook cannot be removed, so there is one, which does nothing unless a watch is on."""
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if observer := getattr(_watching, "observer", None):
+            observer.audit(event, arguments)
+
+    sys.addaudithook(hook)
+
+
+def _is_systems(path: Path) -> bool:
+    return path.parts[1:2] in (("usr",), ("etc",), ("sys",)) or path.is_relative_to(_OWN_FOLDER)
+
+
+_OWN_FOLDER = Path(__file__).parents[3]
+
+
+def is_shuffled(thing: object) -> bool:
+    """Tell whether something is a set whose order differs between runs of Python."""
+    if not isinstance(thing, set | frozenset) or len(thing) < 2:
+        return False
+    return not all(type(item) in (bool, int, float) for item in thing)
+
+
+def doubt_about(function: Any, *, asks_for_now: bool = False) -> Doubt | None:
+    """Judge a function by where it is from. One in Python is judged by what it calls, too."""
+    if asks_for_now and _package(getattr(function, "__module__", "")) in ("numpy", "pandas"):
+        return CLOCK
+    if isinstance(function, partial):
+        return doubt_about(function.func)
+    name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
+    if isinstance(getattr(function, "__func__", function), FunctionType):
+        return RANDOM if _package(function.__module__) in _RANDOM else None
+    if owner is None or isinstance(owner, ModuleType):
+        module = getattr(function, "__module__", None) or type(function).__module__
+        return _judged(module, name)
+    return _judged_method(owner if isinstance(owner, type) else type(owner), name)
+
+
+@cache
+def _judged_method(kind: type, name: str) -> Doubt | None:
+    defining = next((base for base in kind.__mro__ if name in vars(base)), type)
+    return _judged(defining.__module__, name)
+
+
+@cache
+def _judged(module: str, name: str) -> Doubt | None:
+    package = _package(module)
+    if package in _RANDOM or module.startswith("numpy.random") or name in ("urandom", "getrandom"):
+        return RANDOM
+    if (package in ("datetime", "pandas") and name in _NOW) or name == "times":
+        return CLOCK
+    if package == "builtins" and name in ("hash", "id", "input"):
+        return Doubt(f"{name}()", name != "id")
+    if package in _PURE or name in _PURE_NAMES or not _is_compiled(package):
+        return None
+    if package == "time":
+        return CLOCK
+    return Doubt("the machine's files or settings" if package in ("posix", "nt") else package)
+
+
+def _package(module: object) -> str:
+    return str(module).partition(".")[0].lstrip("_")
+
+
+@cache
+def _is_compiled(package: str) -> bool:
+    """Tell whether a package has code that is not Python. In the standard library, that is C's."""
+    modules = (module for name, module in list(sys.modules.items()) if _package(name) == package)
+    files = (
+        vars(module).get("__file__", "__path__" in vars(module)) for module in modules if module
+    )
+    return any(file is False or str(file).endswith((".so", ".pyd")) for file in files)
+
+
+def _role(frame: FrameType) -> str | Doubt:
+    """Return whose code a frame runs or, for a library that we cannot vouch for, the doubt."""
+    code = frame.f_code
+    return _role_of(code.co_filename, code.co_qualname, frame.f_globals.get("__name__", ""))
+
+
+@cache
+def _role_of(file: str, name: str, module: str) -> str | Doubt:
+    package = _package(module)
+    if package == "butfor":
+        return "ours"
+    made_for = getattr(sys.modules.get(module), "__file__", "") if file == "<string>" else ""
+    if is_users_file(made_for or file) and not package.startswith("namedtuple"):
+        return "user"
+    is_standard = package in sys.stdlib_module_names or package.startswith(("frozen", "namedtuple"))
+    if package.startswith(_EXCUSED) or (is_standard and name.endswith(_EXCUSED_NAMES)):
+        return "excused"
+    if package == "os" and name.startswith("_Environ"):
+        return Doubt("the machine's files or settings")
+    if is_standard and package not in _RANDOM:
+        return "library"
+    return _judged(module, "") or "library"
