@@ -206,6 +206,17 @@ def test_a_gate_does_not_pass_on_a_grid_of_a_real_feature(people):
     assert (result.data.flipped, result.gates[0].outcome) == (0, "undecided")
 
 
+def test_figures_from_a_grid_are_only_lower_bounds(people):
+    def model(rows):  # most people have a witness, between two points of the grid
+        return rows.age.between(40.61, 40.62) | (rows.income > 50)
+
+    table = people[["age", "income"]].assign(age=people.age + 0.5).head(100)
+    asked = {"data": table, "protected": "age", "boxes": 10}
+    result = audit(model, **asked, baseline=butfor.audit(model, **asked), max_worse=0.1)
+    assert (result.on_a_grid, result.gates[0].outcome) == (True, "undecided")
+    assert "at least 0 of 100 people" in str(result)
+
+
 def test_a_rare_witness_is_found_without_a_table():
     schema = {
         "features": [

@@ -5,7 +5,7 @@ from typing import Any
 
 from butfor._core.errors import InputError, abridge
 from butfor._core.fairness.caveats import describe_unvaried
-from butfor._core.fairness.gates import share_flipped
+from butfor._core.fairness.gates import ON_A_GRID, share_flipped
 from butfor._core.fairness.grouping import gaps_in
 from butfor._core.groups.gates import at_most
 from butfor._core.loading.problem import Problem
@@ -108,6 +108,8 @@ def max_worse(comparison: Comparison, result: AuditResult, limit: float) -> Gate
     assert comparison.earlier is not None
     changes = (*comparison.changes, *comparison.groups)
     reasons = [*comparison.obstacles, *map(describe_unvaried, result.unvaried)]
+    if result.on_a_grid and not result.proof:
+        reasons.append(ON_A_GRID)
     least = max((change.worse_by[0] for change in changes), default=-1.0)
     counted = (change.worse_by[1] for change in changes if change.figure != "rate")
     most = 1.0 if reasons else max([least, *counted])

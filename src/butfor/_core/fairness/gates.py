@@ -18,6 +18,8 @@ from butfor._core.results.gates import Gate
 from butfor._core.results.groups import Grouping
 from butfor._core.runtime.context import Context
 
+ON_A_GRID = "Only a grid of the relatives was tried."
+
 
 def check_limits(options: Options, problem: Problem) -> None:
     """Refuse, before any work is done, a gate that this question cannot have."""
@@ -73,7 +75,7 @@ def gates_for(
     """
     gates = []
     if (limit := limits.get("max-flipped")) is not None:
-        unseen = [*blind_spots, *["Only a grid of the relatives was tried."] * on_a_grid]
+        unseen = [*blind_spots, *[ON_A_GRID] * on_a_grid]
         gates.append(_max_flipped(limit, data, groupings, unseen))
     if (limit := limits.get("max-rate")) is not None:
         upper = 1.0 if blind_spots else rate.upper

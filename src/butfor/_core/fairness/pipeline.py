@@ -113,6 +113,7 @@ def question_fields(findings: Findings) -> dict[str, object]:
         "one_way": relation.one_way.condition.text if relation.one_way else None,
         "domain": model.schema,
         "inferred": problem.inferred,
+        "on_a_grid": not relation.complete,
     }
 
 

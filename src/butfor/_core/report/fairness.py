@@ -54,7 +54,8 @@ def _summary(result: FairnessResult) -> Iterator[Fact]:
         names = words.series([*result.protected, *result.epsilon], "or")
         yield Fact("Proof", _PROOFS[result.proof].format(names))
     if result.data and result.proof != "structure":
-        yield Fact("In your data", evidence.flipped(result.data, result.one_way))
+        least = "at least " * (result.on_a_grid and not (result.proof or result.noisy))
+        yield Fact("In your data", least + evidence.flipped(result.data, result.one_way))
         yield from (Fact("", line) for line in groups.who_loses(groupings))
     if isinstance(result, AuditResult):
         if linked := result.linked:
@@ -105,7 +106,7 @@ def people(result: FairnessResult) -> Section:
             f"{words.series(result.protected, 'or')} changed. The decision changed for "
             f"{evidence.flipped(data, result.one_way)}."
         )
-    elif data and data.flipped == 0:
+    elif data and data.flipped == 0 and not result.on_a_grid:
         intro = Prose("No one in the table is, but these possible people would be.")
     counted = " Rows are counted from 1, below the header." if result.witnesses[0].row else ""
     return section(

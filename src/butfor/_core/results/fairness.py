@@ -70,6 +70,9 @@ class FairnessResult(Result):
     """Everyone that the verdict and the rate speak of."""
     inferred: bool = False
     """Whether the domain comes from the table's own values, and so ends where they do."""
+    on_a_grid: bool = False
+    """Whether only a grid of each person's variants was tried, as for a protected real number.
+    Unless the verdict is `fair`, the counts and estimates are then only lower bounds."""
     unvaried: tuple[Unvaried, ...] = ()
     """Inputs that kept their values, through which a protected feature may still act."""
     doubts: tuple[str, ...] = ()

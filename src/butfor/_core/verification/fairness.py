@@ -152,7 +152,7 @@ def _check_texts(request: Request, report: SearchResult, options: Options) -> It
     yield judged("witnesses", faults, confirmed, "witnesses.decision_a witnesses.decision_b")
     yield unchecked(
         "witnesses.a, witnesses.b, witnesses.row, protected, domain, rate, noisy, favorable, "
-        "epsilon, one_way, inferred, unvaried, explanation, certificate",
+        "epsilon, one_way, inferred, on_a_grid, unvaried, explanation, certificate",
         "that each pair differs only in protected words is for a reader to see",
     )
 
@@ -240,7 +240,8 @@ def _check_gates(request: Request, report: AuditResult, findings: Findings) -> I
     if findings.people:
         actual = {"data": findings.data, **findings.group_fields}
         report = report.model_copy(update=actual)
-    report = report.model_copy(update={"unvaried": findings.unvaried})
+    unseen = {"unvaried": findings.unvaried, "on_a_grid": not problem.relation.complete}
+    report = report.model_copy(update=unseen)
     misread = confirm_for_proof(problem, request.budget, 0) if options.limits else None
     gates = gates_for(
         options.limits,
