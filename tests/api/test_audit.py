@@ -215,6 +215,9 @@ def test_figures_from_a_grid_are_only_lower_bounds(people):
     result = audit(model, **asked, baseline=butfor.audit(model, **asked), max_worse=0.1)
     assert (result.on_a_grid, result.gates[0].outcome) == (True, "undecided")
     assert "at least 0 of 100 people" in str(result)
+    assert result.rate.interval[0] <= 51 / table.income.max() <= result.rate.interval[1]
+    checks = butfor.verify(result, model=model, data=table, seconds=1).checks
+    assert [check for check in checks if check.outcome == "failed"] == []
 
 
 def test_a_rare_witness_is_found_without_a_table():

@@ -67,7 +67,8 @@ class Findings:
 
     @property
     def rate(self) -> Rate:
-        return rate_of(self.certified, Estimate() if self.noisy else self.estimate)
+        estimate = Estimate() if self.noisy else self.estimate
+        return rate_of(self.certified, estimate, complete=self.problem.relation.complete)
 
     @property
     def data(self) -> DataCheck | None:
@@ -89,13 +90,15 @@ class Findings:
         }
 
 
-def rate_of(certified: Outcome, estimate: Estimate) -> Rate:
+def rate_of(certified: Outcome, estimate: Estimate, *, complete: bool = True) -> Rate:
     """Put both in one record. The estimate is moved inside the bounds, where the truth lies."""
 
     def inside(share: float) -> float:
         return min(max(share, certified.lower), certified.upper)
 
     share, interval = estimate.share, estimate.interval
+    if interval and not complete:  # a grid of relatives misses witnesses, however many are drawn
+        interval = interval[0], 1.0
     return Rate(
         lower=certified.lower,
         upper=certified.upper,

@@ -111,6 +111,6 @@ def study_links(findings: Findings, context: Context) -> None:
         links=tuple(links),
         data=people.summary(),
         groupings=people.groupings(),
-        rate=rate_of(Outcome(), estimate),
+        rate=rate_of(Outcome(), estimate, complete=problem.relation.complete),
         witnesses=tuple(witnesses),
     )

@@ -99,7 +99,7 @@ def check_table(
 def check_rate(request: Request, claim: str, problem: Problem, rate: Rate, noisy: bool) -> Check:
     """Work out the interval, and draw a sample that the author could not foresee."""
     fields = " ".join(f"{claim}.{name}" for name in ("estimate", "interval", "samples", "found"))
-    if faults := _arithmetic_faults(rate):
+    if faults := _arithmetic_faults(rate, problem):
         return judged(claim, faults, "", fields)
     if noisy:
         claims = (rate.lower, rate.upper, rate.estimate) != (0, 1, None)
@@ -118,14 +118,14 @@ def check_rate(request: Request, claim: str, problem: Problem, rate: Rate, noisy
     return judged(claim, faults, f"{drawn}, which fits the report", fields)
 
 
-def _arithmetic_faults(rate: Rate) -> list[str]:
+def _arithmetic_faults(rate: Rate, problem: Problem) -> list[str]:
     found = round((rate.estimate or 0) * rate.samples) if rate.found is None else rate.found
     if not (0 <= rate.lower <= rate.upper <= 1 and 0 <= found <= rate.samples):
         return ["is impossible"]
     if rate.found is None and rate.samples and rate.estimate in (rate.lower or None, rate.upper):
         return []  # the first release gave no count, and its estimate was moved inside the bounds
     certified = Outcome(rate.lower, rate.upper, None if rate.upper else "bounds")
-    actual = rate_of(certified, Estimate(rate.samples, found))
+    actual = rate_of(certified, Estimate(rate.samples, found), complete=problem.relation.complete)
     stated = rate.model_dump(mode="json", exclude={"found"})
     return faults_in(stated, actual.model_dump(mode="json"), "rate")
 

@@ -37,10 +37,11 @@ class Question:
     weight: float = 1.0
 
 
-def telling_rate(lower: float, upper: float, estimate: Estimate) -> Rate:
+def telling_rate(lower: float, upper: float, estimate: Estimate, complete: bool) -> Rate:
     """Make one record, without a figure that says next to nothing, as after too little time."""
     certified = Outcome(lower * (lower > _NEGLIGIBLE * upper), upper if upper < _VACUOUS else 1.0)
-    return rate_of(certified, estimate if estimate.samples >= _FEWEST_SAMPLES else Estimate())
+    estimate = estimate if estimate.samples >= _FEWEST_SAMPLES else Estimate()
+    return rate_of(certified, estimate, complete=complete)
 
 
 class Certifier:

@@ -31,7 +31,8 @@ def study_population(
     parts = zip(mixture.components, mixture.weights, strict=True)
     found = certifier.bound_rates([Question(variants, *part) for part in parts], budget, boxes)
     lower, upper = mix(found, mixture.weights, constrained=bool(variants.constraints))
-    return Population(rate=telling_rate(lower, upper, estimate), components=len(mixture.weights))
+    rate = telling_rate(lower, upper, estimate, variants.complete)
+    return Population(rate=rate, components=len(mixture.weights))
 
 
 def mix(

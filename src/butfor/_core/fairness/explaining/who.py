@@ -53,9 +53,9 @@ def study_rules(
         Segment(
             clauses=tuple(clause.words for clause in clauses),
             where=text,
-            rate=telling_rate(own.lower, own.upper, estimate)
+            rate=telling_rate(own.lower, own.upper, estimate, problem.variants.complete)
             if own
-            else telling_rate(0, 1, estimate),
+            else telling_rate(0, 1, estimate, problem.variants.complete),
             domain=_covered(clauses, domain),
             data=_covered(clauses, real) if real and len(real.rows) else None,
         )
