@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -274,6 +275,9 @@ def test_a_repeated_search_pays_only_to_see_that_the_model_is_the_same(tmp_path)
     limit.write_text("500")
     first, second = (search(f"{model}:decide", **settings) for _ in range(2))
     assert second.witnesses == first.witnesses and second.search.calls < first.search.calls / 4
+    for journal in (tmp_path / "kept").iterdir():
+        os.utime(journal, (0, 0))
+    assert search(f"{model}:decide", **settings).search.reused == 0  # old answers are not trusted
     limit.write_text("300")  # as a service changes behind its address
     changed = search(f"{model}:decide", **settings)
     assert changed.search.reused == 0 and changed.search.calls <= 2000

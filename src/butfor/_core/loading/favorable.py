@@ -17,7 +17,9 @@ _UNWANTED = re.compile(r"(den[iy]|reject|declin|refus|fail|ineligib|unfavou?rabl
 # Where the label is one of these, "yes" and 1 are bad news.
 _HARM = re.compile(r"default|fraud|risk|recid|churn|delinq|den[iy]|reject|bad|late|arrest")
 _BAD_NEWS = re.compile(
-    r"declin|refus|fail|flag|adverse|ineligib|disqualif|\bnot?\b|\bun\w+(ed|ful)\b"
+    r"declin|refus|fail|flag|adverse|ineligib|disqualif|\bnot?\b|\bun\w+(ed|ful)\b|readmi|cost"
+    r"|died|death|mortal|disease|overdue|past.?due|charge.?off|write.?off|bankrupt|foreclos|evict"
+    r"|violat|violen|crim|convict|reoffen|detain|suspen|terminat|attrition|drop.?out|spam|toxic"
 )
 _GOOD_NEWS = re.compile(r"repa[iy]|paid|success|worthy")
 

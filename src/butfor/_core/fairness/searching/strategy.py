@@ -2,10 +2,12 @@
 
 import hashlib
 import math
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
@@ -31,6 +33,7 @@ from butfor._core.search.sg.settings import SG
 from butfor._core.search.strategies import run_to_end, strategy_named
 from butfor._core.search.tester import Tester
 
+_SECONDS_FRESH = 3600
 _LEAST_SAMPLES = 30  # for an estimate worth giving
 _CALLS_TO_COMPARE = 2 * 4_096  # what the comparison with a library sends, or 16 for each variant
 _LEAST_STEADY = 8
@@ -205,7 +208,8 @@ def _journaling(oracle: Oracle, options: Options, resume: bool | None) -> Iterat
     """Keep the answers in the user's folder or, if they may be dear, in the cache.
 
     The file is named for all that the answers are known to depend on. A service can change behind
-    its address, so unless `resume` vouches for them, some of the answers are asked for again.
+    its address, so unless `resume` vouches for them, old answers are not used and some of the
+    others are asked for again.
     """
     model, sha256 = oracle.model, describe(options.model).sha256
     texts = (
@@ -222,7 +226,7 @@ def _journaling(oracle: Oracle, options: Options, resume: bool | None) -> Iterat
         if kept.folder is not None:
             try:
                 path = kept.folder / f"search-{subject[:32]}.jsonl"
-                journal = Journal(path, model, resume is not False)
+                journal = Journal(path, model, not _is_old(path) if resume is None else resume)
                 oracle.journal = stack.enter_context(closing(journal))
                 oracle.checks_journal = resume is None
             except InputError:
@@ -230,6 +234,10 @@ def _journaling(oracle: Oracle, options: Options, resume: bool | None) -> Iterat
                     raise
         yield
         kept.lasting = sha256 is None or kept.is_long
+
+
+def _is_old(path: Path) -> bool:
+    return path.exists() and time.time() - path.stat().st_mtime > _SECONDS_FRESH
 
 
 def _digest(*parts: object) -> str:
