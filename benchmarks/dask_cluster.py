@@ -1,6 +1,7 @@
 """A real Dask scheduler and worker processes on the loopback address."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -12,6 +13,8 @@ from pathlib import Path
 from distributed import Client
 
 _QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+# So that a worker can import a benchmark's jobs.
+_PATH = {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *sys.path[1:]])}
 
 
 @dataclass
@@ -34,7 +37,8 @@ def start_cluster(folder: Path, workers: int = 2) -> Iterator[Cluster]:
                 "--dashboard-address",
                 "127.0.0.1:0",
             ]
-            process = stack.enter_context(subprocess.Popen(command, cwd=folder, **_QUIET))
+            started = subprocess.Popen(command, cwd=folder, env=os.environ | _PATH, **_QUIET)
+            process = stack.enter_context(started)
             stack.callback(process.kill)
             return process
 

@@ -1,9 +1,11 @@
 """Running the certifier to its end, and the true rate of a domain small enough to list."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 
 import numpy as np
 
+from butfor._core.certify.bounder import Bounded, Status
 from butfor._core.certify.rate import Refinement
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
@@ -14,16 +16,24 @@ def certify(
     model, variants, budget=None, *, workers=1, checkpoint=None, max_boxes=None,
     until_witness=False, **options,
 ):  # fmt: skip
-    """Run one refinement. A `sink` also gets the boxes that are still open at the end."""
     budget = budget or Budget()
     refinement = Refinement(model, variants, budget, **options)
     if checkpoint:
         refinement.keep_in(checkpoint)
     with ThreadPoolExecutor(workers) as threads:
         limits = {"max_boxes": max_boxes, "until_witness": until_witness}
-        bounds = refinement.run(budget, Workers(threads, workers), **limits)
-    refinement.partition.close_all()
-    return bounds
+        return refinement.run(budget, Workers(threads, workers), **limits)
+
+
+def partitions(model, variants):
+    """Split every open box, again and again. Yield the bounder, and each time all the leaves."""
+    bounder = Refinement(model, variants, Budget()).partition.bounder
+    leaves = [bounder.start()]
+    while (is_open := leaves[-1].status == Status.OPEN).any():
+        last = leaves.pop()
+        leaves.append(Bounded(*(getattr(last, field.name)[~is_open] for field in fields(last))))
+        leaves.append(bounder.refine(last.states[is_open]))
+        yield bounder, leaves
 
 
 def brute_force(model, variants, measure=None):

@@ -1,5 +1,7 @@
 """Branch and bound keeps its budgets, and its work can be stopped and taken up again."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from butfor._core.certify.rate import Refinement
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.checkpoint import Checkpoint
-from butfor._core.runtime.executor import open_workers
+from butfor._core.runtime.executor import Workers, open_workers
 from butfor._core.space.variants import Variants
 from tests.certify.rates import certify, true_rate
 from tests.certify.small_models import centered, integers, network, random_layers
@@ -109,3 +111,20 @@ def test_questions_without_an_answer_are_refused():
     wide = integers(income=(0, 10**6), a=(0, 1))
     with pytest.raises(UnsupportedError, match="'income' has too many values"):
         certify(network(wide, [([[1], [1]], [0])]), Variants.of(wide, "income"))
+
+
+def test_jobs_that_never_come_back_lose_no_box_and_the_budget_is_kept():
+    class Failing(ThreadPoolExecutor):
+        sent = 0
+
+        def submit(self, *job):
+            self.sent += 1
+            return super().submit(*job) if self.sent < 3 else Future()
+
+    refinement, rate = Refinement(model(), VARIANTS, Budget()), true_rate(model(), VARIANTS)
+    with Failing(1) as executor:
+        early = refinement.run(Budget(0.3), Workers(executor, 1), max_boxes=10**3)
+    assert not early.finished and early.lower <= rate <= early.upper < 1
+    with open_workers(1) as workers:
+        last = refinement.run(Budget(), workers)
+    assert last.lower <= rate <= last.upper < last.lower + 1e-3

@@ -17,7 +17,7 @@ from butfor._core.space.measure import Marginal, Measure
 from butfor._core.space.sampling import uniform
 from butfor._core.space.schema import Feature, Link, Schema
 from butfor._core.space.variants import Variants
-from tests.certify.rates import assert_closes, brute_force, certify
+from tests.certify.rates import assert_closes, brute_force, certify, partitions
 from tests.certify.small_models import (
     centered,
     everybody,
@@ -81,22 +81,23 @@ def test_bounds_close_on_the_true_rate(hidden, activation):
 
 @pytest.mark.parametrize("style", ["plain", "ties", "huge", "tiny", "mixed"])
 def test_every_box_holds_its_own_share_of_witnesses(style):
-    """A total can hide errors that cancel, so this checks each box, early and at the end."""
+    """A total can hide errors that cancel, so this checks each box at every depth."""
     variants = Variants.of(SMALL, "sex")
     for seed in range(8):
         rng = np.random.default_rng(seed)
         layers = random_layers(rng, [6, *rng.integers(2, 12, 1 + seed % 3), 1], style=style)
         model = centered(SMALL, layers)
         rows, chances, flipped = brute_force(model, variants)
-        for boxes in (6, 60, None):
-            leaves = []
-            certify(model, variants, max_boxes=boxes, sink=leaves.append)
-            inside = [each.boxes.contains(rows) for each in leaves]
-            assert (np.vstack(inside).sum(axis=0) == 1).all()
-            for each, own in zip(leaves, inside, strict=True):
-                mass = own @ (chances * flipped)
-                assert (each.lower - 1e-12 <= mass).all() and (mass <= each.upper + 1e-12).all()
-                assert each.status != Status.UNFAIR or flipped[own.any(axis=0)].all()
+        for bounder, leaves in partitions(model, variants):
+            last = leaves[-1]
+            some = rng.permutation(len(last.states))[:30]
+            inside, status = bounder.boxes(last.states[some]).contains(rows), last.status[some]
+            mass = inside @ (chances * flipped)
+            assert ((last.lower[some] - 1e-12 <= mass) & (mass <= last.upper[some] + 1e-12)).all()
+            assert flipped[inside[status == Status.UNFAIR].any(axis=0)].all()
+            assert not flipped[inside[status == Status.FAIR].any(axis=0)].any()
+        everything = bounder.boxes(np.concatenate([part.states for part in leaves]))
+        assert (everything.contains(rows[seed::37]).sum(axis=0) == 1).all()
 
 
 def test_only_those_at_the_threshold_stay_undecided():

@@ -18,7 +18,7 @@ def files(tmp_path_factory):
     return {role: folder / name for role, name in names.items()}
 
 
-def test_results_equal_local_ones_even_if_a_worker_is_killed(files, tmp_path, monkeypatch):
+def test_results_equal_local_ones_even_if_workers_are_killed(files, tmp_path, monkeypatch):
     monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 400_000)
 
     def audit(**where):
@@ -37,12 +37,21 @@ def test_results_equal_local_ones_even_if_a_worker_is_killed(files, tmp_path, mo
         assert locate(scheduler=cluster.address) == locate()
         assert audit(scheduler=cluster.address) == local
 
-        def kill_midway(progress):
-            if progress.stage == "Certifying":
-                cluster.workers[0].kill()
+        with monkeypatch.context() as other:
+            other.setattr("butfor._core.runtime.cluster._build", lambda: "0.0.1")
+            with pytest.raises(butfor.InputError, match=r"is butfor 0\.0\.1, but a worker"):
+                audit(scheduler=cluster.address)
 
-        assert audit(scheduler=cluster.address, progress=kill_midway) == local
-        assert cluster.workers[0].wait(10) != 0
+        for worker in cluster.workers:  # first one of the two, and then the last
+
+            def kill_midway(progress, worker=worker):
+                if progress.stage == "Certifying":
+                    worker.kill()
+
+            options = {"scheduler": cluster.address, "progress": kill_midway}
+            result = butfor.audit(**files, protected="sex", boxes=6_000, **options)
+            assert result.model_dump(include=FINDINGS) == local and worker.wait(10) != 0
+            assert ("workers were lost" in str(result.notes)) == (worker is cluster.workers[-1])
 
 
 def test_an_address_with_no_scheduler_is_named(files, monkeypatch):

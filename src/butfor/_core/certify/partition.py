@@ -2,89 +2,45 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import numpy as np
 
-from butfor._core.certify.bounder import Bounded, Bounder, Status
+from butfor._core.certify.bounder import Bounder
 from butfor._core.certify.queue import Queue, Records, masses
 from butfor._core.certify.regions import Regions
+from butfor._core.certify.subtrees import Subtrees
 from butfor._core.runtime.checkpoint import Arrays
-from butfor._core.space.boxes import Boxes
 from butfor._core.space.measure import Measure
-from butfor._core.space.schema import Floats, Indices
 
 # Past this, the open boxes that matter least keep their bounds and are split no more.
 MAX_QUEUE_BYTES = 600 * 2**20
 _SLACK = 1e-9  # relative; far above the float64 rounding of masses and of their sums
-_SINK_BATCH = 20_000
-
-
-@dataclass(frozen=True, eq=False)
-class Leaves:
-    """Boxes of the final partition. Masses are shares of the whole domain, constraints aside."""
-
-    boxes: Boxes
-    admitted: Floats  # at least this much of the box meets the constraints
-    lower: Floats  # bounds on the mass that meets the constraints and has a witness
-    upper: Floats
-    status: Status
-
-
-Sink = Callable[[Leaves], None]
 
 
 class Partition:
     """The boxes that are still open, and the totals of those that are not."""
 
-    def __init__(
-        self, bounder: Bounder, regions: Regions, measure: Measure, sink: Sink | None
-    ) -> None:
+    def __init__(self, bounder: Bounder, regions: Regions, measure: Measure) -> None:
         self.bounder, self.queue = bounder, Queue()
-        self._regions, self._measure, self._sink = regions, measure, sink
         mass = measure.mass(regions.boxes)
         self.admitted = (float(mass @ regions.least), float(mass @ regions.most))
         self.bounded = 0  # boxes, those that were split since included
         self.not_fair = 0  # closed boxes that are not proved fair
         self._closed = np.zeros(2)  # their lower and upper mass
 
-    def add(self, bounded: Bounded, regions: Indices) -> Records:
-        """Take in new boxes, whose parents lay in `regions`. Return those not proved fair."""
-        states, status = bounded.states, bounded.status
-        layout = [("state", states.dtype, states.shape[1:]), ("region", np.int16)]
-        records = np.empty(len(states), [*layout, ("lower", float), ("upper", float)])
-        region = regions[bounded.parents]
-        # Where a variant may be nobody, a difference between variants shows no witness.
-        sure = self._regions.sure[region]
-        records["state"], records["region"] = states, region
-        records["lower"] = bounded.lower * self._regions.least[region] * sure
-        records["upper"] = bounded.upper * self._regions.most[region]
-        status = np.where((status == Status.UNFAIR) & ~sure, Status.STUCK, status)
-        self.bounded += len(records)
-        self.queue.push(records.compress(status == Status.OPEN))
-        for closing in (Status.FAIR, Status.UNFAIR, Status.STUCK):
-            self.close(records.compress(status == closing), closing)
+    def add(self, subtrees: Subtrees) -> None:
+        """Take in what has become of some boxes that had left the queue."""
+        self.queue.extend(subtrees.queue)
+        self.bounded += subtrees.bounded
+        self.not_fair += subtrees.not_fair
+        self._closed += subtrees.closed
         if self.queue.nbytes > MAX_QUEUE_BYTES:
-            self.close(self.queue.pop(2 * len(records), last=True), Status.OPEN)
-        return records.compress(status != Status.FAIR)
-
-    def close(self, records: Records, status: Status) -> None:
-        """Make boxes that are not in the queue final."""
-        if status == Status.FAIR:
-            records["lower"] = records["upper"] = 0
-        else:
-            self._closed += masses(records)
-            self.not_fair += len(records)
-        if self._sink and len(records):
-            boxes = self.bounder.boxes(records["state"])
-            admitted = self._measure.mass(boxes) * self._regions.least[records["region"]]
-            self._sink(Leaves(boxes, admitted, records["lower"], records["upper"], status))
-
-    def close_all(self) -> None:
-        while self.queue:
-            self.close(self.queue.pop(_SINK_BATCH), Status.OPEN)
+            given_up = self.queue.pop(1 + len(subtrees.queue), last=True)
+            self._closed += masses(given_up)
+            self.not_fair += len(given_up)
 
     def saved(self, *away: Records) -> Arrays:
         """Return all that `restore` needs. `away` are as for `rate`."""

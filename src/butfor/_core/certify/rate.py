@@ -1,16 +1,20 @@
 """Certified bounds on the rate, by best-first branch and bound. They are sound at any time."""
 
-import time
+import math
 from collections import deque
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from butfor._core.certify.bounder import Bounded, Bounder, States
-from butfor._core.certify.partition import Partition, Sink, fingerprint
+from butfor._core.certify.bounder import Bounder
+from butfor._core.certify.jobs import CountedJobs, TimedJobs
+from butfor._core.certify.partition import Partition, fingerprint
 from butfor._core.certify.queue import Records
 from butfor._core.certify.regions import Regions
+from butfor._core.certify.subtrees import Subtrees, deepen
 from butfor._core.errors import UnsupportedError, abridge
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import TreeEnsemble
@@ -24,12 +28,9 @@ from butfor._core.space.measure import Measure
 from butfor._core.space.variants import Variants
 
 _STAGE = "rate"
-_SHORTEST_JOB, _LONGEST_JOB = 0.03, 0.3  # seconds
 _PROGRESS_SECONDS = 0.2
-# Under a budget in boxes, jobs have these sizes whatever the workers are, so the result is too.
-_COUNTED_JOB_BOXES = 128
-_COUNTED_JOBS_AWAY = 256
-_DRAWS_PER_JOB = 64
+_GRACE_SECONDS = 0.5  # for jobs to come back, which stop by themselves when the time is up
+_QUEUE_SHARE = 16  # a job takes at most one box in so many
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,13 @@ class Bounds:
     boxes: int
     witnesses: tuple[Pair, ...]  # at most one, met on the way and not yet replayed
     admitted: tuple[float, float]  # bounds on the mass that meets the constraints
+
+
+class _Job(NamedTuple):
+    records: Records  # kept here until its result has come
+    boxes: float
+    budget: Budget
+    future: Future[Subtrees]
 
 
 def choose_bounder(
@@ -58,7 +66,7 @@ def choose_bounder(
 class Refinement:
     """One branch and bound, which can be run a stretch at a time.
 
-    It bounds the rate under `measure`, uniform by default. `sink` gets each box as it is closed.
+    It bounds the rate under `measure`, uniform by default.
     """
 
     def __init__(
@@ -69,7 +77,6 @@ class Refinement:
         *,
         progress: OnProgress = silent,
         measure: Measure | None = None,
-        sink: Sink | None = None,
     ) -> None:
         if not variants.complete:
             raise UnsupportedError(f"{abridge(variants.names)} has too many values to try each")
@@ -78,13 +85,15 @@ class Refinement:
         bounder = choose_bounder(model, variants, regions, measure)
         with compiling("the certifier", budget, progress):
             bounder.compile()
-        self.partition = Partition(bounder, regions, measure, sink)
+        self.partition = Partition(bounder, regions, measure)
         self._model, self._variants, self.progress = model, variants, progress
         self._rng = np.random.default_rng(0)
         self._witnesses: tuple[Pair, ...] = ()
         self._question, self._checkpoint = (bounder, regions, measure), Checkpoint()
         self._fingerprint = ""
-        self._look_for_witness(self.partition.add(bounder.start(), np.arange(len(regions))))
+        roots = Subtrees()
+        roots.add(bounder.start(), np.arange(len(regions)), regions, suspect=True)
+        self._take(roots)
 
     def keep_in(self, checkpoint: Checkpoint) -> None:
         """Go on from the checkpoint if it is of this very question, and save to it from now on."""
@@ -110,42 +119,34 @@ class Refinement:
 
         With `max_boxes`, the result does not depend on the workers, unless time runs out first.
         """
-        partition, queue = self.partition, self.partition.queue
-        away: deque[tuple[Records, Future[tuple[Bounded, float]]]] = deque()
-        size, jobs = (1, 2 * workers.count + 1)
-        if max_boxes is not None:
-            size, jobs = _COUNTED_JOB_BOXES, _COUNTED_JOBS_AWAY
-        shown, begun = -np.inf, budget.elapsed
+        partition, shown = self.partition, -math.inf
+        sizes = TimedJobs(budget, workers) if max_boxes is None else CountedJobs(max_boxes)
+        away: deque[_Job] = deque()
         try:
             while not budget.spent and not (until_witness and self._witnesses):
-                while queue and len(away) < jobs:
-                    out = sum(len(records) for records, _ in away)
-                    # Sending much of the queue at once would no longer be best first.
-                    if away and 4 * out > len(queue):
-                        break
-                    if max_boxes is not None and partition.bounded + 2 * out >= max_boxes:
-                        break
-                    records = queue.pop(min(size, 1 + len(queue) // 16))
-                    job = workers.executor.submit(_refine, partition.bounder, records["state"])
-                    away.append((records, job))
+                while job := self._send(sizes, away, budget, workers):
+                    away.append(job)
                 if not away:
                     break
-                bounded, seconds = away[0][1].result()
-                parents, _ = away.popleft()
-                self._look_for_witness(partition.add(bounded, parents["region"]))
-                if max_boxes is None:
-                    wanted = _job_seconds(budget.elapsed - begun, budget.remaining)
-                    size = 1 + int(len(parents) * min(wanted / max(seconds, 1e-6), 4))
+                with suppress(TimeoutError):
+                    sizes.record(self._receive(away, min(budget.remaining, _PROGRESS_SECONDS)))
                 if self._checkpoint.due:
-                    self._save(*(records for records, _ in away))
+                    self._save(*(job.records for job in away))
                 if budget.elapsed > shown + _PROGRESS_SECONDS:
                     shown = budget.elapsed
-                    lower, upper = partition.rate(*(records for records, _ in away))
+                    lower, upper = partition.rate(*(job.records for job in away))
                     self.progress(Progress("Certifying", partition.bounded, None, lower, upper))
+            for job in away:
+                job.budget.end()
+            grace = Budget(_GRACE_SECONDS)
+            with suppress(TimeoutError):
+                while away and budget.spent:
+                    self._receive(away, grace.remaining)
         finally:
-            for records, job in away:
-                job.cancel()
-                queue.push(records)
+            for job in away:
+                job.budget.end()
+                job.future.cancel()
+                partition.queue.push(job.records)
         if self._checkpoint.wants_last(budget):
             self._save()
         return self.bounds
@@ -162,25 +163,35 @@ class Refinement:
             admitted=partition.admitted,
         )
 
-    def _look_for_witness(self, records: Records) -> None:
-        """Try a point in some new boxes: first those most surely unfair, then the smallest."""
-        if self._witnesses or not len(records):
+    def _send(
+        self, sizes: TimedJobs | CountedJobs, away: deque[_Job], budget: Budget, workers: Workers
+    ) -> _Job | None:
+        """Start a job on the boxes at the front, unless enough are under way."""
+        queue, (bounder, regions, _) = self.partition.queue, self._question
+        size = sizes.next_size(self.partition.bounded, [job.boxes for job in away])
+        # Sending most of the queue at once would no longer be best first.
+        if size is None or sum(len(job.records) for job in away) >= len(queue):
+            return None
+        records = queue.pop(min(size.parents, 1 + len(queue) // _QUEUE_SHARE))
+        own = budget.limited(budget.remaining)
+        job = bounder, regions, records, own, size, not self._witnesses
+        return _Job(records, size.boxes, own, workers.executor.submit(deepen, *job))
+
+    def _receive(self, away: deque[_Job], seconds: float) -> Subtrees:
+        """Take the result of the oldest job, or raise TimeoutError."""
+        subtrees = away[0].future.result(seconds)
+        away.popleft()
+        self._take(subtrees)
+        return subtrees
+
+    def _take(self, subtrees: Subtrees) -> None:
+        """Add a job's leaves, and try a point in each of its suspects."""
+        self.partition.add(subtrees)
+        if self._witnesses or subtrees.suspects is None or not len(subtrees.suspects):
             return
         variants, rule = self._variants, self._model.rule
-        sureness = records["lower"] / np.maximum(records["upper"], np.finfo(np.float64).tiny)
-        count = min(_DRAWS_PER_JOB, batch_size(variants))
-        chosen = records[np.lexsort((records["upper"], -sureness))[:count]]
+        chosen = subtrees.suspects[: batch_size(variants)]
         rows = self.partition.bounder.boxes(chosen["state"]).draw(self._rng)
         outcomes = decide_variants(self._model.decide, variants, rows)
         for found in np.flatnonzero(flipped(outcomes, rule.gap))[:1]:
             self._witnesses = (simplest_pair(variants, rows[found], outcomes[found], rule.gap),)
-
-
-def _job_seconds(elapsed: float, remaining: float) -> float:
-    """Long jobs cost less to send, and short ones end on time."""
-    return max(_SHORTEST_JOB, min(elapsed / 30, remaining / 10, _LONGEST_JOB))
-
-
-def _refine(bounder: Bounder, states: States) -> tuple[Bounded, float]:
-    start = time.perf_counter()
-    return bounder.refine(np.ascontiguousarray(states)), time.perf_counter() - start

@@ -136,7 +136,7 @@ def _fields(findings: Findings, context: Context) -> dict[str, Any]:
         "library": library.name if (library := problem.model.library) else None,
         "unvaried": findings.unvaried,
         "doubts": tuple(findings.doubts),
-        "notes": (*problem.notes, *findings.notes, *context.checkpoint.notes),
+        "notes": (*problem.notes, *findings.notes, *context.notes),
         "seconds": round(context.budget.elapsed, 3),
         "interrupted": context.budget.cancelled,
         **findings.parts,

@@ -33,6 +33,10 @@ class Budget:
         self._start = self._clock.now()
         self._seconds = math.inf if seconds is None else seconds
 
+    def __reduce__(self) -> tuple[type["Budget"], tuple[float]]:
+        """Travel to another machine as the time that is left, which runs on from its arrival."""
+        return Budget, (self.remaining,)
+
     @property
     def elapsed(self) -> float:
         return self._clock.now() - self._start
@@ -57,6 +61,10 @@ class Budget:
     def cancel(self) -> None:
         """End this budget, the one that it came from, and all their portions."""
         self._clock.cancelled.set()
+
+    def end(self) -> None:
+        """End this portion alone, since its work is done."""
+        self._seconds = 0.0
 
     def keep_errors(self) -> list[InputError]:
         """Let an error end this budget as Ctrl-C does. The caller must raise what is listed."""

@@ -20,6 +20,10 @@ class Context:
     progress: OnProgress = silent
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.checkpoint.notes, *self.workers.notes)
+
     def within(self, budget: Budget) -> "Context":
         return replace(self, budget=budget)
 

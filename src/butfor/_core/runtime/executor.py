@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from threadpoolctl import threadpool_limits
 
 from butfor._core.errors import InputError
-from butfor._core.runtime.cluster import connect
+from butfor._core.runtime.cluster import Cluster, connect
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,16 @@ class Workers:
 
     executor: Executor
     count: int
+
+    @property
+    def job_seconds(self) -> tuple[float, float]:
+        """The range for a job's length. Each takes some milliseconds of a cluster's scheduler."""
+        return (0.3, 3.0) if isinstance(self.executor, Cluster) else (0.03, 0.3)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        lost = isinstance(self.executor, Cluster) and self.executor.ran_here
+        return ("The cluster's workers were lost, so some of the work was done here.",) * lost
 
 
 def available_cores() -> int:
