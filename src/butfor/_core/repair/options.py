@@ -87,7 +87,7 @@ class Options:
         return self.model, self.data, self.schema, self.inputs, self.targets
 
     @cached_property
-    def source(self) -> object:
+    def imported_model(self) -> object:
         """The model, with "file.py:name" run once, as it need not make the same weights twice."""
         return imported(self.model)
 
@@ -95,7 +95,7 @@ class Options:
     def network(self) -> Network | None:
         """The model as a network that can be written back, if it is one."""
         with suppress(InputError):  # it has been opened already, so it is of another kind
-            return read_network(self.source)
+            return read_network(self.imported_model)
         return None
 
     @property
@@ -115,7 +115,7 @@ class Options:
     def subject(self) -> Problem:
         assert self.protected is not None
         return load(
-            self.source,
+            self.imported_model,
             protected=self.protected,
             data=self.data,
             schema=self.schema,

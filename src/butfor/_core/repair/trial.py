@@ -124,7 +124,7 @@ def _numbers(data: Dataset) -> Floats:
 
 def _of_arrays(options: Options) -> Trial:
     assert options.inputs is not None and options.targets is not None
-    network = read_network(options.source)
+    network = read_network(options.imported_model)
     graph = network.graph
     inputs_name, inputs = read_array(options.inputs, "inputs")
     targets_name, targets = read_array(options.targets, "targets")
@@ -151,7 +151,7 @@ def _of_arrays(options: Options) -> Trial:
 
 def _of_table(options: Options) -> Trial:
     loaded = load_model(
-        options.source,
+        options.imported_model,
         data=options.data,
         schema=options.schema,
         label=options.label,
