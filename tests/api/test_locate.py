@@ -273,7 +273,7 @@ def test_a_scikit_learn_network_is_located_and_a_tree_is_refused(tmp_path):
         ({"task": "ranking"}, "'class' or 'regression'"),
         ({"delta": float("nan")}, "delta must be"),
         ({"threshold": 0.3}, "applies to two classes"),
-        ({"select": 50}, "select must be a share"),
+        ({"select": 50}, "`select` must be a share"),
         ({"formula": "mouse"}, "Did you mean 'muse'"),
     ],
 )

@@ -127,7 +127,7 @@ def test_lazy_makes_the_same_tests_and_saves_calls():
     for tests in (30, 90):
         eager, lazy = search(tests), search(tests, lazy=True)
         assert list(eager.has_witness.items()) == list(lazy.has_witness.items())
-    assert search(30, lazy=True).answers.calls < search(30).answers.calls * 0.7
+    assert search(30, lazy=True).oracle.calls < search(30).oracle.calls * 0.7
 
 
 def test_samples_follow_the_table_and_not_the_domain():

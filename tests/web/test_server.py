@@ -148,4 +148,4 @@ def test_investigations_survive_a_restart_and_a_crash(tmp_path, cli):
 def test_a_port_in_use_is_named(cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         run = cli("serve", "--port", taken.getsockname()[1])
-    assert (run.status, "--port 0" in run.err) == (2, True)
+    assert (run.status, "Port 0 takes a free one" in run.err) == (2, True)

@@ -18,7 +18,7 @@ _UNWANTED = re.compile(r"(den[iy]|reject|declin|refus|fail|ineligib|unfavou?rabl
 _HARM = re.compile(r"default|fraud|risk|recid|churn|delinq|den[iy]|reject|bad|late|arrest")
 _BAD_NEWS = re.compile(
     r"declin|refus|fail|flag|adverse|ineligib|disqualif|\bnot?\b|\bun\w+(ed|ful)\b|readmi|cost"
-    r"|died|death|mortal|disease|overdue|past.?due|charge.?off|write.?off|bankrupt|foreclos|evict"
+    r"|died|death|mortal|disease|overdue|past.?due|charged?.?off|writ(e|ten).?off|bankrupt|foreclos|evict"
     r"|violat|violen|crim|convict|reoffen|detain|suspen|terminat|attrition|drop.?out|spam|toxic"
 )
 _GOOD_NEWS = re.compile(r"repa[iy]|paid|success|worthy")
@@ -96,7 +96,7 @@ def favorable_by_name(classes: Sequence[Value], label: str | None) -> int | None
     unwanted = [index for index, name in enumerate(names) if _UNWANTED.fullmatch(name)]
     if len(unwanted) == 1:
         return 1 - unwanted[0]
-    if _HARM.search(fold(label or "")):
+    if sounds_harmful(label or ""):
         return None
     keys = [value_key(name) for name in names]
     for no, yes in ((0.0, 1.0), (-1.0, 1.0), ("no", "yes"), ("n", "y")):
