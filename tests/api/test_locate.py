@@ -271,7 +271,7 @@ def test_a_scikit_learn_network_is_located_and_a_tree_is_refused(tmp_path):
         ({"targets": "absent.npy"}, "absent.npy: cannot be read"),
         ({"protected": "sex"}, "do not go with"),
         ({"task": "ranking"}, "'class' or 'regression'"),
-        ({"delta": float("nan")}, "delta must be"),
+        ({"delta": float("nan")}, "`delta` must be"),
         ({"threshold": 0.3}, "applies to two classes"),
         ({"select": 50}, "`select` must be a share"),
         ({"formula": "mouse"}, "Did you mean 'muse'"),
