@@ -137,6 +137,13 @@ def targets(folder):
         booster = lightgbm.LGBMClassifier(n_estimators=2, min_child_samples=5, verbose=-1)
         booster.fit(inputs, labels).booster_.save_model(path)
 
+    def catboost_file(path):
+        from catboost import CatBoostClassifier
+
+        texts, quiet = list(inputs.select_dtypes(exclude="number")), {"allow_writing_files": False}
+        booster = CatBoostClassifier(3, depth=3, cat_features=texts, one_hot_max_size=0, **quiet)
+        booster.fit(inputs, labels, verbose=0).save_model(path, path.suffix[1:])
+
     def forest():
         from sklearn.ensemble import RandomForestClassifier
         from sklearn.pipeline import make_pipeline
@@ -170,6 +177,8 @@ def targets(folder):
         "xgboost": (saved("m.json", xgboost_file), model),
         "ubj": (saved("m.ubj", xgboost_file), model),
         "lightgbm": (saved("m.txt", lightgbm_file), model),
+        "cbm": (saved("m.cbm", catboost_file), model),
+        "catboost": (saved("c.json", catboost_file), model),
         "onnx": (saved("m.onnx", onnx_file), model),
         "skops": (saved("m.skops", skops_file), model),
     }

@@ -25,6 +25,7 @@ import butfor.testing
 from butfor._core.checker.certificate import Certificate
 from butfor._core.cli.app import NEGATABLE
 from butfor._core.cli.commands import COMMANDS
+from butfor._core.formats.catboost import booster as catboost
 from butfor._core.formats.keras import rules as keras
 from butfor._core.formats.lightgbm import booster as lightgbm
 from butfor._core.formats.onnx import wiring as onnx
@@ -327,6 +328,7 @@ def steps():
         "scikit-learn": {*sklearn, "FrozenEstimator"},
         "XGBoost objectives": xgboost._LINKS,
         "LightGBM objectives": lightgbm._LINKS,
+        "CatBoost losses": catboost._LINKS,
         "Keras": keras.RULES,
         "ONNX": onnx._RULES[""],
         "ONNX, in the domain ai.onnx.ml": onnx._RULES[onnx.ML],

@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 
 from butfor._core.graph.columnwise import Bin
+from butfor._core.graph.crossing import Cross
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.encoding import encodings, stretches
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import LEAF, TreeEnsemble
 from butfor._core.loading.load import load_model
 from butfor._core.space import sampling
-from tests.formats import network_cases, tabular_cases
+from tests.formats import catboost_cases, network_cases, tabular_cases
 
-CASES = tabular_cases.CASES | network_cases.CASES
+CASES = tabular_cases.CASES | catboost_cases.CASES | network_cases.CASES
 RANDOM_ROWS = 100_000
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -47,7 +48,9 @@ def split_points(model):
     prefix = encodings(model.graph)
     edges = [{} for _ in model.schema.features]
     for node in model.graph.nodes[1:]:
-        step, columns = node.operation, prefix.get(node.inputs[0], ())
+        step, given = node.operation, model.graph.nodes[node.inputs[0]]
+        crossed = isinstance(given.operation, Cross)  # which keeps its input
+        columns = prefix.get(given.inputs[0] if crossed else node.inputs[0], ())
         for place, column in enumerate(columns):
             if isinstance(step, TreeEnsemble):
                 own = step.threshold[(step.feature == place) & (step.left != LEAF)]

@@ -72,7 +72,7 @@ DISPUTED = {
 
 
 @pytest.mark.parametrize("installed", [True, False], ids=["with its library", "alone"])
-@pytest.mark.parametrize("release", releases_of("xgboost", "lightgbm"))
+@pytest.mark.parametrize("release", releases_of("xgboost", "lightgbm", "catboost"))
 def test_a_boosters_file_predicts_as_the_release_that_wrote_it(
     release, installed, tmp_path, monkeypatch
 ):

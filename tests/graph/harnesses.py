@@ -11,6 +11,7 @@ import numpy as np
 
 from butfor._core.graph.activations import FUNCTIONS, Activation
 from butfor._core.graph.columnwise import Arithmetic, Bin, Cast, Concatenate, Impute, Lookup, Select
+from butfor._core.graph.crossing import Cross
 from butfor._core.graph.dense import Add, Dense, Multiply
 from butfor._core.graph.graph import Builder
 from butfor._core.graph.layout import Flatten, Pad, Permute, Reshape, Take
@@ -89,6 +90,7 @@ def forest(columns):
 
 
 RELU, SQUARE, GATE = Activation("relu"), Reshape((2, 2)), Activation("sigmoid")
+CROSS = Cross(((1, 0), (2, 1, 0)), (normal(6, 2).astype(float), normal(5, 6, 2).astype(float)))
 HALF = np.float32([0.5])
 OPERATIONS = [
     Harness("Dense, and any linear model", (Dense(normal(4, 3), normal(3)),), set()),
@@ -109,6 +111,12 @@ OPERATIONS = [
     Harness("Bin a column", (Bin(np.array([0.5, 3.0])),), set(), first=True),
     Harness("Encode a category", (Select((1,)), Lookup(normal(7, 2)), Concatenate()), set(), True),
     Harness("Tree ensemble on columns", (forest(3),), {"Export", "Gradient"}, first=True),
+    Harness(
+        "Tree ensemble on tables of several categories",
+        (Arithmetic("add", np.array([0, 0, 2.0])), CROSS, forest(5)),
+        EVERY - {"Rate", "Ask"},
+        first=True,
+    ),
     Harness("Tree ensemble on hidden values", (forest(4),), EVERY - {"Ask"}),
     Harness("Flatten a vector", (Flatten(), Reshape((4,))), {"Proof", "Export"}),
     Harness("Reshape and permute", (SQUARE, Permute((2, 1))), EVERY - {"Ask", "Gradient"}),

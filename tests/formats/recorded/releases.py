@@ -3,7 +3,7 @@ those releases predict for the rows of `applicants()`.
 
 In an environment with the release to record, pandas and scikit-learn (Python 3.8 or later), run
 `python -m tests.formats.recorded.releases LIBRARY` from the project's folder. LIBRARY is xgboost,
-lightgbm, sklearn or keras. The release's folder in the archive is replaced, and the others stay.
+lightgbm, catboost, sklearn or keras. Only that release's folder in the archive is replaced.
 """
 
 import importlib
@@ -102,6 +102,23 @@ def record_xgboost(xgboost, folder):
 
             joblib.dump(model, folder / "dart.joblib", compress=3)
             yield "dart.joblib", kind, answers(model, table)
+
+
+def record_catboost(catboost, folder):
+    small = {"depth": 3, "verbose": 0, "thread_count": 1, "allow_writing_files": False}
+    texts = {"cat_features": ["sex", "grade", "job"], "max_ctr_complexity": 3}
+    models = {
+        "texts": (catboost.CatBoostClassifier(8, **small, **texts), "texts", 2),
+        "three": (catboost.CatBoostClassifier(4, grow_policy="Depthwise", **small), "gaps", 3),
+        "regression": (catboost.CatBoostRegressor(4, nan_mode="Max", **small), "gaps", 0),
+    }
+    for name, (model, kind, classes) in models.items():
+        table, merit = applicants(kind)
+        model.fit(table, labels(merit, classes))
+        scores, decisions = answers(model, table)
+        for suffix in ("cbm", "json"):
+            model.save_model(str(folder / f"{name}.{suffix}"), suffix)
+            yield f"{name}.{suffix}", kind, (scores, np.ravel(decisions) if classes else None)
 
 
 def record_lightgbm(lightgbm, folder):

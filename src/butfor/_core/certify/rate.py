@@ -16,6 +16,7 @@ from butfor._core.certify.queue import Records
 from butfor._core.certify.regions import Regions
 from butfor._core.certify.subtrees import Subtrees, deepen
 from butfor._core.errors import UnsupportedError, abridge
+from butfor._core.graph.crossing import Cross
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import TreeEnsemble
 from butfor._core.graph.witness import Pair, batch_size, decide_variants, flipped, simplest_pair
@@ -54,6 +55,10 @@ class _Job(NamedTuple):
 def choose_bounder(
     model: GraphModel, variants: Variants, regions: Regions, measure: Measure
 ) -> Bounder:
+    if any(isinstance(node.operation, Cross) for node in model.graph.nodes):
+        from butfor._core.certify.listing import listing_bounder
+
+        return listing_bounder(model, variants, regions, measure)
     if any(isinstance(node.operation, TreeEnsemble) for node in model.graph.nodes):
         from butfor._core.certify.trees.bounder import tree_bounder
 

@@ -1,4 +1,4 @@
-"""What XGBoost's and LightGBM's readers share."""
+"""What the readers of XGBoost, LightGBM and CatBoost share."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -32,17 +32,17 @@ def import_object(path: Path, name: str) -> Any:
     return found
 
 
-def open_function(subject: Any, name: str, reason: str = "it can only be called") -> Opened:
+def open_function(
+    subject: Any, name: str, reason: str = "it can only be called", inputs: Inputs | None = None
+) -> Opened:
     """Wrap a callable or a predictor, which may name its columns and classes as sklearn does."""
     predict = getattr(subject, "predict", subject)
     if not callable(predict):
         raise InputError(f"{name}: a {type(subject).__name__} is neither callable nor has predict.")
     libraries = {kind.__module__.partition(".")[0] for kind in type(subject).__mro__}
     names = getattr(subject, "feature_names_in_", None)
-    inputs = Inputs.plain(None if names is None else list(names), 0)
-    if "catboost" in libraries:
-        inputs = _catboost_inputs(subject)
-    elif "statsmodels" in libraries and hasattr(subject, "model"):
+    inputs = inputs or Inputs.plain(None if names is None else list(names), 0)
+    if "statsmodels" in libraries and hasattr(subject, "model"):
         inputs, predict = _statsmodels(subject)
     classes = getattr(subject, "classes_", None)
     classes = () if classes is None else tuple(np.asarray(classes).tolist())
@@ -65,13 +65,6 @@ def open_function(subject: Any, name: str, reason: str = "it can only be called"
         return answers_of(name, lambda: (probabilities or predict)(table), len(table))
 
     return open_framed(name, Framed(inputs, attach, answer), classes)
-
-
-def _catboost_inputs(model: Any) -> Inputs:
-    names = model.feature_names_ or ()
-    texts = {*model.get_cat_feature_indices(), *model.get_text_feature_indices()} if names else ()
-    columns = (Input(n, numeric=at not in texts, text=at in texts) for at, n in enumerate(names))
-    return Inputs(tuple(columns), named=any(name != str(at) for at, name in enumerate(names)))
 
 
 def _statsmodels(result: Any) -> tuple[Inputs, Function]:

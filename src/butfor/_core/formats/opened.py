@@ -43,6 +43,7 @@ class Opened:
     takes_missing: frozenset[str] | bool = False  # in which columns: all, none or these
     numeric: frozenset[str] = frozenset()  # the columns in which it cannot take text
     takes_unknown: frozenset[str] = frozenset()  # those with `categories` that may hold others
+    coded: frozenset[str] = frozenset()  # those in which even a number only names a category
     ignored: frozenset[str] = frozenset()  # those of `columns` that it drops unseen
     unknown_gaps: frozenset[str] = frozenset()  # those in which it never met a missing value
     met_nan: frozenset[str] = frozenset()  # those in which it is known to have met NaN

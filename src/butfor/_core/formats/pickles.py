@@ -33,7 +33,7 @@ _UNPACK: dict[bytes, Callable[[bytes], bytes]] = {
     b"\x5d\x00": lzma.decompress,
     b"\x04\x22\x4d\x18": lambda content: import_module("lz4.frame").decompress(content),
 }
-_BOOSTERS = {"xgboost": "XGBoost", "lightgbm": "LightGBM"}
+_BOOSTERS = {"xgboost": "XGBoost", "lightgbm": "LightGBM", "catboost": "CatBoost"}
 
 
 def open_file(path: Path, trust: bool) -> Opened:
@@ -57,6 +57,8 @@ def open_file(path: Path, trust: bool) -> Opened:
         written["xgboost"] = ord(found[1]), ord(found[2])
     if found := re.search(rb"tree\nversion=v(\d+)", content):
         written["lightgbm"] = int(found[1]), 0
+    if found := re.search(rb"tags/v(\d+\.\d+)\.\d+\s.{,200}?CatBoost", content, re.DOTALL):
+        written["catboost"] = release_of(found[1].decode())
     return open_saved(str(path), lambda: joblib.load(io.BytesIO(content)), written)
 
 

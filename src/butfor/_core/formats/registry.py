@@ -40,11 +40,13 @@ class Reader:
 
 
 _KERAS = ("keras.Model", "tf_keras.Model")
+_CATBOOST = rb'CBM1|\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees|scale_and_bias)"'
 # The first that fits is taken. On its PyTorch backend, a Keras model is a module too.
 READERS = (
     Reader("Keras", "keras.read", (".h5", ".hdf5", ".keras"), classes=_KERAS, networks=True),
     Reader("ONNX", "onnx.read", (".onnx",), networks=True),
     Reader("PyTorch", "pytorch", classes=("torch.Module",), networks=True),
+    Reader("CatBoost", "catboost.read", (".cbm",), _CATBOOST, ("catboost.CatBoost",)),
     Reader("scikit-learn", "sklearn.read", classes=("sklearn.BaseEstimator",)),
     Reader("skops", "skops", start=b"PK"),
     Reader("XGBoost's JSON", "xgboost.read", start=rb"\s*\{", classes=("xgboost.Booster",)),
@@ -125,7 +127,8 @@ def _reader_of_file(path: Path) -> Reader:
     spellings = (head, decode(head).encode())  # an editor may have saved a text as UTF-16
     for reader in () if suffix in _NEVER_READ else READERS:
         by_content = reader.start and any(re.match(reader.start, own) for own in spellings)
-        compressed = reader.start and set(reader.suffixes) & set(map(str.lower, path.suffixes))
+        packs = reader.module == "pickles"  # as in model.joblib.gz
+        compressed = packs and set(reader.suffixes) & set(map(str.lower, path.suffixes))
         if by_content or compressed or suffix in reader.suffixes:
             return reader
     titles = ", ".join(reader.title for reader in READERS if reader.suffixes or reader.start)

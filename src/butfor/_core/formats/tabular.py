@@ -40,13 +40,16 @@ class Tabular:
     # Its argument is why the library is needed; without one it gives None for a missing library.
     load: Callable[[str | None], Native | None]
     check: Callable[[Feed], None] = lambda feed: None  # before a model is run with no graph
+    # Scores a table where the library is missing, to show in which spelling it knows the cells.
+    stand_in: Callable[[pd.DataFrame], Tensor] | None = None
 
     def open(self) -> Opened:
         return open_framed(self.name, Framed(self.inputs, self._attach, self._answer), self.classes)
 
     def _answer(self, feed: Feed, table: pd.DataFrame) -> Tensor | None:
         if (native := self.load(None)) is None:
-            return None
+            scores = self.stand_in
+            return scores and answers_of(self.name, lambda: scores(table), len(table))
         method = getattr(native.predictor, "predict_proba", native.predictor.predict)
         return answers_of(self.name, lambda: method(native.arrange(table)), len(table))
 
@@ -155,6 +158,7 @@ def describe(
         else True,
         numeric=frozenset(own.name for own in columns if own.numeric and not own.known),
         takes_unknown=frozenset(own.name for own in columns if own.known and own.takes_unknown),
+        coded=frozenset(own.name for own in columns if own.text),
         ignored=frozenset(own.name for own in columns if not own.read),
         unknown_gaps=frozenset(own.name for own in columns if not own.knows_missing),
         met_nan=frozenset(own.name for own in columns if own.met_nan),

@@ -7,6 +7,7 @@ import numpy as np
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import Arithmetic, Cast, Concatenate, Select
+from butfor._core.graph.crossing import Cross
 from butfor._core.graph.dense import Add, Dense
 from butfor._core.graph.encoding import Encoding, encodings, extremes
 from butfor._core.graph.graph import Graph, Node
@@ -97,6 +98,10 @@ def _rule(node: Node, given: list[_Reach]) -> _Reach | None:
                 read.T.astype(np.float32) @ features.astype(np.float32) > 0,
                 size @ np.abs(weights).astype(np.float64) + np.abs(bias),
             )
+        case Cross(axes, tables):
+            crossed = [features[list(own)].any(axis=0) for own in axes]
+            largest = [np.abs(table).max() for table in tables]
+            return _Reach(np.vstack([features, *crossed]), np.append(size, largest))
         case TreeEnsemble() as trees:
             most = len(trees.depths) * np.abs(trees.value).max().astype(np.float64)
             return _Reach(

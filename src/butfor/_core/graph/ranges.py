@@ -13,6 +13,7 @@ import numpy as np
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph import columnwise, layout
 from butfor._core.graph.activations import Activation
+from butfor._core.graph.crossing import Cross
 from butfor._core.graph.dense import Add, Dense
 from butfor._core.graph.graph import Graph, Node, Tensor
 from butfor._core.graph.rounding import library_error
@@ -91,6 +92,23 @@ def _lookup(node: Node, x: Intervals) -> Intervals:
         for reduce in (np.fmin.reduce, np.fmax.reduce, lambda rows: np.isnan(rows).any(axis=0))
     )
     return Intervals(low, high, gap)
+
+
+def _cross(node: Node, x: Intervals) -> Intervals:
+    assert isinstance(node.operation, Cross)
+    ends = np.zeros((2, len(x.low), len(node.operation.tables)))
+    spans = [
+        [slice(first, last + 1) for first, last in zip(*box, strict=True)]
+        for box in np.nan_to_num(np.stack([x.low, x.high], 1)).clip(0, 2**31).astype(int).tolist()
+    ]
+    for at, (axes, table) in enumerate(
+        zip(node.operation.axes, node.operation.tables, strict=True)
+    ):
+        for box, own in enumerate(spans):
+            part = table[tuple(own[axis] for axis in axes)]
+            ends[:, box, at] = part.min(), part.max()
+    gap = np.pad(x.gap, ((0, 0), (0, ends.shape[2])))
+    return Intervals(np.hstack([x.low, ends[0]]), np.hstack([x.high, ends[1]]), gap)
 
 
 def _add(node: Node, *given: Intervals) -> Intervals:
@@ -205,6 +223,7 @@ _RULES: dict[type, Callable[..., Intervals]] = {
     columnwise.Arithmetic: _arithmetic,
     columnwise.Impute: _impute,
     columnwise.Lookup: _lookup,
+    Cross: _cross,
     Add: _add,
     Dense: _dense,
     Activation: _activation,

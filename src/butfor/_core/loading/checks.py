@@ -1,8 +1,6 @@
 """Checks that a model is what butfor takes it for, since replay cannot catch a false "fair"."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from butfor._core.loading.problem import Problem
 from butfor._core.space import sampling
 from butfor._core.space.schema import Floats, Rows
 from butfor._core.space.tables.read import FRAME
-from butfor._core.space.tables.spelling import truth
+from butfor._core.space.tables.spelling import other_spellings
 
 _ROWS_TO_COMPARE = 4_096  # variants included; half from the table, half from the domain
 # Scores that agree this closely, as a share of their size, differ by rounding alone.
@@ -111,7 +109,7 @@ def doubt_spelling(problem: Problem, seed: int) -> str | None:
         if _moves(model, people, index, codes):
             continue
         values = [feature.value(code) for code in codes]
-        for other in _other_spellings(values):
+        for other in other_spellings(values):
             try:
                 moves = _moves(tried := respelled(other), people, index, codes - codes[0])
             except InputError:
@@ -139,21 +137,3 @@ def _moves(model: Model, people: Rows, index: int, codes: Floats) -> bool:
     found = answers.outcomes if answers.scores is None else answers.scores
     by_person = found.reshape(len(people), len(codes), -1)
     return not np.allclose(by_person, by_person[:, :1], rtol=1e-6, atol=0)
-
-
-def _other_spellings(values: Sequence[Any]) -> Iterator[list[Any]]:
-    """Yield the values in each likely other spelling that changes every one of them."""
-    texts = [str(value).strip() for value in values]
-    spellings: list[list[Any]] = [
-        [change(text) for text in texts] for change in (str, str.lower, str.title, str.upper)
-    ]
-    if all(text.isdecimal() for text in texts):
-        spellings += [[*map(int, texts)], [text.zfill(2) for text in texts]]
-    else:
-        spellings += [[f" {text}" for text in texts], [*map(truth, texts)]]
-    seen = [list(values)]
-    for other in spellings:
-        changed = all(a != b for a, b in zip(values, other, strict=True))
-        if changed and other not in seen and len(set(other) - {None}) == len(values):
-            seen.append(other)
-            yield other

@@ -57,6 +57,7 @@ def as_if_named(opened: Opened, names: Sequence[str]) -> Opened:
         categories={names[int(place)]: known for place, known in opened.categories.items()},
         takes_missing=gaps if isinstance(gaps, bool) else renamed(gaps),
         numeric=renamed(opened.numeric),
+        coded=renamed(opened.coded),
         takes_unknown=renamed(opened.takes_unknown),
         unknown_gaps=renamed(opened.unknown_gaps),
         met_nan=renamed(opened.met_nan),

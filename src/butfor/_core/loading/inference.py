@@ -174,7 +174,9 @@ def _hints(
         and not (name in protected and own in opened.unknown_gaps)
     }
     verbatim = {name for name, own in read.items() if opened.framed and own not in opened.numeric}
-    return Hints(protected, known, takes_missing, opened.bare, bool(opened.columns), verbatim)
+    coded = {name for name, own in read.items() if own in opened.coded}
+    by_name = bool(opened.columns)
+    return Hints(protected, known, takes_missing, opened.bare, by_name, verbatim, coded)
 
 
 def _newcomers(table: Table, name: str, known: tuple[Value, ...]) -> tuple[Value, ...]:

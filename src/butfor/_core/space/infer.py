@@ -46,6 +46,7 @@ class Hints:
     bare: bool = False  # a category would reach the model as its index, so numbers stay numbers
     by_name: bool = False  # the order of the columns does not matter to the model
     verbatim: Collection[str] = ()  # the columns in which the model can tell any two cells apart
+    coded: Collection[str] = ()  # those in which it takes even a number as a category's name
 
 
 def infer_features(table: Table, columns: Sequence[str], hints: Hints) -> list[Feature]:
@@ -89,7 +90,8 @@ def _feature(table: Table, name: str, hints: Hints) -> Feature:
     cells, known = table[name], hints.categories.get(name)
     takes_missing = hints.takes_missing is True or name in (hints.takes_missing or ())
     protected, verbatim = name in hints.protected, name in hints.verbatim
-    numbers = None if known or (verbatim and _are_names(table, name)) else _numbers(table, name)
+    named = known or name in hints.coded or (verbatim and _are_names(table, name))
+    numbers = None if named else _numbers(table, name)
     if numbers is not None:
         found = np.unique(numbers[np.isfinite(numbers)])
         unread = cells.distinct[np.isnan(numbers)].tolist()

@@ -16,7 +16,7 @@ SELECTORS = (
 THRESHOLDS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 HISTOGRAMS = ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
 _SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
-_LIBRARIES = ("sklearn", "xgboost", "lightgbm")
+_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
 _METHODS = ("predict", "predict_proba", "decision_function", "transform")
 
 
@@ -60,6 +60,10 @@ def booster(step: Any) -> Booster | None:
         from butfor._core.formats.lightgbm import read as lightgbm
 
         return lightgbm.from_estimator(step)
+    if name.startswith("CatBoost"):
+        from butfor._core.formats.catboost import read as catboost
+
+        return catboost.from_estimator(step)
     return None
 
 

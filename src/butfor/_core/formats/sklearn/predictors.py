@@ -42,7 +42,7 @@ def predict(flow: Flow, step: Any, matrix: Matrix, source: str = "") -> Head:
         return _thresholded(flow, step, matrix, source)
     source = source or type(step).__name__
     if boosted := kinds.booster(step):
-        if callable(step.objective) and kind(step) == "LGBMClassifier":
+        if kind(step) == "LGBMClassifier" and callable(step.objective):
             raise unsupported(step, source, "it has an objective of its own")
         if kind(step) == "LGBMClassifier" and step.get_params().get("pred_early_stop"):
             raise unsupported(step, source, "it stops its predictions early")

@@ -1,4 +1,4 @@
-"""Opens a fitted scikit-learn estimator, which may be or end in XGBoost's or LightGBM's."""
+"""Opens a fitted scikit-learn estimator, which may be or end in a booster of another library."""
 
 import sys
 from typing import Any
@@ -21,7 +21,9 @@ from butfor._core.space import sampling
 from butfor._core.space.schema import Value
 
 _PROBE_ROWS = 64
-_LIBRARIES = {"sklearn": "scikit-learn", "xgboost": "XGBoost", "lightgbm": "LightGBM"}
+_LIBRARIES = {
+    "sklearn": "scikit-learn", "xgboost": "XGBoost", "lightgbm": "LightGBM", "catboost": "CatBoost",
+}  # fmt: skip
 # What reading an estimator's attributes raises, where another version has laid them out otherwise.
 _OTHER_LAYOUT = (AttributeError, LookupError, TypeError, ValueError)
 

@@ -16,7 +16,7 @@ from butfor._core.formats.inputs import Input, Inputs, Show, Shown
 from butfor._core.formats.sklearn import kinds
 from butfor._core.formats.sklearn.kinds import kind
 
-_OF_A_BOOSTER = ("numeric", "known", "takes_unknown", "dtype", "could_be")
+_OF_A_BOOSTER = ("numeric", "text", "known", "takes_unknown", "dtype", "could_be")
 
 
 @dataclass(frozen=True)

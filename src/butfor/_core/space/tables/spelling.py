@@ -3,8 +3,9 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from typing import Any
 
 from butfor._core.space.schema import Value
 
@@ -94,3 +95,21 @@ class Matcher:
         if isinstance(value, str) and value.strip() in self._exact:
             return self._exact[value.strip()]
         return self._loose.get(value_key(value))
+
+
+def other_spellings(values: Sequence[Any]) -> Iterator[list[Any]]:
+    """Yield the values in each likely other spelling that changes every one of them."""
+    texts = [str(value).strip() for value in values]
+    spellings: list[list[Any]] = [
+        [change(text) for text in texts] for change in (str, str.lower, str.title, str.upper)
+    ]
+    if all(text.isdecimal() for text in texts):
+        spellings += [[*map(int, texts)], [text.zfill(2) for text in texts]]
+    else:
+        spellings += [[f" {text}" for text in texts], [*map(truth, texts)]]
+    seen = [list(values)]
+    for other in spellings:
+        changed = all(a != b for a, b in zip(values, other, strict=True))
+        if changed and other not in seen and len(set(other) - {None}) == len(values):
+            seen.append(other)
+            yield other

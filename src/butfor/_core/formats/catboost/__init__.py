@@ -1,0 +1,1 @@
+"""CatBoost: its two kinds of file, and its live models."""
