@@ -30,6 +30,8 @@ typedef struct Node { int cut; struct Node *low, *high; } Node;
 typedef struct { int age, unused[45]; long double odd; void (*hook)(void); char log[4000];
                  double debt; char state[4]; } Person;
 static int bonus;
+extern struct { int level, more[99]; } settings;
+static int configured(void) { return settings.more[50]; }
 static Node *leaf(int cut) { Node *made = calloc(1, sizeof *made); made->cut = cut; return made; }
 void build(Node *root) {
   root->cut = 50; root->low = leaf(1); root->high = malloc(sizeof(Node));
@@ -39,6 +41,7 @@ void reset(void) { bonus = 7; }
 long f(const Node *root, const Person *who, const char *plan, long amount) {
   while (root->low) root = who->age < root->cut ? root->low : root->high;
   if (who->age == 99) return root->high != 0;
+  if (who->age == 97) return configured();
   if (who->age == 98) return who->debt > 3;
   return root->cut + bonus + 10 * !strcmp(plan, "gold plus") + 100 * (who->state[1] == 'Y')
     + 1000 * (amount > 3000000000);
@@ -114,16 +117,18 @@ def test_a_setup_fills_what_the_entry_walks_and_unread_fields_need_no_fact(tmp_p
             question("might", "result > 100", "who.state", 'who.state in ["TX", "NY"]'),
             question("did", "result == 1", facts={"bonus": 0}),
             question("would", "result < 999", "plan"),
+            question("did", "result", facts={"who.age": 97}),
             question("did", "result", facts={"who.age": 98}),
             question("did", "result", facts={"who.age": 99}),
         ],
         facts=facts,
     )
-    age, amount, plan, state, fact, unlisted, unread, unset = result.answers
+    age, amount, plan, state, fact, unlisted, undefined, unread, unset = result.answers
     assert [(x.high, x.decision) for x in age.regions] == [(49, 8), (89, 9)]
     assert (amount.boundaries, plan.boundaries) == ((3_000_000_001,), ("gold plus",))
     assert (state.scenario["who.state"], fact.answer) == ("NY", "yes")
     assert unlisted.answer == "unknown" and "assume plan in" in unlisted.reason
+    assert "uses settings, which no file defines" in undefined.reason
     assert unread.reason == "the decision can depend on who.debt, which has no fact"
     assert unset.reason == "the decision can depend on a variable that was never set"
     assert butfor.verify(result).status == 0

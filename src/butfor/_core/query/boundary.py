@@ -51,7 +51,7 @@ class Boundary:
 
     def __init__(self, encoding: Encoding, budget: Budget) -> None:
         self._encoding, self._budget, (self._axis,) = encoding, budget, encoding.axes
-        self._runs = Runs(encoding)
+        self._runs, self._notes = Runs(encoding), list[str]()
         self._for_formulas = self._runs.for_formulas(budget)
         behavior = encoding.encode(self._for_formulas.portion(0.6))
         self._sway = swayed_by_garbage(behavior, encoding.assumed, budget.portion(0.3))
@@ -88,7 +88,7 @@ class Boundary:
             input=axis.name,
             regions=tuple(map(self._region, stretches)),
             boundaries=tuple(value for value in plain[1:] if value == value and value is not None),
-            notes=(note,) if slack and len(stretches) > 1 and not doubt else (),
+            notes=(note,) if slack and len(stretches) > 1 and not doubt else tuple(self._notes),
             **fields,
         )
 
@@ -166,12 +166,16 @@ class Boundary:
                 a, b = (one.first for one in pair)
                 middle = runs.between(self._point(a), 0, a, b, budget)
                 settled.add(b) if middle is None else visit(middle)
-        cut = next((b.first for _, b in changes() if b.first not in settled), math.inf)
+        cut: float = math.inf
+        if rough := next((pair for pair in changes() if pair[1].first not in settled), None):
+            cut, ends = rough[1].first, (self._region(one).low for one in rough)
+            self._notes.append("It changes again between {} and {}.".format(*ends))
         stretches = self._joined(one for one in seen if one.first < cut)[:MAX_REGIONS]
         budget = budget.limited(max(1.0, self._budget.remaining))
         for stretch in stretches:  # chance would not give the same again
             again = (self._seen(end, encoding.run(self._point(end), budget)) for end in stretch[:2])
             if any(_outcome(one) != _outcome(stretch) for one in again):
+                self._notes.clear()
                 return []
         return stretches
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from butfor._core.programs.subject import FAULTS, Behavior, Cause
+from butfor._core.programs.subject import FAULTS, Behavior, Cause, Stop
 from butfor._core.programs.trials import Domain
 from butfor._core.query.encoding import Encoding
 from butfor._core.query.nearest import anchor, distance
@@ -26,6 +26,7 @@ class Runs:
         self._cut_short, self._seconds = 0, list[float]()
         self.is_whole = False
         self.doubt: str | None = None
+        self.stop: Stop | None = None  # at which a run could not go on
 
     @cached_property
     def _domain(self) -> Domain:
@@ -77,6 +78,7 @@ class Runs:
                 yield point, run
                 self.doubt = self.doubt or run.doubt
                 if run.stops and run.stops[0].cause not in FAULTS:
+                    self.stop = run.stops[0]
                     return
                 is_whole &= not any(
                     a.type.stands_for_many(point[a.variable]) for a in encoding.axes
@@ -103,6 +105,11 @@ class Runs:
         if low > high:
             return None
         middle = (low + high) // 2
+        ends = axis.type.at(low), axis.type.at(high)
+        # Most floats lie near zero, so halving their count takes many runs to get anywhere.
+        if axis.type.kind == "float" and 1e-9 < ends[1] - ends[0] < 1e15:
+            half = rounded(ends[0] / 2 + ends[1] / 2, axis.type.sort.width)
+            middle = min(max(axis.type.position(half), low), high)
         if self._allowed({**point, axis.variable: axis.type.at(middle)}):
             return middle
         if len(point) > 1:

@@ -191,6 +191,8 @@ class Search:
             return
         if runs.is_whole:
             self._doubt = None
+        elif runs.stop:
+            self._doubt = str(runs.stop)
         elif runs.doubt and runs.doubt not in (self._doubt or ""):
             self._doubt = f"{self._doubt}; {runs.doubt}"
 
@@ -296,8 +298,8 @@ class Search:
             )
             if solution.status != "unsat":
                 stop = stop_at(behavior, solution.values) if solution.status == "sat" else None
-                self._gap = stop or gaps[0]
-                self._doubt = str(self._gap)
+                self._gap = stop or Stop(Cause.LIMIT, solution.reason)
+                self._doubt = str(stop or gaps[-1])
 
     def _notes(self, behavior: Behavior) -> tuple[str, ...]:
         """Say which texts a result can be, as a misspelled one is no error: it is never met."""

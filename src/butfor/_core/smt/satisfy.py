@@ -1,10 +1,11 @@
-"""Whether a formula over bits, floats and calls can hold: by bisection and a solver in turn."""
+"""Whether a formula over bits, floats and calls can hold: by bisection, a climb and a solver."""
 
 import math
 from itertools import count
 
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt.bisection import Bisection
+from butfor._core.smt.climb import climb
 from butfor._core.smt.evaluation import Plan
 from butfor._core.smt.refinement import Refinement
 from butfor._core.smt.solver import OUT_OF_TIME, Solution, solve
@@ -32,7 +33,11 @@ def satisfy(formula: Term, budget: Budget) -> Solution:
     bisection_share = 2.0 if plan.calls else 0.25
     for turn in count():
         seconds = _FIRST_TURN_SECONDS * 4**turn
-        solution = bisection.run(budget.portion(at_most=seconds * bisection_share), math.inf)
+        solution = Solution("unknown")
+        if len(plan.variables) > 1:
+            solution = climb(formula, plan, turn, budget.portion(at_most=2 * seconds))
+        if solution.status == "unknown":
+            solution = bisection.run(budget.portion(at_most=seconds * bisection_share), math.inf)
         if solution.status == "unknown" and not budget.spent:
             solution = refinement.run(budget.portion(at_most=seconds))
         if solution.status != "unknown":

@@ -60,7 +60,7 @@ def _check_function(unit: Unit, function: Function, variables: Mapping[str, str]
     kinds = {name: one.operands[0] for name, one in allocas.items() if len(one.operands) == 1}
     pointed_to = set[str]()
     for one in function.body:
-        uses = list(one.uses)
+        uses, stops = list(one.uses), len(one.before)  # which come first, as they explain more
         if access := one.access:
             kind, address = access
             if kinds.get(address, variables.get(address)) == kind:  # a variable, by its own name
@@ -69,7 +69,7 @@ def _check_function(unit: Unit, function: Function, variables: Mapping[str, str]
                 writes = f"i32 {int(one.opcode == 'store')}"
                 one.before.append(one.call("use", f"ptr {address}", _size(unit, kind), writes))
         pointed_to.update(uses)
-        one.before[:0] = _checks_before(one)
+        one.before[stops:stops] = _checks_before(one)
         if one.opcode == "getelementptr" and {*map(value_of, one.operands[2:])} - {"0"}:
             one.after.append(one.call("move", one.operands[1], f"ptr {one.name}"))
     watched = [one for name, one in allocas.items() if name in pointed_to]

@@ -253,7 +253,10 @@ class _Job:
                 theirs = ""
             yield from portability.conditional(ours, theirs)
 
-    def link(self, doubts: Sequence[Sequence[portability.Doubt]]) -> bytes:
+    def link(
+        self, doubts: Sequence[Sequence[portability.Doubt]], absent: Sequence[str] = ()
+    ) -> bytes:
+        """`absent` has the globals that no file defines. Only a run that uses one is stopped."""
         tools = self.tools
         units = [
             Unit(self.clang(path, "-S", "-emit-llvm"), tools.bits, is_cpp=_is_cpp(path))
@@ -261,6 +264,8 @@ class _Job:
         ]
         add_order_stops(units)
         portability.add_call_stops(units)
+        for unit in units:
+            portability.add_stops_at_globals(unit, absent, self.build.entry)
         objects = []
         for index, (unit, found) in enumerate(zip(units, doubts, strict=True)):
             name, start = f"{REGISTER}{index}", portability.add_stops(unit, found)
@@ -273,7 +278,13 @@ class _Job:
         runtime, *libraries = tools.libraries(cpp=any(unit.is_cpp for unit in units))
         linker = ["wasm-ld", f"-mwasm{tools.bits}", *_LINKER_FLAGS]
         whole: list[str | Path] = ["--whole-archive", runtime, "--no-whole-archive"]
-        return self._output([*linker, *objects, *whole, *libraries], "linked").read_bytes()
+        command = [*linker, *objects, *whole, *libraries, "--error-limit=0", "-o", "linked"]
+        succeeded, said = tools.run(command, self.folder)
+        if succeeded:
+            return (self.folder / "linked").read_bytes()
+        if absent or not (found := re.findall(r"undefined symbol: (\w+)", said)):
+            raise InputError(_explain(said, self.build))
+        return self.link(doubts, found)
 
 
 def _explain(errors: str, build: Build) -> str:

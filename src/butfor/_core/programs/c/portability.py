@@ -150,6 +150,22 @@ def add_call_stops(units: Sequence[Unit]) -> None:
                     one.before.append(one.call("doubt", "i32 1", unit.text(reason)))
 
 
+def add_stops_at_globals(unit: Unit, absent: Collection[str], entry: str) -> None:
+    """Stop where a global that no file defines is used, and give it a place, so that all links.
+
+    One that the entry itself uses, or that another global points to, is left for the linker.
+    """
+    for name in {f"@{name}" for name in absent}:
+        uses = [(x, one) for x in unit.functions for one in x.body if name in one.uses]
+        lines = [i for i, line in enumerate(unit.lines) if re.search(rf"{name}\b(?!\.)", line)]
+        is_needed = any(x.name == f"@{entry}" or one.opcode == "phi" for x, one in uses)
+        if len(lines) == 1 and " = external " in unit.lines[lines[0]] and not is_needed:
+            unit.lines[lines[0]] = f"{name} = internal global i8 0"
+            reason = f"it uses {name[1:]}, which no file defines: add its file to `subject`"
+            for _, one in uses:
+                one.before.append(one.call("doubt", "i32 1", unit.text(reason)))
+
+
 def _span(unit: Unit, function: Function) -> tuple[Path, int, int] | None:
     """Return the file of one of the user's functions, and its first and last line there."""
     if (file := unit.file_of(function)) is None:

@@ -1,8 +1,8 @@
 """A C or C++ function as a subject."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, takewhile
 
 from butfor._core.errors import InputError
 from butfor._core.programs.c.compiler import STACK_BYTES, Build, compile_module
@@ -122,8 +122,20 @@ class CSubject(Subject):
     def replay(
         self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget
     ) -> Behavior:
+        return self._replay(inputs, reads, budget, budget.portion(0.25, at_most=_REPLAY_SECONDS))
+
+    def replay_all(
+        self, scenarios: Iterable[Mapping[str, Term]], reads: Collection[str], budget: Budget
+    ) -> list[Behavior]:
+        """A proof rests on these, so their formulas get the time that they need."""
+        waiting = takewhile(lambda _: not budget.spent, scenarios)
+        return [self._replay(inputs, reads, budget, budget.portion(0.8)) for inputs in waiting]
+
+    def _replay(
+        self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget, own: Budget
+    ) -> Behavior:
         """Only the formulas show a read of uninitialized memory, or an overrun in a library."""
-        encoded = self.encode(inputs, TRUE, reads, budget.portion(0.25, at_most=_REPLAY_SECONDS))
+        encoded = self.encode(inputs, TRUE, reads, own)
         stop = (stop := stop_at(encoded, {})) and replace(stop, condition=TRUE)
         if stop and (stop.cause is Cause.UNDESCRIBED or stop.reason == ENDLESS_LOOP):
             return Behavior({}, (stop,))

@@ -41,7 +41,7 @@ from butfor._core.programs.python.values import (
 )
 from butfor._core.programs.subject import Cause
 from butfor._core.smt import formulas as f
-from butfor._core.smt.terms import BOOL, TRUE, Term
+from butfor._core.smt.terms import BOOL, FALSE, TRUE, Term
 
 BINARY = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%",
@@ -245,7 +245,7 @@ class Evaluator(ABC):
         if not isinstance(value, numbers.Number):
             return self.flow.natively(_UNARY[type(operator)], value)
         if is_numpys and value.term.sort == BOOL:
-            self.flow.throw(TypeError, f.either() if isinstance(operator, ast.Invert) else TRUE)
+            self.flow.throw(TypeError, FALSE if isinstance(operator, ast.Invert) else TRUE)
             return in_numpy(numbers.Number(f.negate(value.term)))
         if isinstance(operator, ast.UAdd):
             return value if value.is_float else op.binary(self.flow, "+", value, 0)

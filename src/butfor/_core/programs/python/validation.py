@@ -2,6 +2,8 @@
 
 import typing
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from types import NoneType, UnionType
 from typing import Annotated, Any
 
@@ -13,15 +15,15 @@ from butfor._core.programs.python import operators as op
 from butfor._core.programs.python.flow import Flow
 from butfor._core.programs.python.values import (
     Fields,
-    Formatted,
     Items,
     Value,
-    concrete,
+    as_number,
     is_concrete,
+    is_table,
     kind_of,
 )
 from butfor._core.smt import formulas as f
-from butfor._core.smt.terms import Term
+from butfor._core.smt.terms import FALSE, TRUE, Term
 
 LIMITS = {"Ge": ">=", "Gt": ">", "Le": "<=", "Lt": "<"}  # by their classes in annotated_types
 
@@ -33,6 +35,9 @@ _HARMLESS = frozenset(
 
 def validated(flow: Flow, kind: type[BaseModel], named: Mapping[str, Value]) -> Value:
     """Make a model from its fields. Its checks of limits are followed, and its own validators."""
+    if all(map(is_concrete, named.values())):
+        with suppress(UnsupportedError):  # which says that it has validators
+            return flow.natively(kind, **named)
     hooks, fields = kind.__pydantic_decorators__, kind.model_fields
     checks: list[Any] = [*hooks.field_validators.values(), *hooks.model_validators.values()]
     keys = {field.alias or name: name for name, field in fields.items()}
@@ -46,7 +51,7 @@ def validated(flow: Flow, kind: type[BaseModel], named: Mapping[str, Value]) -> 
     # Pydantic goes on to the next field after an error. That shows only if a validator has effects.
     changes = flow.changes
     with flow.catching(lambda *thrown: refused.append(thrown)):
-        done = flow.under(f.both(), lambda: _fill(flow, made, keys, named))
+        done = flow.under(TRUE, lambda: _fill(flow, made, keys, named))
     if flow.changes != changes:
         raise UnsupportedError("a validator with effects cannot be followed")
     for error, condition in refused:
@@ -61,7 +66,7 @@ def _fill(flow: Flow, made: Fields, keys: Mapping[str, str], named: Mapping[str,
     for key, name in keys.items():
         field = kind.model_fields[name]
         if key not in named:
-            flow.throw(ValidationError, f.both() if field.is_required() else f.either())
+            flow.throw(ValidationError, TRUE if field.is_required() else FALSE)
             factory = field.default_factory
             made.entries[name] = (
                 flow.call(factory) if factory else flow.copies.of(field.get_default())
@@ -79,6 +84,10 @@ def _fill(flow: Flow, made: Fields, keys: Mapping[str, str], named: Mapping[str,
     return made
 
 
+def _validate(hint: Any, limits: tuple[Any, ...], value: Any) -> Any:
+    return TypeAdapter(Annotated[hint, None, *limits]).validate_python(value)
+
+
 def _checked(flow: Flow, hint: Any, limits: list[Any], values: Value) -> Value:
     inner = typing.get_args(hint)
     is_union = typing.get_origin(hint) in (typing.Union, UnionType)
@@ -87,31 +96,43 @@ def _checked(flow: Flow, hint: Any, limits: list[Any], values: Value) -> Value:
     def check(value: Value) -> Value:
         kind = kind_of(value)
         only = kinds[0] if len(kinds) == 1 else kind if kind in kinds else None
-        if "Validator" in repr((hint, limits)):
-            raise UnsupportedError("a validator in an annotation cannot be followed")
-        if isinstance(value, Items) and typing.get_origin(only) is list and not limits:
-            (item,) = typing.get_args(only)
-            return flow.listed([_checked(flow, item, [], x) for x in op.fixed_items(flow, value)])
-        if is_concrete(value) and not hasattr(only, "model_fields"):
-            try:
-                adapter: Any = TypeAdapter(Annotated[hint, None, *limits])
-                return flow.copies.of(adapter.validate_python(concrete(value)))
-            except ValidationError:
-                flow.throw(ValidationError)
         is_number = {only, kind} <= {int, float} or only is kind is bool
-        if is_number and all(type(limit).__name__ in LIMITS for limit in limits):
+        is_number &= all(type(limit).__name__ in LIMITS for limit in limits)
+        is_kept = kind is only and kind not in (dict, list, set, tuple) and not limits
+        if is_kept or (value is None and NoneType in inner and is_union):
+            return value
+        if is_concrete(value) and not is_number:
+            with suppress(UnsupportedError):
+                return flow.natively(_validate, hint, tuple(limits), value)
+        origin, parts = typing.get_origin(only), typing.get_args(only)
+        if origin is Annotated:
+            return _checked(flow, parts[0], [*parts[1:], *limits], value)
+        if isinstance(value, Items) and origin is list and not limits:
+            return flow.listed(
+                [_checked(flow, parts[0], [], x) for x in op.fixed_items(flow, value)]
+            )
+        if (
+            is_table(value)
+            and not limits
+            and all(op.is_set(x) is TRUE for x in value.entries.values())
+        ):
+            if hasattr(only, "model_fields"):
+                return validated(flow, only, value.entries)  # type: ignore[arg-type]
+            if origin is dict:
+                pairs = (
+                    map(partial(_checked, flow), parts, ([], []), x) for x in value.entries.items()
+                )
+                return flow.call(dict, tuple(map(tuple, pairs)))
+        if is_number:
             if (only, kind) == (int, float):
-                flow.throw(ValidationError, f.negate(op.is_finite(value)))
-                flow.throw(ValidationError, f.negate(is_whole(value.term)))
+                flow.throw(ValidationError, f.negate(op.is_finite(as_number(value))))
+                flow.throw(ValidationError, f.negate(is_whole(as_number(value).term)))
             value = flow.call(only, value)
             for limit in limits:
                 name = type(limit).__name__
                 holds = op.compare(flow, LIMITS[name], value, getattr(limit, name.lower()))
                 flow.throw(ValidationError, f.negate(holds))
             return value
-        is_kept = isinstance(value, Fields | Formatted) and kind is only and kind is not dict
-        if not (is_kept or (value is None and is_union)) or limits:
-            raise UnsupportedError(f"validating a {kind.__name__} cannot be followed")
-        return value
+        raise UnsupportedError(f"validating a {kind.__name__} cannot be followed")
 
     return flow.over(check, values)

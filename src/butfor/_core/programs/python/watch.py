@@ -56,7 +56,8 @@ _PURE_NAMES = frozenset(
      "__exit__", "setprofile", "settrace"]
 )  # fmt: skip
 # These look at the clock or the disk for reasons of their own, which reach no decision.
-_EXCUSED = ("logging", "warnings", "importlib", "frozen_importlib", "strptime", "zoneinfo")
+_EXCUSED = ("logging", "warnings", "importlib", "frozen_importlib", "strptime", "zoneinfo",
+            "pydantic.plugin")  # fmt: skip
 _EXCUSED_NAMES = ("realpath", "resolve")
 _OUTSIDE = ("socket.", "subprocess.", "os.system", "os.exec", "os.posix_spawn", "os.fork")
 
@@ -318,11 +319,12 @@ def _role_of(file: str, name: str, module: str) -> str | Doubt:
     package = _package(module)
     if package == "butfor":
         return "ours"
-    made_for = getattr(sys.modules.get(module), "__file__", "") if file == "<string>" else ""
-    if is_users_file(made_for or file) and not package.startswith("namedtuple"):
+    if file == "<string>" and module != "__main__":  # made by exec, as a dataclass's methods are
+        file = getattr(sys.modules.get(module), "__file__", None) or os.__file__
+    if is_users_file(file):
         return "user"
     is_standard = package in sys.stdlib_module_names or package.startswith(("frozen", "namedtuple"))
-    if package.startswith(_EXCUSED) or (is_standard and name.endswith(_EXCUSED_NAMES)):
+    if module.lstrip("_").startswith(_EXCUSED) or (is_standard and name.endswith(_EXCUSED_NAMES)):
         return "excused"
     if package == "os" and name.startswith("_Environ"):
         return Doubt("the machine's files or settings")
