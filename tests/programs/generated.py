@@ -1,7 +1,8 @@
 """Seeded programs in Python and C, whose answers are compared with CPython and a native build.
 
 They are written to go where a translation goes wrong: iterators that are read twice, calls with
-effects, mixed integer types, and pointers that may leave their arrays.
+effects, exceptions that cross loops and calls, NumPy's own types, mixed integer types, pointers
+that may leave or outlive their arrays, and the bytes of floats.
 """
 
 import ctypes
@@ -11,10 +12,13 @@ from collections import Counter
 from itertools import product
 from random import Random
 
+import numpy as np
+
 from butfor._core.programs.python.subject import PythonSubject
 from butfor._core.programs.subject import Cause, Stop
 from butfor._core.runtime.budget import Budget
-from butfor._core.smt.terms import TRUE, variable
+from butfor._core.smt import formulas as f
+from butfor._core.smt.terms import variable
 from tests.programs.subjects import Formulas, answers, question, write
 
 VALUES = range(-3, 5)
@@ -80,16 +84,150 @@ def _python_function(seed):
     return "\n    ".join([f"def p{seed}(a: int, b: int):", *lines])
 
 
+_PYTHON_PRELUDE = """
+import copy, dataclasses, itertools, json, operator, statistics
+from collections import defaultdict
+from datetime import date, timedelta
+from decimal import Decimal
+import numpy as np
+from pydantic import BaseModel, Field, field_validator
+log = []
+def note(value):
+    log.append(value)
+    return value
+class Refusal(ValueError):
+    def __init__(self, code):
+        super().__init__("refused")
+        self.code = code
+def checked(value):
+    note(value)
+    if value > 2:
+        raise Refusal(value)
+    return {0: 5, 1: 6, -1: 7, 2: 8}[value]
+def upto(top, row):
+    for item in row:
+        if item > top:
+            return
+        yield 6 // item
+    yield from (top, 1)
+@dataclasses.dataclass
+class Box:
+    size: int
+    __tax = 2
+    def cost(self):
+        return self.size * self.__tax
+class Crate(Box):
+    def __init__(self, size):
+        super().__init__(size + 1)
+    def cost(self):
+        return super().cost() - 1
+class Form(BaseModel):
+    age: int = Field(gt=-2)
+    pay: float = 0.5
+    @field_validator("age")
+    @classmethod
+    def halved(cls, value):
+        assert value != 3
+        return value // 2
+def votes(value):
+    return [1, value] if value > 0 else [value, 2, 3] if value < -1 else [4, 5]
+"""
+
+
+def _library_function(seed):
+    pick = Random(seed).choice
+
+    def number(depth=2):
+        if not depth:
+            return pick(["a", "b", "t", "a", "b", "2", "box.size", "len(log)", "counts[1]"])
+        p, q, r = number(depth - 1), number(0), number(0)
+        return pick(
+            [
+                f"({p} {pick('+-*')} {q})", f"(7 // {p})", f"checked({p})", f"bump({p})",
+                f"row[{p}]", f"(t := {p})", f"next({items()}, {q})", f"next({items()})",
+                f"sum({items()})", f"sorted({items()}, key=lambda v: (v % 2, -v))[0]",
+                f"max([{p}, {q}, {r}], key=abs)", f"round({p} * 25, -{pick('12')})",
+                f"int(4 * statistics.mean([{p}, {q}, 1]))",
+                f"int(statistics.fmean([{p} / 2, {q}]))",
+                f"int(10 * float(f'{{{q} / 8:.1f}}'))", f"int(np.clip({p}, -1, {q}))",
+                f"int(np.log({p} + 2.0) > 0.7)", f"int(np.float64({p}) / {q} > 1)",
+                f"int(np.dot([0.5, -2.0], [{p}, {q}]))", f"int(np.sum(np.array([{p}, 0.5]) * {q}))",
+                f"int((np.maximum({p}, 0) > 1) | (np.abs({q}) > 2))",
+                f"int(np.round({p} / 4, 1) * 9)",
+                f"int(np.where({p} > 0, {q}, 2.5) * 2)", f"int(Decimal({q}) / 3 * 9)",
+                f"(date(2024, 3, 1) + timedelta(days={q})).day", f"json.loads('[3, 1]')[{q} % 2]",
+                f"Crate({p}).cost()", f"dataclasses.replace(box, size={p}).cost()",
+                f"Form(age={p}).age", f"int(Form(age=1, pay={p}).pay / 2)",
+                f"getattr(box, 'lid', {p})", f"{{**counts, 2: {p}}}.get(3, 0)",
+                f"sum(sum(i) for i in zip(votes({r}), votes({q})))", f"copy.deepcopy(row)[{q} % 3]",
+            ]
+        )  # fmt: skip
+
+    def items():
+        p = number(0)
+        return pick(
+            [
+                "it", "it", f"upto({p}, (2, a, 3))", f"upto({p}, row)", "map(checked, row)",
+                f"filter(lambda v: v > {p}, row)", f"(8 // v for v in (a, b, {p}))", "iter(row)",
+                "itertools.chain((1, 2), [0])",
+            ]
+        )  # fmt: skip
+
+    def block(depth, in_loop):
+        return [
+            f"    {line}" for _ in range(pick([1, 2])) for line in statement(depth - 1, in_loop)
+        ]
+
+    def statement(depth, in_loop=False):
+        leave = pick(["return t", "raise Refusal(t)", *["break", "continue"] * in_loop])
+        simple = [
+            f"t = {number()}", f"t += {number(1)}", f"row[{pick('012')}] = {number(1)}",
+            f"box.{pick(['size', 'lid'])} = {number(1)}",
+            f"counts[{pick(['1', '3', 'a % 2'])}] += 1",
+            f"it = {items()}", "row.sort(key=operator.neg)",
+            f"counts.setdefault(3, {number(1)})",
+            f"if {number(0)} > {number(0)}: {leave}", f"t += checked({number(0)})",
+        ]  # fmt: skip
+        if not depth:
+            return [pick(simple)]
+        caught = pick(["Exception", "KeyError", "(LookupError, ArithmeticError)", "ValueError"])
+        handlers = pick(
+            [
+                [f"except {caught}:", *block(depth, in_loop)],
+                ["except Refusal as error:", "    t += error.code", "except:", "    t -= 5"],
+                [f"except {caught}:", "    note(1)", "    if a > b: raise",
+                 "else:", *block(depth, in_loop)],
+                ["finally:", *block(depth, in_loop)],
+                ["except Exception:", *block(depth, in_loop), "finally:", "    note(t)"],
+            ]
+        )  # fmt: skip
+        attempt = ["try:", *block(depth, in_loop), *handlers]
+        branch = [f"if {number(0)} < {number(0)}:", *block(depth, in_loop)]
+        loop = [f"for k in {pick(['row', items()])}:", "    t += k", *block(depth, True)]
+        return pick([[pick(simple)], attempt, attempt, branch, loop])
+
+    lines = [
+        "t, row, box, counts = 0, [a, 1, b], Box(b), defaultdict(int)",
+        "it = upto(4, (2, b, 1))",
+    ]
+    lines += ["def bump(by):", "    nonlocal t", "    t += by", "    return t"]
+    for _ in range(2):
+        lines += ["try:", *block(3, False), "except Exception:", "    t += 100"]
+    lines.append("return t + 7 * len(log) + 11 * box.size + 13 * len(counts) + 17 * row[0]")
+    return "\n    ".join([f"def p{seed}(a: int, b: int):", *lines])
+
+
 def compare_python(folder, seeds):
-    prelude = "log = []\ndef note(value):\n    log.append(value)\n    return value"
-    path = write(folder, "generated.py", "\n".join([prelude, *map(_python_function, seeds)]))
+    functions = ((_library_function if seed % 2 else _python_function)(seed) for seed in seeds)
+    path = write(folder, "generated.py", "\n".join([_PYTHON_PRELUDE, *functions]))
     module, counts = runpy.run_path(str(path)), Counter()
     for seed in seeds:
 
         def real(a, b, function=module[f"p{seed}"]):
             function.__globals__["log"].clear()
             try:
-                return function(a, b)
+                with np.errstate(all="ignore"):
+                    return function(a, b)
             except Exception:
                 return CRASH
 
@@ -102,7 +240,8 @@ def compare_python(folder, seeds):
 def _compare_formulas(subject, truth, seed):
     """An answer is checked on real runs, which would hide a wrong formula as unknown."""
     free = {name: variable(name, subject.inputs[name].type.sort) for name in "ab"}
-    formulas, counts = Formulas(subject.encode(free, TRUE, (), Budget(60))), Counter()
+    assumed = f.all_of(subject.inputs[n].type.between(x, -3, 4) for n, x in free.items())
+    formulas, counts = Formulas(subject.encode(free, assumed, (), Budget(60))), Counter()
     for point, expected in truth.items():
         found = formulas.at({term: x % 2**64 for term, x in zip(free.values(), point, strict=True)})
         if not isinstance(found, Stop) or found.cause is Cause.CRASH:
@@ -152,6 +291,11 @@ static int table[4] = {3, -1, 4, 1}, beside[16] = {9, 9, 9, 9, 9, 9}, calls;
 static int next(void) { return ++calls; }
 static long sub(long p, long q) { return (unsigned long)p - q; }
 static int at(const int *items, long i) { return items[i]; }
+static int *kept;
+static int keep(int value) { int own = value; kept = &own; return *kept; }
+static int recall(int value) { int own[2] = {7, value}; return kept ? *kept + at(own, 1) : 0; }
+static int top(double value) { union { double real; signed char bytes[8]; } pun = {value};
+  return pun.bytes[7]; }
 """
 _C_TYPES = (
     "long",
@@ -181,9 +325,8 @@ def _c_function(seed):
             f"((unsigned long){p} << ({q} & 63))", f"({p} >> 3)", f"({p} > 5e9)", f"sub({p}, {q})",
             f"at({pick(['table', 'own', 'heap'])}, {index})", f"({p} ? {q} : {number(0)})",
         ]  # fmt: skip
-        return pick(
-            forms + ["next()", "calls", f"at(table, {p} & 7)", "(rand() & 1)"][: 4 * is_risky]
-        )
+        risky = ["next()", "calls", f"at(table, {p} & 7)", "(rand() & 1)", "top(a / (double)b)"]
+        return pick([*forms, f"top({p} / 3.0)", *risky * is_risky])
 
     def statement():
         plain = pick(
@@ -191,6 +334,8 @@ def _c_function(seed):
                 f"t = {number()};",
                 f"u = {number()};",
                 "t ^= next();",
+                "t ^= keep(a);",
+                f"t ^= {'recall' if is_risky else 'keep'}(b);",
                 f"heap[{pick('012')}] = {number(1)};",
             ]
         )
@@ -198,7 +343,8 @@ def _c_function(seed):
 
     return "\n".join(
         [
-            f"static long p{seed}(int a, int b) {{ long t = a; unsigned u = b; calls = 0;",
+            f"static long p{seed}(int a, int b) {{ long t = a; unsigned u = b;",
+            "calls = 0; kept = 0;",
             "int own[4] = {a, b, 1, 2}, *heap = calloc(4, sizeof *heap);",
             *(statement() for _ in range(4)),
             "t = (t ^ u ^ heap[1]) % 1000003; free(heap); return t; }",

@@ -12,7 +12,7 @@ def test_formulas_of_random_programs_equal_the_native_program(tmp_path):
 
 
 def test_no_answer_about_generated_python_differs_from_cpython(tmp_path):
-    counts = compare_python(tmp_path, range(6))
+    counts = compare_python(tmp_path, range(8))
     assert counts["points"] > 200
     assert counts["proved"] > 10
 

@@ -1,6 +1,7 @@
 """Python gives CPython's answer or unknown, and a proof is checked on real runs."""
 
 import functools
+import gc
 import os
 import sys
 from collections import defaultdict
@@ -237,6 +238,26 @@ def test_runs_that_may_differ_next_time_are_no_proof(function):
     asked = question("might", "result", "x", "0 <= x <= 9")
     assert verdicts(function, {"x": 1}, asked) == ["unknown"]
     assert verdicts(harmless_with, {"x": 1}, asked) == ["no"]
+
+
+def test_what_the_process_does_when_it_collects_garbage_is_no_part_of_a_run(tmp_path):
+    source = """
+        def f(x: int):
+            cycles = [[] for _ in range(2_000 if x else 101_000)]
+            return len(cycles) < len(str(x))
+    """
+    path, times = write(tmp_path, "litter.py", source), []
+
+    def timer(*_):
+        times.append(os.times())
+
+    gc.callbacks.append(timer)  # as Hypothesis and Dask do
+    try:
+        assert verdicts(path, {"x": 1}, question("did", "result")) == ["no"]
+        assert verdicts(path, {"x": 0}, question("did", "result")) == ["no"]
+    finally:
+        gc.callbacks.remove(timer)
+    assert times and gc.isenabled()
 
 
 def test_one_run_that_reads_a_file_answers_did_but_proves_nothing():

@@ -118,7 +118,7 @@ class Boundary:
     def _tried(self) -> list[_Stretch] | None:
         """Run every value, if there are few enough and each run is one that can be repeated."""
         place = self._axis.type.position
-        runs = self._runs.every(self._budget.portion(0.8))
+        runs = self._runs.every(self._budget.portion(0.9), nearest_first=False)
         seen = [self._seen(place(point[self._axis.variable]), run) for point, run in runs]
         return self._joined(seen) if self._runs.is_whole else None
 
@@ -168,8 +168,8 @@ class Boundary:
                 settled.add(b) if middle is None else visit(middle)
         cut: float = math.inf
         if rough := next((pair for pair in changes() if pair[1].first not in settled), None):
-            cut, ends = rough[1].first, (self._region(one).low for one in rough)
-            self._notes.append("It changes again between {} and {}.".format(*ends))
+            cut, (low, high) = rough[1].first, (self._region(one).low for one in rough)
+            self._notes.append(f"It changes again between {low} and {high}.")
         stretches = self._joined(one for one in seen if one.first < cut)[:MAX_REGIONS]
         budget = budget.limited(max(1.0, self._budget.remaining))
         for stretch in stretches:  # chance would not give the same again

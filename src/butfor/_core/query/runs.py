@@ -62,18 +62,17 @@ class Runs:
             self._cut_short = 0
             yield point, run
 
-    def every(self, budget: Budget) -> Iterator[tuple[Point, Behavior]]:
-        """Replay each scenario, the nearest first, while there is hope of a proof."""
+    def every(self, budget: Budget, *, nearest_first: bool) -> Iterator[tuple[Point, Behavior]]:
+        """Replay each scenario, while there is hope of a proof."""
         encoding, done, size = self._encoding, 0, 1
         if (points := self._domain.points()) is None or not self.can_go_on(budget):
             return
-        points.sort(key=self.farness)
+        if nearest_first:
+            points.sort(key=self._farness)
         budget, is_whole = budget.portion(), True
         while batch := points[done : done + size]:
-            start = budget.elapsed
             runs = encoding.replay_all(batch, budget.portion(0.9))
             encoding.query.record.runs = done = done + len(runs)
-            pace = (budget.elapsed - start) / max(1, len(runs))
             for point, run in zip(batch, runs, strict=False):
                 yield point, run
                 self.doubt = self.doubt or run.doubt
@@ -83,18 +82,16 @@ class Runs:
                 is_whole &= not any(
                     a.type.stands_for_many(point[a.variable]) for a in encoding.axes
                 )
-            if (
-                self.doubt
-                or not runs
-                or (size > 16 and pace * (len(points) - done) > budget.remaining)
-            ):
+            needed = budget.elapsed / max(1, done) * (len(points) - done)
+            is_hopeless = budget.elapsed > budget.remaining / 8 and needed > budget.remaining
+            if self.doubt or not runs or is_hopeless:
                 return
             size = min(4 * size, _LARGEST_BATCH)
         with budget.paused():
             self.doubt = encoding.subject.unconfirmed()
         self.is_whole = is_whole and not self.doubt
 
-    def farness(self, point: Point) -> tuple[int, list[float]]:
+    def _farness(self, point: Point) -> tuple[int, list[float]]:
         gaps = sorted((distance(axis, point) for axis in self._encoding.axes), reverse=True)
         return sum(gap > 0 for gap in gaps), gaps
 

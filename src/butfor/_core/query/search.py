@@ -187,7 +187,10 @@ class Search:
             self._doubt = self._doubt or f"a scenario did not repeat on {encoding.subject.replayer}"
         if self._gap and self._gap.cause is not Cause.LIMIT:
             return
-        if any(self._judge(point, run) for point, run in runs.every(self.budget.portion(0.9))):
+        if any(
+            self._judge(point, run)
+            for point, run in runs.every(self.budget.portion(0.9), nearest_first=self.polish)
+        ):
             return
         if runs.is_whole:
             self._doubt = None

@@ -4,8 +4,9 @@ It needs only ranges of each operator, so it sees through calls that a solver ca
 quicker than one on float arithmetic in a few variables.
 """
 
+from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -85,6 +86,7 @@ class Bisection:
     def __init__(self, formula: Term, plan: Plan) -> None:
         self._plan = plan
         self._sorts = [variable.sort for variable in plan.variables]
+        self._cuts = _cuts(plan)
         limits = spans(formula)
         start = tuple(
             limits.get(variable, whole_span(variable.sort)) for variable in plan.variables
@@ -103,7 +105,10 @@ class Bisection:
             rows = [list(map(range_of, box.spans, self._sorts)) for box in batch]
             bounds = self._plan.bound(rows)
             batch = [box for box, bound in zip(batch, bounds, strict=True) if bound != NO]
-            middles = [list(map(_middle, box.spans, self._sorts, box.halvings)) for box in batch]
+            middles = [
+                list(map(_middle, box.spans, self._sorts, box.halvings, self._cuts))
+                for box in batch
+            ]
             points = [list(map(value_at, middle, self._sorts)) for middle in middles]
             for point, holds in zip(points, self._plan.evaluate(points), strict=True):
                 if holds:
@@ -113,9 +118,25 @@ class Bisection:
         return Solution("unsat")
 
 
-def _middle(span: Positions, sort: Sort, halvings: int) -> int:
+def _cuts(plan: Plan) -> list[list[int]]:
+    """Return, for each variable, the positions after which a comparison with a constant changes.
+
+    Ranges mix the two sides of a branch, so a box across one may stay open however small it is.
+    """
+    found: dict[Term, set[int]] = {variable: set() for variable in plan.variables}
+    for term in (x for x in plan.terms if x.operator in ("fp.lt", "fp.leq", "bvslt")):
+        for is_left, (one, limit) in ((True, term.operands), (False, term.operands[::-1])):
+            if one in found and limit.is_constant:
+                is_before = is_left != (term.operator == "fp.leq")
+                found[one].add(position(limit.detail, limit.sort) - is_before)
+    return [sorted(places) for places in found.values()]
+
+
+def _middle(span: Positions, sort: Sort, halvings: int, cuts: Sequence[int]) -> int:
     """Return the last position of the first half."""
     low, high = span
+    if (start := bisect_left(cuts, low)) < (end := bisect_left(cuts, high)):
+        return cuts[(start + end) // 2]
     if sort.kind == "float" and low < high and halvings < _HALVINGS_BY_VALUE:
         first, last = value_at(low, sort), value_at(high, sort)
         if last != last:

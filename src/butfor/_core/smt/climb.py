@@ -83,7 +83,7 @@ def _gaps(formula: Term, plan: Plan, rows: Sequence[Sequence[Any]]) -> list[floa
             sides = (
                 zip(*(found[part][side] for part in term.operands), strict=True) for side in (0, 1)
             )
-            joins = (min, sum) if term.operator == "and" else (sum, min)
+            joins: tuple[Any, Any] = (min, sum) if term.operator == "and" else (sum, min)
             no, yes = ([join(row) for row in side] for join, side in zip(joins, sides, strict=True))
             found[term] = no, yes
         else:

@@ -16,6 +16,7 @@ from butfor._core.programs.python.values import (
     Items,
     Value,
     concrete,
+    is_concrete,
     kind_of,
     merge_apart,
     picks,
@@ -93,6 +94,10 @@ class Flow:
         """Make a library's call for real: once for each value of a number that has only a few."""
 
         def call(*values: Value) -> Value:
+            if not all(map(is_concrete, values)):
+                name = getattr(function, "__name__", "a library")
+                name = values[1] if function is getattr else name
+                raise UnsupportedError(f"{name} cannot be followed on a value that varies")
             real = [concrete(value, self.copies) for value in values]
             made = real[: len(given)], dict(zip(named, real[len(given) :], strict=True))
             try:

@@ -38,6 +38,7 @@ from butfor._core.programs.python.values import (
     merge,
     merge_all,
 )
+from butfor._core.programs.python.watch import Observer
 from butfor._core.programs.subject import Cause
 from butfor._core.runtime.budget import Budget
 from butfor._core.smt import formulas as f
@@ -336,8 +337,8 @@ class Interpreter(Evaluator):
 
     def _imported(self, name: str, wanted: Sequence[str], level: int) -> Value:
         try:
-            with self.flow.watch.over("import", Budget()):
-                return __import__(name, self.frame.module, None, wanted, level)
+            action = partial(__import__, name, self.frame.module, None, wanted, level)
+            return Observer(self.flow.watch, "import").over(Budget(), action)
         except Exception:
             raise UnsupportedError(f"importing {name} fails") from None
 

@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import date, time, timedelta
 from enum import Enum
+from functools import partial
 from itertools import islice
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from butfor._core.programs.python.snapshot import Pickled, shared_generators
 from butfor._core.programs.python.watch import (
     RANDOM,
     SET_ORDER,
+    Observer,
     OutOfTime,
     Refused,
     Watch,
@@ -133,11 +135,13 @@ def _try(watch: Watch, budget: Budget, call: Pickled) -> None:
     for _ in range(2):
         copy, context = call.copy(), contextvars.copy_context()
         before = Pickled(copy).content, dict(context)
-        with watch.over("call", budget):
-            try:
-                result = context.run(outcome, *copy)
-            except (Exception, SystemExit) as error:
-                result = type(error)
+        observer = Observer(watch, "call")
+        try:
+            result = observer.over(budget, partial(context.run, outcome, *copy))
+        except (Exception, SystemExit) as error:
+            result = type(error)
+        if observer.doubts:  # the library has caught the refusal
+            raise Refused(observer.doubts[0])
         if before != (Pickled(copy).content, dict(context)):
             raise UnsupportedError("changes what it is given")
         results.append(Pickled(result))

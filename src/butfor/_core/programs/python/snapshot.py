@@ -23,30 +23,35 @@ _WITHOUT_STATE = ("builtins", "datetime", "decimal", "functools", "logging", "re
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
-class Pickled:
+class Pickled(pickle.Pickler):
     """Objects as bytes, by which to copy them and to see a change. Code stays as it is."""
 
     def __init__(self, thing: object, meet: Callable[[object], None] = lambda _: None) -> None:
-        self._kept: dict[object, object] = {}
+        super().__init__(file := io.BytesIO())
+        self.fast = True  # so that the bytes do not depend on which equal objects are one
+        self._kept, self._meet = dict[object, object](), meet
+        self.dump(thing)
+        self.content, self._meet = file.getvalue(), lambda _: None
 
-        def keep(part: object) -> object:
-            meet(part)
-            if isinstance(part, FunctionType | type | ModuleType | Enum | Match):
-                key = (part.string, part.re, part.regs) if isinstance(part, Match) else id(part)
-                self._kept[key] = part
-                return key
+    def persistent_id(self, part: object) -> object:
+        self._meet(part)
+        if not isinstance(part, FunctionType | type | ModuleType | Enum | Match):
             return None
-
-        pickler = pickle.Pickler(file := io.BytesIO())
-        pickler.fast = True  # so that the bytes do not depend on which equal objects are one
-        pickler.persistent_id = keep  # type: ignore[method-assign]
-        pickler.dump(thing)
-        self.content = file.getvalue()
+        key = (part.string, part.re, part.regs) if isinstance(part, Match) else id(part)
+        self._kept[key] = part
+        return key
 
     def copy(self) -> Any:
-        reader = pickle.Unpickler(io.BytesIO(self.content))
-        reader.persistent_load = self._kept.get  # type: ignore[method-assign]
-        return reader.load()
+        return _Reader(self.content, self._kept).load()
+
+
+class _Reader(pickle.Unpickler):
+    def __init__(self, content: bytes, kept: dict[object, object]) -> None:
+        super().__init__(io.BytesIO(content))
+        self._kept = kept
+
+    def persistent_load(self, key: object) -> object:
+        return self._kept[key]
 
 
 def shared_generators() -> tuple[object, ...]:

@@ -19,7 +19,7 @@ class Use(NamedTuple):
     """A name with the attributes that follow it. With no names, a set that is made on the spot."""
 
     names: tuple[str, ...]
-    how: Literal["named", "called", "asked for now", "looped"]
+    how: Literal["named", "called", "asked for now", "looped", "imported"]
 
 
 class Names(NamedTuple):
@@ -149,6 +149,10 @@ def uses_in(file: str) -> dict[int, list[Use]]:
                     add(argument, "looped")
         elif isinstance(node, ast.For | ast.comprehension) and node not in unordered:
             add(node.iter, "looped")
+        elif isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
+            names, source = [alias.name for alias in node.names], getattr(node, "module", None)
+            wanted = [(source, *names)] if source else [(name,) for name in names]
+            found.setdefault(node.lineno, []).extend(Use(one, "imported") for one in wanted)
         elif isinstance(node, ast.Starred):
             add(node.value, "looped")
         elif isinstance(node, ast.Attribute | ast.Name) and isinstance(node.ctx, ast.Load):

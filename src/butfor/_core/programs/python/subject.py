@@ -6,8 +6,8 @@ import inspect
 import io
 import traceback
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import replace
 from enum import Enum
 from functools import partial
@@ -23,7 +23,7 @@ from butfor._core.programs.python.results import outputs
 from butfor._core.programs.python.signature import NOT_GIVEN, Leaf, Shape, Shapes, Step, leaves
 from butfor._core.programs.python.snapshot import Snapshot
 from butfor._core.programs.python.values import Value
-from butfor._core.programs.python.watch import Doubt, OutOfTime, Watch, limited
+from butfor._core.programs.python.watch import Observer, OutOfTime, Watch, limited
 from butfor._core.programs.python.worlds import Native, Symbolic
 from butfor._core.programs.scalar import OTHER_TEXT, Moment, Typed
 from butfor._core.programs.subject import RESULT, Behavior, Cause, Input, Mention, Stop, Subject
@@ -44,8 +44,7 @@ class PythonSubject(Subject):
         include: Sequence[Path] = (),
     ) -> "PythonSubject":  # fmt: skip
         watch, (name, _, method) = Watch(), entry.partition(".")
-        with watch.over("import", Budget()):
-            script = Script(path, folder, include)
+        script = Observer(watch, "import").over(Budget(), partial(Script, path, folder, include))
         found, owner = script[name], None
         if method and not hasattr(found, method):
             raise InputError(f"{path}: {name} has no {method!r}. {suggest(method, vars(found))}")
@@ -151,7 +150,7 @@ class PythonSubject(Subject):
 
     def run(self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget) -> Behavior:
         with self._active(), _quietly():
-            return self._run(inputs, reads, limited(budget))
+            return self._run(inputs, reads, partial(limited, budget))
 
     def replay(
         self, inputs: Mapping[str, Term], reads: Collection[str], budget: Budget
@@ -174,14 +173,14 @@ class PythonSubject(Subject):
         self, scenarios: Iterable[Mapping[str, Term]], reads: Collection[str], budget: Budget
     ) -> list[Behavior]:
         """Make watched runs, up to the first that is in doubt."""
-        runs, doubts, drawn = list[Behavior](), list[Doubt](), self._snapshot.drawn()
+        runs, drawn, observer = list[Behavior](), self._snapshot.drawn(), None
         with self._active(), _quietly():
             for inputs in scenarios:
-                runs.append(
-                    self._run(inputs, reads, self._watch.over("run", budget, inputs, doubts))
-                )
-                if doubts:
+                observer = observer or Observer(self._watch, "run", inputs)
+                runs.append(self._run(inputs, reads, partial(observer.over, budget)))
+                if observer.doubts:
                     break
+            doubts = observer.doubts if observer else []
             doubts += filter(None, [self._stale, self._snapshot.doubt(drawn)])
         if not doubts:
             return runs
@@ -189,13 +188,12 @@ class PythonSubject(Subject):
         return [replace(run, doubt=str(worst), varies=worst.varies) for run in runs]
 
     def _run(
-        self, inputs: Mapping[str, Term], reads: Collection[str], scope: AbstractContextManager[Any]
+        self, inputs: Mapping[str, Term], reads: Collection[str], scope: Callable[..., Any]
     ) -> Behavior:
         def call() -> dict[str, Typed]:
             decimal.setcontext(decimal.getcontext().copy())
-            with scope:
-                called = self._call(world := Native(self._module), inputs)
-            return self._outputs(world, called, reads)
+            world = Native(self._module, scope)
+            return self._outputs(world, self._call(world, inputs), reads)
 
         try:
             return Behavior(contextvars.copy_context().run(call))

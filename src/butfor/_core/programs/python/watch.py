@@ -6,24 +6,29 @@ names on each line of the user's that runs.
 """
 
 import builtins
+import gc
+import importlib.util
 import inspect
 import os
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from pydantic import BaseModel
 
 from butfor._core.programs.python.source import Use, assigned_at, uses_in
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.script import is_users_file
 
 _EVENTS_BETWEEN_CHECKS = 1000
+_MOST_UNCOLLECTED = 100_000  # objects
 
 
 class Doubt(NamedTuple):
@@ -46,8 +51,8 @@ _PURE = frozenset(
     ["abc", "array", "ast", "binascii", "bisect", "blake2", "builtins", "cmath", "codecs",
      "collections", "contextvars", "csv", "datetime", "decimal", "functools", "hashlib", "heapq",
      "io", "itertools", "json", "locale", "math", "numpy", "operator", "pandas", "pickle",
-     "pydantic", "pydantic_core", "re", "scipy", "sre", "statistics", "string", "struct", "types",
-     "typing", "unicodedata", "warnings", "weakref", "yaml", "zlib", "zoneinfo"]
+     "pyarrow", "pydantic", "pydantic_core", "re", "scipy", "sre", "statistics", "string", "struct",
+     "types", "typing", "unicodedata", "warnings", "weakref", "yaml", "zlib", "zoneinfo"]
 )  # fmt: skip
 _PURE_NAMES = frozenset(
     ["fspath", "getcwd", "_path_normpath", "_path_splitroot_ex", "_getframe", "_getframemodulename",
@@ -61,6 +66,8 @@ _EXCUSED = ("logging", "warnings", "importlib", "frozen_importlib", "strptime", 
 _EXCUSED_NAMES = ("realpath", "resolve")
 _OUTSIDE = ("socket.", "subprocess.", "os.system", "os.exec", "os.posix_spawn", "os.fork")
 
+_Result = TypeVar("_Result")
+_OnLine = Callable[[FrameType], None]
 _watching = threading.local()
 
 
@@ -81,59 +88,77 @@ class Watch:
     vetted: dict[bytes, object] = field(default_factory=dict)  # calls of libraries
     uses: dict[str, dict[int, list[Use]]] = field(default_factory=dict)  # by file and line
 
-    @contextmanager
-    def over(
-        self,
-        what: Literal["import", "run", "call"],
-        budget: Budget,
-        given: Collection[str] = (),
-        doubts: list[Doubt] | None = None,
-    ) -> Iterator[None]:
-        """Add to `doubts`, but not for the globals `given`. A library's call ends at the first."""
+
+def limited(budget: Budget, action: Callable[[], _Result], line: _OnLine | None = None) -> _Result:
+    """Raise in the running code when the budget ends. This works in any thread, unlike a signal.
+
+    Garbage is collected only within the tracer, where nothing is watched: a collection runs the
+    finalizers and callbacks of all that the process has loaded, which are no part of the run.
+    """
+    events, is_late, collects = count(1), False, gc.isenabled()
+
+    def trace(frame: FrameType, event: str, argument: object) -> Any:
+        nonlocal is_late
+        if next(events) % _EVENTS_BETWEEN_CHECKS == 0:
+            if is_late := budget.spent:
+                raise OutOfTime
+            if collects and gc.get_count()[0] > _MOST_UNCOLLECTED:
+                with _unwatched():
+                    gc.collect(1)
+        if event == "call":
+            return trace if _role(frame) == "user" else None
+        if line and event == "line":
+            line(frame)
+        return trace
+
+    tracing = sys.gettrace()
+    gc.disable()
+    sys.settrace(trace)
+    try:
+        result = action()
+    finally:
+        sys.settrace(tracing)
+        if collects:
+            gc.enable()
+    if is_late:  # a bare `except` has caught it, so the result is not the code's own
+        raise OutOfTime
+    return result
+
+
+@contextmanager
+def _unwatched() -> Iterator[None]:
+    observer, _watching.observer = getattr(_watching, "observer", None), None
+    try:
+        yield
+    finally:
+        _watching.observer = observer
+
+
+class Observer:
+    """Gathers `doubts`, but none about the globals `given`. A library's call ends at the first."""
+
+    def __init__(
+        self, watch: Watch, what: Literal["import", "run", "call"], given: Collection[str] = ()
+    ) -> None:
+        self.doubts: list[Doubt] = []
+        self._watch, self._what, self._given = watch, what, given
+        self._excused: FrameType | None = None
+        self._clear: set[tuple[str, int, Use]] = set()  # globals that were looked up already
         _start_auditing()
-        observer, outer = (
-            _Observer(self, what, given, [] if doubts is None else doubts),
-            getattr(_watching, "observer", None),
-        )
-        profiling, _watching.observer = sys.getprofile(), observer
-        with limited(budget, observer.line):
-            sys.setprofile(observer.event)
+
+    def over(self, budget: Budget, action: Callable[[], _Result]) -> _Result:
+        outer, profiling = getattr(_watching, "observer", None), sys.getprofile()
+
+        def profiled() -> _Result:
+            _watching.observer, self._excused = self, None
+            sys.setprofile(self.event)
             try:
-                yield
+                return action()
             finally:
                 sys.setprofile(profiling if callable(profiling) else None)
                 _watching.observer = outer
 
-
-@contextmanager
-def limited(budget: Budget, on_line: Callable[[FrameType], None] | None = None) -> Iterator[None]:
-    """Raise in the running code when the budget ends. This works in any thread, unlike a signal."""
-    events = count(1)
-
-    def trace(frame: FrameType, event: str, argument: object) -> Any:
-        if next(events) % _EVENTS_BETWEEN_CHECKS == 0 and budget.spent:
-            raise OutOfTime
-        if event == "call":
-            return trace if _role(frame) == "user" else None
-        if on_line and event == "line":
-            on_line(frame)
-        return trace
-
-    tracing = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        yield
-    finally:
-        sys.settrace(tracing)
-
-
-class _Observer:
-    def __init__(
-        self, watch: Watch, what: str, given: Collection[str], doubts: list[Doubt]
-    ) -> None:
-        self.doubts = doubts
-        self._watch, self._what, self._given = watch, what, given
-        self._excused: FrameType | None = None
+        return limited(budget, profiled, self.line)
 
     def _note(self, doubt: Doubt | None, frame: FrameType | None = None) -> None:
         if doubt and doubt not in self.doubts:
@@ -170,6 +195,8 @@ class _Observer:
             return
         else:
             doubt = role if isinstance(role, Doubt) else None
+            if frame.f_code is BaseModel.__init__.__code__ and (made := _by_factory(frame)):
+                doubt, is_direct = made, True
         # A library may time its own work, or name it at random, and still give one result.
         # The date is another matter, except to a parser, which takes it only to fill gaps.
         is_date = getattr(called, "__name__", "") in _NOW and "parse" not in frame.f_code.co_name
@@ -179,11 +206,19 @@ class _Observer:
 
     def line(self, frame: FrameType) -> None:
         file, uses = frame.f_code.co_filename, self._watch.uses
-        if file not in uses:
-            _watching.observer = None  # reading the source is no part of the run
-            uses[file], _watching.observer = uses_in(file), self
-        for use in uses[file].get(frame.f_lineno, ()):
-            self._note(self._doubt_of(use, frame), frame)
+        _watching.observer = None  # what is done here is no part of the run
+        try:
+            if file not in uses:
+                uses[file] = uses_in(file)
+            for use in uses[file].get(frame.f_lineno, ()):
+                if use.how == "imported":
+                    _import_early(*use.names)
+                elif (key := (file, frame.f_lineno, use)) not in self._clear:
+                    self._note(self._doubt_of(use, frame), frame)
+                    if use.how != "looped" and use.names[0] not in frame.f_locals:
+                        self._clear.add(key)
+        finally:
+            _watching.observer = self
 
     def _doubt_of(self, use: Use, frame: FrameType) -> Doubt | None:
         if not use.names:
@@ -215,11 +250,8 @@ class _Observer:
         elif event.startswith(("os.", "shutil.")) and not self._excused:
             self._note(Doubt("the machine's files or settings"))
         elif event == "open" and not isinstance(arguments[0], int):
-            _watching.observer = None  # looking at the file is no part of the run
-            try:
+            with _unwatched():  # looking at the file is no part of the run
                 doubt = self._open(os.fsdecode(arguments[0]), arguments[2])
-            finally:
-                _watching.observer = self
             self._note(None if self._excused else doubt)
 
     def _open(self, name: str, flags: int) -> Doubt | None:
@@ -241,6 +273,21 @@ def _start_auditing() -> None:
             observer.audit(event, arguments)
 
     sys.addaudithook(hook)
+
+
+def _by_factory(frame: FrameType) -> Doubt | None:
+    """Judge the defaults of a pydantic model, which C makes."""
+    fields, given = type(frame.f_locals["self"]).model_fields, frame.f_locals["data"]
+    makers = (x.default_factory for name, x in fields.items() if (x.alias or name) not in given)
+    return next(filter(None, map(doubt_about, filter(None, makers))), None)
+
+
+def _import_early(module: str, *parts: str) -> None:
+    """Import a library from within the tracer, where nothing is traced, and so at full speed."""
+    with suppress(Exception):  # which the import itself will raise again
+        spec = importlib.util.find_spec(module.partition(".")[0])
+        if spec and spec.origin and not is_users_file(spec.origin):
+            __import__(module, fromlist=parts)
 
 
 def _is_systems(path: Path) -> bool:

@@ -1,7 +1,9 @@
 """The two ways to call a Python subject: for real, and in the interpreter."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from operator import call
 from typing import Any
 
 from butfor._core.errors import UnsupportedError
@@ -28,27 +30,36 @@ from butfor._core.smt import formulas as f
 from butfor._core.smt.terms import FALSE, Term, constant
 
 
+@lru_cache(maxsize=256, typed=True)
+def _of_plain(value: bool | int | str) -> dict[str, Typed]:
+    """Thousands of runs mostly give a few results."""
+    return outputs(RESULT, value)
+
+
 class Native:
     """Builds, reads and calls for real."""
 
-    def __init__(self, module: dict[str, Any]) -> None:
-        self._module = module
+    def __init__(
+        self, module: dict[str, Any], scope: Callable[[Callable[[], Any]], Any] = call
+    ) -> None:
+        """`scope` runs whatever may reach the user's code."""
+        self._module, self._scope = module, scope
 
     def call(self, function: Any, /, *given: Value, **named: Value) -> Value:
-        return function(*given, **named)
+        return self._scope(partial(function, *given, **named))
 
     def finish(self, value: Value) -> Value:
         """Do the work that a coroutine or a generator has left for its caller."""
         if inspect.iscoroutine(value):
             try:
-                value.send(None)
+                self.call(value.send, None)
             except StopIteration as end:
                 return end.value
             raise UnsupportedError("it waits for something outside")
-        return list(value) if isinstance(value, Iterator) else value
+        return self.call(list, value) if isinstance(value, Iterator) else value
 
     def result(self, value: Value) -> dict[str, Typed]:
-        return outputs(RESULT, value)
+        return dict(_of_plain(value)) if type(value) in (bool, int, str) else outputs(RESULT, value)
 
     def value(self, leaf: Leaf, term: Term) -> Value:
         if leaf.meanings:

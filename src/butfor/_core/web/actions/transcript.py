@@ -3,7 +3,7 @@
 import secrets
 import tomllib
 
-from butfor._core.results.ask import AskResult
+from butfor._core.results.ask import Answer, AskResult, by_question, shares_of
 from butfor._core.results.case import Case
 from butfor._core.results.stored import read_report
 from butfor._core.runtime.files import write_atomically
@@ -23,10 +23,8 @@ def extend_transcript(context: ActionContext, latest: AskResult) -> Record:
         (asked for asked in case.questions if not asked.skip), key=lambda each: each.order
     )
     questions = tuple(
-        question.model_copy(
-            update={"order": 0, "expect": None if answer.answer == "unknown" else answer.answer}
-        )
-        for question, answer in zip(asked, answers, strict=True)
+        question.model_copy(update={"order": 0, "expect": _expected(group)})
+        for question, group in zip(asked, by_question(answers), strict=True)
     )
     if (stored := context.output(f"{_STEM}.json")).exists():
         earlier = read_report(stored, AskResult)
@@ -43,7 +41,13 @@ def extend_transcript(context: ActionContext, latest: AskResult) -> Record:
     options = options | {"replaced": sorted({*options["replaced"], "questions"})}
     provenance = latest.provenance.model_copy(update={"options": options})
     whole = {"answers": answers, "cases": (summary,), "provenance": provenance}
+    whole["shares"] = shares_of(answers)
     return context.publish(latest.model_copy(update=whole), _STEM)
+
+
+def _expected(answers: list[Answer]) -> str | None:
+    """The rows of a table need not agree, so nothing is expected of them."""
+    return None if answers[0].row or answers[0].answer == "unknown" else answers[0].answer
 
 
 def _case_of(result: AskResult) -> Case:
