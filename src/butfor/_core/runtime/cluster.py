@@ -1,5 +1,6 @@
 """A Dask cluster behind the executor seam."""
 
+import asyncio
 import functools
 import hashlib
 import math
@@ -12,6 +13,7 @@ from concurrent.futures import CancelledError, Executor, Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -89,7 +91,7 @@ class Cluster(Executor):
 
     def __init__(self, client: Any, lost_errors: tuple[type[BaseException], ...]) -> None:
         self.ran_here, self.lost_errors = False, lost_errors
-        self._client, self._executor = client, client.get_executor(pure=False)
+        self._client = client
         self._seen: OrderedDict[int, tuple[object, Any]] = OrderedDict()
         self._heard, self._closed = time.monotonic(), threading.Event()
         threading.Thread(target=self._listen, daemon=True).start()
@@ -99,7 +101,10 @@ class Cluster(Executor):
         if self.is_lost:
             remote.cancel()
         else:
-            remote = self._executor.submit(_run, _build(), fn, *map(self._shared, args), **kwargs)
+            job = functools.partial(_run, _build(), fn, **kwargs)
+            task = self._client.submit(job, *map(self._shared, args), key=f"job-{uuid4()}")
+            # Dask's own executor logs a traceback if a result comes just as its job is canceled.
+            remote = asyncio.run_coroutine_threadsafe(_fetch(task), self._client.loop.asyncio_loop)
         return _Job(self, remote, functools.partial(fn, *args, **kwargs))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -154,6 +159,11 @@ class _Job(Future[Done]):
                 return self._remote.result()
         self._cluster.ran_here = True
         return self._here()
+
+
+async def _fetch(task: Any) -> Any:
+    """Wait for a task's result. Canceling the wait lets go of the task, and Dask then drops it."""
+    return await task
 
 
 def _same(argument: object) -> object:
