@@ -201,8 +201,11 @@ SETTINGS = {
     ),
     "select": Setting(float, "SHARE", "Run this share of the mutants; all by default."),
     "matrix": _output("Write the execution matrix as CSV."),
-    "repair.out": _output("The repaired network, in the model's format."),
-    "max_loss": Setting(float, "SHARE", "The accuracy that fairness may cost; 0.01 by default."),
+    "repair.model": Setting(str, "MODEL", "Trees, a linear model, or a Keras or ONNX network."),
+    "repair.out": _output("The repaired model, in the model's format."),
+    "repair.min_ratio": Setting(float, "R", "Raise the impact ratio to this, without the groups."),
+    "candidates": Setting(list[str], "MODEL", "Another model to show on the frontier."),
+    "max_loss": Setting(float, "SHARE", "The accuracy that a network may lose; 0.01 by default."),
     "blind_out": _output("Also write the network that ignores the protected features."),
     # verify
     "report": _file("A report that was written as JSON.", "REPORT.json"),

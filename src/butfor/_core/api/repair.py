@@ -1,6 +1,6 @@
 """Which part of a network is at fault, and does the fix hold?"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from butfor._core.repair.arrays import ArraySource
 from butfor._core.repair.locating import locate_faults
@@ -69,6 +69,10 @@ def repair(
     threshold: float | None = None,
     protected: str | Sequence[str] | None = None,
     favorable: Value | None = None,
+    min_ratio: float | None = None,
+    min_group: float | None = None,
+    bands: Mapping[str, Sequence[float]] | None = None,
+    candidates: Sequence[object] | Mapping[str, object] | None = None,
     max_loss: float = 0.01,
     blind_out: StrPath | None = None,
     seconds: float | None = None,
@@ -78,9 +82,13 @@ def repair(
     trust: bool = False,
     progress: OnProgress = silent,
 ) -> RepairResult:
-    """Write a repaired copy of a network to `out`, in the network's own format.
+    """Write a repaired copy of a model to `out`, in the model's own format.
 
-    Without `protected`, it applies the changes that `locate` confirms. With it, `out` gets the
+    Trees and linear models are made to ignore the `protected` features and, with `min_ratio`, to
+    approve the groups more alike. The result sets accuracy against that ratio, also for the
+    `candidates`, which are other models in a list or by name.
+
+    Without `protected`, a network gets the changes that `locate` confirms. With it, `out` gets the
     network that ignores those features if that costs at most `max_loss` of accuracy (0.01 is one
     point), and else one that is tuned on its witnesses. The result compares both.
     """

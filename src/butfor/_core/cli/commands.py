@@ -98,9 +98,11 @@ COMMANDS = {
         f"{_TESTS} formula select matrix seconds seed workers scheduler checkpoint resume trust",
     ),
     "repair": Command(
-        "Write a repaired copy of a wrong or unfair network, and compare the two.",
+        "Write a repaired copy of a wrong or unfair model, and compare the two.\n\nThe status is 1 "
+        "if --min-ratio was not reached, and 3 if that is undecided.",
         "model",
-        f"out! {_TESTS} favorable max_loss blind_out seconds seed workers scheduler trust",
+        f"out! {_TESTS} favorable min_ratio min_group bands candidates max_loss blind_out seconds "
+        "seed workers scheduler trust",
     ),
     "verify": Command(
         "Check a report: its hashes, witnesses, scenarios and figures.\n\nThe status is 1 if a "

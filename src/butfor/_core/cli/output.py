@@ -66,6 +66,7 @@ def _check_outputs(name: str, given: Arguments) -> None:
     taken = [path for path in read if isinstance(path, Path)]
     if "model" in given:
         taken += [given["model"], given["model"].rpartition(":")[0]]
+    taken += given.get("candidates", ())
     if (export := given.get("export")) and export.name:
         taken.append(export.with_suffix(".vnnlib"))
     for key in written:

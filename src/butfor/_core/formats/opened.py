@@ -48,6 +48,7 @@ class Opened:
     unknown_gaps: frozenset[str] = frozenset()  # those in which it never met a missing value
     met_nan: frozenset[str] = frozenset()  # those in which it is known to have met NaN
     framed: Framed | None = None
+    live: object = None  # the model itself, if it came as an object, a pickle or a skops file
     # Of a model that must be sent nothing but its inputs: asks it which those are.
     ask_for_inputs: Callable[[], Sequence[str]] | None = None
     # Describes it anew from the values of each column that it names, where that is needed.

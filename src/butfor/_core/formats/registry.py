@@ -5,7 +5,7 @@ To add a format, write its package and add a line to `READERS`.
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -77,13 +77,14 @@ def open_model(source: object, *, trust: bool = False) -> Opened:
         return open_service(Service(text))
     if _PYTHON_OBJECT.fullmatch(text):
         return open_object(imported(text), text)
-    opened: Opened = _reader_of_file(Path(text)).load().open_file(Path(text), trust)
+    opened: Opened = reader_of_file(Path(text)).load().open_file(Path(text), trust)
     return opened
 
 
 def open_object(model: object, name: str) -> Opened:
-    reader = _reader_of_object(model)
-    return reader.load().open_object(model, name) if reader else open_function(model, name)
+    reader = reader_of_object(model)
+    opened = reader.load().open_object(model, name) if reader else open_function(model, name)
+    return replace(opened, live=model)
 
 
 def read_network(source: object) -> Network:
@@ -92,7 +93,7 @@ def read_network(source: object) -> Network:
         name, source = os.fspath(source), Path(source)
         reader = next((r for r in READERS if source.suffix.lower() in r.suffixes), None)
     else:
-        name, reader = type(source).__name__, _reader_of_object(source)
+        name, reader = type(source).__name__, reader_of_object(source)
     if reader is None or not reader.networks:
         raise InputError(f"{name}: is not a network of Keras (.h5, .keras), ONNX or PyTorch.")
     try:
@@ -116,13 +117,13 @@ def reaches_out(text: str) -> bool:
     return is_address(text) or _PYTHON_OBJECT.fullmatch(text) is not None
 
 
-def _reader_of_object(model: object) -> Reader | None:
+def reader_of_object(model: object) -> Reader | None:
     """Go by the names of its classes, so that no library is imported."""
     classes = {f"{c.__module__.partition('.')[0]}.{c.__name__}" for c in type(model).__mro__}
     return next((reader for reader in READERS if classes.intersection(reader.classes)), None)
 
 
-def _reader_of_file(path: Path) -> Reader:
+def reader_of_file(path: Path) -> Reader:
     head, suffix = _head(path), path.suffix.lower()
     spellings = (head, decode(head).encode())  # an editor may have saved a text as UTF-16
     for reader in () if suffix in _NEVER_READ else READERS:

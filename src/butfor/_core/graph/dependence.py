@@ -28,9 +28,17 @@ def used_features(graph: Graph, schema: Schema) -> frozenset[int]:
 
     An operation that has no rule here is taken to mix all that it reads.
     """
+    return frozenset(np.flatnonzero(features_by_column(graph, schema).any(axis=0)).tolist())
+
+
+def features_by_column(graph: Graph, schema: Schema, *, constant_too: bool = False) -> Mask:
+    """Tell, as (columns, features), which features may change each column of the output.
+
+    With `constant_too`, a column counts as made from a feature even if no value here changes it.
+    """
     prefix = encodings(graph)
     if not prefix:
-        return frozenset(range(len(schema.features)))
+        return np.ones((int(np.prod(graph.output.shape)), len(schema.features)), bool)
     read_later = {given for p, n in enumerate(graph.nodes) if p not in prefix for given in n.inputs}
     reach: dict[int, _Reach] = {}
     with np.errstate(all="ignore"):
@@ -38,11 +46,11 @@ def used_features(graph: Graph, schema: Schema) -> frozenset[int]:
             if position not in prefix:
                 reach[position] = _step(graph, node, [reach[given] for given in node.inputs])
             elif position in read_later or node is graph.output:
-                reach[position] = _encoded(prefix[position], schema)
-    return frozenset(np.flatnonzero(reach[len(graph.nodes) - 1].features.any(axis=0)).tolist())
+                reach[position] = _encoded(prefix[position], schema, constant_too)
+    return reach[len(graph.nodes) - 1].features
 
 
-def _encoded(columns: tuple[Encoding, ...], schema: Schema) -> _Reach:
+def _encoded(columns: tuple[Encoding, ...], schema: Schema, constant_too: bool) -> _Reach:
     features = np.zeros((len(columns), len(schema.features)), bool)
     size = np.full(len(columns), np.inf)
     for place, column in enumerate(columns):
@@ -51,7 +59,7 @@ def _encoded(columns: tuple[Encoding, ...], schema: Schema) -> _Reach:
         except UnsupportedError:
             features[place, column.feature] = True
         else:
-            features[place, column.feature] = (values != values[0]).any()
+            features[place, column.feature] = constant_too or (values != values[0]).any()
             size[place] = np.abs(values).max() if np.isfinite(values).all() else np.inf
     return _Reach(features, size)
 

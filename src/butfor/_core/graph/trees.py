@@ -67,6 +67,8 @@ class TreeEnsemble(Operation):
     base: Tensor  # (outputs,)
     divisor: int
     zero: float
+    # Where a loader rewrote the trees: those of the file, and the step that makes their columns.
+    stored: tuple[Operation, Sequence[Tree]] | None = None
 
     @classmethod
     def of(
@@ -194,7 +196,7 @@ class _Flat:
 def _flatten(tree: Tree, number: int) -> _Flat:
     try:
         left, right = np.asarray(tree.left, np.intp), np.asarray(tree.right, np.intp)
-        levels = _levels(left, right)
+        levels = tree_levels(left, right)
         order = np.concatenate(levels)
         split = left[order] >= 0
 
@@ -224,7 +226,7 @@ def _flatten(tree: Tree, number: int) -> _Flat:
         raise InputError(f"Tree {number} is damaged: {error}.") from error
 
 
-def _levels(left: Indices, right: Indices) -> list[Indices]:
+def tree_levels(left: Indices, right: Indices) -> list[Indices]:
     """Return the nodes that the root leads to, level by level, with siblings side by side."""
     levels, seen = [np.zeros(1, np.intp)], 1
     while (parents := levels[-1][left[levels[-1]] >= 0]).size:

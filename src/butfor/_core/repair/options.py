@@ -1,7 +1,8 @@
 """The arguments that say what a network is tested on, checked against each other."""
 
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ from functools import cached_property
 from butfor._core.errors import InputError, option
 from butfor._core.formats.network import Network
 from butfor._core.formats.registry import imported, read_network
+from butfor._core.groups.options import GroupOptions
 from butfor._core.loading.load import load
 from butfor._core.loading.problem import Problem
 from butfor._core.repair.arrays import (
@@ -25,6 +27,7 @@ from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
 
 DEFAULT_DELTA = 0.001
+DEFAULT_LOSS = 0.01
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,7 +60,11 @@ class Options:
     out: StrPath = ""
     blind_out: StrPath | None = None
     favorable: Value | None = None
-    max_loss: float = 0.01
+    max_loss: float = DEFAULT_LOSS
+    min_ratio: float | None = None
+    min_group: float | None = None
+    bands: Mapping[str, Sequence[float]] | None = None
+    candidates: Sequence[object] | Mapping[str, object] | None = None
 
     def __post_init__(self) -> None:
         arrays = self.inputs is not None or self.targets is not None
@@ -84,7 +91,20 @@ class Options:
 
     @property
     def files(self) -> tuple[object, ...]:
-        return self.model, self.data, self.schema, self.inputs, self.targets
+        others = self.named_candidates.values()
+        return self.model, self.data, self.schema, self.inputs, self.targets, *others
+
+    @property
+    def named_candidates(self) -> dict[str, object]:
+        given = () if self.candidates is None else self.candidates
+        if isinstance(given, Mapping):
+            return {str(name): model for name, model in given.items()}
+        return {
+            str(model)
+            if isinstance(model, str | os.PathLike)
+            else f"{type(model).__name__} {at}": model
+            for at, model in enumerate(given if isinstance(given, list | tuple) else [given], 1)
+        }
 
     @cached_property
     def imported_model(self) -> object:
@@ -123,5 +143,7 @@ class Options:
             favorable=self.favorable,
             threshold=self.threshold,
             tolerance=self.gap if self.stated_task == "regression" else None,
+            bands=self.bands,
             trust=self.trust,
+            groups=GroupOptions(min_group=self.min_group),
         )

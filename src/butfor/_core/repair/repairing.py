@@ -11,6 +11,7 @@ from butfor._core.loading.vetting import vet
 from butfor._core.mutate.blind import blind_network
 from butfor._core.mutate.guided import guided_network
 from butfor._core.mutate.problem import dense_layers
+from butfor._core.repair.alternatives import write_alternative
 from butfor._core.repair.changes import hold_out
 from butfor._core.repair.corrections import correct
 from butfor._core.repair.options import Options
@@ -45,6 +46,13 @@ def write_repair(options: Options, provenance: Provenance) -> RepairResult:
     if options.blind_out is not None:
         check_output(options.blind_out, (*options.files, os.fspath(options.out)))
     options.progress(Progress("Reading the model and the tests"))
+    if options.protected is not None and options.network is None:
+        return write_alternative(options, provenance)
+    for name in ("min_ratio", "candidates"):
+        if getattr(options, name) is not None:
+            raise InputError(
+                f"{option(name)} needs {option('protected')}, and trees or a linear model."
+            )
     return (_repair_wrong if options.protected is None else _repair_unfair)(options, provenance)
 
 
@@ -141,7 +149,9 @@ def _check_outcomes_differ(origin: str | None, expected: Floats) -> None:
 def _writable(name: str, network: Network | None, *files: str | None) -> Network:
     """Refuse, before the work, a model that cannot be written to these files."""
     if network is None:
-        raise InputError(f"{name}: only a Keras or ONNX network can be repaired and written back.")
+        raise InputError(
+            f"{name}: only a Keras or ONNX network can be repaired without {option('protected')}."
+        )
     for file in filter(None, files):
         network.check_suffix(file)
     try:

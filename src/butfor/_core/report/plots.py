@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from markupsafe import Markup
 
@@ -12,6 +13,11 @@ Point = tuple[float, float]
 _WIDTH, _HEIGHT = 560, 250
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 16, 12, 46
 _COLORS = ("var(--bad)", "var(--accent)", "var(--good)")
+_UPRIGHT = Markup('<path d="M{} {}V{}" stroke="var(--ink)" stroke-dasharray="4 4"/>')
+_SERIES = dict(
+    zip(("Original", "Repairs", "Written"), _COLORS, strict=True), Candidates="var(--ink)"
+)
+_JOINED = ("Repairs", "Written")
 
 
 def bar(value: float, interval: Point | None = None, low: float = 0, high: float = 1) -> Markup:
@@ -93,21 +99,71 @@ def lines(
 
     shapes = list(_axes(x_at, y_at, (left, right), top, x_label))
     if mark is not None:
-        shapes.append(
-            Markup('<path d="M{} {}V{}" stroke="var(--ink)" stroke-dasharray="4 4"/>').format(
-                x_at(mark), _TOP, y_at(0)
-            )
-        )
+        shapes.append(_UPRIGHT.format(x_at(mark), _TOP, y_at(0)))
     legend = []
     for (name, points), color in zip(series, _COLORS, strict=False):
         path = " ".join(f"{x_at(x)},{y_at(y)}" for x, y in points)
         line = Markup('<polyline points="{}" fill="none" stroke="{}" stroke-width="2.5"/>')
         shapes.append(line.format(path, color))
-        legend.append(Markup('<span style="--key:{}">{}</span>').format(color, words.value(name)))
+        legend.append((name, color))
+    return _figure(legend, title, shapes)
+
+
+class Dot(NamedTuple):
+    series: str
+    name: str
+    x: float
+    x_interval: Point
+    y: float
+    y_interval: Point
+
+
+def frontier(dots: Sequence[Dot], title: str, x_label: str, mark: float) -> Markup:
+    """Draw shares against a ratio, with whiskers. Repairs are joined, and candidates are named."""
+    left = min(mark, *(dot.x_interval[0] for dot in dots)) - 0.02
+    low, high = min(dot.y_interval[0] for dot in dots), max(dot.y_interval[1] for dot in dots)
+
+    def x_at(x: float) -> float:
+        return round(_LEFT + (_WIDTH - _LEFT - _RIGHT) * (min(x, 1) - left) / (1 - left), 1)
+
+    def y_at(y: float) -> float:
+        return round(_HEIGHT - _BOTTOM - (_HEIGHT - _BOTTOM - _TOP) * (y - low) / (high - low), 1)
+
+    joined = [f"{x_at(dot.x)},{y_at(dot.y)}" for dot in dots if dot.series in _JOINED]
+    shapes = [
+        *_axes(x_at, y_at, (max(left, 0), 1), high, x_label, low),
+        _UPRIGHT.format(x_at(mark), _TOP, y_at(low)),
+        Markup('<polyline points="{}" fill="none" stroke="var(--accent)"/>').format(
+            " ".join(joined)
+        ),
+    ]
+    cross = Markup(
+        '<path d="M{} {y}H{}M{x} {}V{}" stroke="{color}" opacity=".4"/>'
+        '<circle cx="{x}" cy="{y}" r="{radius}" fill="{color}"><title>{name}</title></circle>'
+    )
+    for dot in dots:
+        x, y, name = x_at(dot.x), y_at(dot.y), words.value(dot.name)
+        ends = *map(x_at, dot.x_interval), *map(y_at, dot.y_interval)
+        radius = 6 if dot.series == "Written" else 4
+        shapes.append(
+            cross.format(*ends, x=x, y=y, color=_SERIES[dot.series], radius=radius, name=name)
+        )
+        if dot.series == "Candidates":
+            side, text = x > _WIDTH / 2, Markup('<text x="{}" y="{}" text-anchor="{}">{}</text>')
+            shapes.append(
+                text.format(x + (-7 if side else 7), y - 5, "end" if side else "start", name[-30:])
+            )
+    shown = dict.fromkeys(dot.series for dot in dots)
+    return _figure([(series, _SERIES[series]) for series in shown], title, shapes)
+
+
+def _figure(keys: Sequence[tuple[str, str]], title: str, shapes: Sequence[Markup]) -> Markup:
+    key = Markup('<span style="--key:{}">{}</span>')
+    legend = Markup(" ").join(key.format(color, words.value(name)) for name, color in keys)
     return Markup(
         '<p class="legend">{}</p><svg class="plot" viewBox="0 0 {} {}" role="img" aria-label="{}">'
         "{}</svg>"
-    ).format(Markup(" ").join(legend), _WIDTH, _HEIGHT, title, Markup().join(shapes))
+    ).format(legend, _WIDTH, _HEIGHT, title, Markup().join(shapes))
 
 
 def _axes(
@@ -116,12 +172,13 @@ def _axes(
     x_range: Point,
     top: float,
     x_label: str,
+    bottom: float = 0,
 ) -> Iterator[Markup]:
     text = Markup('<text x="{}" y="{}" text-anchor="{}">{}</text>')
-    for y in _ticks(0, top):
+    for y in _ticks(bottom, top):
         grid = Markup('<path d="M{} {}H{}" stroke="var(--line)"/>')
         yield grid.format(_LEFT, y_at(y), _WIDTH - _RIGHT)
-        yield text.format(_LEFT - 6, y_at(y) + 4, "end", words.percent(y))
+        yield text.format(_LEFT - 6, y_at(y) + 4, "end", words.percent(round(y, 12)))
     for x in _ticks(*x_range):
         yield text.format(x_at(x), _HEIGHT - _BOTTOM + 18, "middle", f"{x:.6g}")
     yield text.format((_WIDTH + _LEFT) / 2, _HEIGHT - 6, "middle", x_label)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from butfor._core.errors import option
-from butfor._core.report import groups, locate, words
+from butfor._core.report import alternatives, groups, locate, words
 from butfor._core.report.sections import Prose, Report, Table, facts, limits, notes, section
 from butfor._core.results.repair import RepairResult, Standing
 
@@ -12,6 +12,9 @@ _LINES_IN_A_TERMINAL = 24
 
 def report(result: RepairResult) -> Report:
     header, meaning = ["", *(name for name, _ in versions(result))], None
+    table = Table(header, [*figures(result)], brief=_LINES_IN_A_TERMINAL)
+    if result.refit:
+        return alternatives.report(result, result.refit, table)
     always = ["The original may have been trained on the held-out rows, and it is left as it was."]
     if result.blind:
         meaning = Prose(
@@ -25,7 +28,6 @@ def report(result: RepairResult) -> Report:
             "It is no legal verdict. Fewer witnesses do not make a model just: compare the groups' "
             "approval rates."
         )
-    table = Table(header, [*figures(result)], brief=_LINES_IN_A_TERMINAL)
     files = [("Written to", result.after.file)]
     if result.blind and result.blind.file != result.after.file:
         files.append(("Blind file", result.blind.file))
@@ -95,7 +97,8 @@ def figures(result: RepairResult, most_groups: int = 200) -> Iterator[tuple[str,
     if not result.protected:
         return
     yield "Rows flipped", *(f"{standing.data.flipped:,}" for standing in standings if standing.data)
-    yield "Rate, estimated", *map(_estimated, standings)
+    if not result.refit:
+        yield "Rate, estimated", *map(_estimated, standings)
     yield "Rate, certified", *map(_certified, standings)
     heading = "Decisions" if result.favorable is None else "Approved"
     for index, grouping in enumerate(result.before.groupings[: len(result.protected)]):
@@ -111,7 +114,9 @@ def figures(result: RepairResult, most_groups: int = 200) -> Iterator[tuple[str,
                 *(groups.outcome(named[name]) for named in by_name),
             )
         if result.favorable is not None:
-            ratios = ("–" if version.ratio is None else f"{version.ratio:.2f}" for version in same)
+            ratios = (
+                "–" if version.ratio is None else words.ratio(version.ratio) for version in same
+            )
             yield f"Approval ratio, {words.series(grouping.features)}", *ratios
 
 

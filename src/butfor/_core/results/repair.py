@@ -4,7 +4,9 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
+from butfor._core.results.alternatives import Alternative, Refit
 from butfor._core.results.evidence import DataCheck, Proof, Rate
+from butfor._core.results.gates import Gate, exit_status
 from butfor._core.results.groups import Grouping
 from butfor._core.results.result import Frozen, Result
 from butfor._core.space.schema import Value
@@ -235,3 +237,13 @@ class RepairResult(Result):
     """The time that counted against the budget."""
     cut_short: bool
     """Whether time, or Ctrl-C, ended the search for a repair."""
+    refit: Refit | None = None
+    """What was done to trees or to a linear model, of which a quarter of the rows is held out."""
+    frontier: tuple[Alternative, ...] = ()
+    """The original of those, its repairs from the blind one onward, and then the candidates."""
+    gates: tuple[Gate, ...] = ()
+    """Whether the file meets `min_ratio` on the held-out rows."""
+
+    @property
+    def status(self) -> int:
+        return exit_status(self.gates)

@@ -49,7 +49,7 @@ CHECKERS: dict[type[Result], Checker] = {
     ),
     RepairResult: _hashes_only(
         "kind before after blind guided changes held_out protected favorable max_loss weights "
-        "model origin notes seconds cut_short"
+        "model origin notes seconds cut_short refit frontier gates"
     ),
 }
 

@@ -162,14 +162,16 @@ class CatBoost:
             [places[("match", a) if isinstance(a, tuple) else a] for a in self._asked]
         )
         node = flow.cast(flow.gather([*lanes.values()], source), np.float64, source)
+        stored = None
         if crossed:
             axes_read = tuple(tuple(places[axis] for axis in own) for own in crossed.values())
             cross = Cross(axes_read, tuple(tables[counter] for counter in crossed))
             if plain := unfolded(trees, cross, len(lanes)):
-                trees = plain
+                trees, stored = plain, (cross, trees)
             else:
                 node = flow.add(cross, node, source)
-        node = flow.add(TreeEnsemble.of(trees, np.zeros(parts.outputs)), node, source)
+        ensemble = TreeEnsemble.of(trees, np.zeros(parts.outputs))
+        node = flow.add(replace(ensemble, stored=stored), node, source)
         if parts.scale != 1:
             node = flow.add(Arithmetic("multiply", np.array([parts.scale])), node, source)
         if parts.bias.any():

@@ -10,6 +10,8 @@ from butfor._core.graph.graph import Tensor
 
 Fields = dict[str, str]
 
+PARAMETER = re.compile(r"\[\w+: .*\]")
+
 _FIELD = re.compile(r"(\w+)=([\w.+\- ]*)", re.ASCII)
 _END = re.compile(r"\n(?:end of trees|\nfeature importances:)")  # the second before LightGBM 2.2
 _MOST_FIELDS = 22  # of a tree: LightGBM reads no more
@@ -44,7 +46,7 @@ def check_as_stored(text: str) -> None:
     sizes = [len(block) + len("\nTree=") for block in blocks]
     must("tree_sizes" not in header or [*map(int, header["tree_sizes"].split())] == sizes, "sizes")
     parameters = trailer.partition("\nparameters:\n")[2].partition("end of parameters")[0]
-    must(all(re.fullmatch(r"\[\w+: .*\]|", line) for line in parameters.split("\n")), "parameters")
+    must(all(PARAMETER.fullmatch(line) for line in parameters.split("\n") if line), "parameters")
 
 
 def numbers(fields: Fields, key: str, count: int, dtype: type = np.int64) -> Tensor:

@@ -75,7 +75,7 @@ def _check_usable(estimator: Any) -> None:
 
 
 def _classes(estimator: Any) -> tuple[Value, ...]:
-    last = _last(estimator)
+    last = last_step(estimator)
     classes = getattr(estimator, "classes_", ())
     multilabel = getattr(getattr(last, "_label_binarizer", None), "y_type_", "").startswith(
         "multil"
@@ -88,11 +88,11 @@ def _classes(estimator: Any) -> tuple[Value, ...]:
     return tuple(np.asarray(classes).tolist())
 
 
-def _last(step: Any) -> Any:
+def last_step(step: Any) -> Any:
     step = kinds.unwrapped(step)
     if kinds.kind(step) in kinds.THRESHOLDS:
-        return _last(kinds.thresholded(step))
-    return _last(step.steps[-1][1]) if kinds.kind(step) == "Pipeline" else step
+        return last_step(kinds.thresholded(step))
+    return last_step(step.steps[-1][1]) if kinds.kind(step) == "Pipeline" else step
 
 
 def _has_names(estimator: Any) -> bool:
@@ -101,7 +101,7 @@ def _has_names(estimator: Any) -> bool:
 
 
 def _library(estimator: Any) -> str:
-    module = type(_last(estimator)).__module__.partition(".")[0]
+    module = type(last_step(estimator)).__module__.partition(".")[0]
     module = module if module in _LIBRARIES else "sklearn"
     return f"{_LIBRARIES[module]} {sys.modules[module].__version__}"
 
