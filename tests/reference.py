@@ -318,6 +318,8 @@ def files():
 
 
 def steps():
+    from butfor._core.formats.statsmodels import read as statsmodels
+
     yield (
         "butfor has a rule for each of these, and so can read it into a graph. With a setting that "
         "its rule does not cover, a step makes the model [opaque](../models.md), and the report "
@@ -330,6 +332,7 @@ def steps():
         "LightGBM objectives": lightgbm._LINKS,
         "CatBoost losses": catboost._LINKS,
         "Keras": keras.RULES,
+        "statsmodels, by model or link": statsmodels.INVERSE_LINKS,
         "ONNX": onnx._RULES[""],
         "ONNX, in the domain ai.onnx.ml": onnx._RULES[onnx.ML],
     }.items():

@@ -10,7 +10,7 @@ from tests.formats import keras_models
 from tests.formats.applicants import TEXTS, usual
 from tests.formats.case import Case
 from tests.formats.edits import four_numbers
-from tests.formats.onnx_cases import converted, recorded, run
+from tests.formats.onnx_cases import converted, lightgbm_categories, recorded, run
 
 SMALL = {"n_estimators": 8, "max_depth": 4, "random_state": 0}
 
@@ -79,6 +79,7 @@ CASES = {
     "onnx multinomial": converted(numbers_as_categories(linear_model.LogisticRegression()), 3),
     "onnx linear svm": converted(svm.LinearSVC(), array=True, coded=True),
     "onnx ridge": converted(numbers_as_categories(linear_model.Ridge()), 0, whole=["loan amount"]),
+    "onnx lightgbm categories": lightgbm_categories,
     "onnx mlp": converted(usual(neural_network.MLPClassifier(6, max_iter=30, random_state=0))),
     "onnx forest": converted(usual(ensemble.RandomForestClassifier(**SMALL)), gaps=True),
     "onnx tree of three": converted(ordinal(tree.DecisionTreeClassifier(max_depth=5)), 3),

@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pandas as pd
+from lightgbm import LGBMClassifier
+from onnxmltools import convert_lightgbm
+from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
 from sklearn.base import is_classifier
 
@@ -53,6 +56,17 @@ def convert(estimator, table, path, *, zipmap=False, whole=()):
     )
     path.write_bytes(to_onnx(estimator, table[:1], options=options).SerializeToString())
     return path
+
+
+def lightgbm_categories(folder):
+    table, path = people(coded=True), folder / "model.onnx"
+    options = {"verbose": -1, "min_data_per_group": 5, "cat_smooth": 1, "max_cat_to_onehot": 2}
+    model = LGBMClassifier(n_estimators=8, n_jobs=1, **options)
+    model.fit(table.to_numpy(float), target(), categorical_feature=[1, 2, 3])
+    given = [("input", FloatTensorType([None, 5]))]
+    path.write_bytes(convert_lightgbm(model, initial_types=given, zipmap=False).SerializeToString())
+    scores, decisions = (lambda frame: run(path, frame)[-1]), (lambda frame: run(path, frame)[0])
+    return Case(path, scores, decisions, data=table, rounding=5e-6)
 
 
 def converted(estimator, classes=2, *, array=False, names=None, whole=(), **kind):

@@ -1,13 +1,17 @@
 """Models of scikit-learn, XGBoost and LightGBM for the common loader suite."""
 
+import imblearn.pipeline
 import joblib
 import lightgbm
 import numpy as np
 import pandas as pd
 import skops.io
 import xgboost
+from imblearn.ensemble import BalancedRandomForestClassifier
+from imblearn.over_sampling import SMOTE, RandomOverSampler
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble, linear_model, model_selection, neural_network, preprocessing, tree
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest
@@ -31,7 +35,7 @@ def like(training):
     return lambda frame: frame[list(training)].astype(categories)
 
 
-def fitted(estimator, classes=2, *, save=None, array=False, names=None, **kind):
+def fitted(estimator, classes=2, *, save=None, array=False, names=None, rounding=None, **kind):
     def build(folder):
         table, labels = people(**kind), target(classes)
         arrange = (lambda frame: frame.to_numpy(float)) if array else like(table)
@@ -46,7 +50,7 @@ def fitted(estimator, classes=2, *, save=None, array=False, names=None, **kind):
             lambda frame: score(arrange(frame)),
             (lambda frame: estimator.predict(arrange(frame))) if classes else None,
             data=table,
-            rounding=2e-6 if single else 1e-9,
+            rounding=rounding or (2e-6 if single else 1e-9),
             trust=save is as_pickle,
         )
 
@@ -119,6 +123,18 @@ def lightgbm_booster(folder):
     return Case(booster, scores, lambda frame: 1 * (scores(frame) > 0.5), table)
 
 
+def ordered_and_whole_categories(folder):
+    table = people(categories=True).astype({"loan amount": "category"})
+    table["job"] = pd.Categorical(table.job, table.job.cat.categories[::-1], ordered=True)
+    model, arrange = LGBMClassifier(**LGBM).fit(table, target()), like(table)
+    return Case(
+        model,
+        lambda frame: model.predict_proba(arrange(frame)),
+        lambda frame: model.predict(arrange(frame)),
+        table,
+    )
+
+
 def every_transformer(last):
     pre = preprocessing
     filled = SimpleImputer(strategy="constant", fill_value="none", add_indicator=False)
@@ -159,6 +175,51 @@ def network(kind, **options):
     return kind(
         hidden_layer_sizes=(6, 4), max_iter=15, learning_rate_init=0.05, random_state=0, **options
     )
+
+
+def warped(last):
+    pre = preprocessing
+    steps = make_column_transformer(
+        (pre.FunctionTransformer(np.log1p), ["loan amount", "age"]),
+        (make_pipeline(pre.PowerTransformer(), SimpleImputer()), ["income", "loan amount"]),
+        (pre.PowerTransformer("box-cox", standardize=False), ["age"]),
+        (pre.QuantileTransformer(n_quantiles=30), ["loan amount", "age"]),
+        (
+            make_pipeline(SimpleImputer(), pre.QuantileTransformer(output_distribution="normal")),
+            ["income", "age"],
+        ),
+        (pre.OneHotEncoder(sparse_output=False), TEXTS),
+    )
+    return make_pipeline(steps, pre.StandardScaler(), last)
+
+
+def resampled(last):
+    sampler, prepare = RandomOverSampler(random_state=0), usual(last)[0]
+    return imblearn.pipeline.make_pipeline(sampler, prepare, SMOTE(random_state=0), last)
+
+
+def categorical_xgboost():
+    return XGBClassifier(enable_categorical=True, **XGB)
+
+
+def calibrated(estimator, method="sigmoid", **options):
+    return CalibratedClassifierCV(estimator, method=method, cv=2, **options)
+
+
+def vote(**options):
+    members = [usual(logistic()), categorical_xgboost(), usual(forest()), LGBMClassifier(**LGBM)]
+    return ensemble.VotingClassifier(list(zip("abcd", members, strict=True)), **options)
+
+
+def hard_vote(folder):
+    table, weights = people(**RAW), [1, 2, 2, 1]
+    model, arrange = vote(weights=weights).fit(table, target()), like(table)
+
+    def votes(frame):
+        cast = np.array([member.predict(arrange(frame)) for member in model.estimators_])
+        return np.column_stack([weights @ (cast == own) for own in (0, 1)])
+
+    return Case(model, votes, lambda frame: model.predict(arrange(frame)), data=table)
 
 
 def fixed(estimator, threshold, **options):
@@ -211,6 +272,29 @@ CASES = {
         fixed(ensemble.RandomForestClassifier(5, random_state=0), 0.4), coded=True
     ),
     "threshold on a margin": fitted(usual(fixed(LinearSVC(), 0.4, pos_label=0))),
+    "warps": fitted(warped(logistic()), save=as_skops, gaps=True),
+    "warps, LightGBM": fitted(warped(LGBMClassifier(**LGBM)), gaps=True),
+    "samplers": fitted(resampled(BalancedRandomForestClassifier(**SMALL)), save=as_pickle),
+    "calibrated": fitted(calibrated(usual(LinearSVC())), names=WORDS, save=as_skops),
+    "calibrated, isotonic": fitted(usual(calibrated(forest(), "isotonic"))),
+    "calibrated, tempered": fitted(usual(calibrated(forest(), "temperature", ensemble=False))),
+    "calibrated XGBoost": fitted(calibrated(categorical_xgboost(), ensemble=False), **RAW),
+    "calibrated XGBoost, isotonic": fitted(
+        calibrated(categorical_xgboost(), "isotonic"), rounding=1e-4, **RAW
+    ),
+    "calibrated LightGBM": fitted(
+        calibrated(LGBMClassifier(sigmoid=0.7, **LGBM), "temperature"), **RAW
+    ),
+    "soft vote": fitted(
+        vote(voting="soft", weights=[2, 1, 0.5, 1]), names=WORDS, rounding=2e-6, **RAW
+    ),
+    "soft vote, 3 classes": fitted(vote(voting="soft"), 3, rounding=2e-6, **RAW),
+    "hard vote": hard_vote,
+    "vote of regressions": fitted(
+        ensemble.VotingRegressor([("a", linear_model.Ridge()), ("b", LGBMRegressor(**LGBM))]),
+        0,
+        coded=True,
+    ),
     "XGBoost": fitted(XGBClassifier(enable_categorical=True, max_cat_to_onehot=3, **XGB), **RAW),
     "XGBoost JSON": fitted(XGBClassifier(enable_categorical=True, **XGB), save=as_json, **RAW),
     "XGBoost UBJ, 3 classes": fitted(
@@ -246,6 +330,7 @@ CASES = {
     "LightGBM text": fitted(LGBMClassifier(sigmoid=0.7, **LGBM), save=as_text, **RAW),
     "LightGBM text, 3 classes": fitted(LGBMClassifier(**LGBM), 3, save=as_text, **RAW),
     "LightGBM, one against all": fitted(LGBMClassifier(objective="ova", **LGBM), 3, coded=True),
+    "LightGBM, ordered and whole categories": ordered_and_whole_categories,
     "LightGBM Booster": lightgbm_booster,
     "LightGBM, sparse": fitted(usual(LGBMClassifier(**LGBM), sparse=True), save=as_skops),
     "LightGBM, categories passed on": fitted(categories_passed_on(LGBMClassifier(**LGBM)), **RAW),

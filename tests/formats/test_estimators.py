@@ -38,7 +38,7 @@ class Untouched(TransformerMixin, BaseEstimator):
 
 def logged():
     steps = make_column_transformer(
-        (FunctionTransformer(np.log1p), ["age"]), (OneHotEncoder(), ["sex"])
+        (FunctionTransformer(np.sin), ["age"]), (OneHotEncoder(), ["sex"])
     )
     return make_pipeline(steps, LogisticRegression())
 
@@ -49,7 +49,7 @@ OPAQUE = [
     (usual(Contrary()), 2, {}, "step 'model' (Contrary)"),
     (usual(KNeighborsRegressor()), 0, {}, "step 'model' (KNeighborsRegressor)"),
     (make_pipeline(Untouched(), usual(LogisticRegression())), 3, {}, "'untouched' (Untouched)"),
-    (CalibratedClassifierCV(usual(LogisticRegression()), cv=2), 2, {}, "CalibratedClassifierCV"),
+    (CalibratedClassifierCV(usual(LogisticRegression()), cv=2), 3, {}, "CalibratedClassifierCV"),
     (BaggingClassifier(n_estimators=2), 2, CODED, "BaggingClassifier"),
     (make_pipeline(PCA(2), LinearRegression()), 0, CODED, "step 'pca' (PCA)"),
     (

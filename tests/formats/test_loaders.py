@@ -1,4 +1,9 @@
-"""The checks that every loader must pass, each against the model's own library."""
+"""The checks that every loader must pass, each against the model's own library.
+
+BUTFOR_TEST_ROWS=100000 runs the long version.
+"""
+
+import os
 
 import numpy as np
 import pytest
@@ -9,12 +14,13 @@ from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.encoding import encodings, stretches
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import LEAF, TreeEnsemble
+from butfor._core.graph.warps import Warp
 from butfor._core.loading.load import load_model
 from butfor._core.space import sampling
-from tests.formats import catboost_cases, network_cases, tabular_cases
+from tests.formats import catboost_cases, network_cases, scoring_cases, tabular_cases
 
-CASES = tabular_cases.CASES | catboost_cases.CASES | network_cases.CASES
-RANDOM_ROWS = 100_000
+CASES = tabular_cases.CASES | catboost_cases.CASES | network_cases.CASES | scoring_cases.CASES
+RANDOM_ROWS = int(os.environ.get("BUTFOR_TEST_ROWS", 20_000))
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -57,6 +63,8 @@ def split_points(model):
                 edges[column.feature][column] = np.unique([*own, 0.0, -5e-324])
             elif isinstance(step, Bin):
                 edges[column.feature][column] = np.nextafter(step.edges, -np.inf)
+            elif isinstance(step, Warp) and step.function in ("uniform", "normal"):
+                edges[column.feature][column] = step.parameters[0]
     return [stretches(f, own) for f, own in zip(model.schema.features, edges, strict=True)]
 
 

@@ -17,6 +17,7 @@ from butfor._core.graph.graph import Builder
 from butfor._core.graph.layout import Flatten, Pad, Permute, Reshape, Take
 from butfor._core.graph.sequences import GRU, LSTM, Embedding, SimpleRNN, Truncate
 from butfor._core.graph.trees import TreeEnsemble
+from butfor._core.graph.warps import Warp
 from butfor._core.graph.windows import Convolution, GlobalPooling, Pooling
 from tests.certify.small_models import everybody, integers, model_of
 from tests.graph.forests import random_tree
@@ -95,7 +96,7 @@ HALF = np.float32([0.5])
 OPERATIONS = [
     Harness("Dense, and any linear model", (Dense(normal(4, 3), normal(3)),), set()),
     Harness("Add, as in a residual connection", (RELU, Add()), set()),
-    Harness("Multiply, as in a gate", (Multiply(),), EVERY - {"Gradient"}),
+    Harness("Multiply, as in a gate", (Multiply(),), EVERY - {"Rate", "Ask", "Gradient"}),
     Harness("Concatenate", (RELU, Concatenate()), set()),
     Harness("Select columns", (Select((2, 0, 0)),), set()),
     Harness("Slice or repeat", (Take(1, (3, 1, 1)),), {"Proof", "Export"}),
@@ -109,6 +110,12 @@ OPERATIONS = [
     Harness("Clip a column", (Arithmetic("maximum", HALF),), {"Export"}, first=True),
     Harness("Impute a column", (Impute(np.zeros(3)),), set(), first=True),
     Harness("Bin a column", (Bin(np.array([0.5, 3.0])),), set(), first=True),
+    Harness(
+        "Logarithm, power or quantile of a column",
+        (Warp("arcsinh"),),
+        {"Proof", "Export", "Gradient"},
+        True,
+    ),
     Harness("Encode a category", (Select((1,)), Lookup(normal(7, 2)), Concatenate()), set(), True),
     Harness("Tree ensemble on columns", (forest(3),), {"Export", "Gradient"}, first=True),
     Harness(

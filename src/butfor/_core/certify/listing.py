@@ -31,13 +31,10 @@ _ROWS_AT_ONCE = 2048  # cells times variants
 
 
 @dataclass(frozen=True, eq=False)
-class ListingBounder:
+class CellBounder:
     """A state is each feature's first cell, the cell after each one's last, and the region."""
 
     graph: Graph
-    position: int  # of the trees
-    head: TreeHead
-    gap: float | None  # the tolerance, if there is one
     variants: Variants
     regions: Regions
     measure: Measure
@@ -59,16 +56,6 @@ class ListingBounder:
         states = np.column_stack([*firsts, *stops, regions]).astype(np.int32)
         return Bounded.of(states, regions, self.measure.mass(boxes), none, none, none == 0)
 
-    def refine(self, states: States) -> Bounded:
-        """List a heavy part of each box. The rest of it waits, in halves, quarters and so on."""
-        parts = [self._descend(state) for state in states]
-        found = np.array([part for own in parts for part in own], np.int32)
-        parents = np.arange(len(parts)).repeat([len(own) for own in parts])
-        waiting, shares = np.diff(parents, prepend=-1) == 0, np.zeros((len(found), 2))
-        shares[~waiting] = [self._shares(own[0]) for own in parts]
-        mass = self.measure.mass(self.boxes(found))
-        return Bounded.of(found, parents, mass, shares[:, 0], shares[:, 1], waiting)
-
     def boxes(self, states: States) -> Boxes:
         count, schema = len(self.starts), self.variants.schema
         boxes = Boxes.domain(schema)[np.zeros(len(states), np.intp)]
@@ -84,6 +71,23 @@ class ListingBounder:
                 low, high = boxes.low[:, [index]], boxes.high[:, [index]]
                 boxes.members[index][:] = (low <= codes) & (codes <= high)
         return boxes
+
+
+@dataclass(frozen=True, eq=False)
+class ListingBounder(CellBounder):
+    position: int  # of the trees
+    head: TreeHead
+    gap: float | None  # the tolerance, if there is one
+
+    def refine(self, states: States) -> Bounded:
+        """List a heavy part of each box. The rest of it waits, in halves, quarters and so on."""
+        parts = [self._descend(state) for state in states]
+        found = np.array([part for own in parts for part in own], np.int32)
+        parents = np.arange(len(parts)).repeat([len(own) for own in parts])
+        waiting, shares = np.diff(parents, prepend=-1) == 0, np.zeros((len(found), 2))
+        shares[~waiting] = [self._shares(own[0]) for own in parts]
+        mass = self.measure.mass(self.boxes(found))
+        return Bounded.of(found, parents, mass, shares[:, 0], shares[:, 1], waiting)
 
     def _descend(self, state: States) -> list[States]:
         """Return a part that is small enough to list, and then the halves left on the way to it."""
@@ -151,9 +155,19 @@ def listing_bounder(
     model: GraphModel, variants: Variants, regions: Regions, measure: Measure
 ) -> ListingBounder:
     """Prepare a model for bounding, or raise UnsupportedError."""
-    graph, starts, weights = model.graph, [], []
+    graph = model.graph
     position = 1 + next(p for p, n in enumerate(graph.nodes) if isinstance(n.operation, Cross))
     cuts, head = _cuts(model, position), read_head(graph, position, model.rule)
+    gap = model.rule.gap if isinstance(model.rule, Tolerance) else None
+    cells = lay_out_cells(cuts, variants, regions, measure)
+    return ListingBounder(graph, variants, regions, measure, *cells, position, head, gap)
+
+
+def lay_out_cells(
+    cuts: dict[int, list[Floats]], variants: Variants, regions: Regions, measure: Measure
+) -> tuple[tuple[Floats, ...], tuple[Floats, ...]]:
+    """Return the starts and the weights of each feature's cells."""
+    starts, weights = [], []
     for index, marginal in enumerate(measure.marginals):
         feature, boxes = marginal.feature, regions.boxes
         some = boxes.low[:, index] <= boxes.high[:, index]
@@ -164,9 +178,7 @@ def listing_bounder(
         lasts = np.append(-after(feature, -own[1:]), feature.high)
         starts.append(np.append(own, np.nan))
         weights.append(np.append(marginal.weight(own, lasts), marginal.missing))
-    gap = model.rule.gap if isinstance(model.rule, Tolerance) else None
-    cells = tuple(starts), tuple(weights)
-    return ListingBounder(graph, position, head, gap, variants, regions, measure, *cells)
+    return tuple(starts), tuple(weights)
 
 
 def _cuts(model: GraphModel, position: int) -> dict[int, list[Floats]]:

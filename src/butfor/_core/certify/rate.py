@@ -4,7 +4,7 @@ import math
 from collections import deque
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +17,10 @@ from butfor._core.certify.regions import Regions
 from butfor._core.certify.subtrees import Subtrees, deepen
 from butfor._core.errors import UnsupportedError, abridge
 from butfor._core.graph.crossing import Cross
+from butfor._core.graph.dense import Add, Multiply
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import TreeEnsemble
+from butfor._core.graph.warps import Warp, unwarped
 from butfor._core.graph.witness import Pair, batch_size, decide_variants, flipped, simplest_pair
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.checkpoint import Checkpoint
@@ -53,6 +55,23 @@ class _Job(NamedTuple):
 
 
 def choose_bounder(
+    model: GraphModel, variants: Variants, regions: Regions, measure: Measure
+) -> Bounder:
+    graph, rule = unwarped(model.graph, model.rule)
+    model = replace(model, graph=graph, rule=rule)
+    try:
+        return _own_bounder(model, variants, regions, measure)
+    except UnsupportedError:
+        if not any(isinstance(node.operation, Add | Multiply | Warp) for node in graph.nodes):
+            raise
+        from butfor._core.certify.enclosing import enclosing_bounder
+
+        with suppress(UnsupportedError):
+            return enclosing_bounder(model, variants, regions, measure)
+        raise
+
+
+def _own_bounder(
     model: GraphModel, variants: Variants, regions: Regions, measure: Measure
 ) -> Bounder:
     if any(isinstance(node.operation, Cross) for node in model.graph.nodes):

@@ -1,6 +1,6 @@
 """Following a table's columns through a pipeline, and building the graph on the way."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -15,6 +15,7 @@ from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import Bin, Cast, Concatenate, Lookup, Select
 from butfor._core.graph.decision import Rule
 from butfor._core.graph.graph import Builder, Operation, Tensor
+from butfor._core.graph.warps import Warp
 from butfor._core.space.schema import Value
 
 
@@ -56,7 +57,7 @@ class Head:
 
     node: int
     rule: Rule
-    method: str
+    method: str | Callable[[Any, Any], Any]  # its name, or a function of the model and a table
 
 
 class Flow:
@@ -124,6 +125,15 @@ class Flow:
         if run == self.lanes(run[0].node):
             return int(run[0].node)
         return self.add(Select(tuple(lane.column for lane in run)), run[0].node, source)
+
+    def warp(self, warp: Warp, lane: Lane, source: str) -> Number:
+        """Apply a monotone function, in the float that NumPy gives it for the column's type."""
+        node = self.gather([lane], source)
+        if lane.stored is not None:
+            if (dtype := np.result_type(lane.stored, np.float16)) == np.float16:
+                raise UnsupportedError(f"{source} computes in float16, on {lane.stored}")
+            node = self.cast(node, dtype, source)
+        return Number(self.add(warp, node, source), 0)
 
     def bins(self, lane: Lane, edges: npt.ArrayLike, source: str) -> Number:
         """Return the count of edges at or below each value, which stays missing if it is."""

@@ -51,6 +51,8 @@ class Opened:
     live: object = None  # the model itself, if it came as an object, a pickle or a skops file
     # Of a model that must be sent nothing but its inputs: asks it which those are.
     ask_for_inputs: Callable[[], Sequence[str]] | None = None
+    # Of a model that must be told each row's group: opens it, given the protected columns.
+    for_groups: "Callable[[Sequence[str]], Opened] | None" = None
     # Describes it anew from the values of each column that it names, where that is needed.
     settle: "Callable[[Callable[[str], Sequence[Value] | None]], Opened] | None" = None
 
@@ -63,6 +65,8 @@ class Opened:
         def attach(feed: Feed) -> Model:
             return wrap(feed.schema, lambda: inner.attach(feed))
 
+        if for_groups := self.for_groups:
+            return replace(self, for_groups=lambda names: for_groups(names).around(wrap))
         if self.framed is None:
             return replace(self, bind=bind)
         inner = self.framed

@@ -40,6 +40,8 @@ class Reader:
 
 
 _KERAS = ("keras.Model", "tf_keras.Model")
+_STATSMODELS = ("statsmodels.ResultsWrapper", "statsmodels.Results")
+_BY_CHANCE = ("fairlearn.ExponentiatedGradient", "fairlearn.ThresholdOptimizer")
 _CATBOOST = rb'CBM1|\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees|scale_and_bias)"'
 # The first that fits is taken. On its PyTorch backend, a Keras model is a module too.
 READERS = (
@@ -47,6 +49,8 @@ READERS = (
     Reader("ONNX", "onnx.read", (".onnx",), networks=True),
     Reader("PyTorch", "pytorch", classes=("torch.Module",), networks=True),
     Reader("CatBoost", "catboost.read", (".cbm",), _CATBOOST, ("catboost.CatBoost",)),
+    Reader("statsmodels", "statsmodels.read", classes=_STATSMODELS),
+    Reader("Fairlearn", "fairlearn", classes=_BY_CHANCE),
     Reader("scikit-learn", "sklearn.read", classes=("sklearn.BaseEstimator",)),
     Reader("skops", "skops", start=b"PK"),
     Reader("XGBoost's JSON", "xgboost.read", start=rb"\s*\{", classes=("xgboost.Booster",)),

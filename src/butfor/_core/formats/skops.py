@@ -33,7 +33,7 @@ _HARMLESS = re.compile(
     | scipy\.stats\._(continuous|discrete)_distns\.[a-z]+_gen
     | sklearn\.tree\._tree\.Tree
     | sklearn\.ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
-    | sklearn\.calibration\._(CalibratedClassifier|SigmoidCalibration)
+    | sklearn\.calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)
     | sklearn\.compose\._column_transformer\.(make_column_selector|_RemainderColsList)
     | sklearn\.feature_selection\._univariate_selection\.(chi2|f_classif|[fr]_regression)
     | sklearn\.feature_selection\._mutual_info\.mutual_info_(classif|regression)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -90,9 +91,11 @@ class Tabular:
             load_library=load_library,
         )
 
-    def _run(self, native: Native, method: str, feed: Feed, rows: Rows) -> Tensor:
+    def _run(self, native: Native, method: Any, feed: Feed, rows: Rows) -> Tensor:
         try:
-            answers = getattr(native.predictor, method)(native.arrange(feed.table(rows)))
+            model = native.predictor
+            call = getattr(model, method) if isinstance(method, str) else partial(method, model)
+            answers = call(native.arrange(feed.table(rows)))
         except ButforError:
             raise
         except (Exception, SystemExit) as error:

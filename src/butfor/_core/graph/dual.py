@@ -8,6 +8,7 @@ from butfor._core.graph.columnwise import Select
 from butfor._core.graph.graph import Builder, Graph, Operation, Tensor
 from butfor._core.graph.logits import Logits
 from butfor._core.graph.model import GraphModel
+from butfor._core.graph.warps import unwarped
 from butfor._core.graph.witness import Pair
 from butfor._core.space.pairs import PairSpace
 from butfor._core.space.relation import Relation
@@ -36,7 +37,7 @@ class Dual:
 
     @classmethod
     def of(cls, model: GraphModel, relation: Relation) -> "Dual":
-        pairs, logits = PairSpace(relation), Logits.of(model.graph, model.rule)
+        pairs, logits = PairSpace(relation), Logits.of(*unwarped(model.graph, model.rule))
         builder = Builder((len(pairs.origins),))
         copies = [
             builder.include(logits.graph, builder.add(Select(columns), builder.INPUT, name))

@@ -16,6 +16,7 @@ from butfor._core.graph.columnwise import (
     Select,
 )
 from butfor._core.graph.graph import Graph, Node, Operation, Tensor
+from butfor._core.graph.warps import Warp
 from butfor._core.space.schema import Feature, Floats
 
 
@@ -23,7 +24,7 @@ from butfor._core.space.schema import Feature, Floats
 class Encoding:
     """How one column of a node follows from one feature.
 
-    Each step is a Cast, Impute, Arithmetic, Bin or Lookup of one column. All but Lookup are
+    Each step is a Cast, Impute, Arithmetic, Warp, Bin or Lookup of one column. All but Lookup are
     monotone where nothing overflows, which `check_finite` makes sure of.
     """
 
@@ -93,7 +94,7 @@ def _columns(
                 for part in node.inputs
                 for column in found[part]
             )
-        case Cast() | Bin():
+        case Cast() | Bin() | Warp():
             return tuple(column.then(step) for column in given)
         case Lookup(table):
             return tuple(given[0].then(Lookup(column[:, None])) for column in table.T)

@@ -14,10 +14,11 @@ from butfor._core.errors import UnsupportedError
 from butfor._core.graph import columnwise, layout
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.crossing import Cross
-from butfor._core.graph.dense import Add, Dense
+from butfor._core.graph.dense import Add, Dense, Multiply
 from butfor._core.graph.graph import Graph, Node, Tensor
 from butfor._core.graph.rounding import library_error
 from butfor._core.graph.trees import LEAF, TreeEnsemble
+from butfor._core.graph.warps import Warp
 from butfor._core.space.schema import Mask
 
 _MOST_TERMS = 32  # of an affine form
@@ -114,6 +115,21 @@ def _cross(node: Node, x: Intervals) -> Intervals:
 def _add(node: Node, *given: Intervals) -> Intervals:
     total = _moved(node, *given)
     return _unless_finite(total.low, total.high, total.gap)
+
+
+def _multiply(node: Node, *given: Intervals) -> Intervals:
+    total, *others = given
+    for x in others:
+        corners = np.array([a * b for a in (total.low, total.high) for b in (x.low, x.high)])
+        total = _unless_finite(corners.min(axis=0), corners.max(axis=0), total.gap | x.gap)
+    return total
+
+
+def _warp(node: Node, x: Intervals) -> Intervals:
+    ends = _arithmetic(node, x)
+    margin = 2 * library_error(node.dtype) * np.maximum(np.maximum(-ends.low, ends.high), 1)
+    margin[(x.low == x.high) | np.isinf(margin)] = 0
+    return Intervals(ends.low - margin, ends.high + margin, ends.gap)
 
 
 def _dense(node: Node, x: Intervals) -> Intervals:
@@ -225,6 +241,8 @@ _RULES: dict[type, Callable[..., Intervals]] = {
     columnwise.Lookup: _lookup,
     Cross: _cross,
     Add: _add,
+    Multiply: _multiply,
+    Warp: _warp,
     Dense: _dense,
     Activation: _activation,
     TreeEnsemble: _trees,

@@ -153,6 +153,8 @@ def load_model(
 ) -> Loaded:
     """Load a model with its schema and table, as `load` does, for a question of any kind."""
     opened = open_rule(model) or open_model(model, trust=trust)
+    if opened.for_groups:
+        opened = opened.for_groups([] if protected is None else protected_names(protected, []))
     if np.ndim(label):  # type: ignore[arg-type]
         raise InputError("label is the name of the table's column for the true outcome.")
     label = None if label is None else str(label)  # a DataFrame's columns may be numbers

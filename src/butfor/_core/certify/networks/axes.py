@@ -12,11 +12,14 @@ import numpy as np
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.columnwise import Arithmetic, Bin, Cast, Impute
 from butfor._core.graph.encoding import Encoding, stretches
+from butfor._core.graph.warps import Warp
 from butfor._core.space.boxes import after
 from butfor._core.space.measure import Marginal
 from butfor._core.space.schema import Feature, Floats, Indices, Mask
 
 _REAL_CELLS = 2**30
+_CHORDS = 256  # a warp is cut evenly in what it takes, and again in what it gives
+_POINTS = 1024  # at which it is compared with each chord
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +69,7 @@ class Positions:
             code, end = np.append(code, np.nan), np.append(end, np.nan)
             count, mass = np.append(count, 1), np.append(mass, marginal.missing)
             line = np.append(line, len(starts))
-        parts = np.array([_affine(feature, column, ends) for column in columns])
+        parts = np.array([_affine(feature, column, ends, precision) for column in columns])
         lines = Lines(*parts.reshape(len(columns), 4, ends.shape[1]).transpose(1, 2, 0))
         if not feature.discrete:
             # A cell, at most twice `cell` wide, is bounded as its first code. The rest of it is
@@ -149,18 +152,23 @@ def _line_starts(feature: Feature, columns: list[Encoding]) -> Floats:
                 edges[before] = np.nextafter(step.edges.astype(np.float64), -np.inf)
             elif isinstance(step, Arithmetic) and step.kind in ("minimum", "maximum"):
                 edges[before] = step.constants.astype(np.float64).ravel()
+            elif isinstance(step, Warp):
+                for own in (before, before.then(step)):
+                    ends = own(np.array([feature.low, feature.high])).astype(np.float64)
+                    edges[own] = np.linspace(ends.min(), ends.max(), _CHORDS)
     if feature.values and all(column.monotone for column in columns):
         # A category whose code is read as a number, as by a bare network, is like an integer.
         feature = Feature(name=feature.name, type="integer", min=0, max=int(feature.high))
     return stretches(feature, edges)
 
 
-def _affine(feature: Feature, column: Encoding, ends: Floats) -> Floats:
+def _affine(feature: Feature, column: Encoding, ends: Floats, precision: float) -> Floats:
     """Follow a column's steps on each line. Return (4, lines), in the order of Lines."""
     at_low, at_high = column.trace(ends[0]), column.trace(ends[1])
     form = np.repeat([[0.0], [1.0], [0.0], [1.0]], ends.shape[1], axis=1)
     constant = np.zeros(ends.shape[1], bool)
-    for step, low, high in zip((None, *column.steps), at_low, at_high, strict=True):
+    steps = zip((None, *column.steps), at_low, at_high, strict=True)
+    for place, (step, low, high) in enumerate(steps):
         # Each step is monotone along a line, so what is equal at both ends is constant.
         constant |= (low == high) | np.isnan(ends[0])
         fractional = low.dtype.kind == "f"
@@ -176,10 +184,28 @@ def _affine(feature: Feature, column: Encoding, ends: Floats) -> Floats:
                 factor = np.float64(constants[0]) ** (1 if kind == "multiply" else -1)
                 form *= np.array([factor, factor, abs(factor), abs(factor)])[:, None]
                 form[2] += np.finfo(low.dtype).tiny / np.finfo(low.dtype).eps * 2
+            case Warp():
+                warped = replace(column, steps=column.steps[:place])
+                form[:, ~constant] = _chords(feature, warped, ends[:, ~constant], precision)
             case _ if not constant.all():
                 raise UnsupportedError(f"the certifier cannot follow how {feature.name!r} is coded")
     value = at_low[-1].astype(np.float64)
     return np.where(constant, [value, 0 * value, np.abs(value), 0 * value], form)
+
+
+def _chords(feature: Feature, column: Encoding, ends: Floats, precision: float) -> Floats:
+    """Stand a chord for a monotone column on each line. Its error is covered as if by rounding."""
+    codes = np.linspace(ends[0], ends[1], _POINTS)
+    codes = np.rint(codes) if feature.discrete else codes
+    values = column(codes.ravel()).astype(np.float64).reshape(codes.shape)
+    slope = (values[-1] - values[0]) / (ends[1] - ends[0])
+    base = values[0] - slope * ends[0]
+    # Between two points the column lies between its values at them, and so does the chord.
+    gaps = np.diff(codes, axis=0)
+    unseen = np.where(feature.discrete & (gaps <= 1), 0, gaps).max(axis=0) * np.abs(slope)
+    error = np.abs(values - base - slope * codes).max(axis=0) + unseen
+    size = np.abs(base) + np.abs(values).max(axis=0) + error / precision
+    return np.array([base, slope, size, np.abs(slope)])
 
 
 def _similar_first(effects: Floats, chosen: Indices) -> Indices:

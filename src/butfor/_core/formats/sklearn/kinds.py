@@ -5,9 +5,11 @@ from typing import Any
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.formats.boosters import Booster
+from butfor._core.graph import warps
 
 ENCODERS = ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
 SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
+WARPS = ("PowerTransformer", "QuantileTransformer")
 SELECTORS = (
     "VarianceThreshold", "SelectKBest", "SelectPercentile", "SelectFromModel", "SelectFpr",
     "SelectFdr", "SelectFwe", "GenericUnivariateSelect", "SequentialFeatureSelector",
@@ -17,6 +19,14 @@ THRESHOLDS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 HISTOGRAMS = ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
 _SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
 _LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
+# Classes of other libraries, by the kind that they predict as.
+_KIN = {
+    ("imblearn", "Pipeline"): "Pipeline",
+    ("imblearn", "BalancedRandomForestClassifier"): "RandomForestClassifier",
+    ("fairlearn", "GridSearch"): "GridSearch",
+    ("optbinning", "BinningProcess"): "BinningProcess",
+    ("optbinning", "Scorecard"): "Scorecard",
+}
 _METHODS = ("predict", "predict_proba", "decision_function", "transform")
 
 
@@ -24,18 +34,45 @@ def kind(step: Any) -> str | None:
     """Name a step's class, if it is a library's own. A subclass may compute anything."""
     if step is None or isinstance(step, str):
         return "passthrough"
-    own = type(step).__module__.partition(".")[0] in _LIBRARIES
-    if not own or any(method in getattr(step, "__dict__", ()) for method in _METHODS):
+    library, name = type(step).__module__.partition(".")[0], type(step).__name__
+    if any(method in getattr(step, "__dict__", ()) for method in _METHODS):
         return None
-    name = type(step).__name__
+    if library not in _LIBRARIES:
+        return _KIN.get((library, name))
     return "passthrough" if name == "FunctionTransformer" and step.func is None else name
 
 
 def unwrapped(step: Any) -> Any:
     """Return the estimator that does the work of a search, or of a frozen one."""
-    while kind(step) in (*_SEARCHES, "FrozenEstimator"):
-        step = step.estimator if kind(step) == "FrozenEstimator" else step.best_estimator_
+    while (name := kind(step)) in (*_SEARCHES, "FrozenEstimator", "GridSearch"):
+        if name == "GridSearch":
+            step = step.predictors_[step.best_idx_]
+        else:
+            step = step.estimator if name == "FrozenEstimator" else step.best_estimator_
     return step
+
+
+def steps(pipeline: Any) -> list[tuple[str, Any]]:
+    """Return a pipeline's steps by name, less the samplers, which act only in training."""
+    skips = type(pipeline).__module__.startswith("imblearn")
+    return [own for own in pipeline.steps if not (skips and hasattr(own[1], "fit_resample"))]
+
+
+def warp_of(step: Any) -> str | None:
+    """Name the monotone function of NumPy that a FunctionTransformer applies, if it is one."""
+    function = step.func if kind(step) == "FunctionTransformer" and not step.kw_args else None
+    name = getattr(function, "__name__", "")
+    return name if name in warps.WARPS and function is warps.WARPS[name] else None
+
+
+def members(step: Any) -> list[Any]:
+    """Return the estimators of an ensemble that each get the whole table."""
+    name = kind(step) or ""
+    if name == "CalibratedClassifierCV":
+        return [fold.estimator for fold in step.calibrated_classifiers_]
+    if name.startswith(("Voting", "Stacking", "OneVsRest")):
+        return list(step.estimators_)
+    return [step.regressor_] if name == "TransformedTargetRegressor" else []
 
 
 def thresholded(step: Any) -> Any:

@@ -3,13 +3,15 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from butfor._core.formats.flow import Flow, Head, Matrix
-from butfor._core.formats.sklearn import kinds, trees
+from butfor._core.formats.sklearn import ensembles, kinds, trees
+from butfor._core.formats.sklearn.binning import binned
 from butfor._core.formats.sklearn.kinds import kind, unsupported
 from butfor._core.formats.sklearn.transformers import transform, within
 from butfor._core.graph.decision import Argmax, Threshold, Tolerance
@@ -34,7 +36,7 @@ def predict(flow: Flow, step: Any, matrix: Matrix, source: str = "") -> Head:
     """Add a predictor to the graph, or raise UnsupportedError."""
     step = kinds.unwrapped(step)
     if kind(step) == "Pipeline":
-        *before, (name, last) = step.steps
+        *before, (name, last) = kinds.steps(step)
         for part_name, part in before:
             matrix = transform(flow, part, matrix, within(source, part_name))
         return predict(flow, last, matrix, within(source, name))
@@ -124,6 +126,12 @@ def _thresholded(flow: Flow, step: Any, matrix: Matrix, source: str) -> Head:
     return replace(head, rule=Threshold(_least(wins, flow.dtype(head.node)), inclusive=True))
 
 
+def _scorecard(flow: Flow, step: Any, matrix: Matrix, source: str) -> Head:
+    metrics = {"metric_special": step._metric_special, "metric_missing": step._metric_missing}
+    matrix = binned(flow, step.binning_process_, matrix, within(source, "binning"), **metrics)
+    return predict(flow, step.estimator_, matrix, within(source, "estimator"))
+
+
 def _least(wins: Callable[[Any], Any], dtype: np.dtype[Any]) -> float:
     """Return the least probability that wins, as the model's own precision rounds the test."""
 
@@ -142,4 +150,7 @@ _RULES: dict[str, Callable[[Flow, Any, Matrix, str], Head]] = {
     "GradientBoostingClassifier": trees.gradient_boosting,
     "GradientBoostingRegressor": trees.gradient_boosting,
     **dict.fromkeys(kinds.HISTOGRAMS, trees.histogram_boosting),
+    **dict.fromkeys(("VotingClassifier", "VotingRegressor"), partial(ensembles.voting, predict)),
+    "Scorecard": _scorecard,
+    "CalibratedClassifierCV": partial(ensembles.calibrated, predict),
 }

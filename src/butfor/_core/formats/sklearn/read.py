@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.formats.bare import reading
 from butfor._core.formats.flow import Flow, Head
+from butfor._core.formats.function import open_function
 from butfor._core.formats.inputs import Feed, Inputs
 from butfor._core.formats.opened import Opened
 from butfor._core.formats.sklearn import kinds, predictors
@@ -39,6 +41,11 @@ def open_object(estimator: Any, name: str) -> Opened:
             raise
         except _OTHER_LAYOUT:
             inputs = Inputs((), named=False)
+
+    last = last_step(estimator)
+    if not (classes or kinds.kind(last) or isinstance(last, RegressorMixin)):
+        # Only its answers will show whether it gives classes or scores.
+        return open_function(estimator, name, str(kinds.unsupported(last, "")), inputs)
 
     def translate(flow: Flow) -> Head:
         try:
@@ -76,7 +83,7 @@ def _check_usable(estimator: Any) -> None:
 
 def _classes(estimator: Any) -> tuple[Value, ...]:
     last = last_step(estimator)
-    classes = getattr(estimator, "classes_", ())
+    classes = getattr(estimator, "classes_", getattr(last, "classes_", ()))
     multilabel = getattr(getattr(last, "_label_binarizer", None), "y_type_", "").startswith(
         "multil"
     )
@@ -92,6 +99,8 @@ def last_step(step: Any) -> Any:
     step = kinds.unwrapped(step)
     if kinds.kind(step) in kinds.THRESHOLDS:
         return last_step(kinds.thresholded(step))
+    if kinds.kind(step) == "Scorecard":
+        return last_step(step.estimator_)
     return last_step(step.steps[-1][1]) if kinds.kind(step) == "Pipeline" else step
 
 

@@ -70,7 +70,7 @@ def objects(root: Any) -> Iterator[Any]:
         if isinstance(part, dict):
             waiting += part.values()
         elif isinstance(part, list | tuple | set):
-            waiting += part
+            waiting.extend(part)  # += would call on a subclass, as of pandas
         elif isinstance(part, np.ndarray):
             waiting += part.flat if part.dtype == object else ()
         elif hasattr(part, "__dict__") and not isinstance(part, type | ModuleType):

@@ -14,6 +14,7 @@ from sklearn.utils import _safe_indexing
 from butfor._core.errors import InputError, abridge
 from butfor._core.formats.inputs import Input, Inputs, Show, Shown
 from butfor._core.formats.sklearn import kinds
+from butfor._core.formats.sklearn.binning import binnings, special_codes
 from butfor._core.formats.sklearn.kinds import kind
 
 _OF_A_BOOSTER = ("numeric", "text", "known", "takes_unknown", "dtype", "could_be")
@@ -35,7 +36,7 @@ Trails = Sequence[_Trail | None]  # may stop short: the rest follow no raw colum
 def survey(estimator: Any, show: Show | None = None) -> Inputs:
     if boosted := kinds.booster(_first(estimator)):
         return boosted.inputs
-    names = getattr(_first(estimator), "feature_names_in_", None)
+    names = _names(estimator)
     width = getattr(_first(estimator), "n_features_in_", 0) if names is None else len(names)
     plain = Inputs.plain(None if names is None else list(names), width, read=False)
     found = _Survey(list(plain.columns), show)
@@ -44,13 +45,27 @@ def survey(estimator: Any, show: Show | None = None) -> Inputs:
     return replace(plain, columns=tuple(found.inputs), settle=settle)
 
 
+def _names(step: Any) -> Any:
+    step = _first(step)
+    if kind(step) == "BinningProcess":
+        return step.variable_names
+    # An ensemble repeats the names of one member, and LightGBM has rewritten their spaces.
+    lists = [getattr(step, "feature_names_in_", None), *map(_names, kinds.members(step))]
+    given = (names for names in lists if names is not None)
+    return max(given, key=lambda names: "".join(map(str, names)).count(" "), default=None)
+
+
 def _first(step: Any) -> Any:
     """Return the step that meets the raw table."""
     step = kinds.unwrapped(step)
     if kind(step) in kinds.THRESHOLDS:
         return _first(kinds.thresholded(step))
+    if kind(step) == "Scorecard":
+        return step.binning_process_
+    if kind(step) == "CalibratedClassifierCV" and len(folds := kinds.members(step)) == 1:
+        return _first(folds[0])
     if kind(step) == "Pipeline":
-        return _first(next(part for _, part in step.steps if kind(part) != "passthrough"))
+        return _first(next(part for _, part in kinds.steps(step) if kind(part) != "passthrough"))
     return step
 
 
@@ -63,20 +78,22 @@ class _Survey:
         """Note what a step expects, and return what becomes of the columns.
 
         A column that is not marked as read is taken to be dropped, and a model is proved to ignore
-        it. So only a ColumnTransformer may end a trail without that mark.
+        it. So only a step that drops it may end a trail without that mark.
         """
         step = kinds.unwrapped(step)
         name = kind(step)
         if not any(trails) or name == "passthrough":
             return trails
         if name == "Pipeline":
-            for _, part in step.steps:
+            for _, part in kinds.steps(step):
                 trails = self.follow(part, trails)
             return trails
         if name in kinds.THRESHOLDS:
             return self.follow(kinds.thresholded(step), trails)
         if name == "ColumnTransformer":
             return self._branches(step, trails)
+        if name in ("BinningProcess", "Scorecard"):
+            return self._binned(_first(step), trails)
         if name == "FeatureUnion":
             for _, part in step.transformer_list:
                 self.follow(part, trails)
@@ -95,13 +112,15 @@ class _Survey:
                 self._encoded(trail, categories, takes_unknown(step))
         elif name == "SimpleImputer":
             return self._imputed(step, trails)
-        elif name in kinds.SCALERS:
+        elif name in (*kinds.SCALERS, *kinds.WARPS) or kinds.warp_of(step):
             self._numbers(trails)
             return [trail and replace(trail, raw=False) for trail in trails]
         elif boosted := kinds.booster(step):
             for trail, own in zip(trails, self._settled(boosted.inputs, trails), strict=False):
                 if trail and trail.raw and not self.inputs[trail.input].known:
                     self._note([trail], **{trait: getattr(own, trait) for trait in _OF_A_BOOSTER})
+                elif trail and trail.raw and own.dtype == "category":  # an encoder takes that too
+                    self._note([trail], dtype=own.dtype, known=own.known or self._known(trail))
         elif name and not _holds_others(step):
             self._numbers(trails)
             gapped = [trail for trail in trails if trail and trail.gaps]
@@ -109,8 +128,9 @@ class _Survey:
                 self._note(gapped, takes_missing=False)
             if name in kinds.SELECTORS:
                 return _pick(trails, step.get_support(indices=True))
-        elif name:
-            self._inside(step, trails)
+        else:
+            for member in kinds.members(step):
+                self.follow(member, trails)
         return []
 
     def _settled(self, inputs: Inputs, trails: Trails) -> Sequence[Input]:
@@ -121,16 +141,6 @@ class _Survey:
         self.guessed |= inputs.settle is not None
         return inputs.settle(show) if inputs.settle and self.show else inputs.columns
 
-    def _inside(self, step: Any, trails: Trails) -> None:
-        """Follow the columns into an ensemble whose members each get the whole table."""
-        if kind(step) == "CalibratedClassifierCV":
-            self.follow(step.calibrated_classifiers_[0].estimator, trails)
-        elif (kind(step) or "").startswith(("Voting", "Stacking", "OneVsRest")):
-            for member in step.estimators_:
-                self.follow(member, trails)
-        elif kind(step) == "TransformedTargetRegressor":
-            self.follow(step.regressor_, trails)
-
     def _branches(self, step: Any, trails: Trails) -> Trails:
         joined: list[_Trail | None] = []
         for name, part, columns in kinds.branches(step):
@@ -138,6 +148,18 @@ class _Survey:
             place = step.output_indices_[name]
             joined += _pick(after, range(place.stop - place.start))
         return [trail and replace(trail, sparse=step.sparse_output_) for trail in joined]
+
+    def _binned(self, process: Any, trails: Trails) -> Trails:
+        for place, binning in binnings(process).items():
+            self._note(own := _pick(trails, [place]), read=True)
+            if getattr(binning, "dtype", "numerical") == "numerical":
+                self._numbers(own)
+            else:
+                known = [value for group in binning.splits for value in group]
+                cells = pd.Series([*known, *special_codes(binning), np.nan], dtype=object)
+                texts = str in map(type, known)
+                self._encoded(own[0], cells.to_numpy(object if texts else float), tolerant=True)
+        return []
 
     def _encoded(self, trail: _Trail | None, categories: Any, tolerant: bool) -> None:
         if trail is None:
@@ -151,15 +173,16 @@ class _Survey:
             return
         own = self.inputs[trail.input]
         known = [_plain(value) for value in categories[~pd.isna(categories)]]
+        typed = own.dtype == "category"  # as a booster beside this encoder needs it
         # An imputer of NaN lets None through. A file has only one kind of gap to stand for both.
         only_none = gaps == [None] and (trail.gaps or own.filler not in known)
         self.inputs[trail.input] = replace(
             own,
-            known=tuple(dict.fromkeys([*known, *own.known])),
+            known=tuple(dict.fromkeys([*own.known, *known] if typed else [*known, *own.known])),
             takes_unknown=tolerant,
             gap=None if only_none else own.gap,
             met_nan=any(gap is not None for gap in gaps) or own.filler in known,
-            dtype="object" if categories.dtype.kind in "OU" else own.dtype,
+            dtype="object" if categories.dtype.kind in "OU" and not typed else own.dtype,
         )
 
     def _imputed(self, step: Any, trails: Trails) -> Trails:
@@ -177,6 +200,9 @@ class _Survey:
             self._note([trail for trail in trails if trail and trail.gaps], takes_missing=False)
         filled = [trail and replace(trail, gaps=False) for trail in trails]
         return _pick(filled, kept_by_imputer(step))
+
+    def _known(self, trail: _Trail) -> tuple[Any, ...]:
+        return self.inputs[trail.input].known
 
     def _numbers(self, trails: Trails) -> None:
         self._note([trail for trail in trails if trail and trail.raw], numeric=True)
@@ -205,9 +231,9 @@ def _watch(step: Any, table: Any) -> None:
     if kinds.kind(step) in kinds.THRESHOLDS:
         _watch(kinds.thresholded(step), table)
     elif isinstance(step, Pipeline):
-        for place, (_, part) in enumerate(step.steps, 1):
+        for place, (_, part) in enumerate(steps := kinds.steps(step), 1):
             _watch(part, table)
-            if place < len(step.steps) and hasattr(part, "transform"):
+            if place < len(steps) and hasattr(part, "transform"):
                 table = part.transform(table)
     elif isinstance(step, ColumnTransformer):
         for _, part, columns in kinds.branches(step):

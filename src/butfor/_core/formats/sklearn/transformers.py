@@ -11,9 +11,11 @@ import sklearn
 
 from butfor._core.formats.flow import Coded, Flow, Lane, Matrix, Number
 from butfor._core.formats.sklearn import kinds
+from butfor._core.formats.sklearn.binning import binned
 from butfor._core.formats.sklearn.kinds import kind, unsupported
 from butfor._core.formats.sklearn.survey import kept_by_imputer, takes_unknown
 from butfor._core.graph.columnwise import Arithmetic, Impute
+from butfor._core.graph.warps import Warp
 
 MAX_ENCODED_NUMBERS = 2**25  # in the tables of one encoder
 # From 1.8, StandardScaler rounds its mean and scale to the precision of its input.
@@ -34,7 +36,7 @@ def within(source: str, name: str) -> str:
 
 
 def _pipeline(flow: Flow, step: Any, matrix: Matrix, source: str) -> Matrix:
-    for name, part in step.steps:
+    for name, part in kinds.steps(step):
         matrix = transform(flow, part, matrix, within(source, name))
     return matrix
 
@@ -88,6 +90,31 @@ def _scaler(flow: Flow, step: Any, matrix: Matrix, source: str) -> Matrix:
     if getattr(step, "clip", False):
         steps += zip(("maximum", "minimum"), getattr(step, "feature_range", (-1, 1)), strict=True)
     return _arithmetic(flow, matrix, steps, source)
+
+
+def _function(flow: Flow, step: Any, matrix: Matrix, source: str) -> Matrix:
+    if (name := kinds.warp_of(step)) is None:
+        raise unsupported(step, source, "its function is not one of NumPy's monotone ones")
+    return Matrix([flow.warp(Warp(name), lane, source) for lane in matrix.lanes], matrix.sparse)
+
+
+def _each_warped(flow: Flow, warps: Iterable[Warp], matrix: Matrix, source: str) -> Matrix:
+    lanes = flow.lanes(flow.gather(matrix.lanes, source))
+    return Matrix([flow.warp(*pair, source) for pair in zip(warps, lanes, strict=True)])
+
+
+def _power(flow: Flow, step: Any, matrix: Matrix, source: str) -> Matrix:
+    matrix = _each_warped(
+        flow, (Warp(step.method, (own,)) for own in step.lambdas_), matrix, source
+    )
+    return _scaler(flow, step._scaler, matrix, source) if step.standardize else matrix
+
+
+def _quantiles(flow: Flow, step: Any, matrix: Matrix, source: str) -> Matrix:
+    if matrix.sparse or (np.diff(step.quantiles_, axis=0) < 0).any():
+        raise unsupported(step, source, "its input is sparse, or its quantiles are out of order")
+    warps = (Warp(step.output_distribution, (own, step.references_)) for own in step.quantiles_.T)
+    return _each_warped(flow, warps, matrix, source)
 
 
 def _imputer(flow: Flow, step: Any, matrix: Matrix, source: str) -> Matrix:
@@ -180,6 +207,10 @@ _RULES: dict[str, Callable[[Flow, Any, Matrix, str], Matrix]] = {
     "ColumnTransformer": _column_transformer,
     "FeatureUnion": _union,
     "SimpleImputer": _imputer,
+    "BinningProcess": binned,
+    "FunctionTransformer": _function,
+    "PowerTransformer": _power,
+    "QuantileTransformer": _quantiles,
     "KBinsDiscretizer": _discretizer,
     **dict.fromkeys(kinds.SCALERS, _scaler),
     **dict.fromkeys(kinds.ENCODERS, _encoder),

@@ -1,0 +1,1 @@
+"""Fitted results of statsmodels, with or without a formula."""
