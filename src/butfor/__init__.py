@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from butfor._core.api.demo import demo
     from butfor._core.api.disparity import disparity
     from butfor._core.api.fairness import audit, prove, search
+    from butfor._core.api.reasons import reasons
     from butfor._core.api.repair import locate, repair
     from butfor._core.api.schema import schema
     from butfor._core.api.verify import verify
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from butfor._core.formats.services.service import Service
     from butfor._core.results.disparity import DisparityResult
     from butfor._core.results.fairness import AuditResult, ProveResult
+    from butfor._core.results.reasons import ReasonsResult
     from butfor._core.results.repair import LocateResult, RepairResult
     from butfor._core.results.search import SearchResult
     from butfor._core.results.verify import VerifyResult
@@ -35,6 +37,7 @@ __all__ = [
     "LocateResult",
     "ProveResult",
     "Question",
+    "ReasonsResult",
     "RepairResult",
     "SearchResult",
     "Service",
@@ -46,6 +49,7 @@ __all__ = [
     "disparity",
     "locate",
     "prove",
+    "reasons",
     "recheck",
     "repair",
     "schema",
@@ -60,6 +64,7 @@ _HOMES = {
     "api.demo": ("demo",),
     "api.disparity": ("disparity",),
     "api.fairness": ("audit", "prove", "search"),
+    "api.reasons": ("reasons",),
     "api.repair": ("locate", "repair"),
     "api.schema": ("schema",),
     "api.verify": ("verify",),
@@ -67,6 +72,7 @@ _HOMES = {
     "formats.services.service": ("Service",),
     "results.disparity": ("DisparityResult",),
     "results.fairness": ("AuditResult", "ProveResult"),
+    "results.reasons": ("ReasonsResult",),
     "results.repair": ("LocateResult", "RepairResult"),
     "results.search": ("SearchResult",),
     "results.verify": ("VerifyResult",),

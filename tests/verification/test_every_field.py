@@ -4,6 +4,7 @@ import copy
 import json
 import shutil
 import typing
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
@@ -48,6 +49,9 @@ def reports(tmp_path, monkeypatch):
         ),
         "prove": lambda: butfor.prove(lending.MODEL, **ASKED, boxes=100, epsilon={"age": 1}),
         "search": lambda: butfor.search(lending.MODEL, **ASKED, strategy="themis", calls=100),
+        "reasons": lambda: butfor.reasons(
+            lending.MODEL, **{**ASKED, "data": first_rows(lending.TABLE, 12)}
+        ),
         "ask": lambda: butfor.ask("case.toml"),
     }
 
@@ -58,6 +62,11 @@ def reports(tmp_path, monkeypatch):
         )
 
     return make
+
+
+def first_rows(table, count):
+    Path("few.csv").write_text("".join(Path(table).read_text().splitlines(True)[: count + 1]))
+    return "few.csv"
 
 
 def verified(document):

@@ -38,6 +38,12 @@ def _read_bands(texts: list[str]) -> dict[str, list[float]]:
     return bands
 
 
+def _read_wording(texts: list[str]) -> dict[str, str]:
+    if wrong := [text for text in texts if "=" not in text]:
+        raise InputError(f'--wording {wrong[0]!r} must be a feature and words: debt="High debt".')
+    return {name.strip(): words for name, _, words in (text.partition("=") for text in texts)}
+
+
 def _flag(help: str) -> Setting:
     return Setting(bool, "", help)
 
@@ -166,6 +172,17 @@ SETTINGS = {
     "sg_lazy": _flag("SG: fit a tree only once it is needed."),
     "recheck.pairs": _python("Pairs of individuals, each a mapping from feature to value."),
     "recheck.text": _python("For a model of text: the feature that holds the text."),
+    # reasons
+    "fixed": Setting(str, "A[,B]", "Features that no change may touch, besides the protected."),
+    "reasons.favorable": Setting(str, "CLASS[,...]", "The decisions that count as approval."),
+    "reasons.wording": Setting(
+        list[str], "FEATURE=TEXT", "Your words for a reason.", parse=_read_wording
+    ),
+    "against": Setting(
+        str, "cutoff|everyone", "Compare with those just approved (the default), or with all rows."
+    ),
+    "top": _count("Reasons to give, ties and automatic ones aside; 4 by default.", least=1),
+    "reasons.csv": _output("Write a line for each refused row."),
     # ask
     "subject": _file("A case file, or a folder of them.", "CASE.toml|FOLDER"),
     "questions": _python("The questions, which replace those of a case file."),

@@ -71,6 +71,12 @@ COMMANDS = {
         "protected! decision score favorable threshold label bands min_ratio max_error_gap "
         + _GROUPS,
     ),
+    "reasons": Command(
+        "Give each refused row its principal reasons, and the smallest change that is approved.",
+        "model",
+        "data! schema protected fixed inputs label favorable threshold bands wording against top "
+        "seconds seed trust csv",
+    ),
     "prove": Command(
         "Prove that nobody would be decided otherwise, or show who would.\n\nAfter a witness, the "
         "rest of the time goes to certifying the rate.",

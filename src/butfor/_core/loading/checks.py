@@ -8,7 +8,7 @@ from butfor._core.errors import InputError, abridge
 from butfor._core.graph.decision import Threshold, Tolerance
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.model import Model
-from butfor._core.loading.problem import Problem
+from butfor._core.loading.problem import Loaded, Problem
 from butfor._core.space import sampling
 from butfor._core.space.schema import Floats, Rows
 from butfor._core.space.tables.read import FRAME
@@ -22,18 +22,19 @@ _PEOPLE_TO_REWORD = (20, 200)  # and between these, one for each 100 calls that 
 _FEW_GROUPS = 12
 
 
-def compare_with_library(problem: Problem, seed: int) -> str | None:
+def compare_with_library(problem: Loaded, seed: int) -> str | None:
     """Describe a row on which the graph and the model's own library disagree, if there is one."""
-    model, variants = problem.model, problem.variants
+    model = problem.model
     if not model.is_open or model.library is None:
         return None
+    versions = problem.alike(np.empty((0, len(model.schema.features)))).shape[1]
     rng = np.random.default_rng(seed)
-    count = max(4, _ROWS_TO_COMPARE // (2 * len(variants)))
+    count = max(4, _ROWS_TO_COMPARE // (2 * versions))
     people = [sampling.uniform(model.schema, count, rng)]
     if problem.data is not None:
         real = problem.data.rows
         people.append(real[rng.choice(len(real), min(count, len(real)), replace=False)])
-    rows = variants.expand(np.concatenate(people)).reshape(-1, len(model.schema.features))
+    rows = problem.alike(np.concatenate(people)).reshape(-1, len(model.schema.features))
     ours = model.predict(rows)
     assert ours.scores is not None
     theirs = np.asarray(model.library.scores(rows)).reshape(len(rows), -1)
@@ -45,7 +46,7 @@ def compare_with_library(problem: Problem, seed: int) -> str | None:
         # A sum in another order now and then tips a row that is all but tied, and the certifiers
         # leave such rows undecided. More of them mean that ties are decided otherwise, and one from
         # the table would be miscounted.
-        made_up = not wrong[count * len(variants) :].any()
+        made_up = not wrong[count * versions :].any()
         near = (_leads(model, theirs[wrong]) <= slack).all()
         wrong &= not (made_up and near and wrong.sum() <= _STRAY_TIES)
     if not wrong.any():

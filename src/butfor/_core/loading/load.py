@@ -96,7 +96,7 @@ def load(
             f"({option('threshold')}), or how far the score may move ({option('tolerance')})."
         )
     names = protected_names(protected, bound.schema.names)
-    variants = Variants.of(bound.schema, [_feature_name(bound.schema, n) for n in names], where)
+    variants = Variants.of(bound.schema, [feature_name(bound.schema, n) for n in names], where)
     if len(variants) < 2:
         raise InputError(
             f"{abridge(variants.names)} has only one value, so there is nothing to change. "
@@ -180,7 +180,7 @@ def load_model(
         table, described, notes = infer_schema(table, named, asked, label, groups)
     described = _with_bands(narrowed(described, declared) if declared else described, bands or {})
     asked = [] if protected is None else protected_names(protected, described.names)
-    changed = [described.index(_feature_name(described, name)) for name in asked]
+    changed = [described.index(feature_name(described, name)) for name in asked]
     unstated = _check_protected(named, described, changed)
 
     rows, cells = None, None
@@ -284,20 +284,20 @@ def _with_bands(schema: Schema, bands: Mapping[str, Sequence[float]]) -> Schema:
         raise InputError('bands must list where each group starts, as in {"age": [40, 62]}.')
     features = list(schema.features)
     for name, cuts in bands.items():
-        index = schema.index(_feature_name(schema, str(name)))
+        index = schema.index(feature_name(schema, str(name)))
         banded = {**features[index].model_dump(), "bands": sorted(cuts)}
         features[index] = validate(Feature, banded, "bands")
     return schema.model_copy(update={"features": tuple(features)}) if bands else schema
 
 
-def _feature_name(schema: Schema, name: str) -> str:
+def feature_name(schema: Schema, name: str, purpose: str = "to protect") -> str:
     """Return the feature that a user means: in another letter case, or by one of its columns."""
     if name in schema.names:
         return name
     for feature in schema.features:
         if name_key(name) in map(name_key, (feature.name, *filter(None, feature.columns))):
             return feature.name
-    raise InputError(f"There is no feature {name!r} to protect. {suggest(name, schema.names)}")
+    raise InputError(f"There is no feature {name!r} {purpose}. {suggest(name, schema.names)}")
 
 
 def _with_rule(model: Model, threshold: float | None, tolerance: float | None) -> Model:

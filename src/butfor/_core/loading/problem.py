@@ -12,7 +12,7 @@ from butfor._core.loading.reading import Stream
 from butfor._core.loading.records.side import SideColumns
 from butfor._core.space.dataset import Dataset
 from butfor._core.space.relation import Relation
-from butfor._core.space.schema import Value
+from butfor._core.space.schema import Rows, Value
 from butfor._core.space.variants import Variants
 
 
@@ -46,6 +46,19 @@ class Loaded:
         names = tuple(self.model.classes[index] for index in self.favorables)
         return names if len(names) > 1 else next(iter(names), None)
 
+    @cached_property
+    def read(self) -> frozenset[int]:
+        """The features on which the score may depend. No other can, anywhere in the domain."""
+        model = self.model
+        if model.is_open:
+            return used_features(model.opened().graph, model.schema)
+        features = enumerate(model.schema.features)
+        return frozenset(index for index, feature in features if feature.input or model.unconfirmed)
+
+    def alike(self, rows: Rows) -> Rows:
+        """Return (rows, versions, features): each row in every version that the question has."""
+        return rows[:, None, :]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Problem(Loaded):
@@ -58,14 +71,8 @@ class Problem(Loaded):
     def variants(self) -> Variants:
         return self.relation.variants
 
-    @cached_property
-    def read(self) -> frozenset[int]:
-        """The features on which the score may depend. No other can, anywhere in the domain."""
-        model = self.model
-        if model.is_open:
-            return used_features(model.opened().graph, model.schema)
-        features = enumerate(model.schema.features)
-        return frozenset(index for index, feature in features if feature.input or model.unconfirmed)
+    def alike(self, rows: Rows) -> Rows:
+        return self.variants.expand(rows)
 
     @property
     def depends_on_protected(self) -> bool:

@@ -1,14 +1,16 @@
 """What may be concluded about a model, settled before any engine runs."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from butfor._core.graph.model import GraphModel, Library, Model, Prediction
 from butfor._core.loading.checks import compare_with_library
-from butfor._core.loading.problem import Problem
+from butfor._core.loading.problem import Loaded
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.progress import OnProgress, Progress, silent
 from butfor._core.space.schema import Floats, Rows
+
+Asked = TypeVar("Asked", bound=Loaded)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,7 +31,7 @@ class _Sealed(Model):
         return Prediction(self.decide(rows), scores)
 
 
-def vet(problem: Problem, budget: Budget, seed: int, progress: OnProgress = silent) -> Problem:
+def vet(problem: Asked, budget: Budget, seed: int, progress: OnProgress = silent) -> Asked:
     """Return the problem with a model that is open only if its graph agrees with its library."""
     model = problem.model
     if not model.is_open:
@@ -47,7 +49,7 @@ def vet(problem: Problem, budget: Budget, seed: int, progress: OnProgress = sile
     return replace(problem, model=_Sealed(**shared, inner=model.opened()))
 
 
-def confirm_for_proof(problem: Problem, budget: Budget, seed: int) -> str | None:
+def confirm_for_proof(problem: Loaded, budget: Budget, seed: int) -> str | None:
     """Return None if `fair` or a certificate may be stated, and else why not, to follow "because".
 
     The problem need not be vetted. This may import Keras, so call it only once a proof is at hand

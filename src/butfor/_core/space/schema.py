@@ -29,6 +29,11 @@ MAX_INTEGER = 2**53  # past this, float64 rows would merge neighbors
 MISSING_SHARE_OF_REAL = 0.01
 
 
+def _is_none(value: object) -> bool:
+    """Such a field is not written, so a schema without it keeps the hash that reports hold."""
+    return value is None
+
+
 class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -58,6 +63,11 @@ class Feature(_Part):
     for a dropped level. They change together."""
     input: bool = True
     """False for a column of the table that the model never sees."""
+    moves: Literal["up", "down", "never"] | None = Field(None, exclude_if=_is_none)
+    """For `reasons`: a number that a person can only raise or lower, or any feature that they
+    cannot change."""
+    reason: str | None = Field(None, exclude_if=_is_none)
+    """For `reasons`: the words in which to give this feature as a reason for refusal."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -71,6 +81,8 @@ class Feature(_Part):
             return "needs `values`"
         if self.min is not None or self.max is not None or self.bands:
             return "cannot have `min`, `max` or `bands`"
+        if self.moves in ("up", "down"):
+            return 'has no order, so `moves` can only be "never"'
         if repeated := _repeated(self.values):
             return f"repeats {abridge(repeated)}"
         if self.columns and (len(self.columns) != len(self.values) or self.columns.count("") > 1):

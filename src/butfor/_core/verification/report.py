@@ -9,6 +9,7 @@ from butfor._core.errors import InputError, abridge
 from butfor._core.results.ask import AskResult
 from butfor._core.results.disparity import DisparityResult
 from butfor._core.results.fairness import AuditResult, ProveResult
+from butfor._core.results.reasons import ReasonsResult
 from butfor._core.results.repair import LocateResult, RepairResult
 from butfor._core.results.result import Provenance, Result, Source, checksums
 from butfor._core.results.search import SearchResult
@@ -22,6 +23,7 @@ from butfor._core.verification.check import judged, pending, unaccounted, unchec
 from butfor._core.verification.fairness import check_fairness
 from butfor._core.verification.groups import check_disparity
 from butfor._core.verification.inputs import find_inputs
+from butfor._core.verification.reasons import check_reasons
 from butfor._core.verification.request import Request
 
 Checker = Callable[[Request, Any], Iterator[Check]]
@@ -42,6 +44,7 @@ CHECKERS: dict[type[Result], Checker] = {
     ProveResult: check_fairness,
     SearchResult: check_fairness,
     DisparityResult: check_disparity,
+    ReasonsResult: check_reasons,
     AskResult: check_answers,
     LocateResult: _hashes_only(
         "layers neurons changes tests mutants nonviable unselected unfinished formula protected "

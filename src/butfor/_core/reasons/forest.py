@@ -1,0 +1,111 @@
+"""A tree ensemble's margin as splits on the raw features' cells.
+
+A *cell* is a stretch of a feature's range within which no split tells values apart. A split is
+held as the cells at which its direction *turns*, so one form serves numbers and categories.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from butfor._core.errors import UnsupportedError
+from butfor._core.graph.encoding import Encoding, stretches
+from butfor._core.graph.trees import LEAF, TreeEnsemble
+from butfor._core.reasons.margin import Core
+from butfor._core.space.schema import Floats, Indices, Mask, Rows, Schema
+
+MISSING = -1  # in place of a cell
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """The margin is `base` plus each tree's leaf, give or take `error`."""
+
+    roots: Indices  # (trees,)
+    left: Indices  # (nodes,); LEAF at a leaf; the right child comes next
+    feature: Indices
+    first_left: Mask  # whether the first cell goes left
+    missing_left: Mask
+    turn_starts: Indices  # (nodes + 1,): each node's stretch of `turns`
+    turns: Indices
+    value: Floats
+    base: float
+    error: float
+    depth: int
+    firsts: tuple[Floats, ...]  # for each feature, the first code of each cell
+    lasts: tuple[Floats, ...]
+
+    @classmethod
+    def of(cls, core: Core | None, schema: Schema) -> "Forest | None":
+        if core is None or not isinstance(trees := core.step, TreeEnsemble):
+            return None
+        splits = np.flatnonzero(trees.left != LEAF)
+        by_column = {c: splits[trees.feature[splits] == c] for c in trees.columns.tolist()}
+        edges: list[dict[Encoding, Floats]] = [{} for _ in schema.features]
+        for column, nodes in by_column.items():
+            own, encoding = edges[core.columns[column].feature], core.columns[column]
+            own[encoding] = np.union1d(own.get(encoding, []), trees.edges(nodes))
+        try:
+            firsts = tuple(map(stretches, schema.features, edges))
+        except UnsupportedError:
+            return None
+        feature = np.zeros(len(trees.left), np.intp)
+        first_left, missing_left = np.zeros((2, len(trees.left)), bool)
+        turns = [np.empty((0, 2), np.intp)]
+        for column, nodes in by_column.items():
+            encoding = core.columns[column]
+            values = encoding(firsts[encoding.feature]).astype(np.float64)
+            feature[nodes] = encoding.feature
+            first_left[nodes] = trees.goes_left(nodes, values[:1])
+            missing_left[nodes] = trees.goes_left(nodes, encoding(np.array([np.nan])))
+            turns.append(_turns(trees, nodes, values))
+        nodes, cells = np.concatenate(turns).T
+        weights = core.weights / trees.divisor
+        outputs = np.repeat(trees.outputs, np.diff(trees.roots))
+        weighted = trees.value * weights[outputs[:, None] + np.arange(trees.value.shape[1])]
+        largest = np.maximum.reduceat(np.abs(weighted).sum(axis=1), trees.roots[:-1]).sum()
+        size = largest + np.abs(trees.base) @ np.abs(weights) + abs(core.offset)
+        return cls(
+            roots=trees.roots[:-1],
+            left=trees.left,
+            feature=feature,
+            first_left=first_left,
+            missing_left=missing_left,
+            turn_starts=np.append(0, np.bincount(nodes, minlength=len(feature)).cumsum()),
+            turns=cells[np.lexsort((cells, nodes))],
+            value=weighted.sum(axis=1),
+            base=float(trees.base @ weights + core.offset),
+            error=core.rounding_error(len(trees.depths), float(size)),
+            depth=int(trees.depths.max()),
+            firsts=firsts,
+            lasts=tuple(
+                np.append(own[1:] - 1 if f.discrete else np.nextafter(own[1:], -np.inf), f.high)
+                for f, own in zip(schema.features, firsts, strict=True)
+            ),
+        )
+
+    def cells(self, rows: Rows) -> Indices:
+        pairs = zip(self.firsts, rows.T, strict=True)
+        found = np.column_stack([np.searchsorted(own, codes, "right") - 1 for own, codes in pairs])
+        return np.where(np.isnan(rows), MISSING, found)
+
+    def sides(self, node: int) -> Mask:
+        """Tell for each cell of a node's feature, and last for missing, whether it goes left."""
+        turned = np.zeros(len(self.firsts[self.feature[node]]) + 1, bool)
+        turned[self.turns[self.turn_starts[node] : self.turn_starts[node + 1]]] = True
+        sides: Mask = np.logical_xor.accumulate(turned) ^ self.first_left[node]
+        sides[MISSING] = self.missing_left[node]
+        return sides
+
+
+def _turns(trees: TreeEnsemble, nodes: Indices, values: Floats) -> Indices:
+    """Return pairs of a node and a cell that goes the other way than the cell before."""
+    special = trees.categorical[nodes].any() or trees.zero_missing[nodes].any()
+    if not special and (values[1:] >= values[:-1]).all() and not np.isnan(values[0]):
+        cells = np.searchsorted(values, trees.threshold[nodes], "right")
+        return np.column_stack([nodes, cells])[(cells > 0) & (cells < len(values))]
+    found = []
+    for part in np.array_split(nodes, 1 + len(nodes) * len(values) // 2**20):
+        places, cells = np.nonzero(np.diff(trees.goes_left(part[:, None], values), axis=1))
+        found.append(np.column_stack([part[places], cells + 1]))
+    return np.concatenate(found)
