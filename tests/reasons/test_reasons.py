@@ -15,7 +15,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -48,7 +48,7 @@ ESTIMATORS = {
     "forest": lambda: RandomForestClassifier(7, max_depth=6, random_state=0),
     "logistic": LogisticRegression,
     "network": lambda: MLPClassifier((8,), learning_rate_init=0.03, max_iter=60, random_state=0),
-    "neighbors": lambda: KNeighborsClassifier(15),
+    "opaque": GaussianNB,
 }
 
 
@@ -111,7 +111,7 @@ def test_each_change_is_approved_and_is_the_fewest_where_it_says_so(kind, fixed)
         [size, size] for size, claim in zip(least, claims, strict=True) if claim
     ]
     assert 3 in least or np.inf in least
-    if kind == "neighbors":
+    if kind == "opaque":
         assert claims == [size == 1 for size in sizes]
         assert np.mean(np.equal(sizes, least)) > 0.9
     else:

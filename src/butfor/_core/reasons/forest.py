@@ -10,11 +10,27 @@ import numpy as np
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.encoding import Encoding, stretches
+from butfor._core.graph.graph import Tensor
 from butfor._core.graph.trees import LEAF, TreeEnsemble
 from butfor._core.reasons.margin import Core
 from butfor._core.space.schema import Floats, Indices, Mask, Rows, Schema
 
 MISSING = -1  # in place of a cell
+_NO_TURN = np.iinfo(np.intp).max  # ends each node's turns
+_NODE = np.dtype(
+    (
+        np.record,
+        [
+            ("value", "f8"),
+            ("left", "i4"),  # LEAF at a leaf; the right child comes next
+            ("feature", "i4"),
+            ("first_turn", "i8"),  # its place in `turns`
+            ("next_root", "i4"),  # at a root: where the next tree starts
+            ("first_right", "u2"),  # 1 if the first cell goes right
+            ("missing_right", "u2"),
+        ],
+    )
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +38,8 @@ class Forest:
     """The margin is `base` plus each tree's leaf, give or take `error`."""
 
     roots: Indices  # (trees,)
-    left: Indices  # (nodes,); LEAF at a leaf; the right child comes next
-    feature: Indices
-    first_left: Mask  # whether the first cell goes left
-    missing_left: Mask
-    turn_starts: Indices  # (nodes + 1,): each node's stretch of `turns`
+    nodes: Tensor
     turns: Indices
-    value: Floats
     base: float
     error: float
     depth: int
@@ -49,31 +60,29 @@ class Forest:
             firsts = tuple(map(stretches, schema.features, edges))
         except UnsupportedError:
             return None
-        feature = np.zeros(len(trees.left), np.intp)
-        first_left, missing_left = np.zeros((2, len(trees.left)), bool)
-        turns = [np.empty((0, 2), np.intp)]
+        packed = np.zeros(len(trees.left), _NODE)
+        turns = [np.column_stack([splits, np.full(len(splits), _NO_TURN)])]
         for column, nodes in by_column.items():
             encoding = core.columns[column]
             values = encoding(firsts[encoding.feature]).astype(np.float64)
-            feature[nodes] = encoding.feature
-            first_left[nodes] = trees.goes_left(nodes, values[:1])
-            missing_left[nodes] = trees.goes_left(nodes, encoding(np.array([np.nan])))
+            packed["feature"][nodes] = encoding.feature
+            packed["first_right"][nodes] = ~trees.goes_left(nodes, values[:1])
+            packed["missing_right"][nodes] = ~trees.goes_left(nodes, encoding(np.array([np.nan])))
             turns.append(_turns(trees, nodes, values))
         nodes, cells = np.concatenate(turns).T
+        order = np.lexsort((cells, nodes))
+        packed["first_turn"] = np.searchsorted(nodes[order], np.arange(len(packed)))
+        packed["left"], packed["next_root"][trees.roots[:-1]] = trees.left, trees.roots[1:]
         weights = core.weights / trees.divisor
         outputs = np.repeat(trees.outputs, np.diff(trees.roots))
         weighted = trees.value * weights[outputs[:, None] + np.arange(trees.value.shape[1])]
         largest = np.maximum.reduceat(np.abs(weighted).sum(axis=1), trees.roots[:-1]).sum()
         size = largest + np.abs(trees.base) @ np.abs(weights) + abs(core.offset)
+        packed["value"] = weighted.sum(axis=1)
         return cls(
             roots=trees.roots[:-1],
-            left=trees.left,
-            feature=feature,
-            first_left=first_left,
-            missing_left=missing_left,
-            turn_starts=np.append(0, np.bincount(nodes, minlength=len(feature)).cumsum()),
-            turns=cells[np.lexsort((cells, nodes))],
-            value=weighted.sum(axis=1),
+            nodes=packed,
+            turns=cells[order],
             base=float(trees.base @ weights + core.offset),
             error=core.rounding_error(len(trees.depths), float(size)),
             depth=int(trees.depths.max()),
@@ -91,10 +100,12 @@ class Forest:
 
     def sides(self, node: int) -> Mask:
         """Tell for each cell of a node's feature, and last for missing, whether it goes left."""
-        turned = np.zeros(len(self.firsts[self.feature[node]]) + 1, bool)
-        turned[self.turns[self.turn_starts[node] : self.turn_starts[node + 1]]] = True
-        sides: Mask = np.logical_xor.accumulate(turned) ^ self.first_left[node]
-        sides[MISSING] = self.missing_left[node]
+        own = self.nodes[node]
+        count = len(self.firsts[own.feature])
+        turns, turned = self.turns[own.first_turn :][:count], np.zeros(count + 1, bool)
+        turned[turns[: turns.argmax()]] = True
+        sides: Mask = np.logical_xor.accumulate(turned) == own.first_right
+        sides[MISSING] = not own.missing_right
         return sides
 
 

@@ -39,7 +39,7 @@ class Points:
     @cached_property
     def method(self) -> Method:
         forest = self.forest
-        if forest and len(forest.left) <= _MOST_NODES and forest.depth <= _MOST_DEPTH:
+        if forest and len(forest.nodes) <= _MOST_NODES and forest.depth <= _MOST_DEPTH:
             return "trees"
         return "additive" if self._is_additive() else "sampled"
 
@@ -124,19 +124,19 @@ def _of_trees(forest: Forest, rows: Rows, reference: Rows, budget: Budget) -> Fl
         pending = [(root, list[int](), np.zeros(cells.shape[1], np.int64))]
         while pending:
             node, path, patterns = pending.pop()
-            if forest.left[node] == LEAF:
+            if (left := forest.nodes[node].left) == LEAF:
                 places, own = pd.factorize(patterns[: len(rows)])
                 others, counts = np.unique(patterns[len(rows) :], return_counts=True)
                 table = _of_leaf(own, others, counts / len(reference), len(path))
-                for feature, column in zip(path, forest.value[node] * table.T, strict=True):
+                for feature, column in zip(path, forest.nodes[node].value * table.T, strict=True):
                     points[feature] += column[places]
                 continue
-            feature = int(forest.feature[node])
+            feature = int(forest.nodes[node].feature)
             path = path if feature in path else [*path, feature]
             bit = 1 << path.index(feature)
             lefts = (forest.sides(node) * bit)[cells[feature]]
-            pending.append((forest.left[node], path, patterns | lefts ^ bit))
-            pending.append((forest.left[node] + 1, path, patterns | lefts))
+            pending.append((left, path, patterns | lefts ^ bit))
+            pending.append((left + 1, path, patterns | lefts))
     return points.T
 
 

@@ -5,17 +5,16 @@ from math import comb
 
 import numpy as np
 
+from butfor._core.graph.graph import Tensor
 from butfor._core.graph.trees import LEAF
 from butfor._core.reasons.forest import MISSING, Forest
 from butfor._core.reasons.moves import Moves
 from butfor._core.runtime.kernels import kernel, step
-from butfor._core.space.schema import Floats, Indices, Mask, Rows
-
-Nodes = tuple[Indices, Indices, Indices, Mask, Mask, Indices, Indices, Floats]
+from butfor._core.space.schema import Floats, Indices, Rows
 
 _MOST_BOXES = 20_000  # for one person and one number of features
 _BOXES_TO_CHEAPEN = 400  # after a first change is found
-_DEEPEST = 512  # boxes that wait
+_DEEPEST, _ROOM_FOR_NODES = 512, 2**19  # for the boxes that wait
 REFUSED, UNDECIDED, APPROVED = range(3)
 
 
@@ -35,7 +34,7 @@ def search_trees(forest: Forest, moves: Moves, rows: Rows) -> tuple[Rows, Floats
         changed[pending] = found
         least[pending] += (outcomes == REFUSED) & (least[pending] == size)
         pending = pending[outcomes != APPROVED]
-        if size == 2:
+        if size == 3:
             # One box with every feature free may spare the larger sets. It holds no missing value.
             whole = pending[~np.isnan(rows[pending][:, moves.movable]).any(axis=1)]
             outcomes = _try(forest, moves, rows[whole], moves.movable[None], 0)[1]
@@ -47,15 +46,11 @@ def search_trees(forest: Forest, moves: Moves, rows: Rows) -> tuple[Rows, Floats
 def _try(
     forest: Forest, moves: Moves, rows: Rows, subsets: Indices, patience: int
 ) -> tuple[Rows, Indices]:
-    nodes = (
-        forest.roots, forest.left, forest.feature, forest.first_left, forest.missing_left,
-        forest.turn_starts, forest.turns, forest.value,
-    )  # fmt: skip
     starts = np.cumsum([0, *map(len, forest.firsts)])
     found, outcomes = rows.copy(), np.zeros(len(rows), np.intp)
     own, low, high = (forest.cells(codes) for codes in (rows, *moves.ranges(rows)))
     _search(
-        nodes, forest.base, forest.error, forest.depth, starts, np.concatenate(forest.firsts),
+        forest.nodes, forest.turns, forest.base, forest.error, starts, np.concatenate(forest.firsts),
         np.concatenate(forest.lasts), moves.spread, rows, own, low, high, subsets, patience, found,
         outcomes,
     )  # fmt: skip
@@ -64,19 +59,26 @@ def _try(
 
 @kernel
 def _search(
-    nodes: Nodes, base: float, error: float, depth: int, starts: Indices, firsts: Floats,
-    lasts: Floats, spread: Floats, rows: Rows, own: Indices, lows: Indices, highs: Indices,
-    subsets: Indices, patience: int, found: Rows, outcomes: Indices,
+    nodes: Tensor, turns: Indices, base: float, error: float, starts: Indices,
+    firsts: Floats, lasts: Floats, spread: Floats, rows: Rows, own: Indices, lows: Indices,
+    highs: Indices, subsets: Indices, patience: int, found: Rows, outcomes: Indices,
 ) -> None:  # fmt: skip
     """For each row, search the box of each subset (subsets, size), nearer halves first.
 
     `own`, `lows` and `highs` are cells (rows, features). An outcome is REFUSED only if every box
     was bounded below `-error`. The cheapest change that is met goes to `found`.
+
+    A waiting box keeps its own copy of the trees, cut down to the splits that part it. The copies
+    lie in `kept`, in the order of the stack, and two halves of a box share one.
     """
     width, size = rows.shape[1], subsets.shape[1]
     low, high = np.empty(width, np.intp), np.empty(width, np.intp)
     boxes, nearest = np.empty((_DEEPEST, 2, size), np.intp), np.empty(size)
-    walk, scores = np.empty(depth + 2, np.intp), np.empty((3, width))
+    spans, constants = np.empty((_DEEPEST, 2), np.intp), np.empty(_DEEPEST)
+    kept = np.empty(3 * len(nodes) + _ROOM_FOR_NODES, nodes.dtype)
+    walk, scores = np.empty((len(nodes) + 1, 2), np.intp), np.empty((3, width))
+    for at in range(len(nodes)):
+        kept[at] = nodes[at]
     for row in range(len(rows)):
         cheapest, allowance = np.inf, _MOST_BOXES
         for free in subsets:
@@ -84,7 +86,7 @@ def _search(
                 low[index] = high[index] = own[row, index]
             for at, index in enumerate(free):
                 boxes[0, 0, at], boxes[0, 1, at] = lows[row, index], highs[row, index]
-            waiting = 1
+            spans[0, 0], spans[0, 1], constants[0], waiting = 0, len(nodes), base, 1
             while waiting:
                 waiting -= 1
                 cost = 0.0
@@ -97,14 +99,18 @@ def _search(
                     cost += 1.0 * (nearest[at] != code) if np.isnan(distance) else distance
                 if cost >= cheapest:
                     continue
-                if allowance <= 0 or waiting + 2 > _DEEPEST:
+                start, end = spans[waiting, 0], spans[waiting, 1]
+                if allowance <= 0 or waiting + 2 > _DEEPEST or 2 * end - start > len(kept):
                     outcomes[row] = max(outcomes[row], UNDECIDED)
                     break
                 allowance -= 1
-                least, most = _bound(nodes, low, high, walk, scores)
-                if base + most < -error:
+                settled, least, most, new_end = _prune(
+                    kept, start, end, turns, low, high, walk, scores
+                )
+                constant = constants[waiting] + settled
+                if constant + most < -error:
                     continue
-                if base + least > error:
+                if constant + least > error:
                     if outcomes[row] != APPROVED:
                         allowance = patience
                     outcomes[row], cheapest = APPROVED, cost
@@ -113,61 +119,72 @@ def _search(
                     for at, index in enumerate(free):
                         found[row, index] = nearest[at]
                     continue
+                if new_end == end:  # one margin, which rounding alone decides
+                    outcomes[row] = max(outcomes[row], UNDECIDED)
+                    continue
                 chosen = 0
                 for at, index in enumerate(free):
                     if scores[0, index] > scores[0, free[chosen]]:
                         chosen = at
-                if scores[0, free[chosen]] == 0:  # one margin, which rounding alone decides
-                    outcomes[row] = max(outcomes[row], UNDECIDED)
-                    continue
                 cut = int(scores[2, free[chosen]])
                 lower = waiting + int(own[row, free[chosen]] < cut)  # the nearer goes on top
                 for at in range(size):
-                    for end in range(2):
-                        boxes[waiting + 1, end, at] = boxes[waiting, end, at]
+                    for side in range(2):
+                        boxes[waiting + 1, side, at] = boxes[waiting, side, at]
                 boxes[lower, 1, chosen], boxes[2 * waiting + 1 - lower, 0, chosen] = cut - 1, cut
+                for half in (waiting, waiting + 1):
+                    spans[half, 0], spans[half, 1], constants[half] = end, new_end, constant
                 waiting += 2
 
 
 @step
-def _bound(
-    nodes: Nodes, low: Indices, high: Indices, walk: Indices, scores: Floats
-) -> tuple[float, float]:
-    """Return the least and the greatest sum of leaves in a box, and fill in branching scores.
+def _prune(
+    kept: Tensor, start: int, end: int, turns: Indices, low: Indices, high: Indices, walk: Indices,
+    scores: Floats,
+) -> tuple[float, float, float, int]:  # fmt: skip
+    """Copy the trees in kept[start:end] to the places after them, with only what a box reaches.
 
-    Each tree's range counts toward the first split that cuts the box. For each feature, `scores`
-    gets the sum of those ranges, the widest of them, and the cell at which that one cuts.
+    Return the sum of the trees that have one value there, which are dropped; the least and the
+    greatest sum of the others; and the end of the copy. Each tree's range counts toward its first
+    split: `scores` gets for each feature the sum of those ranges, the widest, and that one's cut.
     """
-    roots, left, feature, first_left, missing_left, turn_starts, turns, value = nodes
     scores[:] = 0.0
-    total_least = total_most = 0.0
-    for root in roots:
-        least, most, blamed, cut = np.inf, -np.inf, -1, 0
-        node, waiting = root, 0
+    settled = total_least = total_most = 0.0
+    root, fresh = start, end
+    while root < end:
+        least, most, cut = np.inf, -np.inf, 0
+        source, top, target, fresh, waiting = root, fresh, fresh, fresh + 1, 0
         while True:
-            if left[node] == LEAF:
-                least, most = min(least, value[node]), max(most, value[node])
+            node = kept[source]
+            if node.left == LEAF:
+                kept[target] = node
+                least, most = min(least, node.value), max(most, node.value)
                 if not waiting:
                     break
                 waiting -= 1
-                node = walk[waiting]
+                source, target = walk[waiting, 0], walk[waiting, 1]
                 continue
-            index = feature[node]
-            goes_left = missing_left[node] if low[index] == MISSING else first_left[node]
-            for place in range(turn_starts[node], turn_starts[node + 1]):
-                if turns[place] > high[index]:
-                    break
-                if turns[place] > low[index]:
-                    if blamed < 0:
-                        blamed, cut = index, turns[place]
-                    walk[waiting] = left[node] + goes_left
-                    waiting += 1
-                    break
-                goes_left = not goes_left
-            node = left[node] + 1 - goes_left
+            first, last = low[node.feature], high[node.feature]
+            place = node.first_turn
+            while turns[place] <= first:
+                place += 1
+            if turns[place] > last:
+                turned = (place - node.first_turn) & 1
+                right = node.missing_right if first == MISSING else node.first_right ^ turned
+                source = node.left + right
+                continue
+            cut = cut or turns[place]
+            kept[target] = node
+            kept[target].left = fresh
+            walk[waiting, 0], walk[waiting, 1] = node.left + 1, fresh + 1
+            source, target, fresh, waiting = node.left, fresh, fresh + 2, waiting + 1
+        root = kept[root].next_root
+        if most == least:
+            settled, fresh = settled + most, top
+            continue
+        kept[top].next_root, blamed = fresh, kept[top].feature
         total_least, total_most = total_least + least, total_most + most
-        if most > least:
-            scores[0, blamed] += most - least
-            if most - least > scores[1, blamed]:
-                scores[1, blamed], scores[2, blamed] = most - least, cut
-    return total_least, total_most
+        scores[0, blamed] += most - least
+        if most - least > scores[1, blamed]:
+            scores[1, blamed], scores[2, blamed] = most - least, cut
+    return settled, total_least, total_most, fresh
