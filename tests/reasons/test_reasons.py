@@ -197,7 +197,7 @@ def test_a_protected_reason_is_kept_and_raises_an_alarm():
     assert str(result).startswith("Alarm: sex is among the reasons")
     female, male = result.groups
     assert (female.refused, female.cost > male.cost) == (len(women), True)
-    assert female.cost == pytest.approx(np.median([p.cost for p in women if p.change]))
+    assert female.cost == pytest.approx(np.mean([p.cost for p in women if p.change]))
 
 
 def test_a_change_is_round_and_works_as_printed():
@@ -289,3 +289,23 @@ def test_no_time_gives_an_unfinished_result(files, cli):
 def test_bad_input_is_refused_with_its_cause(files, cli, more, message):
     run = cli(*files, *more)
     assert (run.status, message in run.err) == (2, True), run.err
+
+
+@pytest.mark.parametrize("opened", [True, False])
+def test_ask_names_no_feature_that_the_model_does_not_read(opened):
+    table = pd.DataFrame(np.random.default_rng(0).uniform(0.5, 1.2, (300, 2)), columns=["ltv", "x"])
+    model = XGBClassifier(n_estimators=2).fit(table.assign(x=1.0), 1 * (table.ltv < 0.97))
+    subject = model if opened else lambda rows: model.predict(rows)
+    questions = [
+        {"name": "way out", "kind": "might", "vary": ["x", "ltv"], "outcome": "result == 1"},
+        {"name": "cause", "kind": "why"},
+    ]
+    facts, schema = {"ltv": 1.05, "x": 0.7}, butfor.schema(table)
+    might, why = butfor.ask(subject, questions, facts=facts, schema=schema).answers
+    assert (might.answer, might.scenario["x"], len(str(might.scenario["ltv"])) <= 5) == (
+        "yes",
+        0.7,
+        True,
+    )
+    assert model.predict(pd.DataFrame([might.scenario])[["ltv", "x"]])[0] == 1
+    assert list(why.forcing) == ["ltv"]

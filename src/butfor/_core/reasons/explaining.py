@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import stdtrit
 
 from butfor._core.loading.vetting import confirm_for_proof
 from butfor._core.reasons.applicants import Applicants
@@ -179,9 +179,10 @@ def _groups(applicants: Applicants, people: Sequence[Refusal]) -> Iterator[Group
         refused = everyone[~applicants.approved]
         for group in np.unique(everyone).tolist():
             changed = (refused[: len(people)] == group) & (sizes > 0)
-            own = np.sort(costs[changed])
-            # The median lies between these order statistics, whatever the costs' distribution.
-            skipped = int((bdtr(np.arange(len(own)), len(own), 0.5) <= 0.025).sum()) - 1
+            own, interval = costs[changed], None
+            if len(own) > 1:
+                half = stdtrit(len(own) - 1, 0.975) * own.std(ddof=1) / np.sqrt(len(own))
+                interval = max(0.0, own.mean() - half), own.mean() + half
             yield GroupCost(
                 feature=feature.name,
                 group=partition.names[group],
@@ -189,6 +190,6 @@ def _groups(applicants: Applicants, people: Sequence[Refusal]) -> Iterator[Group
                 refused=int((refused == group).sum()),
                 changed=len(own),
                 features=sizes[changed].mean() if len(own) else None,
-                cost=np.median(own) if len(own) else None,
-                cost_interval=(own[skipped], own[-1 - skipped]) if skipped >= 0 else None,
+                cost=own.mean() if len(own) else None,
+                cost_interval=interval,
             )

@@ -47,12 +47,12 @@ def _try(
     forest: Forest, moves: Moves, rows: Rows, subsets: Indices, patience: int
 ) -> tuple[Rows, Indices]:
     starts = np.cumsum([0, *map(len, forest.firsts)])
+    firsts, lasts = np.concatenate(forest.firsts), np.concatenate(forest.lasts)
     found, outcomes = rows.copy(), np.zeros(len(rows), np.intp)
     own, low, high = (forest.cells(codes) for codes in (rows, *moves.ranges(rows)))
     _search(
-        forest.nodes, forest.turns, forest.base, forest.error, starts, np.concatenate(forest.firsts),
-        np.concatenate(forest.lasts), moves.spread, rows, own, low, high, subsets, patience, found,
-        outcomes,
+        forest.nodes, forest.turns, forest.base, forest.error, starts, firsts, lasts, moves.spread,
+        rows, own, low, high, subsets, patience, found, outcomes,
     )  # fmt: skip
     return found, outcomes
 

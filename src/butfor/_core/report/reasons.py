@@ -7,6 +7,7 @@ from butfor._core.errors import option
 from butfor._core.report import plots, words
 from butfor._core.report.sections import (
     Cell,
+    Fold,
     Line,
     Prose,
     Report,
@@ -20,7 +21,7 @@ from butfor._core.report.sections import (
 from butfor._core.report.spreadsheet import as_csv
 from butfor._core.results.reasons import GroupCost, ReasonsResult, Refusal
 
-_PEOPLE_ON_THE_PAGE = 200
+_PEOPLE_IN_VIEW, _PEOPLE_ON_THE_PAGE = 5, 200
 _METHODS = {
     "additive": "The model is additive, so a feature's points are its own term.",
     "trees": "Points are exact Shapley values of the trees' margin.",
@@ -160,15 +161,15 @@ def _groups(result: ReasonsResult) -> list[Prose | Table]:
             Cell("", plot=plots.bar(group.cost or 0, interval, high=top)),
         )
 
-    header = ("Group", "Refused", "With a change", "Features", "Median cost", "")
+    header = ("Group", "Refused", "With a change", "Features", "Mean cost", "")
     meaning = Prose(
         "A change costs 1 for each standard deviation that a number moves, and 1 for each "
-        "category. Under each median is its 95% interval. It leaves out those with no change."
+        "category. Under each mean is its 95% interval. It leaves out those with no change."
     )
     return [meaning, Table(header, [*map(line, result.groups)], brief=16, minor=(5,))]
 
 
-def _people(result: ReasonsResult) -> list[Table | Line]:
+def _people(result: ReasonsResult) -> list[Table | Fold | Line]:
     shown = result.people[:_PEOPLE_ON_THE_PAGE]
     rows = [
         (
@@ -183,8 +184,13 @@ def _people(result: ReasonsResult) -> list[Table | Line]:
         for at, person in enumerate(shown)
     ]
     marked = [at for at, person in enumerate(shown) if any(r.protected for r in person.reasons)]
-    table = Table(("", "Principal reasons (points lost)", "Approved with"), rows, marked, brief=5)
-    return [table, Line(f"For all of them as a table, give {option('csv')}.")] if rows else []
+    header = ("", "Principal reasons (points lost)", "Approved with")
+    blocks: list[Table | Fold | Line] = [Table(header, rows[:_PEOPLE_IN_VIEW], marked)]
+    if rest := rows[_PEOPLE_IN_VIEW:]:
+        table = Table(header, rest, [at - _PEOPLE_IN_VIEW for at in marked])
+        blocks.append(Fold(f"The next {len(rest):,}", [table]))
+        blocks.append(Line(f"For all {len(result.people):,} as a table, give {option('csv')}."))
+    return blocks
 
 
 def _change(person: Refusal, searched: bool) -> str:

@@ -74,9 +74,9 @@ class GroupCost(Frozen):
     features: float | None
     """The mean number of features in those changes."""
     cost: float | None
-    """Their median cost."""
+    """Their mean cost."""
     cost_interval: Interval | None
-    """A 95% interval for that median; null for fewer than six people."""
+    """Student's 95% interval for that mean."""
 
 
 class Ranking(Frozen):

@@ -49,7 +49,11 @@ def check_reasons(request: Request, report: ReasonsResult) -> Iterator[Check]:
 
     claims = [at for at, person in enumerate(people) if _claimed_size(person) > 1]
     found = [least for _, least in seek_changes(applicants, refused.rows[claims], context)]
-    faults = [f"row {p.row:,} has no such change" for p in people if p.fewest and not p.change]
+    faults = [
+        f"row {person.row:,} is marked wrongly"
+        for person in people
+        if (size := len(person.change or ())) < 2 and person.fewest != size
+    ]
     faults += [
         f"that of row {people[at].row:,} was not found again"
         for at, least in zip(claims, found, strict=False)
