@@ -33,6 +33,7 @@ def make_samples():
         butfor.prove(lending.MODEL, **asked, boxes=200, epsilon={"age": 1}),
         butfor.search(lending.MODEL, **asked, **JOURNALED, checkpoint="journal"),
         butfor.disparity(lending.TABLE, protected="sex", decision="loan", min_ratio=0.5),
+        butfor.reasons(lending.MODEL, **asked),
         butfor.ask("case.toml"),
         butfor.locate(lending.MODEL, **asked),
         butfor.repair(lending.MODEL, **asked, out="repaired.h5", max_loss=0.1, seconds=3),

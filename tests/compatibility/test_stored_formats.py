@@ -42,7 +42,7 @@ def test_a_stored_report_opens_whole_and_can_be_shown(command):
     assert str(result).splitlines()[0].partition(":")[0] in result.to_html()
 
 
-@pytest.mark.parametrize("command", ["audit", "disparity", "prove", "search", "ask"])
+@pytest.mark.parametrize("command", ["audit", "disparity", "prove", "search", "reasons", "ask"])
 def test_a_stored_report_still_verifies(command):
     result = butfor.verify(SAMPLES / f"{command}.json", seconds=0.5, trust=True)
     assert result.passed, str(result)

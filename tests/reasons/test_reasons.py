@@ -153,7 +153,10 @@ def test_points_are_the_shapley_values_of_the_raw_columns(kind):
             slack = 1e-3 + 4 * (reason.error or 0)
             assert reason.points == pytest.approx(exact[reason.feature], abs=slack)
         if kind != "network":
-            lost = sorted((name for name in exact if exact[name] > 1e-6), key=exact.get)
+            lost = sorted(
+                (name for name in exact if exact[name] > max(1e-6, 0.01 * max(exact.values()))),
+                key=exact.get,
+            )
             assert [reason.feature for reason in person.reasons] == lost[::-1]
 
 
@@ -174,7 +177,7 @@ def test_a_scorecard_gives_the_hand_calculation():
     assert (result.ranking.method, result.ranking.people) == ("additive", len(near))
     for person in result.people[:100]:
         lost = (near.mean() - points.iloc[person.row - 1]).sort_values(ascending=False)
-        lost = lost[lost > 0]
+        lost = lost[lost > 0.01 * lost.max()]
         expected = lost[lost >= 0.9 * lost[:2].min()].to_dict()
         assert {r.feature: r.points for r in person.reasons} == pytest.approx(expected)
 

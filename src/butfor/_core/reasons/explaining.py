@@ -18,7 +18,7 @@ from butfor._core.space.groups import Partition
 from butfor._core.space.schema import Floats, Mask, Rows
 
 _NEARLY_AS_MUCH = 0.9
-_NEGLIGIBLE = 1e-9  # of a person's greatest points: rounding
+_ROUNDING, _NEGLIGIBLE = 1e-9, 0.01  # of a person's greatest points, and of their greatest loss
 _MOST_TO_REFUSE = 256  # approved people, on whom a value is tried before it counts as automatic
 
 
@@ -142,8 +142,9 @@ def _claims_proof(person: Refusal) -> bool:
 
 def _principal(points: Floats, automatic: Mask, top: int) -> list[int]:
     order = np.argsort(-points, kind="stable")
-    lost = order[points[order] > _NEGLIGIBLE * np.abs(points).max()]
-    least = _NEARLY_AS_MUCH * points[lost[:top][-1]] if len(lost) else np.inf
+    floor = max(_ROUNDING * np.abs(points).max(), _NEGLIGIBLE * points.max())
+    lost = order[points[order] > floor]
+    least = max(floor, _NEARLY_AS_MUCH * points[lost[:top][-1]]) if len(lost) else np.inf
     return [index for index in order.tolist() if points[index] >= least or automatic[index]]
 
 

@@ -103,11 +103,8 @@ def _alarms(result: ReasonsResult) -> Iterator[str]:
 def _counts(result: ReasonsResult) -> Iterator[tuple[str, str | None]]:
     if result.ranking is None:
         return
-    yield (
-        "Refused",
-        f"{result.refused:,} of {result.rows:,}; approval is "
-        + words.series(result.favorable, "or"),
-    )
+    wanted = words.series(result.favorable, "or")
+    yield "Refused", f"{result.refused:,} of {result.rows:,} did not get the decision {wanted}"
     near = (
         "approved nearest the cutoff" if result.ranking.against == "cutoff" else "rows of the table"
     )

@@ -33,7 +33,8 @@ class Refusal(Frozen):
     """Its place among the table's rows, counted from 1."""
     reasons: tuple[Reason, ...]
     """The principal reasons, the greatest first: the `top` ones, any further one with at least 90%
-    of the last one's points, and any that refuses automatically."""
+    of the last one's points, and any that refuses automatically. One with under 1% of the first
+    one's points is not principal."""
     change: dict[str, Value] | None = None
     """New values with which the model approved the person; null if none were found."""
     before: dict[str, Value | None] | None = None
