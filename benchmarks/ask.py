@@ -1,4 +1,4 @@
-"""How long questions take, compiling aside. With `differential`, many random programs instead."""
+"""How long questions take, compiling aside. With `differential [COUNT]`, random programs."""
 
 import runpy
 import shutil
@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -88,26 +89,32 @@ def network() -> Iterator[Row]:
     yield from asked("Network GC-1", NETS / "GC-1.h5", questions, facts=facts, schema=schema)
 
 
-def random_programs(folder: Path) -> None:
+def random_programs(folder: Path, programs: int = PROGRAMS) -> None:
     counts: Counter[str] = Counter()
-    for first in range(1000, 1000 + PROGRAMS, 20):
+    for first in range(1000, 1000 + programs, 20):
         (folder / str(first)).mkdir()  # a library is loaded once for each path
-        counts += differential.compare(folder / str(first), range(first, first + 20), INPUTS)
+        counts += differential.compare(
+            folder / str(first), range(first, min(first + 20, 1000 + programs)), INPUTS
+        )
     header = ("Programs", "Runs equal to native", "Undefined, at the same line", "Solved again")
-    print_table(header, [(PROGRAMS, counts["equal"], counts["undefined"], counts["solved"])])
+    print_table(header, [(programs, counts["equal"], counts["undefined"], counts["solved"])])
     rows = []
-    for language, compare in (("Python", generated.compare_python), ("C", generated.compare_c)):
+    for language, compare in (
+        ("Python", generated.compare_python),
+        ("C", generated.compare_c),
+        ("C89, with flags", partial(generated.compare_c, old=True)),
+    ):
         counts = Counter()
-        for first in range(1000, 1000 + PROGRAMS, 20):
-            counts += compare(folder / str(first), range(first, first + 20))
-        rows.append((language, PROGRAMS, counts["proved"], counts["shown"], counts["unknown"]))
+        for first in range(1000, 1000 + programs, 20):
+            counts += compare(folder / str(first), range(first, min(first + 20, 1000 + programs)))
+        rows.append((language, programs, counts["proved"], counts["shown"], counts["unknown"]))
     print_table(("Language", "Programs", "Proved", "Shown by a scenario", "Unknown"), rows)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        if sys.argv[1:] == ["differential"]:
-            random_programs(Path(scratch))
+        if sys.argv[1:2] == ["differential"]:
+            random_programs(Path(scratch), *map(int, sys.argv[2:]))
         else:
             rows = [*worked_cases(Path(scratch)), *many_paths(Path(scratch)), *network()]
             print_table(("Subject", "Question", "Answer", "Paths", "CPU seconds", "Seconds"), rows)

@@ -85,7 +85,7 @@ def _python_function(seed):
 
 
 _PYTHON_PRELUDE = """
-import copy, dataclasses, itertools, json, operator, statistics
+import copy, dataclasses, enum, itertools, json, operator, statistics
 from collections import defaultdict
 from datetime import date, timedelta
 from decimal import Decimal
@@ -129,6 +129,7 @@ class Form(BaseModel):
     def halved(cls, value):
         assert value != 3
         return value // 2
+Band = enum.Enum("Band", ["LOW", "MID", "TOP"])
 def votes(value):
     return [1, value] if value > 0 else [value, 2, 3] if value < -1 else [4, 5]
 """
@@ -160,6 +161,7 @@ def _library_function(seed):
                 f"Form(age={p}).age", f"int(Form(age=1, pay={p}).pay / 2)",
                 f"getattr(box, 'lid', {p})", f"{{**counts, 2: {p}}}.get(3, 0)",
                 f"sum(sum(i) for i in zip(votes({r}), votes({q})))", f"copy.deepcopy(row)[{q} % 3]",
+                f"int(Band.TOP in [Band.LOW, list(Band)[{p} % 3]])",
             ]
         )  # fmt: skip
 
@@ -217,7 +219,8 @@ def _library_function(seed):
     return "\n    ".join([f"def p{seed}(a: int, b: int):", *lines])
 
 
-def compare_python(folder, seeds):
+def compare_python(folder, seeds, asked=None):
+    """Compare the formulas of each program, and the answers about those `asked`, or about all."""
     functions = ((_library_function if seed % 2 else _python_function)(seed) for seed in seeds)
     path = write(folder, "generated.py", "\n".join([_PYTHON_PRELUDE, *functions]))
     module, counts = runpy.run_path(str(path)), Counter()
@@ -233,7 +236,8 @@ def compare_python(folder, seeds):
 
         truth = {point: real(*point) for point in product(VALUES, VALUES)}
         counts += _compare_formulas(PythonSubject.from_file(path, f"p{seed}", {}), truth, seed)
-        counts += _compare_answers(path, f"p{seed}", {}, [truth], seed)
+        if asked is None or seed in asked:
+            counts += _compare_answers(path, f"p{seed}", {}, [truth], seed)
     return counts
 
 
@@ -287,7 +291,13 @@ _C_PRELUDE = """
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
-static int table[4] = {3, -1, 4, 1}, beside[16] = {9, 9, 9, 9, 9, 9}, calls;
+#include <string.h>
+typedef struct { int read, unread[45]; double other; } Person;
+typedef struct Node { int cut; struct Node *next; } Node;
+static const Person *who;
+static const Node *root;
+static const char *plan;
+static int table[4] = {3, -1, 0, 1}, beside[16] = {9, 9, 9, 9, 9, 9}, calls;
 static int next(void) { return ++calls; }
 static long sub(long p, long q) { return (unsigned long)p - q; }
 static int at(const int *items, long i) { return items[i]; }
@@ -296,7 +306,21 @@ static int keep(int value) { int own = value; kept = &own; return *kept; }
 static int recall(int value) { int own[2] = {7, value}; return kept ? *kept + at(own, 1) : 0; }
 static int top(double value) { union { double real; signed char bytes[8]; } pun = {value};
   return pun.bytes[7]; }
+static int walk(long x) { const Node *at = root; while (at->next && x > at->cut) at = at->next;
+  return at->cut; }
+void build(Node *first) { table[2] = 4; first->cut = -1; first->next = calloc(1, sizeof *first);
+  first->next->cut = 2; }
 """
+_C_ENTRY = """
+thrice(x) { return x %% 1000 * 3; }
+long f(int which, int a, int b, const Person *person, const Node *tree, const char *text) {
+  who = person; root = tree; plan = text;
+  switch (which) { %s } return 0; }
+long native(int which, int a, int b, const char *text) {
+  Person person = {3}; Node tree; build(&tree); return f(which, a, b, &person, &tree, text); }
+"""
+_C_FLAGS = ("-std=gnu17", "-std=gnu89 -funsigned-char -fwrapv")
+PLANS = ("basic", "gold", "gold plus")
 _C_TYPES = (
     "long",
     "unsigned long",
@@ -309,14 +333,15 @@ _C_TYPES = (
 )
 
 
-def _c_function(seed):
+def _c_function(seed, wraps):
     rng = Random(seed)
     pick, is_risky = rng.choice, seed % 2 == 0
 
     def number(depth=2):
         if not depth:
             fixed = pick(["3", "-1", "4000000000u", "100000UL", "sizeof(long)", "(LONG_MAX >> 30)"])
-            return pick(["a", "b", "t", "u", fixed])
+            text = pick(['!strcmp(plan, "gold")', "strlen(plan)", "plan[1]"])
+            return pick(["a", "b", "t", "u", fixed, pick(["who->read", text])])
         p, q, kind = number(depth - 1), number(depth - 1), pick(_C_TYPES)
         index = f"{p} & {pick('37') if is_risky else 3}"
         forms = [
@@ -324,6 +349,7 @@ def _c_function(seed):
             f"((size_t){p} {pick('*+-')} {q})", f"((unsigned){p} * (unsigned long){q})",
             f"((unsigned long){p} << ({q} & 63))", f"({p} >> 3)", f"({p} > 5e9)", f"sub({p}, {q})",
             f"at({pick(['table', 'own', 'heap'])}, {index})", f"({p} ? {q} : {number(0)})",
+            f"walk({p})", f"thrice((int){p})", f"((int){p} + INT_MAX < 0)" if wraps else p,
         ]  # fmt: skip
         risky = ["next()", "calls", f"at(table, {p} & 7)", "(rand() & 1)", "top(a / (double)b)"]
         return pick([*forms, f"top({p} / 3.0)", *risky * is_risky])
@@ -352,17 +378,26 @@ def _c_function(seed):
     )
 
 
-def compare_c(folder, seeds):
+def compare_c(folder, seeds, *, old=False):
+    """With `old`, the build is in C89, with flags that change the arithmetic."""
     cases = "".join(f"case {seed}: return p{seed}(a, b);\n" for seed in seeds)
-    entry = f"long f(int which, int a, int b) {{ switch (which) {{\n{cases}}} return 0; }}"
-    path = write(folder, "generated.c", "\n".join([_C_PRELUDE, *map(_c_function, seeds), entry]))
-    natives, counts = [], Counter()
+    parts = [_C_PRELUDE, *(_c_function(seed, old) for seed in seeds), _C_ENTRY % cases]
+    path = write(folder, f"generated{old}.c", "\n".join(parts))
+    keys = f'subject = "{path.name}"\nflags = "{_C_FLAGS[old]}"\nsetup = "build(tree)"'
+    case, natives, counts = write(folder, "case.toml", f'{keys}\nentry = "f"'), [], Counter()
     for level in ("-O0", "-O2"):
-        library = folder / f"generated{level}.so"
-        subprocess.run(["cc", level, "-w", "-shared", "-fPIC", path, "-o", library], check=True)
-        natives.append(ctypes.CDLL(str(library)).f)
+        flags = [level, "-w", "-shared", "-fPIC", *_C_FLAGS[old].split()]
+        subprocess.run(["cc", *flags, path, "-o", f"{path}{level}.so"], check=True)
+        natives.append(ctypes.CDLL(f"{path}{level}.so").native)
         natives[-1].restype = ctypes.c_long
     for seed in seeds:
-        builds = [{x: native(seed, *x) for x in product(VALUES, VALUES)} for native in natives]
-        counts += _compare_answers(path, "f", {"which": seed}, builds, seed)
+        points, facts = list(product(VALUES, VALUES)), {"which": seed, "person.read": 3}
+        builds = [{x: native(seed, *x, b"gold") for x in points} for native in natives]
+        counts += _compare_answers(case, None, {**facts, "text": "gold"}, builds, seed)
+        asked = question("boundary", vary="text", assume=f"text in {list(PLANS)}")
+        (found,) = answers(case, {**facts, "a": 1, "b": 2}, asked, entry=None)
+        for native, region in product(natives, found.regions if found.proved else ()):
+            ends = {native(seed, 1, 2, end.encode()) for end in (region.low, region.high)}
+            assert region.stops or ends == {region.decision}, (seed, region)
+        counts["proved" if found.proved else "unknown"] += 1
     return counts

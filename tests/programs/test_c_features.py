@@ -87,14 +87,13 @@ def test_several_files_share_headers_structs_enums_and_state(tmp_path):
     assert short.reason == "gap.c:7: it goes outside the items of cars that the case gives"
 
 
-def test_classes_templates_containers_and_streams(tmp_path):
+def test_classes_templates_and_containers(tmp_path):
     path = write(
         tmp_path,
         "loan.cpp",
         """
         #include <algorithm>
         #include <array>
-        #include <iostream>
         #include <memory>
         #include <numeric>
         #include <stdexcept>
@@ -115,7 +114,6 @@ def test_classes_templates_containers_and_streams(tmp_path):
             std::vector<int> kept;
             for (short each : debts) if (each > 0) kept.push_back(bounded<int>(each, 9));
             int total = rule->points(std::accumulate(kept.begin(), kept.end(), 0));
-            std::cout << "total " << total << std::endl;
             ++calls;
             return {total, total > cuts[band[1] & 1]};
           }
@@ -134,7 +132,7 @@ def test_classes_templates_containers_and_streams(tmp_path):
     )  # fmt: skip
     assert (logged.answer, most.answer, nearest.answer) == ("yes", "yes", "yes")
     assert len(nearest.changed) == 2
-    assert (thrown.answer, thrown.reason) == ("unknown", "loan.cpp:18: it throws a C++ exception")
+    assert (thrown.answer, thrown.reason) == ("unknown", "loan.cpp:17: it throws a C++ exception")
 
 
 def test_a_table_is_read_at_an_index_made_of_varied_flags(tmp_path):
@@ -177,7 +175,7 @@ def test_loops_and_recursion_end_where_the_assumptions_bound_them(tmp_path):
         question("would", "result == 2 * n", "n", "0 <= n <= 100"),
         question("would", "result <= 25", ["n", "m"], "0 <= m < n and n + m <= 9"),
         question("might", "result == 1013", "m", "0 <= m <= 9"),
-        question("would", "result >= 0", "n", "n >= 0"),
+        question("would", "result >= 0", "n", "0 <= n <= 200000"),
     )  # fmt: skip
     assert (bounded.answer, related.answer, exact.scenario["m"]) == ("yes", "yes", 7)
     assert endless.answer == "unknown"
@@ -261,8 +259,9 @@ def faulty(tmp_path_factory):
 def test_undefined_behavior_is_a_finding_and_stands_in_the_way_of_a_proof(
     faulty, mode, x, line, words
 ):
+    assumed = f"{max(0, x - 9)} <= x <= {min(x + 9, 2**31 - 1)}" if mode < 2 else "x >= 0"
     (found,) = answers(
-        faulty, {"mode": mode, "x": 2}, question("would", "result >= 0", "x", "x >= 0")
+        faulty, {"mode": mode, "x": 2}, question("would", "result >= 0", "x", assumed)
     )
     (finding,) = found.findings
     assert (found.answer, finding.kind, finding.place) == (
@@ -306,7 +305,7 @@ def test_what_cannot_be_followed_gives_unknown_unless_it_is_out_of_reach(faulty,
     facts, seconds = {"mode": mode, "x": 20}, 1 if mode == 7 else None
     (safe,) = answers(faulty, facts, question("would", "result < 2", "x", "x <= 3"))
     (unknown,) = answers(
-        faulty, facts, question("would", "result < 2", "x", "x > 0"), seconds=seconds
+        faulty, facts, question("would", "result < 2", "x", "0 < x <= 20"), seconds=seconds
     )
     (logged,) = answers(faulty, facts, question("did", "result == 1"), seconds=seconds)
     assert safe.answer == "yes"

@@ -119,6 +119,7 @@ BODIES |= {
     "kept in a struct": "Link link = {0, first}; if (x > 2) give(&link, x); return reuse(link.to);",
     "never set": "int *p = malloc(8); p[0] = 1; return p[x > 2];",
 }
+FAULTY = [*UNDEFINED, "past a struct", "after return", "kept in a global", "kept in a struct"]
 WHICH = {name: index for index, name in enumerate(BODIES)}
 SOURCE = "\n".join(
     [
@@ -142,18 +143,15 @@ def path(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def asked(path):
-    """For each body, a run at x = 3 and two questions about every x."""
+    """For each body, a run at x = 3, whether a result can be 12345, and if need be a boundary."""
+    kinds = (("did", "1", (), 3), ("might", "result == 12345", "x", 0), ("boundary", None, "x", 0))
     questions = [
-        question(kind, outcome, vary, "0 <= x <= 9", facts={"which": which, "x": x})
-        for which in WHICH.values()
-        for kind, outcome, vary, x in (
-            ("did", "1", (), 3),
-            ("boundary", None, "x", 0),
-            ("might", "result == 12345", "x", 0),
-        )
+        question(kind, outcome, vary, "0 <= x <= 9", facts={"which": which, "x": x}, name=name)
+        for name, which in WHICH.items()
+        for kind, outcome, vary, x in kinds[: 2 if name in FAULTY[1:] else 3]
     ]
-    found = iter(answers(path, {}, *questions))
-    return dict(zip(BODIES, zip(found, found, found, strict=True), strict=True))
+    found = answers(path, {}, *questions)
+    return {name: [one for one in found if one.name == name] for name in BODIES}
 
 
 @pytest.fixture(scope="module")
@@ -167,7 +165,7 @@ def native(path):
 @needs_x86_linux
 @pytest.mark.parametrize("name", NATIVE)
 def test_the_answer_is_that_of_a_native_build(asked, native, name):
-    logged, edges, never = asked[name]
+    logged, never, edges = asked[name]
     expected = [native(WHICH[name], x) for x in range(10)]
     assert logged.outputs == {"result": expected[3]}, logged.reason
     assert edges.answer == ("yes" if len(set(expected)) > 1 else "no"), edges.reason
@@ -182,11 +180,9 @@ def test_what_builds_may_differ_on_is_unknown_with_its_line(asked, name):
         assert answer.reason.startswith(line_of(name)) and UNKNOWN[name][1] in answer.reason
 
 
-@pytest.mark.parametrize(
-    "name", [*UNDEFINED, "past a struct", "after return", "kept in a global", "kept in a struct"]
-)
+@pytest.mark.parametrize("name", FAULTY)
 def test_memory_outside_an_object_is_a_finding(asked, name):
-    logged, _, never = asked[name]
+    logged, never, *_ = asked[name]
     assert (logged.answer, never.answer) == ("unknown", "unknown")
     assert (never.findings[0].kind, never.findings[0].scenario["x"]) == ("undefined behavior", 3)
     if name in UNDEFINED:
@@ -248,6 +244,7 @@ def test_cpp_has_64_bits_and_says_where_its_libraries_differ(tmp_path):
         "p.cpp",
         """
         #include <algorithm>
+        #include <iostream>
         #include <map>
         #include <sstream>
         #include <string>
@@ -257,12 +254,12 @@ def test_cpp_has_64_bits_and_says_where_its_libraries_differ(tmp_path):
         static int taken(std::vector<int> &v) { int last = v.back(); v.pop_back(); return last; }
         long f(int which, int x) {
           std::vector<int> v{4, x, 6};
-          std::map<std::string, int> m{{"a", 1}, {"b", 2}};
-          std::ostringstream text;
           Counter c;
           switch (which) {
-            case 0: return v.size() * x * 1000000000 + m["a"] + m["b"] + c.peek() + v[0];
-            case 1: text << c.next() << c.next() << 1.5; return std::stoi(text.str().substr(0, 3));
+            case 0: { std::map<std::string, int> m{{"a", 1}, {"b", 2}};
+              return v.size() * x * 1000000000 + m["a"] + m["b"] + c.peek() + v[0]; }
+            case 1: { std::ostringstream text; text << c.next() << c.next() << 1.5;
+              return std::stoi(text.str().substr(0, 3)); }
             case 2: std::sort(v.begin(), v.end()); return v[1] + shared().n - shared().n;
             case 3: std::sort(v.begin(), v.end(), [](int a, int b) { return a % 2 < b % 2; });
               break;
@@ -271,13 +268,16 @@ def test_cpp_has_64_bits_and_says_where_its_libraries_differ(tmp_path):
             case 6: v.pop_back(); return v[2];
             case 7: return taken(v) - taken(v);
             case 8: return std::count_if(v.begin(), v.end(), [&](int) { return c.next(); }) - c.n;
+            case 9: std::cout << "x is " << x << std::endl; return x > 7;
           }
           return v[0];
         }
     """,
     )
     asked = [question("did", "1", facts={"which": which}) for which in range(9)]
-    found = answers(path, {"x": 6}, *asked)
+    asked.append(question("would", "result == 0", "x", "x <= 7", facts={"which": 9}))
+    *found, printed = answers(path, {"x": 6}, *asked)
+    assert printed.answer == "yes"
     assert [one.outputs.get("result") for one in found[:3]] == [18_000_000_007, 121, 6]
     causes = ("tie", "order", "std::capacity", "bounds", "order", "order")
     for one, words in zip(found[3:], causes, strict=True):

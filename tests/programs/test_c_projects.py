@@ -3,6 +3,7 @@
 import ctypes
 import json
 import subprocess
+from itertools import product
 
 import pytest
 
@@ -102,6 +103,25 @@ def test_a_call_that_no_prototype_checks_must_have_the_right_types(tmp_path):
         "unknown",
         "k.c:1: it calls half with arguments of the wrong types",
     )
+
+
+@needs_x86_linux
+def test_a_few_scenarios_through_hard_arithmetic_are_those_of_a_native_build(tmp_path):
+    source = """
+        double f(_Bool smoker, _Bool male, _Bool treated) {
+          double alive = 1, hazard = 0.011 + 0.007 * smoker + 0.003 * male - 0.002 * treated;
+          for (int year = 0; year < 21; year++) alive *= 1 - hazard * (1 + 0.04 * year * alive);
+          return alive;
+        }
+    """
+    path, flags = write(tmp_path, "risk.c", source), ["smoker", "male", "treated"]
+    subprocess.run(["cc", "-shared", "-fPIC", path, "-o", f"{path}.so"], check=True)
+    native = ctypes.CDLL(f"{path}.so").f
+    native.restype = ctypes.c_double
+    least = min(native(*row) for row in product((0, 1), repeat=3))
+    asked = [question("would", f"result {test} {least}", flags) for test in (">=", ">")]
+    always, not_quite = butfor.ask(path, asked, entry="f").answers
+    assert (always.answer, not_quite.answer, not_quite.outputs) == ("yes", "no", {"result": least})
 
 
 def test_a_setup_fills_what_the_entry_walks_and_unread_fields_need_no_fact(tmp_path):

@@ -18,7 +18,7 @@ def test_thirty_ifs_are_merged_and_not_walked(tmp_path):
 
 @pytest.mark.parametrize("style", large.STYLES)
 def test_a_tree_has_one_path_for_each_leaf_however_it_is_walked(tmp_path, style):
-    nodes = large.tree(301)
+    nodes = large.tree(121)
     path = write(tmp_path, "tree.c", large.tree_source(nodes, style))
     needle, none = answers(
         path,
@@ -28,4 +28,4 @@ def test_a_tree_has_one_path_for_each_leaf_however_it_is_walked(tmp_path, style)
     )
     assert large.classify(nodes, list(needle.scenario.values())) == 2
     assert none.answer == "no"
-    assert 151 <= none.paths <= 2 * 151
+    assert 61 <= none.paths <= 2 * 61

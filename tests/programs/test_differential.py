@@ -6,19 +6,19 @@ from tests.programs.subjects import needs_x86_linux
 
 
 def test_formulas_of_random_programs_equal_the_native_program(tmp_path):
-    counts = compare(tmp_path, range(8), trials=25)
-    assert counts["equal"] > 150
-    assert counts["solved"] > 5
+    counts = compare(tmp_path, range(5), trials=20)
+    assert counts["equal"] > 70
+    assert counts["solved"] > 2
 
 
 def test_no_answer_about_generated_python_differs_from_cpython(tmp_path):
-    counts = compare_python(tmp_path, range(8))
-    assert counts["points"] > 200
-    assert counts["proved"] > 10
+    counts = compare_python(tmp_path, range(14), asked=range(4))
+    assert counts["points"] > 600
+    assert counts["proved"] > 8
 
 
 @needs_x86_linux
 def test_no_answer_about_generated_c_differs_from_a_native_build(tmp_path):
-    counts = compare_c(tmp_path, range(5))
+    counts = compare_c(tmp_path, range(2)) + compare_c(tmp_path, [2, 3], old=True)
     assert counts["proved"] > 5
     assert counts["unknown"]

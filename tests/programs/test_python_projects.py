@@ -140,7 +140,27 @@ UNREPEATABLE = {
     "pandas' clock": "pd.Timestamp.now().year > 2000",
     "by way of C": "next(iter(time.time, 0)) > 0",
     "at import": "YEAR > 2000",
+    "kept by a function at import": "CUT < 2",
+    "kept in a list at import": "DRAWN[0] < 2",
+    "kept in a class at import": "Kept.cut < 2",
+    "the standard library's clock": "len(email.utils.formatdate())",
+    "in a thread": "concurrent.futures.ThreadPoolExecutor().submit(elsewhere).result() > 0",
 }
+AT_IMPORT = """
+import concurrent.futures, email.utils
+STARTED = datetime.now()
+YEAR = STARTED.year
+DRAWN = []
+class Kept:
+    cut = 0
+def keep(value):
+    global CUT
+    CUT = Kept.cut = value
+    DRAWN.append(value)
+keep(random.random())
+def elsewhere():
+    return time.time()
+"""
 BODIES = FOLLOWED | RUN | UNREPEATABLE
 
 
@@ -149,8 +169,7 @@ def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     write(folder, "limits.json", '{"most": 4321}')
     rules = (f"def f{n}(x: int):\n    return {body}" for n, body in enumerate(BODIES.values()))
-    started = "STARTED = datetime.now()\nYEAR = STARTED.year"
-    path = write(folder, "rules.py", "\n".join([PRELUDE, started, *rules]))
+    path = write(folder, "rules.py", "\n".join([PRELUDE, AT_IMPORT, *rules]))
     return path, runpy.run_path(str(path))
 
 
@@ -219,6 +238,23 @@ def test_chance_and_the_clock_answer_neither_did_nor_would(project, name):
     asked = question("did", "result"), question("would", "result", "x", "0 <= x <= 3")
     for found in answers(project[0], {"x": 1}, *asked, entry=f"f{list(BODIES).index(name)}"):
         assert found.answer == "unknown" and "another run may differ" in found.reason
+
+
+def test_a_number_that_another_module_drew_is_known_under_any_name(tmp_path):
+    write(tmp_path, "lot.py", "import random\nCUT = random.random()\nTOP = 2")
+    source = """
+        from lot import CUT as DRAWN, TOP as MOST
+        def renamed():
+            return DRAWN < 2
+        def local():
+            from lot import CUT
+            return CUT < 2
+        def fixed():
+            return MOST == 2
+    """
+    path, asked = write(tmp_path, "draw.py", source), question("did", "result")
+    found = [answers(path, {}, asked, entry=entry)[0] for entry in ("renamed", "local", "fixed")]
+    assert [(x.answer, x.proved) for x in found] == [("unknown", False)] * 2 + [("yes", True)]
 
 
 def test_a_clock_that_is_not_read_costs_nothing(tmp_path):

@@ -107,15 +107,18 @@ def some_points(
         if term.is_constant
     ]
     pairs = list(zip(axes, _limits(axes, assumed), strict=True))
-    for _ in range(12 * count if pairs and points else 0):
+    most = min(count, math.prod(high - low + 1 for _, (low, high) in pairs))
+    seen = {tuple(point[axis.variable] for axis in axes) for point in points}
+    for _ in range(12 * count if points else 0):
+        if len(seen) >= most:
+            break
         point = dict(rng.choice(points))
         for axis, limits in rng.sample(pairs, rng.choice([1, rng.randint(1, len(pairs))])):
             near = rng.choice(numbers) if numbers and rng.random() < 0.5 else None
             point[axis.variable] = axis.type.at(drawn(axis, limits, rng, near))
-        if point not in points and allowed(point):
+        if (key := tuple(point[axis.variable] for axis in axes)) not in seen and allowed(point):
             points.append(point)
-        if len(points) >= count:
-            break
+            seen.add(key)
     return points
 
 

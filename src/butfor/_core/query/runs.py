@@ -71,7 +71,9 @@ class Runs:
             points.sort(key=self._farness)
         budget, is_whole = budget.portion(), True
         while batch := points[done : done + size]:
-            runs = encoding.replay_all(batch, budget.portion(0.9))
+            # If the first run is too slow for a proof, it must leave time for a search.
+            share = 0.9 if done else max(0.25, 0.9 / len(points))
+            runs = encoding.replay_all(batch, budget.portion(share))
             encoding.query.record.runs = done = done + len(runs)
             for point, run in zip(batch, runs, strict=False):
                 yield point, run

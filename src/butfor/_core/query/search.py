@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from butfor._core.programs.exploration import ENDLESS_LOOP
 from butfor._core.programs.subject import (
     FAULTS,
     Behavior,
@@ -98,6 +99,7 @@ def did(encoding: Encoding, budget: Budget) -> tuple[Answer, str | None]:
         holds = encoding.outcome(run, {})
         record.formulas.append(("the outcome is false of the logged run", f.negate(holds)))
         shown = evidence(encoding, {}, run)
+        shown["notes"] = (f"This holds of the runs that were made: {run.doubt}.",) * bool(run.doubt)
         return Answer(answer="yes" if holds is TRUE else "no", **shown), run.doubt
     stop = run.stops[0]
     findings = (finding(encoding, {}, stop),) if stop.cause in FAULTS else ()
@@ -177,6 +179,9 @@ class Search:
         encoding, runs = self.encoding, self._runs
         if lead is None:
             points = encoding.some_points(behavior, self.budget, _SEARCH_RUNS)
+            endless = Plan(stops_at(behavior, lambda stop: stop.reason == ENDLESS_LOOP))
+            if set(endless.variables) <= encoding.unconstrained.keys():
+                points = [point for point in points if not endless.at(point)]
             lead = self._first_among(runs.some(points, self.budget.portion(0.4)))
             encoding.check_results()
         if lead is not None:

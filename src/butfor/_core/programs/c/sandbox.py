@@ -5,6 +5,7 @@ import ctypes.util
 import os
 import struct
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -74,6 +75,9 @@ class Sandbox:
         config.wasm_memory64 = True
         config.cranelift_opt_level = "none"
         self.module, self.engine, self.lock = module, wasmtime.Engine(config), threading.Lock()
+        self._budget: Budget | None = None  # of what is running
+        self._watcher: threading.Thread | None = None
+        self._handover = threading.Lock()
         try:
             self.compiled = wasmtime.Module(self.engine, module.content)
         except wasmtime.WasmtimeError as error:
@@ -91,21 +95,28 @@ class Sandbox:
     @contextmanager
     def limited(self, budget: Budget) -> Iterator[None]:
         """Interrupt whatever runs when the budget ends."""
-        done = threading.Event()
-
-        def watch() -> None:
-            while not done.wait(_POLL_SECONDS):
-                if budget.spent:
-                    self.engine.increment_epoch()
-
         with self.lock:
-            watcher = threading.Thread(target=watch, daemon=True)
-            watcher.start()
+            with self._handover:
+                self._budget = budget
+                if not (self._watcher and self._watcher.is_alive()):
+                    self._watcher = threading.Thread(target=self._watch, daemon=True)
+                    self._watcher.start()
             try:
                 yield
             finally:
-                done.set()
-                watcher.join()
+                with self._handover:
+                    self._budget = None
+
+    def _watch(self) -> None:
+        """Stay for as long as runs follow each other: a thread costs more than most of them."""
+        while True:
+            time.sleep(_POLL_SECONDS)
+            with self._handover:
+                if self._budget is None:
+                    self._watcher = None
+                    return
+                if self._budget.spent:
+                    self.engine.increment_epoch()
 
 
 class Instance:

@@ -19,7 +19,8 @@ import numpy as np
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.programs.exploration import MAX_TURNS, OUT_OF_TIME
-from butfor._core.programs.python.snapshot import Pickled, shared_generators
+from butfor._core.programs.python.pickled import Pickled
+from butfor._core.programs.python.snapshot import shared_generators
 from butfor._core.programs.python.watch import (
     RANDOM,
     SET_ORDER,

@@ -1,19 +1,17 @@
 """The state that a real run of Python can change, to be put back after each."""
 
-import io
-import pickle
 import random
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
 from functools import partial
-from re import Match
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeGuard
 
 import numpy as np
 
+from butfor._core.programs.python.pickled import state_of
 from butfor._core.programs.python.values import is_users
 from butfor._core.programs.python.watch import RANDOM, Doubt
 from butfor._core.runtime.script import is_users_module
@@ -23,47 +21,10 @@ _WITHOUT_STATE = ("builtins", "datetime", "decimal", "functools", "logging", "re
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
-class Pickled(pickle.Pickler):
-    """Objects as bytes, by which to copy them and to see a change. Code stays as it is."""
-
-    def __init__(self, thing: object, meet: Callable[[object], None] = lambda _: None) -> None:
-        super().__init__(file := io.BytesIO())
-        self.fast = True  # so that the bytes do not depend on which equal objects are one
-        self._kept, self._meet = dict[object, object](), meet
-        self.dump(thing)
-        self.content, self._meet = file.getvalue(), lambda _: None
-
-    def persistent_id(self, part: object) -> object:
-        self._meet(part)
-        if not isinstance(part, FunctionType | type | ModuleType | Enum | Match):
-            return None
-        key = (part.string, part.re, part.regs) if isinstance(part, Match) else id(part)
-        self._kept[key] = part
-        return key
-
-    def copy(self) -> Any:
-        return _Reader(self.content, self._kept).load()
-
-
-class _Reader(pickle.Unpickler):
-    def __init__(self, content: bytes, kept: dict[object, object]) -> None:
-        super().__init__(io.BytesIO(content))
-        self._kept = kept
-
-    def persistent_load(self, key: object) -> object:
-        return self._kept[key]
-
-
 def shared_generators() -> tuple[object, ...]:
     """Return the states of the generators that Python and NumPy keep for everyone."""
     legacy: Any = np.random.get_state()  # noqa: NPY002 - the user's code may use it
     return random.getstate(), legacy[1].tobytes(), legacy[2:]
-
-
-def _state(thing: object) -> int | None:
-    with suppress(Exception):  # a lock or a connection, whose use shows in other ways
-        return hash(Pickled(thing).content)
-    return None
 
 
 class Snapshot:
@@ -82,17 +43,17 @@ class Snapshot:
         self.enums = [x for x in seen.values() if type(x) is type(Enum) and is_users(x)]
         self.files = [x.__code__.co_filename for x in seen.values() if _is_users_function(x)]
         self._generators = [x for x in self._foreign if isinstance(x, _GENERATORS)]
-        self._states = [(x, _state(x)) for x in self._foreign if not isinstance(x, _GENERATORS)]
+        self._states = [(x, state_of(x)) for x in self._foreign if not isinstance(x, _GENERATORS)]
 
     def drawn(self) -> object:
         """Return what changes whenever a random number is drawn."""
-        return *shared_generators(), *map(_state, self._generators)
+        return *shared_generators(), *map(state_of, self._generators)
 
     def doubt(self, drawn: object) -> Doubt | None:
         """Return what runs have left behind that could not be put back."""
         if drawn != self.drawn():
             return RANDOM
-        changed = (thing for thing, state in self._states if _state(thing) != state)
+        changed = (thing for thing, state in self._states if state_of(thing) != state)
         return next((Doubt(f"a {type(x).__name__} that it changes") for x in changed), None)
 
     def restore(self) -> None:

@@ -107,6 +107,12 @@ def names_of(definition: Definition) -> Names:
     return Names(frozenset(_assigned([*body])) - shared - outer, shared, outer, yields)
 
 
+def statement_at(file: str, line: int) -> range:
+    """Return the lines of the statement of a module around a line."""
+    spans = (range(x.lineno, (x.end_lineno or x.lineno) + 1) for x in tree_of(file).body)
+    return next((span for span in spans if line in span), range(line, line + 1))
+
+
 def assigned_at(file: str, line: int) -> list[str]:
     """Return the globals that the statement of a module around a line sets, or writes into."""
     around = [x for x in tree_of(file).body if x.lineno <= line <= (x.end_lineno or x.lineno)]
@@ -116,6 +122,12 @@ def assigned_at(file: str, line: int) -> list[str]:
         if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store)
     )
     return [*_assigned([*around]), *(name for node in written for name in _chain(node)[:1])]
+
+
+def renamed_in(file: str) -> list[tuple[str, str]]:
+    """Return each name that a file imports under another, with that other."""
+    names = (node for node in ast.walk(tree_of(file)) if isinstance(node, ast.alias))
+    return [(node.name, node.asname) for node in names if node.asname]
 
 
 def texts_in(file: str) -> list[str]:

@@ -23,7 +23,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
-from butfor._core.programs.python.source import Use, assigned_at, uses_in
+from butfor._core.programs.python.pickled import state_of
+from butfor._core.programs.python.source import Use, assigned_at, renamed_in, statement_at, uses_in
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.script import is_users_file
 
@@ -43,9 +44,11 @@ class Doubt(NamedTuple):
 
 RANDOM, CLOCK = Doubt("random numbers", True), Doubt("the clock", True)
 SET_ORDER = Doubt("the order of a set")
+_THREAD = Doubt("a thread, which cannot be watched", True)
 
 _RANDOM = ("random", "secrets", "uuid")
 _NOW = ("now", "utcnow", "today")
+_TIME_OF_DAY = ("time", "time_ns", "localtime", "gmtime", "ctime")
 # Compiled code whose results depend on its arguments alone, but for the names singled out below.
 _PURE = frozenset(
     ["abc", "array", "ast", "binascii", "bisect", "blake2", "builtins", "cmath", "codecs",
@@ -77,6 +80,14 @@ class OutOfTime(BaseException):
 
 class Refused(BaseException):
     """Raised in a call that was to have no effects, before it has one."""
+
+
+class _Statement(NamedTuple):
+    """One of a module, which has used something that varies, and the globals before it did."""
+
+    lines: range
+    doubt: Doubt
+    before: dict[tuple[str, str], object]
 
 
 @dataclass
@@ -143,6 +154,9 @@ class Observer:
         self.doubts: list[Doubt] = []
         self._watch, self._what, self._given = watch, what, given
         self._excused: FrameType | None = None
+        self._modules: dict[str, dict[str, Any]] = {}  # the globals of those imported so far
+        self._renamed: list[tuple[str, str]] = []
+        self._tainting: dict[FrameType, _Statement] = {}
         self._clear: set[tuple[str, int, Use]] = set()  # globals that were looked up already
         _start_auditing()
 
@@ -168,12 +182,39 @@ class Observer:
         if doubt and doubt.varies and self._what == "import":
             while frame and not (frame.f_code.co_name == "<module>" and _role(frame) == "user"):
                 frame = frame.f_back
-            names = assigned_at(frame.f_code.co_filename, frame.f_lineno) if frame else ()
-            self._watch.tainted.update(dict.fromkeys(names, doubt))
+            if frame and frame not in self._tainting:
+                place = frame.f_code.co_filename, frame.f_lineno
+                with _unwatched():
+                    self._watch.tainted.update(dict.fromkeys(assigned_at(*place), doubt))
+                    self._tainting[frame] = _Statement(statement_at(*place), doubt, self._globals())
+
+    def _globals(self) -> dict[tuple[str, str], object]:
+        """Return, for each global of the user's, something that changes when it does."""
+        return {
+            (file, name): (id(x), state_of(_own_values(x) if isinstance(x, type) else x))
+            for file, module in self._modules.items()
+            for name, x in list(module.items())
+            if not name.startswith("__")
+        }
+
+    def _end_statement(self, frame: FrameType) -> None:
+        """Taint whatever a statement has changed since its doubt, by way of any function."""
+        _, doubt, before = self._tainting.pop(frame)
+        with _unwatched():
+            changed = self._globals().items() - before.items()
+        files = {file for file, _ in before}  # a module that it imports has statements of its own
+        self._watch.tainted.update({name: doubt for (file, name), _ in changed if file in files})
+        self._taint_renamed()
+
+    def _taint_renamed(self) -> None:
+        tainted = self._watch.tainted
+        tainted.update({new: tainted[old] for old, new in self._renamed if old in tainted})
 
     def event(self, frame: FrameType, event: str, called: Any) -> None:
         if event == "return" and frame is self._excused:
             self._excused = None
+        if event == "return" and frame in self._tainting:
+            self._end_statement(frame)
         if event != "call" and event != "c_call":
             return
         role = _role(frame)
@@ -200,6 +241,8 @@ class Observer:
         # A library may time its own work, or name it at random, and still give one result.
         # The date is another matter, except to a parser, which takes it only to fill gaps.
         is_date = getattr(called, "__name__", "") in _NOW and "parse" not in frame.f_code.co_name
+        if doubt is _THREAD or (doubt is CLOCK and getattr(called, "__name__", "") in _TIME_OF_DAY):
+            is_direct = _is_asked_by_user(frame)
         if doubt and not (is_direct or is_date):
             doubt = doubt._replace(varies=False)
         self._note(doubt, frame)
@@ -208,11 +251,20 @@ class Observer:
         file, uses = frame.f_code.co_filename, self._watch.uses
         _watching.observer = None  # what is done here is no part of the run
         try:
+            if self._what == "import" and frame.f_code.co_name == "<module>":
+                if file not in self._modules:
+                    self._modules[file] = frame.f_globals
+                    self._renamed += renamed_in(file)
+                    self._taint_renamed()
+                if frame in self._tainting and frame.f_lineno not in self._tainting[frame].lines:
+                    self._end_statement(frame)
             if file not in uses:
                 uses[file] = uses_in(file)
             for use in uses[file].get(frame.f_lineno, ()):
                 if use.how == "imported":
                     _import_early(*use.names)
+                    for name in use.names[1:] if self._what == "run" else ():
+                        self._note(self._watch.tainted.get(name))
                 elif (key := (file, frame.f_lineno, use)) not in self._clear:
                     self._note(self._doubt_of(use, frame), frame)
                     if use.how != "looped" and use.names[0] not in frame.f_locals:
@@ -275,6 +327,19 @@ def _start_auditing() -> None:
     sys.addaudithook(hook)
 
 
+def _own_values(kind: type) -> list[object]:
+    return [x for name, x in vars(kind).items() if name[:2] != "__" and not hasattr(x, "__get__")]
+
+
+def _is_asked_by_user(frame: FrameType | None) -> bool:
+    """Tell whether only the standard library stands between the user's code and a frame."""
+    while frame and _role(frame) != "user":
+        if _package(frame.f_globals.get("__name__")) not in sys.stdlib_module_names:
+            return False
+        frame = frame.f_back
+    return True
+
+
 def _by_factory(frame: FrameType) -> Doubt | None:
     """Judge the defaults of a pydantic model, which C makes."""
     fields, given = type(frame.f_locals["self"]).model_fields, frame.f_locals["data"]
@@ -332,6 +397,8 @@ def _judged(module: str, name: str) -> Doubt | None:
         return RANDOM
     if (package in ("datetime", "pandas") and name in _NOW) or name == "times":
         return CLOCK
+    if package == "thread" and name.startswith("start_"):
+        return _THREAD
     if package == "builtins" and name in ("hash", "id", "input"):
         return Doubt(f"{name}()", name != "id")
     if package in _PURE or name in _PURE_NAMES or not _is_compiled(package):
