@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from butfor._core.certify.change.largest import bound_change, change_bounder
+from butfor._core.certify.trees.cells import WORDS, to_boxes, unpack
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.change import spreads, variant_scores
 from butfor._core.graph.columnwise import Bin, Cast, Concatenate, Impute, Lookup, Select
@@ -16,6 +17,7 @@ from butfor._core.runtime.executor import open_workers
 from butfor._core.space.schema import Feature, Schema
 from butfor._core.space.variants import Variants
 from tests.certify.ensembles import FEATURES, LINK, everybody, random_model
+from tests.certify.test_tree_bounds import REAL, SEX, plain_model, stump, wide_model
 
 
 def random_network(seed, hidden, last, *, scale=1.0, dtype=np.float32, **schema):
@@ -75,6 +77,50 @@ def test_the_bound_for_trees_closes_on_the_largest_change(head):
         check_against_brute_force(random_model(seed, head, **options_for(seed)), protected)
 
 
+def check_every_ceiling(model, variants):
+    """Split to the end with nothing found, holding each box's bound against brute force."""
+    rows = everybody(model.schema)
+    scores = variant_scores(model, variants, rows)
+    bounder = change_bounder(model, variants, Budget())
+    lowered, states = bounder.lowered, bounder.roots
+    while len(states):
+        states, own, divisible = bounder.examine(states, 0.0)
+        sets = np.array([box.sets for box in states])
+        inside = to_boxes(model.schema, lowered.cells, sets).contains(rows)
+        first, second = (
+            unpack(sets[:, axis, WORDS:], len(variants))[:, lowered.kinds] for axis in (-2, -1)
+        )
+        for people, a, b, upper in zip(inside, first, second, own, strict=True):
+            changes = scores[people][:, a, None] - scores[people][:, None, b]
+            assert not (changes > upper).any()
+        states = bounder.halves(states[divisible][:40]) if divisible.any() else []
+
+
+@pytest.mark.parametrize("head", ["margin", "sigmoid", "votes", "count"])
+def test_no_pair_in_a_box_of_trees_is_above_its_ceiling(head):
+    for seed, protected in enumerate(["age", "sex", "race,sex", "job", "sex", "race"]):
+        ties = {"step": 0.25, "dtype": np.float32} if seed % 2 else {}
+        model = random_model(seed, head, links=(LINK,) * (seed in (1, 2)), **ties)
+        check_every_ceiling(model, Variants.of(model.schema, protected))
+
+
+@pytest.mark.parametrize("protected", ["sex", "code", "age"])
+def test_the_largest_change_is_found_among_more_cells_than_a_word_has_bits(protected):
+    check_against_brute_force(wide_model(), protected)
+
+
+def test_a_change_that_only_rounding_causes_is_within_the_bound():
+    trees = [stump(0, 2, 1e8, 0), stump(1, 0.5, 3, 5), stump(0, 2, -1e8, 0)]
+    model = plain_model((REAL, SEX), trees, dtype=np.float32)
+    found, upper = largest(model, Variants.of(model.schema, "sex"))
+    assert found.size == 8 <= upper
+
+
+def test_trees_that_never_come_to_the_protected_feature_change_by_nothing():
+    model = plain_model((REAL, SEX), [stump(0, 0.5, -1, 1)], Activation("sigmoid"))
+    assert largest(model, Variants.of(model.schema, "sex"))[1] == 0
+
+
 @pytest.mark.parametrize(
     ("hidden", "last"),
     [
@@ -101,7 +147,7 @@ def test_no_one_in_a_networks_box_is_above_its_ceiling(scale, hidden, last):
     bounder = change_bounder(model, variants, Budget())
     states, covered = bounder.roots, np.zeros(len(rows), int)
     while len(states):
-        states, own, divisible = bounder.examine(states)
+        states, own, divisible = bounder.examine(states, 0.0)
         inside = bounder.boxes(states).contains(rows)
         assert ((inside * changes).max(axis=1) <= own).all()
         covered += inside[~divisible].sum(axis=0)

@@ -124,15 +124,19 @@ def test_constraints_leave_out_people_and_variants(constraint):
         assert last.lower <= truth <= last.upper < last.lower + 1e-6
 
 
-@pytest.mark.parametrize("protected", ["sex", "code", "age"])
-def test_an_axis_may_have_more_cells_than_a_word_has_bits(protected):
+def wide_model():
     rng = np.random.default_rng(3)
     code = Feature(name="code", type="category", values=tuple(range(70)))
     features = (code, Feature(name="age", type="integer", min=-5, max=75), SEX)
     candidates = [np.arange(69.0), np.arange(-5.0, 75), [0.5]]
     trees = [random_tree(rng, candidates, 4) for _ in range(20)]
     trees += [stump(1, age, 0, 0.001) for age in range(75)]
-    model = plain_model(features, trees)
+    return plain_model(features, trees)
+
+
+@pytest.mark.parametrize("protected", ["sex", "code", "age"])
+def test_an_axis_may_have_more_cells_than_a_word_has_bits(protected):
+    model = wide_model()
     assert check_every_box(model, Variants.of(model.schema, protected)) == 0
 
 

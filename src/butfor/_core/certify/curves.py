@@ -1,5 +1,6 @@
 """The last step of a model with one score: a rising curve, such as the sigmoid."""
 
+import math
 from enum import IntEnum
 
 import numpy as np
@@ -11,6 +12,12 @@ class Curve(IntEnum):
     NONE = 0
     SIGMOID = 1
     EXPONENTIAL = 2
+
+    def least_distance(self, rise: float) -> float:
+        """Return how far apart two points must be for the curve to rise so much between them."""
+        if self == Curve.SIGMOID:
+            return 4 * math.atanh(min(rise, 1 - 1e-15))
+        return rise if self == Curve.NONE else 0.0
 
     def largest_rise(self, low: Floats, high: Floats, change: Floats, error: float) -> Floats:
         """Bound the rise between two points from `low` to `high`, at most `change` apart.

@@ -55,7 +55,12 @@ class _Job(NamedTuple):
 
 
 def choose_bounder(
-    model: GraphModel, variants: Variants, regions: Regions, measure: Measure
+    model: GraphModel,
+    variants: Variants,
+    regions: Regions,
+    measure: Measure,
+    budget: Budget,
+    progress: OnProgress,
 ) -> Bounder:
     graph, rule = unwarped(model.graph, model.rule)
     model = replace(model, graph=graph, rule=rule)
@@ -80,7 +85,10 @@ def _own_bounder(
         return listing_bounder(model, variants, regions, measure)
     if any(isinstance(node.operation, TreeEnsemble) for node in model.graph.nodes):
         from butfor._core.certify.trees.bounder import tree_bounder
+        from butfor._core.certify.trees.forest import empty_forest
 
+        with compiling("the certifier", budget, progress):
+            empty_forest()
         return tree_bounder(model, variants, regions, measure)
     from butfor._core.certify.networks.bounder import network_bounder
 
@@ -106,7 +114,7 @@ class Refinement:
             raise UnsupportedError(f"{abridge(variants.names)} has too many values to try each")
         measure = measure or Measure.uniform(variants.schema)
         regions = Regions.of(variants, measure)
-        bounder = choose_bounder(model, variants, regions, measure)
+        bounder = choose_bounder(model, variants, regions, measure, budget, progress)
         with compiling("the certifier", budget, progress):
             bounder.compile()
         self.partition = Partition(bounder, regions, measure)

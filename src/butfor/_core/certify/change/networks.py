@@ -37,7 +37,7 @@ class NetworkChangeBounder:
     stretches: dict[int, Floats]  # for a column that is not monotone, where it is constant
     roots: States
 
-    def examine(self, states: States) -> tuple[States, Floats, Mask]:
+    def examine(self, states: States, least: float) -> tuple[States, Floats, Mask]:
         low, high = self._columns(states)
         size = max(1, _BLOCK_NUMBERS // (low.shape[2] * len(self.lowered.reach)))
         blocks = [slice(start, start + size) for start in range(0, len(states), size)]
@@ -64,6 +64,9 @@ class NetworkChangeBounder:
             ranges[first, _HIGH, index], ranges[first, _MISSING, index] = last, 0
             ranges[first + 1, _LOW, index] = after(feature, last)
         return parts
+
+    def likeliest(self, states: States, upper: Floats, least: float, count: int) -> Boxes:
+        return self.boxes(states[np.argsort(-upper)[:count]])
 
     def boxes(self, states: States) -> Boxes:
         schema, (low, high, missing) = self.variants.schema, self._ranges(states).swapaxes(0, 1)

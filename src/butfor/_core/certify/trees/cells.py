@@ -21,6 +21,7 @@ Sets = npt.NDArray[np.int64]
 
 START, STOP, WORDS = 0, 1, 2  # places in a set
 WORD_BITS = 63  # so that no word is negative
+TICKS = 2.0**60
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,25 +89,26 @@ class TreeCells:
 
 
 class Axes(NamedTuple):
-    """All cells in one row of *slots*. An axis has its ordered cells, a spare, its loose cells."""
+    """All cells in one row of *slots*. An axis has its ordered cells, its loose cells, a spare."""
 
     offsets: Sets  # (axes + 1,): each axis's first slot
     loose: Sets  # (axes,): the slot of its first loose cell
     weights: Floats  # (slots,): under the measure; equal for the variants
+    # (slots,): the weights in units of 1 / TICKS, rounded up past zero. So their sums are exact,
+    # and a set of cells has none only if it is empty.
+    ticks: Sets
     unbroken: Mask  # (axes,): a number with loose stretches, of which a box must hold a range
 
 
 def lay_out(cells: list[TreeCells], marginals: tuple[Marginal, ...], variants: int) -> Axes:
-    parts = [
-        np.insert(own.weights(marginal), own.ordered, 0.0)
-        for own, marginal in zip(cells, marginals, strict=True)
-    ]
-    parts.append(np.append(0.0, np.ones(variants)))
-    offsets = np.cumsum([0, *map(len, parts)])
+    parts = [own.weights(marginal) for own, marginal in zip(cells, marginals, strict=True)]
+    parts = [np.append(part, 0.0) for part in (*parts, np.full(variants, 1 / variants))]
+    offsets, weights = np.cumsum([0, *map(len, parts)]), np.concatenate(parts)
     return Axes(
         offsets,
-        offsets[:-1] + np.array([*(own.ordered + 1 for own in cells), 1]),
-        np.concatenate(parts),
+        offsets[:-1] + np.array([*(own.ordered for own in cells), 0]),
+        weights,
+        (weights * TICKS).astype(np.int64) + 1,
         np.array([*(not own.in_order and not own.feature.values for own in cells), False]),
     )
 
@@ -127,10 +129,10 @@ def to_boxes(schema: Schema, cells: list[TreeCells], sets: Sets) -> Boxes:
 
 def pack(flags: Mask, words: int) -> Sets:
     """Turn flags of shape (sets, loose cells) into words."""
-    packed = np.zeros((len(flags), words), np.int64)
-    for cell, column in enumerate(flags.T):
-        packed[:, cell // WORD_BITS] |= column.astype(np.int64) << cell % WORD_BITS
-    return packed
+    bits = np.zeros((len(flags), words, WORD_BITS + 1), bool)
+    cells = np.arange(flags.shape[1])
+    bits[:, cells // WORD_BITS, cells % WORD_BITS] = flags
+    return np.packbits(bits, axis=2, bitorder="little").view("<i8")[:, :, 0]
 
 
 def unpack(words: Sets, count: int) -> Mask:

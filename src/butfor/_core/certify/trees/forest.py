@@ -1,220 +1,178 @@
-"""A tree ensemble restated on cells, with the variants as one more axis to split on."""
+"""The trees as the kernels read them: each node knows the cells that can come to it."""
 
-import math
-from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
-from butfor._core.certify.trees.cells import STOP, WORD_BITS, WORDS, Sets, TreeCells, pack
-from butfor._core.errors import UnsupportedError
-from butfor._core.graph.encoding import Encoding, stretches
-from butfor._core.graph.trees import LEAF, TreeEnsemble
-from butfor._core.space.boxes import Boxes, after
+from butfor._core.certify.trees.cells import (
+    START,
+    STOP,
+    WORD_BITS,
+    WORDS,
+    Axes,
+    Sets,
+    lay_out,
+    pack,
+)
+from butfor._core.graph.trees import LEAF
+from butfor._core.runtime.kernels import kernel
+from butfor._core.runtime.kernels.lanes import lowest_one
+from butfor._core.runtime.kernels.views import allocate, floats, integers, packed
 from butfor._core.space.schema import Floats, Indices, Mask
-from butfor._core.space.variants import Variants
-
-MAX_LOOSE_CELLS = 4096  # on one axis
 
 Records = npt.NDArray[Any]
-# `asks` tells whether the variant is tested at the node or anywhere below it.
-NODE = np.dtype((np.record, [(name, "i4") for name in ("test", "inside", "out", "axis", "asks")]))
+
+# A split leads to `inside` for the cells in its test, else to `out`. A leaf's test is LEAF. The
+# ensemble's own nodes keep their places, and under a link several ways can lead to one.
+SPLIT = np.dtype((np.record, [(name, "i4") for name in ("test", "inside", "out", "axis")]))
+
+_NODE = [
+    "left",  # the child for the cells in its test, and the other is the next node; or LEAF
+    "test",
+    "axis",
+    "above",  # the nearest node on its way, itself included, that a test of that axis led to
+    "first",  # the slots from `first` up to `stop` come to the node and go left,
+    "stop",
+    "more",  # and so do those in `runs`, from `more` up to `end`
+    "end",
+    "asks",  # whether the variant is tested at the node or anywhere below it
+    "source",  # the split that it stands for
+]
+_NODE_TYPE = np.dtype((np.record, [(name, "i4") for name in _NODE]))
 
 
 class Forest(NamedTuple):
-    """A node leads to `inside` for the cells in its test, else to `out`. A leaf's test is LEAF."""
+    """The first nodes stand for the whole of each axis, and are in no tree."""
 
-    roots: Sets  # (trees,)
-    nodes: Records  # the ensemble's own keep their places
+    starts: Sets  # (trees + 1,): each tree's root, after which its other nodes follow
+    nodes: Records
+    runs: Sets  # (runs, 2): a first slot, and the one after the last
     tests: Sets  # (tests, places): sets that start at the first cell, grouped by axis
     first_tests: Sets  # (axes + 1,)
-    capacity: int  # no tree unfolds into more branches
+    depth: int
 
 
-@dataclass(frozen=True, eq=False)
-class _Column:
-    """One input of the ensemble, and the nodes that split on it."""
-
-    encoding: Encoding
-    nodes: Indices
-    distinct: Indices  # one node for each way of splitting
-    which: Indices  # (nodes,): its place in `distinct`
-
-
-class Lowering:
-    """Makes the cells and the forest. Variants that no tree tells apart become one *kind*."""
-
-    def __init__(
-        self, trees: TreeEnsemble, inputs: tuple[Encoding, ...], variants: Variants, regions: Boxes
-    ) -> None:
-        self._trees, self._variants = trees, variants
-        self._columns = _columns_by_feature(trees, inputs)
-        self.cells = [self._cells(index, regions) for index in range(len(variants.schema.features))]
-        places = [
-            np.searchsorted(self.cells[feature].codes, codes, side="right")
-            for feature, codes in zip(variants.protected, variants.combinations.T, strict=True)
-        ]
-        _, self._examples, kinds = np.unique(
-            np.column_stack(places), axis=0, return_index=True, return_inverse=True
-        )
-        self.kinds: Indices = kinds.ravel()  # of each variant
-        widest = max(len(self._examples), *(cells.loose for cells in self.cells))
-        if widest > MAX_LOOSE_CELLS:
-            raise UnsupportedError(
-                f"the trees tell apart {widest:,} unordered values or variants, and the limit is "
-                f"{MAX_LOOSE_CELLS:,}"
-            )
-        self.words = math.ceil(widest / WORD_BITS)
-
-    def _cells(self, index: int, regions: Boxes) -> TreeCells:
-        feature, columns = self._variants.schema.features[index], self._columns[index]
-        edges: dict[Encoding, Floats] = {}
-        for column in columns:  # two columns may share an encoding
-            earlier = edges.get(column.encoding, np.empty(0))
-            edges[column.encoding] = np.union1d(earlier, self._trees.edges(column.distinct))
-        some = regions.low[:, index] <= regions.high[:, index]
-        ends = np.append(regions.low[some, index], after(feature, regions.high[some, index]))
-        starts = np.union1d(stretches(feature, edges), ends[ends <= feature.high])
-        in_order = index not in self._variants.links and all(
-            _cuts_once(self._trees, column.distinct, column.encoding(starts)) for column in columns
-        )
-        return TreeCells(feature, starts, in_order)
-
-    def forest(self) -> Forest:
-        trees, variants = self._trees, self._variants
-        self._nodes = np.zeros(len(trees.left), NODE)
-        self._nodes["test"] = LEAF
-        self._tests: list[Sets] = [np.empty((0, 1 + WORDS + self.words), np.int64)]
-        copies = 1
-        for index, columns in list(self._columns.items()):
-            for column in columns:
-                if index in variants.protected:
-                    codes = variants.combinations[self._examples, variants.protected.index(index)]
-                    self._on_loose_cells(column, column.nodes, len(self.cells), codes)
-                elif index in variants.links:
-                    self._on_linked_cells(column, index)
-                elif self.cells[index].in_order:
-                    self._on_ordered_cells(column, index)
-                else:
-                    self._on_loose_cells(column, column.nodes, index, self.cells[index].codes)
-            if columns and index in variants.links:
-                copies *= 1 + len(np.unique(variants.links[index], axis=0))
-        tests, renamed = np.unique(np.concatenate(self._tests), axis=0, return_inverse=True)
-        nodes, split = self._nodes, self._nodes["test"] != LEAF
-        nodes["test"][split] = renamed.ravel()[nodes["test"][split]]
-        nodes["axis"][split] = tests[nodes["test"][split], 0]
-        roots = trees.roots[:-1].astype(np.int64)
-        nodes["asks"] = greatest_below(nodes, roots, split & (nodes["axis"] == len(self.cells)))
-        # The way to a leaf is fixed by the variant, and by which linked values move.
-        copies = min(copies, len(self._examples) * 2 ** len(variants.links))
-        return Forest(
-            roots,
-            nodes,
-            np.ascontiguousarray(tests[:, 1:]),
-            np.searchsorted(tests[:, 0], np.arange(len(self.cells) + 2)).astype(np.int64),
-            int(np.diff(trees.roots).max() + 1) * copies,
-        )
-
-    def _goes_left(self, column: _Column, codes: Floats) -> Mask:
-        return self._trees.goes_left(column.distinct[:, None], column.encoding(codes)[None])
-
-    def _on_ordered_cells(self, column: _Column, axis: int) -> None:
-        cells = self.cells[axis]
-        values = column.encoding(cells.starts).astype(np.float64)
-        falls = _direction(values) < 0
-        lefts = np.searchsorted(np.sort(values), self._trees.threshold[column.distinct], "right")
-        loose = self._goes_left(column, cells.codes[cells.ordered :]) ^ falls
-        tests = self._add_tests(axis, loose, len(values) - lefts if falls else lefts)
-        left = self._trees.left[column.nodes]
-        self._set(column.nodes, tests[column.which], left + falls, left + (not falls))
-
-    def _on_loose_cells(self, column: _Column, places: Indices, axis: int, codes: Floats) -> None:
-        lefts = self._goes_left(column, codes)
-        swapped = 2 * lefts.sum(axis=1) > len(codes)  # the smaller side is quicker to weigh
-        tests = self._add_tests(axis, lefts ^ swapped[:, None])
-        left, swapped = self._trees.left[column.nodes], swapped[column.which]
-        self._set(places, tests[column.which], left + swapped, left + ~swapped)
-
-    def _on_linked_cells(self, column: _Column, axis: int) -> None:
-        """Ask first whether the link moves the value, and then which variant it is."""
-        codes = self.cells[axis].codes
-        tables, groups = np.unique(
-            self._variants.links[axis][self._examples], axis=0, return_inverse=True
-        )
-        tables = np.column_stack([tables, np.tile(codes[tables.shape[1] :], (len(tables), 1))])
-        unchanged = self._more_nodes(len(column.nodes))
-        self._on_loose_cells(column, unchanged, axis, tables[0])
-        changed = unchanged
-        for group in range(1, len(tables)):
-            own, chooser = (self._more_nodes(len(column.nodes)) for _ in range(2))
-            self._on_loose_cells(column, own, axis, tables[group])
-            in_group = self._add_tests(len(self.cells), groups.reshape(1, -1) == group)
-            self._set(chooser, in_group, own, changed)
-            changed = chooser
-        moved = (np.nan_to_num(tables) != np.nan_to_num(tables[0])).any(axis=0, keepdims=True)
-        self._set(column.nodes, self._add_tests(axis, moved), changed, unchanged)
-        lefts = np.array([self._goes_left(column, table) for table in tables])
-        alike = (lefts == lefts[0]).all(axis=(0, 2))[column.which]
-        self._nodes[column.nodes[alike]] = self._nodes[unchanged[alike]]
-
-    def _add_tests(self, axis: int, loose: Mask, stops: Indices | int = 0) -> Indices:
-        tests = np.zeros((len(loose), 1 + WORDS + self.words), np.int64)  # the axis, then a set
-        tests[:, 0], tests[:, 1 + STOP] = axis, stops
-        tests[:, 1 + WORDS :] = pack(loose, self.words)
-        first = sum(map(len, self._tests))
-        self._tests.append(tests)
-        return first + np.arange(len(tests))
-
-    def _more_nodes(self, count: int) -> Indices:
-        self._nodes = np.concatenate([self._nodes, np.zeros(count, NODE)])
-        return np.arange(len(self._nodes) - count, len(self._nodes))
-
-    def _set(self, places: Indices, tests: Indices, inside: Indices, out: Indices) -> None:
-        for field, entries in (("test", tests), ("inside", inside), ("out", out)):
-            self._nodes[field][places] = entries
+class _Planting(NamedTuple):
+    splits: Records
+    roots: Indices
+    tests: Sets
+    axes: Axes
+    whole: Sets  # (axes, places)
+    starts: Sets = integers("starts")
+    nodes: Records = floats("nodes", dtype=_NODE_TYPE)
+    runs: Sets = integers("runs", 2)
+    # A *turn* is 2 * depth + side, counted from after the axes, which are the first turns.
+    sets: Sets = integers("turns", "places")  # the cells of its axis that take the turn
+    turns: Indices = integers("turns", 3)  # the node that it leads to, its split, and its axis
+    way: Indices = integers("turns")  # the turn taken at each depth
+    pending: Indices = integers("turns")
 
 
-def greatest_below(nodes: Records, roots: Sets, own: Floats | Mask) -> Floats:
+def plant(splits: Records, roots: Indices, tests: Sets, axes: Axes, depth: int) -> Forest:
+    """Follow every way through the splits that somebody can take. A test starts with its axis."""
+    count, sets = len(axes.loose), np.ascontiguousarray(tests[:, 1:])
+    loose = axes.offsets[1:] - 1 - axes.loose
+    words = pack(np.arange(loose.max()) < loose[:, None], sets.shape[1] - WORDS)
+    whole = np.column_stack([np.zeros(count, np.int64), axes.loose - axes.offsets[:-1], words])
+    blank = _Planting(splits, roots.astype(np.int64), sets, axes, whole)
+    nodes, runs = count + len(splits), len(splits)
+    while True:
+        sizes = {"starts": len(roots) + 1, "turns": count + 2 * depth + 4, "places": sets.shape[1]}
+        job = allocate(blank, nodes=nodes + 1, runs=runs + 1, **sizes)
+        nodes, runs, deepest = _plant(packed(job))
+        if nodes < len(job.nodes) and runs < len(job.runs):
+            break
+    first_tests = np.searchsorted(tests[:, 0], np.arange(count + 1)).astype(np.int64)
+    forest = Forest(
+        job.starts, job.nodes[:nodes], job.runs[:runs].copy(), sets, first_tests, deepest
+    )
+    asking = (forest.nodes["left"] != LEAF) & (forest.nodes["axis"] == count - 1)
+    forest.nodes["asks"] = greatest_below(forest, asking)
+    return forest
+
+
+def empty_forest() -> Forest:
+    """Return a forest without trees. Making one loads or builds the kernel that plants them."""
+    none, tests = np.zeros(0, np.int64), np.zeros((0, 2 + WORDS), np.int64)
+    return plant(np.zeros(0, SPLIT), none, tests, lay_out([], (), 1), 0)
+
+
+@kernel
+def _plant(job: _Planting) -> tuple[int, int, int]:
+    """Return how many nodes and runs there are, and the depth. Write those that fit."""
+    sets, turns, tests, axes = job.sets, job.turns, job.tests, len(job.whole)
+    for axis in range(axes):
+        turns[axis, 0], job.nodes[axis].left = axis, LEAF
+        for place in range(sets.shape[1]):
+            sets[axis, place] = job.whole[axis, place]
+    nodes, runs, deepest = axes, 0, 0
+    for tree in range(len(job.roots)):
+        turns[axes, 0], turns[axes, 1], job.pending[0] = nodes, job.roots[tree], axes
+        nodes, pending = nodes + 1, 1
+        while pending:
+            pending -= 1
+            turn = job.pending[pending]
+            depth, source = (turn - axes) // 2, turns[turn, 1]
+            job.way[depth], deepest = turn, max(deepest, depth)
+            node = job.nodes[min(turns[turn, 0], len(job.nodes) - 1)]
+            inside, node.left = axes + 2 * depth + 2, LEAF
+            while job.splits[source].test != LEAF and node.left == LEAF:
+                split = job.splits[source]
+                test, axis, level = split.test, split.axis, depth
+                while level and turns[job.way[level], 2] != axis:
+                    level -= 1
+                known = job.way[level] if level else axis
+                start, stop = sets[known, START], sets[known, STOP]
+                cut = min(max(start, tests[test, STOP]), stop)
+                sets[inside, START], sets[inside, STOP] = start, cut
+                sets[inside + 1, START], sets[inside + 1, STOP] = cut, stop
+                passing, failing = cut - start, stop - cut
+                for word in range(WORDS, sets.shape[1]):
+                    bits = sets[known, word] & tests[test, word]
+                    sets[inside, word], sets[inside + 1, word] = bits, sets[known, word] ^ bits
+                    passing, failing = passing | bits, failing | sets[inside + 1, word]
+                if not (passing and failing):
+                    source = split.inside if passing else split.out
+                    continue
+                node.left, node.test, node.axis, node.above = nodes, test, axis, turns[known, 0]
+                node.first, node.stop = job.axes.offsets[axis] + start, job.axes.offsets[axis] + cut
+                node.more, previous = runs, -2
+                for word in range(WORDS, sets.shape[1]):
+                    bits = sets[inside, word]
+                    while bits:
+                        slot = job.axes.loose[axis] + (word - WORDS) * WORD_BITS + lowest_one(bits)
+                        bits &= bits - 1
+                        if node.first == node.stop:
+                            node.first = node.stop = slot
+                        if node.stop == slot:
+                            node.stop = slot + 1
+                            continue
+                        if slot != previous + 1:
+                            job.runs[min(runs, len(job.runs) - 1), 0] = slot
+                            runs += 1
+                        job.runs[min(runs, len(job.runs)) - 1, 1], previous = slot + 1, slot
+                node.end = runs
+                for side in range(2):
+                    turns[inside + side, 0], turns[inside + side, 2] = nodes + side, axis
+                    turns[inside + side, 1] = split.out if side else split.inside
+                    job.pending[pending + side] = inside + side
+                nodes, pending = nodes + 2, pending + 2
+            node.source = source
+        job.starts[tree + 1] = nodes
+    job.starts[0] = axes
+    return nodes, runs, deepest
+
+
+def greatest_below(forest: Forest, own: Floats | Mask) -> Floats:
     """Return, for each node, the greatest of `own`, of shape (nodes, ...), at it and below it."""
-    split, inside, out = nodes["test"] != LEAF, nodes["inside"], nodes["out"]
-    levels = [roots[split[roots]]]
+    left, roots = np.ascontiguousarray(forest.nodes["left"]), forest.starts[:-1]
+    levels = [roots[left[roots] != LEAF]]
     while len(levels[-1]):
-        children = np.concatenate([inside[levels[-1]], out[levels[-1]]])
-        levels.append(np.unique(children[split[children]]))  # under a link, two ways meet
+        children = (left[levels[-1], None] + np.arange(2)).ravel()
+        levels.append(children[left[children] != LEAF])
     greatest = own.astype(np.float64)
     for level in reversed(levels):
-        children = np.maximum(greatest[inside[level]], greatest[out[level]])
+        children = np.maximum(greatest[left[level]], greatest[left[level] + 1])
         greatest[level] = np.maximum(greatest[level], children)
     return greatest
-
-
-def _columns_by_feature(
-    trees: TreeEnsemble, inputs: tuple[Encoding, ...]
-) -> dict[int, list[_Column]]:
-    splits = np.flatnonzero(trees.left != LEAF)
-    splits = splits[np.argsort(trees.feature[splits], kind="stable")]
-    ends = np.searchsorted(trees.feature[splits], trees.columns, side="right")
-    categorical, columns = trees.categorical, defaultdict(list)
-    for column, nodes in zip(trees.columns, np.split(splits, ends), strict=False):
-        _, way = np.unique(trees.threshold[nodes], return_inverse=True)
-        way = 4 * way + 2 * trees.zero_missing[nodes] + trees.missing_left[nodes]
-        way = np.where(categorical[nodes], -1 - nodes, way)
-        _, first, which = np.unique(way, return_index=True, return_inverse=True)
-        columns[inputs[column].feature].append(_Column(inputs[column], nodes, nodes[first], which))
-    return columns
-
-
-def _cuts_once(trees: TreeEnsemble, nodes: Indices, values: Floats) -> bool:
-    """Tell whether a column's values are in order, and thresholds alone decide their way."""
-    listed = trees.set_starts[nodes + 1] > trees.set_starts[nodes]
-    zeros = trees.zero_missing[nodes].any() and (np.abs(values.astype(float)) <= trees.zero).any()
-    return not (listed.any() or zeros) and _direction(values) != 0
-
-
-def _direction(values: Floats) -> int:
-    """Return 1 if values never fall, else -1 if they never rise, else 0, as with any NaN."""
-    if np.isnan(values).any():
-        return 0
-    return 1 if (values[:-1] <= values[1:]).all() else -int((values[:-1] >= values[1:]).all())

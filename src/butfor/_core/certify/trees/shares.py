@@ -16,11 +16,13 @@ _FIRST, _SECOND, _LEAD = range(3)  # the spare sums
 
 
 @step
-def class_shares(job: TreeJob, variants: int, loss: float) -> tuple[float, float]:
+def class_shares(job: TreeJob, variants: int) -> tuple[float, float]:
     """Return the fair and the unfair share, where a lead of more than the error decides."""
     floors, error = job.floors, job.scores.error
     rivals, row = len(floors) - 1, job.spare[_FIRST]
-    fair = unfair = 0.0
+    fair = unfair = loss = 0.0
+    for score in range(len(floors)):
+        loss += _loss(job, score)
     for winner in range(len(floors)):
         # The variant that most clearly wins, and the one that most clearly loses, with its rival.
         best = worst = worst_rival = 0
@@ -52,44 +54,35 @@ def class_shares(job: TreeJob, variants: int, loss: float) -> tuple[float, float
 
 
 @step
-def score_ranges(job: TreeJob, variants: int) -> tuple[float, float, float]:
-    """Return bounds on the least score, the greatest, and the change between anyone's variants.
+def tolerance_shares(job: TreeJob, variants: int) -> tuple[float, float]:
+    """Return the shares whose change is surely within the tolerance, and surely past it.
 
-    Score 0 is the one that `plan` makes relative, and score 1 is the score itself. The first spare
-    sum is left below minus the change.
+    Score 0 is the one that `plan` makes relative, and score 1 is the score itself.
     """
-    floors, error = job.floors, job.scores.error
-    closeness, other = job.spare[_FIRST], job.spare[_SECOND]
-    _envelope(job, floors[0, 0], 0, variants, closeness)
-    _envelope(job, floors[0, 1], 0, variants, other)
-    _join(job, closeness, other, -2 * error, closeness)
+    floors, scores, row, other = job.floors, job.scores, job.spare[_FIRST], job.spare[_SECOND]
+    error, unit, loss = scores.error, scores.unit, _loss(job, 0)
     low = high = math.inf
     for variant in range(variants):
         low = min(low, _least(job, floors[1, 0, variant]))
         high = min(high, _least(job, floors[1, 1, variant]))
-    return low - error, error - high, -_least(job, closeness)
-
-
-@step
-def tolerance_shares(
-    job: TreeJob, variants: int, loss: float, safe: float, sure: float
-) -> tuple[float, float]:
-    """After `score_ranges`, return the shares whose change is under `safe`, and over `sure`."""
+    low, high = (low - error) * unit, (error - high) * unit
+    safe, sure = _distances_for_gap(scores.curve, scores.curve_error, low, high, scores.gap)
     if safe == math.inf:
         return 1.0, 0.0
-    floors, error, row = job.floors, job.scores.error, job.spare[_FIRST]
-    row[_constant(job)] += safe
+    _envelope(job, floors[0, 0], 0, variants, row)
+    _envelope(job, floors[0, 1], 0, variants, other)
+    _join(job, row, other, safe / unit - 2 * error, row)
     fair = _count(job, row, loss)
     if fair == 1 or sure == math.inf:
         return fair, 0.0
     top = _extreme(job, floors[0, 0], 0, variants, 1.0)
     bottom = _extreme(job, floors[0, 1], 0, variants, 1.0)
-    _join(job, floors[0, 0, top], floors[0, 1, bottom], -2 * error - sure, row)
+    _join(job, floors[0, 0, top], floors[0, 1, bottom], -2 * error - sure / unit, row)
     return fair, _count(job, row, loss)
 
 
 @step
-def distances_for_gap(
+def _distances_for_gap(
     curve: int, curve_error: float, low: float, high: float, gap: float
 ) -> tuple[float, float]:
     """Return how far apart two scores from `low` to `high` must be to differ by `gap` on the curve.
@@ -123,8 +116,14 @@ def _distance(sigmoid: bool, first: float, second: float) -> float:
 
 @step
 def _constant(job: TreeJob) -> int:
-    """Return the place of a sum's constant, after the cells of the last feature."""
+    """Return the place of a sum's constant, after the slices of the last feature."""
     return int(job.terms.starts[len(job.axes.loose) - 1])
+
+
+@step
+def _loss(job: TreeJob, score: int) -> float:
+    """Return how far apart the two sides of a score are on average, for the first variant."""
+    return max(-_mean(job, job.floors[score, 0, 0]) - _mean(job, job.floors[score, 1, 0]), 0.0)
 
 
 @step

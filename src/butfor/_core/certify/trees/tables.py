@@ -1,164 +1,226 @@
-"""A sum of one table for each feature that lies below a tree, throughout a box.
+"""A sum of one table for each feature that lies below some trees, throughout a box.
 
-Give each branch a *level*: its leaf's value, or the level of its heavy child. The tree is then
-exactly the root's level plus, for each light branch, its *jump* (its level less its sibling's) for
-whoever comes that way. Coming that way means passing a set for each of several features:
+Give each branch a *level*: its leaf's value, or the level of its likelier, *heavy* child. A tree is
+then exactly the root's level plus, for each *light* branch, its *jump* (its level less its
+sibling's) for whoever comes that way. Coming that way means passing a set for each of several
+features:
 
 - a jump down is charged to all who pass the narrowest of those sets;
 - a jump up is granted to all, and taken back once for each set missed; or not granted at all.
 
-Where it loses less on average, a subtree is made *flat*, at its least leaf. Tests of the variant
-cost nothing: a jump under one goes to the tables of those variants only. All other jumps go to
-one shared table, and so cancel exactly when variants are compared.
+Where it loses less on average, a subtree is made *flat*, at its least leaf. A test of the variant
+costs nothing, since each lane takes its own way there.
 
 Values are whole numbers, small enough that every sum here is exact in float64.
 """
 
-from butfor._core.certify.trees.cells import START, STOP, WORD_BITS, WORDS, Sets
-from butfor._core.certify.trees.forest import Records
-from butfor._core.certify.trees.job import TreeJob
-from butfor._core.graph.trees import LEAF
-from butfor._core.runtime.kernels import step
-from butfor._core.runtime.kernels.lanes import lowest_one
-from butfor._core.space.schema import Floats
+import math
 
-# Even a jump that the tables hold exactly adds this share of its weight to the branching scores:
-# binning loses some of it, and under a test of the variant it makes the variants differ.
-_EXACT_LOSS, _EXACT_VARIANT_LOSS = 0.002, 0.02
+from butfor._core.certify.trees.cells import TICKS
+from butfor._core.certify.trees.job import TreeJob
+from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.lanes import (
+    WIDTH,
+    at,
+    filled,
+    if_positive,
+    larger,
+    smaller,
+    total,
+)
+
+# What `plans` holds for a branch. _LOWEST is its least leaf, and _MEAN the mean over the box of
+# what the jumps below it add. _COUNTS is 1 in the lanes that come to it, if no flat subtree does.
+_LEVEL, _LOWEST, _MEAN, _COUNTS = range(4)
+# Once the plan is made, two places are free: for what the branch's set is charged, and for the
+# jumps that are granted below it.
+_CHARGE, _GRANTED = _LOWEST, _MEAN
 
 
 @step
-def set_origins(floors: Floats, branches: Records, root: int, end: int) -> None:
+def trace_ways(job: TreeJob, trees: int, forks: int) -> None:
+    """Fill in `ways` for the branches of so many trees, and mark the `edges` of their tests."""
+    nodes, runs, ways, edges = job.forest.nodes, job.forest.runs, job.ways, job.edges
+    records, parents, axes = job.branches.records, job.branches.forks, len(job.axes.loose)
+    for root in range(axes, axes + trees):
+        way = ways[root]
+        way.fork, way.narrowest, way.least, way.second, way.misses = -1, root, 1.0, 1.0, 0.0
+    for fork in range(forks):
+        parent, node = ways[parents[fork, 0]], nodes[records[parents[fork, 0]].node]
+        edges[node.first] = edges[node.stop] = 1
+        for run in range(node.more, node.end):
+            edges[runs[run, 0]] = edges[runs[run, 1]] = 1
+        whole, before = 1 / records[node.axis].ticks, 1 / records[parents[fork, 1]].ticks
+        first, of_feature = axes + trees + 2 * fork, node.axis != axes - 1
+        for side in range(2):
+            way, ticks = ways[first + side], records[first + side].ticks
+            chance = ticks * whole if of_feature else 2.0
+            way.fork, way.share = fork, ticks * before
+            way.missed = records[first + 1 - side].ticks * whole * of_feature
+            way.misses = parent.misses + way.missed
+            way.least = min(parent.least, chance)
+            way.second = min(parent.second, max(parent.least, chance))
+            narrower = chance <= parent.least
+            way.narrowest = parent.narrowest + narrower * (first + side - parent.narrowest)
+        job.stakes[fork] = 0.0
+
+
+@step
+def set_origins(job: TreeJob, score: int, trees: int, forks: int) -> None:
     """Count each leaf from a typical one under the first test of the variant on its way.
 
     Any such choice leaves the differences between an individual's variants as they were.
     """
-    for here in range(root, end):
-        branch = branches[here]
-        if branch.variants != root - 1:
-            branch.origin = branches[branch.parent].origin
-        else:
-            typical = here
-            while branches[typical].heavy != LEAF:
-                typical = branches[typical].heavy
-            branch.origin = floors[branches[typical].node, 0]
+    records, parents, ways = job.branches.records, job.branches.forks, job.ways
+    first = len(job.axes.loose) + trees
+    for here in range(first - trees, first + 2 * forks):
+        ways[here].origin = job.scores.floors[score, records[here].node, 0]
+    for fork in range(forks - 1, -1, -1):
+        child = first + 2 * fork
+        ways[parents[fork, 0]].origin = ways[child + (ways[child].share < 0.5)].origin
+    for here in range(first, first + 2 * forks):
+        if records[here].under:
+            ways[here].origin = ways[parents[ways[here].fork, 0]].origin
 
 
 @step
-def plan(job: TreeJob, floors: Floats, side: int, relative: bool, end: int) -> float:
-    """Set the levels for a bound below the tree, or on side 1 its negative. Return the mean loss.
+def plan(job: TreeJob, score: int, block: int, relative: bool, trees: int, forks: int) -> None:
+    """Set the levels for one block of lanes, from the leaves up.
 
-    `floors` has shape (nodes, sides), and holds the least leaf under each node. If `relative`,
-    leaves count from their origins, and as zero where all variants reach the same one.
+    If `relative`, leaves count from their origins, and as zero where all variants reach one leaf.
     """
-    nodes, branches, root = job.forest.nodes, job.branches, len(job.axes.loose)
-    for here in range(end - 1, root - 1, -1):
-        branch = branches[here]
-        if branch.heavy == LEAF:
-            level = floors[branch.node, side]
-            if relative:
-                varies = branch.variants != root - 1 or nodes[branch.node].asks
-                level = level - (1 - 2 * side) * branch.origin if varies else 0.0
-            branch.level = branch.least = branch.average = level
-            branch.loss, branch.flattened = 0.0, False
-            continue
-        heavy, light = branches[branch.heavy], branches[branch.light]
-        branch.least = min(heavy.least, light.least)
-        lean = light.chance / (light.chance + heavy.chance)
-        branch.average = heavy.average + lean * (light.average - heavy.average)
-        jump = light.level - heavy.level
-        charged = min(1.0, branches[light.narrowest].chance)
-        granted = max(0.0, 1 - light.misses)
-        error = jump * (light.reach - (charged if jump < 0 else granted))
-        term_loss = error * branches[light.variants].chance
-        loss = heavy.loss + light.loss + term_loss
-        flat_loss = (
-            (branch.average - branch.least) * branch.reach * branches[branch.variants].chance
+    nodes, floors, plans, ways = job.forest.nodes, job.scores.floors[score], job.plans, job.ways
+    records, parents, axes = job.branches.records, job.branches.forks, len(job.axes.loose)
+    signs, lanes, zeros, ones = job.groves.signs[at(0)], at(0), filled(0.0), filled(1.0)
+    for here in range(axes, axes + trees + 2 * forks):
+        node = records[here].node
+        level = if_positive(signs, floors[node, 0], floors[node, 1])
+        if relative:
+            level = (level - signs * ways[here].origin) * (records[here].under | nodes[node].asks)
+        plans[here, _LEVEL, lanes] = plans[here, _LOWEST, lanes] = level
+        plans[here, _MEAN, lanes], plans[here, _COUNTS, lanes] = zeros, ones
+    for fork in range(forks - 1, -1, -1):
+        here, first = parents[fork, 0], axes + trees + 2 * fork
+        node, own, heavier = nodes[records[here].node], plans[here], ways[first].share < 0.5
+        heavy, light, way = (
+            plans[first + heavier],
+            plans[first + 1 - heavier],
+            ways[first + 1 - heavier],
         )
-        branch.flattened = flat_loss < loss
-        branch.level = branch.least if branch.flattened else heavy.level
-        branch.loss = flat_loss if branch.flattened else loss
-        branch.term_loss = flat_loss if branch.flattened else term_loss
-    return float(branches[root].loss)
+        jump = light[_LEVEL, lanes] - heavy[_LEVEL, lanes]
+        job.stakes[fork] += total(abs(jump))
+        if node.axis == axes - 1:
+            passes = job.groves.passes[
+                node.test - job.forest.first_tests[axes - 1], at(block * WIDTH)
+            ]
+            for part in range(_COUNTS):
+                own[part, lanes] = if_positive(
+                    passes, plans[first, part, lanes], plans[first + 1, part, lanes]
+                )
+            plans[first, _COUNTS, lanes], plans[first + 1, _COUNTS, lanes] = passes, 1 - passes
+            continue
+        mean = heavy[_MEAN, lanes] + light[_MEAN, lanes]
+        mean += jump * if_positive(jump, max(1 - way.misses, 0.0), way.least)
+        lowest = smaller(heavy[_LOWEST, lanes], light[_LOWEST, lanes])
+        flat = (lowest - heavy[_LEVEL, lanes]) * records[here].reach - mean
+        own[_LEVEL, lanes] = if_positive(flat, lowest, heavy[_LEVEL, lanes])
+        own[_LOWEST, lanes], own[_MEAN, lanes] = lowest, if_positive(flat, zeros, mean)
+        heavy[_COUNTS, lanes] = light[_COUNTS, lanes] = if_positive(flat, zeros, ones)
 
 
 @step
-def add_jumps(job: TreeJob, tables: Floats, end: int) -> None:
-    """Add the planned bound to `tables`, and its losses to the branching scores of their tests.
+def add_jumps(job: TreeJob, score: int, block: int, trees: int, forks: int) -> None:
+    """Add the planned bounds to `rises`. The first slot of the variants' axis has the constant."""
+    nodes, runs, plans, ways = job.forest.nodes, job.forest.runs, job.plans, job.ways
+    records, parents, axes = job.branches.records, job.branches.forks, len(job.axes.loose)
+    rises, lanes, zeros = job.rises[score, block], at(0), filled(0.0)
+    for here in range(axes + trees):
+        plans[here, _CHARGE, lanes] = plans[here, _GRANTED, lanes] = zeros
+    for here in range(axes + trees, axes + trees + 2 * forks):
+        plans[here, _COUNTS, lanes] *= plans[parents[ways[here].fork, 0], _COUNTS, lanes]
+        plans[here, _CHARGE, lanes] = plans[here, _GRANTED, lanes] = zeros
+    for fork in range(forks - 1, -1, -1):
+        here, first = parents[fork, 0], axes + trees + 2 * fork
+        node, inside, out = nodes[records[here].node], plans[first], plans[first + 1]
+        if node.axis == axes - 1:
+            plans[here, _GRANTED, lanes] = inside[_GRANTED, lanes] + out[_GRANTED, lanes]
+            continue
+        heavier = ways[first].share < 0.5
+        heavy, light, way = (
+            plans[first + heavier],
+            plans[first + 1 - heavier],
+            ways[first + 1 - heavier],
+        )
+        jump = (light[_LEVEL, lanes] - heavy[_LEVEL, lanes]) * light[_COUNTS, lanes]
+        plans[way.narrowest, _CHARGE, lanes] += smaller(jump, zeros)
+        light[_GRANTED, lanes] += larger(jump, zeros) * (1.0 * (way.misses < 1))
+        plans[here, _GRANTED, lanes] = inside[_GRANTED, lanes] + out[_GRANTED, lanes]
+        # The siblings on a branch's way hold each cell that misses a feature's set, once. So each
+        # child takes back what was granted under the other.
+        outside = out[_CHARGE, lanes] - inside[_GRANTED, lanes]
+        rise = inside[_CHARGE, lanes] - out[_GRANTED, lanes] - outside
+        # The cells outside the test are all those that it cuts, less the ones inside.
+        plans[parents[fork, 1], _CHARGE, lanes] += outside
+        rises[node.first, lanes] += rise
+        rises[node.stop, lanes] -= rise
+        for run in range(node.more, node.end):
+            rises[runs[run, 0], lanes] += rise
+            rises[runs[run, 1], lanes] -= rise
+    constant = rises[job.axes.offsets[axes - 1], lanes]
+    for here in range(axes + trees):
+        constant += plans[here, _CHARGE, lanes]
+    for here in range(axes, axes + trees):
+        constant += plans[here, _LEVEL, lanes] + plans[here, _GRANTED, lanes]
+    rises[job.axes.offsets[axes - 1], lanes] = constant
 
-    `tables` has shape (1 + variants, slots), with the shared one first. An ordered cell's slot
-    holds the rise from the cell before, and the spare slot of the variants' axis the constant.
+
+@step
+def cut_slices(job: TreeJob) -> tuple[float, float, int]:
+    """Fill in `terms` and `marks`, and clear `edges`.
+
+    Return the box's mass, the most by which a share in ticks is below the true one, as a factor,
+    and the number of marks.
     """
-    nodes, branches, root = job.forest.nodes, job.branches, len(job.axes.loose)
-    tables[0, job.axes.offsets[root - 1]] += branches[root].level
-    for here in range(root, end):
-        branch = branches[here]
-        if branch.heavy == LEAF:
-            continue
-        heavy, light = branches[branch.heavy], branches[branch.light]
-        job.branching_scores[nodes[branch.node].test] += 1e-100  # an open test can always be cut
-        if here != root and branches[branch.parent].flattened:
-            branch.flattened = True
-            continue
-        jump = 0.0 if branch.flattened else light.level - heavy.level
-        variants = light.variants
-        if jump < 0:
-            _add(job, tables, jump, light.narrowest, variants)
-        elif jump > 0 and light.misses < 1:
-            _add(job, tables, jump, root, variants)
-        exact = _EXACT_LOSS if variants == root - 1 else _EXACT_VARIANT_LOSS
-        loss = (branch.term_loss + exact * abs(jump) * light.reach) / max(2, light.length) ** 2
-        way = branch.light
-        while way != root:
-            parent = branches[branches[way].parent]
-            job.branching_scores[nodes[parent.node].test] += loss
-            if jump > 0 and light.misses < 1 and branches[way].axis != root - 1:
-                # The siblings on the way hold each cell that misses a feature's set, once.
-                sibling = parent.heavy + parent.light - way
-                _add(job, tables, -jump, sibling, variants)
-            way = branches[way].parent
+    offsets, weights, sums, edges = job.axes.offsets, job.axes.weights, job.branches.sums, job.edges
+    starts, chances, marks = job.terms.starts, job.terms.chances, job.marks
+    mass, excess, slices, count = 1.0, 1.0, 0, 0
+    for axis in range(len(offsets) - 2):
+        starts[axis], whole, weight, ticks = slices, 0.0, 0.0, 0
+        edges[offsets[axis + 1] - 1] = 1
+        for slot in range(offsets[axis], offsets[axis + 1]):
+            edge = edges[slot] != 0
+            ends = edge & (sums[slot] != ticks)
+            chances[slices] = weight
+            slices, ticks = slices + ends, ticks + ends * (sums[slot] - ticks)
+            marks[count, 0], marks[count, 1], edges[slot] = slot, slices, 0
+            own = weights[slot] * (sums[slot + 1] != sums[slot])
+            count, weight, whole = count + edge, weight * (not ends) + own, whole + own
+        for place in range(starts[axis], slices):
+            chances[place] = chances[place] / whole if whole else 1 / (slices - starts[axis])
+        mass, excess = mass * whole, excess * ticks / (TICKS * whole) if whole else math.inf
+    starts[len(offsets) - 2] = slices
+    return mass, excess, count
 
 
 @step
-def _add(job: TreeJob, tables: Floats, amount: float, branch: int, variants: int) -> None:
-    """Add to the cells of a branch's set, or for the root to the constant, for some variants."""
-    offsets, loose, sets, root = job.axes.offsets, job.axes.loose, job.sets, len(job.axes.loose)
-    shared, axis = variants == root - 1, job.branches[branch].axis
-    for group in range(1 if shared else sets.shape[1] - WORDS):
-        rows = 1 if shared else sets[variants, WORDS + group]
-        while rows:
-            row = 0 if shared else 1 + group * WORD_BITS + lowest_one(rows)
-            rows &= rows - 1
-            if branch == root:
-                tables[row, offsets[root - 1]] += amount
-                continue
-            tables[row, offsets[axis] + sets[branch, START]] += amount
-            tables[row, offsets[axis] + sets[branch, STOP]] -= amount
-            for word in range(sets.shape[1] - WORDS):
-                bits = sets[branch, WORDS + word]
-                while bits:
-                    tables[row, loose[axis] + word * WORD_BITS + lowest_one(bits)] += amount
-                    bits &= bits - 1
-
-
-@step
-def collect(job: TreeJob, box: Sets, tables: Floats, sums: Floats, variants: int) -> None:
-    """Write the bound of each variant in the box to `sums`, and clear `tables` for the next box."""
-    slots, starts, offsets, loose = job.cells, job.terms.starts, job.axes.offsets, job.axes.loose
-    features, cells = len(box) - 1, starts[len(box) - 1]
-    for variant in range(variants + 1):
-        # The shared table goes last, into every variant's sum.
-        shared = variant == variants
-        table = tables[0 if shared else 1 + slots[cells + variant] - loose[features]]
-        for axis in range(features + 1):
-            height = 0.0
-            for place in range(starts[axis], starts[axis + 1] if axis < features else cells + 1):
-                slot = slots[place] if axis < features else offsets[features]
-                height = table[slot] + (height if slot < loose[axis] else 0.0)
-                table[slot] = 0.0
-                if shared:
-                    for row in range(variants):
-                        sums[row, place] += height
-                else:
-                    sums[variant, place] = height
-            table[offsets[axis] + box[axis, STOP]] = 0.0
+def collect(job: TreeJob, score: int, marked: int) -> int:
+    """Write the sums of the box's variants to `floors`, clear `rises`, and return how many."""
+    marks, heights, lanes, features = job.marks, job.heights, at(0), len(job.axes.loose) - 1
+    slices, first, sums = job.terms.starts[features], job.axes.offsets[features], job.branches.sums
+    signs, zeros, count = job.groves.signs[lanes], filled(0.0), 0
+    for block in range(job.rises.shape[1]):
+        rises, height = job.rises[score, block], filled(0.0)
+        heights[0, lanes] = zeros
+        for mark in range(marked):  # each table comes back to zero at the end of its axis
+            height += rises[marks[mark, 0], lanes]
+            rises[marks[mark, 0], lanes], heights[marks[mark, 1], lanes] = zeros, height
+        heights[slices, lanes] = rises[first, lanes] + signs * job.scores.offsets[score]
+        rises[first, lanes] = zeros
+        for lane in range(0, min(WIDTH, 2 * job.floors.shape[2] - block * WIDTH), 2):
+            slot = first + (block * WIDTH + lane) // 2
+            if sums[slot + 1] != sums[slot]:
+                below, above = job.floors[score, 0, count], job.floors[score, 1, count]
+                for place in range(slices + 1):
+                    below[place], above[place] = heights[place, lane], heights[place, lane + 1]
+                count += 1
+    return count
