@@ -65,7 +65,7 @@ def choose_bounder(
     graph, rule = unwarped(model.graph, model.rule)
     model = replace(model, graph=graph, rule=rule)
     try:
-        return _own_bounder(model, variants, regions, measure)
+        return _own_bounder(model, variants, regions, measure, budget, progress)
     except UnsupportedError:
         if not any(isinstance(node.operation, Add | Multiply | Warp) for node in graph.nodes):
             raise
@@ -77,7 +77,12 @@ def choose_bounder(
 
 
 def _own_bounder(
-    model: GraphModel, variants: Variants, regions: Regions, measure: Measure
+    model: GraphModel,
+    variants: Variants,
+    regions: Regions,
+    measure: Measure,
+    budget: Budget,
+    progress: OnProgress,
 ) -> Bounder:
     if any(isinstance(node.operation, Cross) for node in model.graph.nodes):
         from butfor._core.certify.listing import listing_bounder
