@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-import statsmodels.formula
 from fairlearn.reductions import DemographicParity, GridSearch
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -27,13 +26,11 @@ def of_result(result, table, predict=None, classes=(0, 1)):
     return Case(result, scores, decisions if classes else None, table)
 
 
-def by_formula(kind, formula, classes=(0, 1), engine="patsy", **options):
+def by_formula(kind, formula, classes=(0, 1), **options):
     def build(folder):
         table, labels = people(), target(len(classes))
         labels = np.take(classes, labels) if classes else labels
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(statsmodels.formula.options, "formula_engine", engine)
-            model = kind(formula, table.assign(y=labels), **options)
+        model = kind(formula, table.assign(y=labels), **options)
         result = model.fit(disp=0) if classes else model.fit()
         return of_result(result, table, classes=classes)
 
@@ -95,9 +92,7 @@ CASES = {
     "statsmodels probit": by_formula(smf.probit, "y ~ standardize(income) + sex + age"),
     "statsmodels interactions": by_formula(smf.logit, CROSSED),
     "statsmodels words": by_formula(smf.glm, "y ~ income + sex", ("yes", "no"), **BINOMIAL),
-    "statsmodels formulaic": by_formula(
-        smf.ols, "y ~ sex:income + job + scale(age) + np.log(age)", (), "formulaic"
-    ),
+    "statsmodels least squares": by_formula(smf.ols, "y ~ sex:income + job + np.log(age)", ()),
     "Fairlearn's grid search": grid_search,
     "optbinning scorecard": scorecard,
     "optbinning pipeline": binned_pipeline,

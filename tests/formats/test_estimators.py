@@ -14,12 +14,14 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from statsmodels.formula.api import logit
 from xgboost import XGBClassifier
 
 from butfor import InputError
 from butfor._core.graph.opaque import OpaqueModel
 from butfor._core.loading.load import load, load_model
 from tests.formats.applicants import people, target, usual
+from tests.formats.recorded.scorecard import recorded_scorecard
 from tests.formats.tabular_cases import LGBM, XGB, as_json, as_text
 
 
@@ -162,3 +164,20 @@ def test_several_scores_are_not_judged_by_the_last_alone():
     found = load_model(estimator, data=people(coded=True), tolerance=0.1)
     with pytest.raises(InputError, match="gives 2 scores"):
         found.model.decide(found.data.rows)
+
+
+def test_a_recorded_scorecard_gets_the_scores_that_optbinning_gave():
+    card, scores = recorded_scorecard()
+    found = load_model(card, data=people(gaps=True))
+    assert found.model.is_open
+    ours = found.model.predict(found.data.rows[: len(scores)]).scores
+    np.testing.assert_allclose(ours[:, 0], scores, rtol=1e-9)
+
+
+def test_a_formula_of_formulaic_is_opened_like_one_of_patsy(monkeypatch):
+    monkeypatch.setattr("statsmodels.formula.options.formula_engine", "formulaic")
+    formula = "y ~ sex:income + job + scale(income) + np.log(age)"
+    result = logit(formula, people().assign(y=target())).fit(disp=0, method="bfgs")
+    found = load_model(result, data=people())
+    ours = found.model.opened().predict(found.data.rows).scores
+    np.testing.assert_allclose(ours[:, 0], result.predict(people()), rtol=1e-9)
