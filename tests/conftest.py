@@ -30,8 +30,8 @@ def _checkpoints_in_a_scratch_folder(tmp_path_factory):
 @pytest.fixture
 def small_samples(monkeypatch):
     """Make the sampling stages of an audit brief."""
-    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 40_000)
-    monkeypatch.setattr("butfor._core.fairness.steps._CALLS_TO_A_SERVICE", 200)
+    monkeypatch.setattr("butfor._core.fairness.sampling._CALLS", 40_000)
+    monkeypatch.setattr("butfor._core.fairness.sampling._CALLS_TO_A_SERVICE", 200)
     monkeypatch.setattr("butfor._core.fairness.gap._WALKS", 100)
     monkeypatch.setattr("butfor._core.fairness.provers._SEARCH_CALLS", 500)
     monkeypatch.setattr("butfor._core.fairness.explaining.who._SAMPLE_NUMBERS", 40_000)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from butfor._core.results.repair import LocateResult, RepairResult
     from butfor._core.results.search import SearchResult
     from butfor._core.results.verify import VerifyResult
-    from butfor._core.search.sg.settings import SG
+    from butfor._core.search.sg_settings import SG
     from butfor._core.web.server import serve
 
 __version__ = "0.1.0"
@@ -76,7 +76,7 @@ _HOMES = {
     "results.repair": ("LocateResult", "RepairResult"),
     "results.search": ("SearchResult",),
     "results.verify": ("VerifyResult",),
-    "search.sg.settings": ("SG",),
+    "search.sg_settings": ("SG",),
     "web.server": ("serve",),
 }
 

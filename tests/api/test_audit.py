@@ -13,7 +13,7 @@ from butfor import InputError
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 40_000)
+    monkeypatch.setattr("butfor._core.fairness.sampling._CALLS", 40_000)
     monkeypatch.setattr("butfor._core.fairness.gap._WALKS", 6_000)
     monkeypatch.setattr("butfor._core.fairness.provers._SEARCH_CALLS", 3_000)
 

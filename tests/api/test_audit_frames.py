@@ -17,7 +17,7 @@ from butfor._core.fairness import plans
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 4_000)
+    monkeypatch.setattr("butfor._core.fairness.sampling._CALLS", 4_000)
     monkeypatch.setattr("butfor._core.fairness.gap._WALKS", 50)
     monkeypatch.setattr("butfor._core.fairness.provers._SEARCH_CALLS", 500)
     monkeypatch.setattr(plans, "AUDIT", [s for s in plans.AUDIT if s.work is not plans.explain])

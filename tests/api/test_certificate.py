@@ -34,7 +34,7 @@ PER_BOX = ("first", "stop", "depth", "lower", "upper", "advice")
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 20_000)
+    monkeypatch.setattr("butfor._core.fairness.sampling._CALLS", 20_000)
 
 
 def audit(folder, **options):

@@ -33,7 +33,7 @@ QUICK = {"boxes": 500, "workers": 1}
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 200_000)
+    monkeypatch.setattr("butfor._core.fairness.sampling._CALLS", 200_000)
 
 
 def saved(folder, layers):

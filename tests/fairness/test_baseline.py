@@ -28,7 +28,7 @@ def baseline(tmp_path):
     ("bonus", "trends", "outcome"),
     [
         (5, ["better"] * 3, "passed"),
-        (10, ["same", "same", "unclear"], "passed"),
+        (10, ["same"] * 3, "passed"),
         (20, ["worse"] * 3, "failed"),
     ],
 )

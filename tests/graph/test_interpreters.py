@@ -18,6 +18,7 @@ from butfor._core.graph.activations import Activation
 from butfor._core.graph.chain import as_chain
 from butfor._core.graph.dependence import used_features
 from butfor._core.graph.dual import Disagreement, Dual
+from butfor._core.graph.folding import FoldedDense
 from butfor._core.graph.gradient import backward
 from butfor._core.graph.graph import Operation
 from butfor._core.graph.ranges import Intervals, bound_scores
@@ -139,7 +140,8 @@ def test_every_operation_has_a_harness_and_every_column_a_check():
         if inspect.isclass(kind) and Operation in kind.__mro__ and not inspect.isabstract(kind)
     }
     tried = {type(node.operation) for h in HARNESSES for node in h.model().graph.nodes}
-    assert operations - tried == {Disagreement}  # which only joins the copies of a dual network
+    # One only joins the copies of a dual network, and no interpreter is given the other.
+    assert operations - tried == {Disagreement, FoldedDense}
     assert [check.__name__.capitalize() for check in CHECKS] == list(INTERPRETERS)
 
 

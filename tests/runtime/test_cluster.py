@@ -19,7 +19,7 @@ def files(tmp_path_factory):
 
 
 def test_results_equal_local_ones_even_if_workers_are_killed(files, tmp_path, monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 400_000)
+    monkeypatch.setattr("butfor._core.fairness.sampling._CALLS", 400_000)
 
     def audit(**where):
         return butfor.audit(**files, protected="sex", boxes=6_000, **where).model_dump(

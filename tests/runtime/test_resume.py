@@ -52,7 +52,7 @@ def test_after_kills_outputs_are_whole_or_absent_and_the_resumed_bounds_are_soun
 
 
 def test_rows_that_were_checked_are_not_sent_again(tmp_path, monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 10)
+    monkeypatch.setattr("butfor._core.fairness.sampling._CALLS", 10)
     monkeypatch.setattr("butfor._core.fairness.gap._WALKS", 10)
     people = pd.DataFrame({"sex": ["f", "m"] * 2_000, "income": np.arange(4_000)})
     (tmp_path / "rule.py").write_text(
@@ -70,7 +70,7 @@ def test_rows_that_were_checked_are_not_sent_again(tmp_path, monkeypatch):
         return result, len((tmp_path / "sent").read_text())
 
     def interrupt(progress):
-        if (progress.done or 0) > 1_000:
+        if (progress.done or 0) > 500:
             os.kill(os.getpid(), 2)
 
     whole, all_calls = audit()

@@ -55,7 +55,7 @@ def test_a_streamed_table_gives_the_schema_and_figures_of_a_whole_one(frame, tmp
         return butfor.audit(lender, data=source, protected="sex", where="income > 500")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("butfor._core.fairness.steps._CALLS", 200)
+        patch.setattr("butfor._core.fairness.sampling._CALLS", 200)
         patch.setattr("butfor._core.fairness.gap._WALKS", 100)
         whole = audit(frame)
         assert whole.data.flipped == frame.income.between(4_101, 5_000).sum()

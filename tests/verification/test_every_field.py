@@ -27,7 +27,7 @@ COMPARED_WHOLE = ["everyone", "terms", "gates.groups.against"] + [
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 8_000)
+    monkeypatch.setattr("butfor._core.fairness.sampling._CALLS", 8_000)
     monkeypatch.setattr("butfor._core.verification.witnesses._SHARE_TO_CLIMB", 0.0)
     monkeypatch.setattr("butfor._core.verification.fairness.confirm_for_proof", lambda *_: None)
 

@@ -15,7 +15,7 @@ FAR = Estimate(10**5, 1000).interval
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.steps._CALLS", 200_000)
+    monkeypatch.setattr("butfor._core.fairness.sampling._CALLS", 200_000)
 
 
 @pytest.fixture(scope="module")

@@ -25,6 +25,10 @@ class InputError(ButforError, ValueError):
     result: Any = None
 
 
+class NoDecisionError(InputError):
+    """What a rule decides for someone is not known: it differs between builds, say."""
+
+
 class UnsupportedError(ButforError):
     """An interpreter met something that it has no rule for. Tasks go on without it."""
 

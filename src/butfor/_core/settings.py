@@ -130,10 +130,14 @@ SETTINGS = {
     "in_use_since": Setting(str, "DATE", "For the page: when the tool came into use."),
     # Budgets, and where the work runs.
     "seconds": _seconds("The time budget; none by default."),
-    "audit.seconds": _seconds("The time budget; 10 by default."),
+    "audit.seconds": _seconds(
+        "Spend this long on the bounds. By default it ends once the question is answered, or "
+        "after 10."
+    ),
     "prove.seconds": _seconds("The time budget; 30 by default."),
     "demo.seconds": _seconds("The time budget; 5 by default."),
     "boxes": _count("A budget in boxes, under which the result depends on the seed alone."),
+    "risk": Setting(float, "P", "The chance that the statistical bound is wrong; 1e-9 by default."),
     "seed": _count("The seed of all random choices; 0 by default."),
     "workers": _count("Cores to use; all by default.", least=1),
     "scheduler": Setting(str, "ADDRESS", "Work on this Dask cluster."),

@@ -9,7 +9,8 @@ from butfor._core.results.gates import Baseline
 from butfor._core.results.search import SearchResult
 from butfor._core.runtime.files import StrPath
 from butfor._core.runtime.progress import OnProgress, silent
-from butfor._core.search.sg.settings import SG
+from butfor._core.search.confidence import RISK
+from butfor._core.search.sg_settings import SG
 from butfor._core.settings import documented
 from butfor._core.space.relation import Epsilon
 from butfor._core.space.schema import Value
@@ -59,6 +60,7 @@ def audit(
     certificate: StrPath | None = None,
     seconds: float | None = None,
     boxes: int | None = None,
+    risk: float = RISK,
     seed: int = 0,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -70,8 +72,9 @@ def audit(
     """Find out whether, for whom and how often changing only `protected` changes the decision.
 
     The model may also be a fitted estimator or a function of a DataFrame, and the table a
-    DataFrame. Give `data`, a `schema`, or both. The work ends with its budget, or at Ctrl-C, with
-    what is known by then. Bad input raises `InputError`.
+    DataFrame. Give `data`, a `schema`, or both. The work ends once the question is answered or,
+    given `seconds`, when they are spent. Ctrl-C ends it with what is known by then. Bad input
+    raises `InputError`.
     """
     return tasks.audit(locals())
 
@@ -96,6 +99,7 @@ def prove(
     certificate: StrPath | None = None,
     seconds: float | None = None,
     boxes: int | None = None,
+    risk: float = RISK,
     seed: int = 0,
     workers: int | None = None,
     scheduler: str | None = None,

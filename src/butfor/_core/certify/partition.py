@@ -13,6 +13,7 @@ from butfor._core.certify.queue import Queue, Records, masses
 from butfor._core.certify.regions import Regions
 from butfor._core.certify.subtrees import Subtrees
 from butfor._core.runtime.checkpoint import Arrays
+from butfor._core.space.boxes import Boxes
 from butfor._core.space.measure import Measure
 
 # Past this, the open boxes that matter least keep their bounds and are split no more.
@@ -54,6 +55,18 @@ class Partition:
         for name, records in saved.items():
             if name.startswith("open "):
                 self.queue.push(records)
+
+    def undecided(self, most: int) -> tuple[Boxes, tuple[float, float], float] | None:
+        """Return the open boxes, bounds on what the others add to the rate, and the admitted mass.
+
+        None if there are no boxes or over `most`, or if that mass is not known.
+        """
+        least, admitted = self.admitted
+        if not 0 < len(self.queue) <= most or least < admitted * (1 - _SLACK):
+            return None
+        boxes = Boxes.joined([self.bounder.boxes(part["state"]) for part in self.queue.levels()])
+        lower, upper = (self._closed / admitted).tolist()
+        return boxes, (lower * (1 - _SLACK), upper * (1 + _SLACK)), admitted
 
     @property
     def fair(self) -> bool:

@@ -1,6 +1,9 @@
 """The `butfor` command, built from the tables of commands and of settings."""
 
+import atexit
+import gc
 import sys
+import threading
 from collections.abc import Callable
 from inspect import Parameter, Signature
 from typing import Annotated, Any
@@ -14,6 +17,7 @@ from butfor._core.settings import setting
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+_SECONDS_TO_START = 4.0
 NEGATABLE = ("serve.browser", "search.resume")
 
 
@@ -87,7 +91,23 @@ def _parameter(command: str, key: str, positional: bool) -> Parameter:
     )
 
 
+def _put_off_collecting() -> None:
+    """Imports make a million objects that stay. To sweep them takes a fifth of a short run."""
+
+    def resume() -> None:
+        gc.freeze()
+        gc.enable()
+
+    gc.disable()
+    timer = threading.Timer(_SECONDS_TO_START, resume)
+    timer.daemon = True
+    timer.start()
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours
+        _put_off_collecting()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # not every console has an arrow

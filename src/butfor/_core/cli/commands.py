@@ -46,7 +46,7 @@ def _say_notes(given: Arguments) -> None:
 _QUESTION = (
     "protected! data schema inputs label favorable threshold tolerance bands where epsilon one_way"
 )
-_RUN = "seconds boxes seed workers scheduler checkpoint resume trust"
+_RUN = "seconds boxes risk seed workers scheduler checkpoint resume trust"
 _GROUPS = (
     "reference unknown min_group cross within weight previous favorable_label wording template "
     "date author organization source period in_use_since csv"

@@ -6,12 +6,15 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, Group
+from rich.live import Live
+from rich.segment import SegmentLines
+from rich.spinner import Spinner
 from rich.text import Text
 
 import butfor
 from butfor._core.cli.commands import Arguments, Command
-from butfor._core.errors import InputError
+from butfor._core.errors import InputError, printable
 from butfor._core.report import render, words
 from butfor._core.results.result import Result
 from butfor._core.runtime.files import check_output, write_atomically
@@ -19,6 +22,8 @@ from butfor._core.runtime.progress import OnProgress, Progress
 from butfor._core.settings import setting
 
 _STANDARD_OUTPUT = Path("-")
+_LONG_WAITS = ("Compiling", "Waiting")  # these must be explained in a log too
+_PREVIEWED = ("audit", "prove", "demo")
 
 # The outputs that a command writes from its result, given that and the arguments.
 _WRITERS: dict[str, Callable[[Any, Arguments], str | bytes]] = {
@@ -43,8 +48,9 @@ def run(name: str, command: Command, given: Arguments) -> int:
         elif schema:
             sys.stdout.buffer.write(schema.to_toml().encode())
         return 0
+    preview = sys.stdout.isatty() and outputs.get("json") != _STANDARD_OUTPUT
     try:
-        with _progress() as progress:
+        with _progress(preview and name in _PREVIEWED) as progress:
             result: Result = getattr(butfor, name)(**given, progress=progress)
     except InputError as error:
         if error.result is not None:
@@ -76,18 +82,35 @@ def _check_outputs(name: str, given: Arguments) -> None:
 
 
 @contextmanager
-def _progress() -> Iterator[OnProgress]:
-    """Show progress on standard error, where whatever a user's model prints goes too."""
-    console = Console(stderr=True)
-    announced: set[str] = set()
-    with console.status("Starting") as status, redirect_stdout(sys.stderr):
+def _progress(preview: bool) -> Iterator[OnProgress]:
+    """Show progress on standard error, where whatever a user's model prints goes too.
+
+    With `preview`, the sections that are known stand below it, until the report takes their place.
+    """
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        announced: set[str] = set()
+
+        def log(progress: Progress) -> None:
+            if progress.stage.startswith(_LONG_WAITS) and progress.stage not in announced:
+                announced.add(progress.stage)
+                print(printable(progress.stage), file=sys.stderr)
+
+        with redirect_stdout(sys.stderr):
+            yield log
+        return
+    spinner, stage = Spinner("dots", "Starting"), ""
+    with Live(spinner, console=console, transient=True) as live, redirect_stdout(sys.stderr):
 
         def update(progress: Progress) -> None:
-            if console.is_terminal:
-                status.update(Text(_describe(progress)))
-            elif progress.stage.startswith("Compiling") and progress.stage not in announced:
-                announced.add(progress.stage)  # a long wait must be explained in a log too
-                print(progress.stage, file=sys.stderr)
+            nonlocal stage
+            spinner.update(text=Text(printable(_describe(progress))))
+            if preview and progress.so_far and progress.stage != stage:
+                stage = progress.stage
+                # Laid out once, and not at each turn of the spinner.
+                lines = console.render_lines(render.so_far(progress.so_far()), pad=False)
+                shown = SegmentLines(lines[: console.height], new_lines=True)
+                live.update(Group(spinner, "", shown), refresh=True)
 
         yield update
 

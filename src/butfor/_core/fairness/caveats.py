@@ -84,6 +84,17 @@ def add_caveats(findings: Findings, context: Context) -> None:
         )
 
 
+def offer_more(findings: Findings, context: Context) -> None:
+    """Say what an audit that ended by itself would do with more time."""
+    model = findings.problem.model
+    if findings.witnesses and not (context.budget.spent or model.remote or findings.noisy):
+        more = "tighter and certified bounds" if model.is_open else "tighter bounds"
+        findings.notes.append(
+            f"The audit ended once it had its answer. Give {option('seconds')} for {more}, and "
+            "for the rate among realistic people and the largest change in score."
+        )
+
+
 def _label_doubts(problem: Problem, people: People) -> Iterator[str]:
     """Name the signs of a mistake in the schema that would turn the findings around."""
     classes, tally = problem.model.classes, people.groups.tally

@@ -6,8 +6,9 @@ from typing import Any
 from butfor._core.fairness.options import Options
 from butfor._core.fairness.people import People
 from butfor._core.fairness.provers import WITHIN_ROUNDING, Outcome
+from butfor._core.fairness.rates import contradicts, rate_of
 from butfor._core.loading.problem import Problem
-from butfor._core.results.evidence import DataCheck, Rate, Unvaried, Witness
+from butfor._core.results.evidence import DataCheck, OpenBoxes, Rate, Unvaried, Witness
 from butfor._core.results.groups import Grouping, Terms
 from butfor._core.search.estimate import Estimate
 
@@ -18,6 +19,7 @@ class Findings:
     options: Options = field(default_factory=Options)
     people: People | None = None
     estimate: Estimate = field(default_factory=Estimate)
+    open_boxes: OpenBoxes | None = None
     witnesses: list[Witness] = field(default_factory=list)  # replayed
     noisy: bool = False
     outcomes: dict[type, Outcome] = field(default_factory=dict)  # the latest of each prover
@@ -43,7 +45,8 @@ class Findings:
         flips = self.witnesses or self.estimate.found or (self.people and self.people.flipped)
         if self.veto:
             return Outcome(reason=self.veto)
-        if lower > upper or (proof and flips):  # what the model itself answers has the last word
+        refuted = contradicts(self.estimate, lower, upper, self.problem.relation.complete)
+        if lower > upper or (proof and flips) or refuted:  # the model's answers have the last word
             return Outcome(reason="the model's own answers contradict a proof about it")
         history = max((outcome.history for outcome in outcomes), key=len, default=())
         if self.ceiling != (1.0, 0.0):
@@ -67,8 +70,18 @@ class Findings:
 
     @property
     def rate(self) -> Rate:
-        estimate = Estimate() if self.noisy else self.estimate
-        return rate_of(self.certified, estimate, complete=self.problem.relation.complete)
+        if self.noisy:
+            return rate_of(self.certified, Estimate())
+        certified, bounded = self.certified, not (self.veto or "search" in self.parts)
+        # A sample of the open boxes rests on the provers, and so stands or falls with them.
+        rests = certified.history and self.ceiling == (1.0, 0.0)
+        return rate_of(
+            certified,
+            self.estimate,
+            self.options.risk if bounded else None,
+            complete=self.problem.relation.complete,
+            open_boxes=self.open_boxes if rests else None,
+        )
 
     @property
     def data(self) -> DataCheck | None:
@@ -88,22 +101,3 @@ class Findings:
             "terms": count.terms() if count else Terms(),
             "filing": options.filing() if options.filed else None,
         }
-
-
-def rate_of(certified: Outcome, estimate: Estimate, *, complete: bool = True) -> Rate:
-    """Put both in one record. The estimate is moved inside the bounds, where the truth lies."""
-
-    def inside(share: float) -> float:
-        return min(max(share, certified.lower), certified.upper)
-
-    share, interval = estimate.share, estimate.interval
-    if interval and not complete:  # a grid of relatives misses witnesses, however many are drawn
-        interval = interval[0], 1.0
-    return Rate(
-        lower=certified.lower,
-        upper=certified.upper,
-        estimate=0.0 if certified.proof else None if share is None else inside(share),
-        interval=None if interval is None else (inside(interval[0]), inside(interval[1])),
-        samples=estimate.samples,
-        found=estimate.found if estimate.samples else None,
-    )

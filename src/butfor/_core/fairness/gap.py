@@ -23,7 +23,7 @@ from butfor._core.space.schema import Feature, Floats, Rows
 Ends = tuple[Group, Group]  # the less and the more approved
 
 _WALKS, _WALKS_ON_A_SERVICE = 20_000, 300  # for all gaps together
-_FEWEST_WALKS, _USEFUL_WALKS = 30, 1_000
+_FEWEST_WALKS, _USEFUL_WALKS, _BRIEF_WALKS = 30, 1_000, 2_000
 _ROWS_TO_SCORE, _ROWS_TO_SCORE_ON_A_SERVICE = 25_000, 1_000  # of each group
 _NUMBERS_IN_A_BATCH = 2**20
 _CURVE_POINTS = 40
@@ -57,6 +57,8 @@ def study_gap(findings: Findings, context: Context) -> None:
     wanted = {_names(ends): ends for ends in (*widest, *flagged)}
     walks = _WALKS_ON_A_SERVICE if problem.model.remote else _WALKS
     turns = min(len(wanted), max(1, walks // _USEFUL_WALKS))
+    if findings.options.brief and not findings.proved:  # else the gap is the whole question
+        walks = min(walks, turns * _BRIEF_WALKS)
     if problem.model.remote and problem.depends_on_protected:
         turns = 0  # its calls are dear, and go to the witnesses
     gaps, budget, rng = {}, context.budget, np.random.default_rng(context.seed)
@@ -137,7 +139,7 @@ def _curve(
     scored = []
     for rows, share in ((low[:most], 0.5), (high[:most], 1.0)):
         parts = []
-        for batch in paced(len(rows), len(rows), budget.portion(share)):
+        for batch in paced(len(rows), len(rows), budget.portion(share), 1, model.log.cost):
             if (scores := model.predict(rows[batch]).scores) is None:
                 return ()
             parts.append(scores[:, -1].astype(float))
@@ -166,17 +168,25 @@ def _proxies(
     largest = max(1, _NUMBERS_IN_A_BATCH // ((len(read) + 1) * low.shape[1]))
     steps = np.arange(len(read) + 1)[:, None]
     credits = []
-    for batch in paced(effort.walks, largest, effort.budget, len(steps)):
+    for batch in paced(effort.walks, largest, effort.budget, len(steps), model.log.cost):
         if batch.start >= _USEFUL_WALKS and effort.share.spent:
             break
         walks = np.arange(batch.start, batch.stop)
         turn = np.zeros((len(walks), low.shape[1]), np.intp)  # the step that changes each feature
         turn[:, read] = rng.random((len(walks), len(read))).argsort(axis=1)
-        start, end = low[walks % len(low), None], high[rng.integers(len(high), size=len(walks))]
-        path = np.where(turn[:, None] < steps, end[:, None], start)
-        new = np.ones(path.shape[:2], bool)  # a step that changes nothing needs no call
-        new[:, 1:] = (path[:, 1:, read] != path[:, :-1, read]).any(axis=2)
-        outcomes = model.decide(path[new])[np.cumsum(new) - 1].reshape(new.shape)
+        start, end = low[walks % len(low)], high[rng.integers(len(high), size=len(walks))]
+        new = np.ones((len(walks), len(steps)), bool)  # a step that changes nothing needs no call
+        np.put_along_axis(new[:, 1:], turn[:, read], (start != end)[:, read], axis=1)
+        walk, step = np.nonzero(new)
+        # One walk of a very wide table is itself too large for a batch.
+        parts = np.array_split(
+            np.arange(len(walk)), -(-len(walk) * low.shape[1] // _NUMBERS_IN_A_BATCH)
+        )
+        path = (
+            np.where(turn[walk[at]] < steps[step[at]], end[walk[at]], start[walk[at]])
+            for at in parts
+        )
+        outcomes = np.concatenate([*map(model.decide, path)])[np.cumsum(new) - 1].reshape(new.shape)
         gains = np.diff(np.isin(outcomes, favorable) * 1.0 if favorable else outcomes)
         credits.append(np.take_along_axis(gains, turn[:, read], axis=1))
     if not credits or len(credit := np.concatenate(credits)) < min(effort.walks, _FEWEST_WALKS):
@@ -191,7 +201,7 @@ def _proxies(
         association = _association(model.schema.features[index], low[:, index], high[:, index])
         proxies.append(
             Proxy(
-                feature=model.schema.names[index],
+                feature=model.schema.features[index].name,
                 part=part,
                 error=math.sqrt(variance / count),
                 association=association,

@@ -99,7 +99,7 @@ class GroupCount:
     def add_scores(self, data: Dataset, budget: Budget) -> bool:
         """Score labeled rows, for the AUC and calibration. Tell whether there was time for all."""
         model, parts = self.problem.model, [np.empty(0)]
-        for batch in paced(len(data), _ROWS_TO_SCORE_AT_ONCE, budget):
+        for batch in paced(len(data), _ROWS_TO_SCORE_AT_ONCE, budget, cost=model.log.cost):
             if (scores := model.predict(data.rows[batch]).scores) is None:
                 return True
             parts.append(scores[:, -1].astype(float))

@@ -9,7 +9,8 @@ from butfor._core.results.fairness import AuditResult
 from butfor._core.results.gates import Baseline
 from butfor._core.runtime.files import StrPath
 from butfor._core.runtime.progress import OnProgress, silent
-from butfor._core.search.sg.settings import SG
+from butfor._core.search.confidence import RISK
+from butfor._core.search.sg_settings import SG
 from butfor._core.space.relation import Epsilon
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
@@ -57,6 +58,8 @@ class Options:
     examples: int = 12
     # Budgets, and where the work runs.
     seconds: float | None = None
+    brief: bool = False  # there is no budget to spend, so the work ends once it has the answer
+    risk: float = RISK
     boxes: int | None = None
     tests: int | None = None
     calls: int | None = None

@@ -21,9 +21,10 @@ from butfor._core.runtime.checkpoint import INTERVAL_SECONDS, Checkpoint
 from butfor._core.runtime.context import Context
 from butfor._core.runtime.progress import Progress
 from butfor._core.search.data_check import RowCheck, check_rows
+from butfor._core.search.estimate import Estimate, Sample
 from butfor._core.space.condition import Condition
 from butfor._core.space.dataset import Dataset, Reservoir, Skipped
-from butfor._core.space.schema import Floats, Rows
+from butfor._core.space.schema import Floats, Indices, Rows
 
 SAMPLE_ROWS = 100_000
 _CANDIDATES = 2_000  # flipped rows from which those to show are chosen
@@ -49,10 +50,19 @@ class People:
     unread: bool = False
     sample: Dataset | None = None  # of a streamed table
     skipped: dict[str, Skipped] = field(default_factory=dict)
+    seed: int | None = None  # of the order in which rows were taken; None for the table's own
+    checked: Sample | None = None  # a random part of the rows, for explanations
     _flips: list[_Flip] = field(default_factory=list)
 
-    def add(self, data: Dataset, check: RowCheck) -> None:
-        checked = data.take(np.arange(len(check)))
+    def add(self, data: Dataset, order: Indices, check: RowCheck) -> None:
+        """Count the rows that were checked, which are the first of `order`."""
+        taken = order[: len(check)]
+        if self.seed is not None:
+            self.checked = Sample(data.rows[taken[:SAMPLE_ROWS]], check.flipped[:SAMPLE_ROWS])
+            outcomes = np.full((2, len(data)), np.nan)
+            outcomes[:, taken] = check.own, check.other
+            check = RowCheck(*outcomes[:, taken := np.sort(taken)])
+        checked = data.take(taken)
         self.groups.add(checked, check)
         if one_way := self.problem.relation.one_way:  # it counts only those whom it protects
             checked = checked.only(one_way.condition.holds(checked.rows), unmet(one_way.condition))
@@ -63,8 +73,9 @@ class People:
             first = self.skipped.get(skipped.cause, replace(skipped, rows=0))
             self.skipped[skipped.cause] = replace(first, rows=first.rows + skipped.rows)
         self._flips += [
-            _Flip(int(data.numbers[i]), data.rows[i].copy(), check.own[i], check.other[i])
+            _Flip(int(data.numbers[at]), data.rows[at].copy(), check.own[i], check.other[i])
             for i in np.flatnonzero(check.flipped)[: _CANDIDATES - len(self._flips)]
+            for at in [taken[i]]
         ]
 
     @property
@@ -77,7 +88,10 @@ class People:
         requested = [
             unmet(condition) for condition in asked + ([one_way.condition] if one_way else [])
         ]
+        sampled = self.unchecked and self.seed is not None
         return DataCheck(
+            seed=self.seed if sampled else None,
+            interval=Estimate(self.rows, self.flipped).interval if sampled and not noisy else None,
             rows=self.rows,
             flipped=None if noisy else self.flipped,
             unchecked=self.unchecked,
@@ -121,8 +135,12 @@ class People:
     def _by_turns(self) -> Iterable[_Flip]:
         favorable, scored = self.problem.favorables, isinstance(self.problem.model.rule, Tolerance)
         kinds: dict[tuple[object, ...], list[_Flip]] = {}
-        for flip in sorted(self._flips, key=lambda flip: -abs(flip.other - flip.own) * scored):
-            groups = (int(p.group(flip.row[i])) for i, p in self.groups.partitions.items())
+        flips = sorted(self._flips, key=lambda flip: -abs(flip.other - flip.own) * scored)
+        places = (
+            partition.group(np.array([flip.row[index] for flip in flips])).tolist()
+            for index, partition in self.groups.partitions.items()
+        )
+        for flip, *groups in zip(flips, *places, strict=True):
             kinds.setdefault((flip.other > flip.own, *groups), []).append(flip)
         ranked = sorted(
             kinds.values(), key=lambda kind: (kind[0].other not in favorable, -len(kind))
@@ -155,10 +173,15 @@ def _resumably(
 
 
 def check_people(problem: Problem, context: Context, stop_at: DataCheck | None = None) -> People:
-    """Check every row of the problem's table or, to verify a count, as many as `stop_at` did."""
+    """Check every row of the problem's table or, to verify a count, those that `stop_at` did.
+
+    Rows come in random order, so that those which there is time for are a fair sample. A streamed
+    table cannot be shuffled.
+    """
     assert problem.data is not None
     model, budget = problem.model, context.budget
-    people = People(problem, GroupCount.of(problem))
+    seed = stop_at.seed if stop_at and stop_at.unchecked else context.seed
+    people = People(problem, GroupCount.of(problem), seed=None if problem.stream else seed)
     relation = problem.relation if problem.depends_on_protected else None
     reservoir, parts = Reservoir(SAMPLE_ROWS, seed=0), iter(problem.stream or [problem.data])
 
@@ -174,8 +197,13 @@ def check_people(problem: Problem, context: Context, stop_at: DataCheck | None =
     most = None if stop_at is None else _decided_by(stop_at, problem)
     kept = context.checkpoint if context.checkpoint.question else Checkpoint()
     for number, part in enumerate(parts):
-        rows = part.rows if most is None else part.rows[: max(0, most - people.decided)]
-        people.add(part, _resumably(check, model, rows, budget, kept, f"rows-{number}"))
+        order = _order(len(part), people.seed)[
+            : None if most is None else max(0, most - people.decided)
+        ]
+        rows, stage = part.rows, f"rows-{number}"
+        if people.seed is not None:
+            rows, stage = rows[order], f"rows-shuffled-{people.seed}"
+        people.add(part, order, _resumably(check, model, rows[: len(order)], budget, kept, stage))
         if problem.stream:
             reservoir.add(part)
         reached = (
@@ -191,6 +219,15 @@ def check_people(problem: Problem, context: Context, stop_at: DataCheck | None =
         raise InputError(f"{problem.data.origin}: no row is left to check: {worst}.")
     people.sample = reservoir.sample
     return people
+
+
+def _order(count: int, seed: int | None) -> Indices:
+    """Shuffle by the generator's raw bits, which unlike `permutation` no NumPy release changes."""
+    if seed is None:
+        return np.arange(count)
+    bits = np.uint64(count.bit_length())
+    lots = np.random.PCG64(seed).random_raw(count) << bits | np.arange(count, dtype=np.uint64)
+    return np.asarray(np.sort(lots) % (np.uint64(1) << bits), np.intp)
 
 
 def unmet(condition: Condition) -> str:

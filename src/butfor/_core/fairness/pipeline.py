@@ -3,20 +3,22 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
-from butfor._core.errors import UnsupportedError
+from butfor._core.errors import NoDecisionError, UnsupportedError
 from butfor._core.fairness.findings import Findings
 from butfor._core.fairness.options import Options
 from butfor._core.fairness.provers import WITHIN_ROUNDING, Outcome, Prover
 from butfor._core.fairness.replay import WITNESSES_SHOWN, confirm
 from butfor._core.graph.decision import Tolerance
 from butfor._core.loading.problem import Problem
-from butfor._core.programs.rule import NoDecisionError
 from butfor._core.results.evidence import verdict_of
 from butfor._core.results.fairness import FairnessResult
 from butfor._core.results.result import Provenance
 from butfor._core.runtime.context import Context
+from butfor._core.runtime.progress import Progress
+from butfor._core.runtime.watch import HungCallError
 
 Kind = TypeVar("Kind", bound=FairnessResult)
 Step = Callable[[Findings, Context], None]
@@ -33,6 +35,7 @@ class Stage:
     at_most: float = math.inf  # seconds
     at_least: float = 0.0  # with fewer seconds than this, it is not worth starting
     always: bool = False  # even after Ctrl-C, since it only puts on record what was found
+    until: Callable[[Findings, Progress], bool] | None = None  # an update that ends it early
 
 
 def run(problem: Problem, plan: Plan, context: Context, options: Options | None = None) -> Findings:
@@ -51,14 +54,25 @@ def answer(
 ) -> Kind:
     """Run a plan and return its result. If the model fails midway, the error carries that."""
     errors = context.budget.keep_errors()
-    findings = run(problem, plan, context, options)
+    findings = Findings(problem, options)
+
+    def so_far() -> Kind:
+        return kind(**_fields(findings, context), provenance=provenance)
+
+    def progress(update: Progress) -> None:
+        context.progress(replace(update, so_far=so_far))
+
+    _run_stages(plan, findings, replace(context, progress=progress))
+    if errors and isinstance(errors[0], HungCallError):  # the time is up, which is no error
+        findings.doubts.append(str(errors[0]))
+        return so_far()
     if errors and isinstance(errors[0], NoDecisionError):  # no fault of the input, but no answer
         fields = _fields(findings, context) | {"obstacle": str(errors[0]).rstrip(".")}
         return kind(**fields | {"interrupted": False}, provenance=provenance)
     people, found = findings.people, findings.parts.get("search")
     if errors and not ((people and people.rows) or findings.estimate.samples or found):
         raise errors[0]
-    result = kind(**_fields(findings, context), provenance=provenance)
+    result = so_far()
     if errors:
         errors[0].result = result
         raise errors[0]
@@ -73,13 +87,24 @@ def _run_stages(plan: Plan, findings: Findings, context: Context) -> None:
         wanted = stage.always or not (budget.cancelled or budget.remaining < stage.at_least)
         if not (wanted and all(holds(findings) for holds in stage.when)):
             continue
+        own = context.within(budget)
+        if stage.until:
+            own = replace(own, progress=partial(_end_if, stage.until, findings, own))
         with budget.ending_on_error():
             if isinstance(stage.work, tuple):
-                _run_stages(stage.work, findings, context.within(budget))
+                _run_stages(stage.work, findings, own)
             elif callable(stage.work):
-                stage.work(findings, context.within(budget))
+                stage.work(findings, own)
             elif stage.work.supports(findings.problem):
-                _attempt(stage.work, findings, context.within(budget))
+                _attempt(stage.work, findings, own)
+
+
+def _end_if(
+    done: Callable[[Findings, Progress], bool], findings: Findings, own: Context, update: Progress
+) -> None:
+    own.progress(update)
+    if done(findings, update):
+        own.budget.end()
 
 
 def _attempt(prover: Prover, findings: Findings, context: Context) -> None:
@@ -139,5 +164,5 @@ def _fields(findings: Findings, context: Context) -> dict[str, Any]:
         "notes": (*problem.notes, *findings.notes, *context.notes),
         "seconds": round(context.budget.elapsed, 3),
         "interrupted": context.budget.cancelled,
-        **findings.parts,
+        **{name: part for name, part in findings.parts.items() if not name.startswith("_")},
     }

@@ -8,7 +8,6 @@ from butfor._core.errors import UnsupportedError
 from butfor._core.graph.dual import Dual
 from butfor._core.graph.witness import Pair
 from butfor._core.loading.problem import Problem
-from butfor._core.programs.rule import RuleModel
 from butfor._core.results.evidence import Proof, Snapshot
 from butfor._core.runtime.context import Context
 from butfor._core.runtime.progress import Progress
@@ -126,6 +125,10 @@ class IntegerPrograms:
         return replace(outcome, reason=WITHIN_ROUNDING if proof.doubtful else None)
 
 
+class _NotCompiled(Exception):
+    """Stops the compiler as it announces that it is about to start."""
+
+
 @dataclass(frozen=True)
 class BranchAndBound:
     """Bounds the score on ever smaller boxes, which certifies the rate of plain witnesses.
@@ -135,6 +138,7 @@ class BranchAndBound:
     """
 
     until_witness: bool = False
+    compiles: bool = True  # if false, it runs only where its kernels are on disk already
 
     def supports(self, problem: Problem) -> bool:
         relation = problem.relation
@@ -148,6 +152,8 @@ class BranchAndBound:
         start = budget.elapsed - (history[-1].seconds if history else 0)
 
         def record(update: Progress) -> None:
+            if update.stage.startswith("Compiling") and not self.compiles:
+                raise _NotCompiled
             now = round(budget.elapsed - start, 4)
             due = not history or now > 1.2 * history[-1].seconds  # so that a long run keeps few
             if due and update.lower is not None and update.upper is not None:
@@ -155,9 +161,12 @@ class BranchAndBound:
             context.progress(update if relation.plain else replace(update, lower=None, upper=None))
 
         if (refinement := earlier.state) is None:
-            refinement = Refinement(
-                problem.model.opened(), problem.variants, budget, progress=record
-            )
+            try:
+                refinement = Refinement(
+                    problem.model.opened(), problem.variants, budget, progress=record
+                )
+            except _NotCompiled:
+                return earlier
             if context.checkpoint.folder:
                 refinement.keep_in(context.checkpoint)
         refinement.progress = record
@@ -181,10 +190,11 @@ class Solver:
     """Asks an SMT solver for two people whom a rule in C or Python treats differently."""
 
     def supports(self, problem: Problem) -> bool:
-        return isinstance(problem.model, RuleModel)
+        return problem.model.is_code
 
     def run(self, problem: Problem, context: Context, earlier: Outcome) -> Outcome:
         from butfor._core.programs.dual import settle
+        from butfor._core.programs.rule import RuleModel
 
         assert isinstance(problem.model, RuleModel)
         context.progress(Progress("Solving for two people whom the rule treats differently"))

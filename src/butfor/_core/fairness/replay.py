@@ -17,7 +17,7 @@ from butfor._core.space.schema import Mask
 Found = list[tuple[Pair, int | None]]  # each with its row of the table, if it has one
 
 WITNESSES_SHOWN = 10
-_ROWS_TO_PROBE = 200
+_ROWS_TO_PROBE, _SECONDS_TO_PROBE = 200, 0.1
 _REPEATS = 24  # noise alone keeps a pair apart, the same way each time, at most once in 2^23
 
 
@@ -71,7 +71,10 @@ def _probe(problem: Problem, pairs: Sequence[Pair], budget: Budget, seed: int) -
     else:
         ordinary = problem.data.rows[rng.integers(len(problem.data), size=_ROWS_TO_PROBE)]
     # A slow model gets a probe that is small beside the calls that it has answered so far.
-    affordable = 0 if budget.cancelled else problem.model.calls // 20
+    cost, affordable = problem.model.log.cost, problem.model.calls // 20
+    if budget.timed and not problem.model.remote and cost.is_known:
+        affordable = max(affordable, int(_SECONDS_TO_PROBE / max(cost.row, 1e-9)))
+    affordable *= not budget.cancelled
     rows = [*(row for pair in pairs for row in (pair.a, pair.b)), *ordinary[:affordable]]
     return bool(rows) and is_noisy(problem.model, np.array(rows), seed)
 

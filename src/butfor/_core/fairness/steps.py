@@ -1,27 +1,25 @@
-"""The stages that put people to the model: those of the table, and those of a sample."""
+"""The stages that put the table's people to the model, and that confirm what was found."""
 
 from contextlib import nullcontext
 from dataclasses import replace
 
-from butfor._core.fairness.findings import Findings, rate_of
+from butfor._core.fairness.findings import Findings
 from butfor._core.fairness.grouping import check_groups
 from butfor._core.fairness.people import check_people
 from butfor._core.fairness.provers import Outcome
+from butfor._core.fairness.rates import rate_of
 from butfor._core.fairness.replay import WITNESSES_SHOWN, confirm, replay
+from butfor._core.fairness.sampling import sample_rate
 from butfor._core.loading.problem import Problem
 from butfor._core.loading.vetting import confirm_for_proof
 from butfor._core.results.fairness import Linked
 from butfor._core.runtime.checkpoint import Checkpoint
 from butfor._core.runtime.context import Context
-from butfor._core.runtime.progress import Progress
-from butfor._core.search.estimate import Estimate, estimate_rate
 from butfor._core.space.links import find_links
 from butfor._core.space.schema import Link
 
-_CALLS = 8_000_000
-_CALLS_TO_A_SERVICE = 4_000  # for the estimate, since each may be paid for
 _LINKED_WITNESSES = 4
-_SHARE_TO_SAMPLE_LINKS = 0.1
+_SHARE_TO_SAMPLE_LINKS, _BRIEF_CALLS_FOR_LINKS = 0.1, 10_000
 
 
 def check_table(findings: Findings, context: Context) -> None:
@@ -56,24 +54,12 @@ def has_auc(findings: Findings) -> bool:
     return labeled and whole and two_sided and not model.remote
 
 
-def sample(findings: Findings, context: Context) -> None:
-    findings.estimate = sample_rate(findings.problem, context)
-
-
-def sample_rate(problem: Problem, context: Context) -> Estimate:
-    model, relation, budget = problem.model, problem.relation, context.budget
-    if not problem.depends_on_protected:
-        return Estimate()
-    context.progress(Progress("Sampling the domain"))
-    calls = _CALLS_TO_A_SERVICE if model.remote else _CALLS if budget.timed else _CALLS // 4
-    most = max(1, calls // len(relation))
-    return estimate_rate(
-        model, relation, budget, seed=context.seed, most=most, workers=context.workers
-    )
-
-
 def replay_found(findings: Findings, context: Context) -> None:
+    """Run the witnesses of the table, and then those of the sample, once more."""
     people = findings.people
+    enough = len(findings.witnesses) == WITNESSES_SHOWN or not findings.estimate.pairs
+    if findings.noisy or (findings.witnesses and enough):
+        return
     found = people.witnesses() if people else []
     found += [(pair, None) for pair in findings.estimate.pairs[: WITNESSES_SHOWN - len(found)]]
     expected = bool(people and people.flipped)
@@ -106,7 +92,11 @@ def study_links(findings: Findings, context: Context) -> None:
     problem = with_links(findings.problem, links)
     people = check_people(problem, replace(context, checkpoint=Checkpoint()))
     witnesses = replay(problem.model, people.witnesses(_LINKED_WITNESSES))
-    estimate = sample_rate(problem, context.within(context.budget.portion(_SHARE_TO_SAMPLE_LINKS)))
+    estimate = sample_rate(
+        problem,
+        context.within(context.budget.portion(_SHARE_TO_SAMPLE_LINKS)),
+        calls=_BRIEF_CALLS_FOR_LINKS if findings.options.brief else None,
+    )
     findings.parts["linked"] = Linked(
         links=tuple(links),
         data=people.summary(),

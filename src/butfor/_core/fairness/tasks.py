@@ -12,8 +12,6 @@ from butfor._core.fairness.gates import check_limits
 from butfor._core.fairness.grouping import check_groups
 from butfor._core.fairness.options import Options
 from butfor._core.fairness.pipeline import answer
-from butfor._core.fairness.searching.strategy import strategy_name
-from butfor._core.fairness.searching.texts import load_texts
 from butfor._core.groups.options import GroupOptions
 from butfor._core.loading.load import load, related
 from butfor._core.loading.problem import Problem
@@ -26,10 +24,11 @@ from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.context import Context, open_context
 from butfor._core.runtime.files import check_output, validate
 from butfor._core.runtime.progress import Progress
-from butfor._core.search.strategies import strategy_named
+from butfor._core.runtime.watch import watching
 from butfor._core.space.pairs import PairSpace
 
 _CALLS, _TESTS_OF_SG, _SECONDS_OF_A_SOLVER = 20_000, 1_000, 60.0
+_SECONDS_TO_LOAD = 60.0
 
 
 def audit(arguments: Mapping[str, Any]) -> AuditResult:
@@ -40,20 +39,23 @@ def audit(arguments: Mapping[str, Any]) -> AuditResult:
             f"{option('max_worse')} needs an earlier report to compare with. Give "
             f"{option('baseline')}."
         )
-    problem = load(options.model, **options.for_loading, stream=True)
+    if (options.seconds, options.boxes, options.certificate) == (None, None, None):
+        options = replace(options, brief=True)
+    problem = _load(options, stream=True)
     check_limits(options, problem)
     check_groups(problem, options.label is not None)
     with _open(options, provenance, plans.AUDIT_SECONDS) as context:
         problem = _pose(problem, options, context)
         if earlier is not None:
             baseline.check_comparable(earlier, problem)
-        result = answer(problem, plans.AUDIT, context, options, AuditResult, provenance)
+        plan = plans.BRIEF_AUDIT if options.brief else plans.AUDIT
+        result = answer(problem, plan, context, options, AuditResult, provenance)
     return result if earlier is None else baseline.beside(earlier, result, options.max_worse)
 
 
 def prove(arguments: Mapping[str, Any]) -> ProveResult:
     options, provenance = _read(arguments)
-    problem = load(options.model, **options.for_loading, need_rows=False)
+    problem = _load(options, need_rows=False)
     with _open(options, provenance, plans.PROVE_SECONDS) as context:
         problem = _pose(problem, options, context)
         return answer(problem, plans.PROVE, context, options, ProveResult, provenance)
@@ -61,6 +63,10 @@ def prove(arguments: Mapping[str, Any]) -> ProveResult:
 
 def search(arguments: Mapping[str, Any]) -> SearchResult:
     """The model is not compared with its library first: here the library gives every answer."""
+    from butfor._core.fairness.searching.plan import SEARCH  # an audit need not wait for these
+    from butfor._core.fairness.searching.strategy import strategy_name
+    from butfor._core.search.strategies import strategy_named
+
     options, provenance = _read(arguments)
     strategy_named(name := strategy_name(options))
     problem = _load_for_search(options)
@@ -76,12 +82,21 @@ def search(arguments: Mapping[str, Any]) -> SearchResult:
         options = replace(options, **{"seconds": _SECONDS_OF_A_SOLVER} if by_solver else budget)
     run = {"seed": options.seed, "workers": options.workers, "progress": options.progress}
     with open_context(seconds=options.seconds, **run) as context:  # type: ignore[arg-type]
-        return answer(problem, plans.SEARCH, context, options, SearchResult, provenance)
+        return answer(problem, SEARCH, context, options, SearchResult, provenance)
+
+
+def _load(options: Options, **how: Any) -> Problem:
+    """Loading is outside the budget, but it may call the model, and must not hang on that."""
+    seconds = _SECONDS_TO_LOAD if options.seconds is None else options.seconds
+    with watching(Budget(seconds), options.progress):
+        return load(options.model, **options.for_loading, **how)
 
 
 def _load_for_search(options: Options) -> Problem:
     if options.words is None:
-        return load(options.model, **options.for_loading)
+        return _load(options)
+    from butfor._core.fairness.searching.texts import load_texts
+
     if options.schema is not None or options.where is not None or options.epsilon:
         raise InputError(
             f"A model of text ({option('words')}) takes no {option('schema')}, {option('where')} "
@@ -108,6 +123,8 @@ def _read(arguments: Mapping[str, Any]) -> tuple[Options, Provenance]:
     for name in ("boxes", "tests", "calls", "examples"):
         if (count := getattr(options, name)) is not None and not (count >= 0 and count % 1 == 0):
             raise InputError(f"{option(name)} must be a whole number, zero or more, not {count}.")
+    if not (isinstance(options.risk, float) and 0 < options.risk < 1):
+        raise InputError(f"{option('risk')} must be above 0 and below 1, not {options.risk!r}.")
     exported = () if options.export is None else export_paths(options.export, options.files)
     if options.certificate is not None:
         if options.epsilon or options.one_way:

@@ -120,7 +120,7 @@ class Flow:
         if isinstance(run[0], Coded):
             if any(str in map(type, lane.cells) for lane in run if lane.cells.dtype == object):
                 raise UnsupportedError(f"{source} gets text where butfor expects numbers")
-            table = np.column_stack([lane.cells for lane in run]).astype(np.float64)
+            table = np.stack([lane.cells for lane in run], 1, dtype=np.float64, casting="unsafe")
             return self.add(Lookup(table), self._part([run[0].codes], source), source)
         if run == self.lanes(run[0].node):
             return int(run[0].node)
@@ -166,7 +166,7 @@ def _origin(lane: Lane) -> Number | int:
 def _simplified(lane: Lane) -> Lane:
     """Skip a table that gives each code of a feature as itself."""
     if isinstance(lane, Coded) and lane.codes.node == Builder.INPUT and lane.cells.dtype != object:
-        *cells, last = lane.cells.tolist()
-        if cells == list(range(len(cells))) and np.isnan(last):
+        cells, last = lane.cells[:-1], lane.cells[-1]
+        if np.isnan(last) and (cells == np.arange(len(cells))).all():
             return lane.codes
     return lane

@@ -5,8 +5,9 @@ and then looks fair. So names and values are matched to its own here, or refused
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -84,6 +85,10 @@ class Feed:
     columns: tuple[Fed, ...]
     named: bool
 
+    @cached_property
+    def by_source(self) -> dict[str | None, Fed]:
+        return {fed.source: fed for fed in reversed(self.columns)}
+
     def table(self, rows: Rows) -> pd.DataFrame:
         """Return rows as the model's own library takes them."""
         names = [fed.input.name for fed in self.columns] if self.named else range(len(self.columns))
@@ -131,17 +136,18 @@ def _places(codes: Floats) -> Tensor:
 
 def match_inputs(inputs: Inputs, schema: Schema, forms: Forms | None = None) -> Feed:
     """Find each of a model's columns in the schema, or raise InputError."""
+    sources = {column.name: column for column in schema.columns}
     if not inputs.columns:
-        inputs = Inputs.plain([column.name for column in schema.columns], 0)
-    offered: Sequence[Column | None] = schema.columns
+        inputs = Inputs.plain(list(sources), 0)
+    offered: Sequence[Column | None] = list(sources.values())
     if inputs.named:
-        offered = [_find(own.name, schema) if own.read else None for own in inputs.columns]
+        find = _Finder(sources)
+        offered = [find(own.name) if own.read else None for own in inputs.columns]
     elif len(offered) != len(inputs.columns):
         raise InputError(
             f"takes {len(inputs.columns)} inputs, but the schema has {len(offered)}: "
             f"{abridge(column.name for column in schema.columns)}."
         )
-    sources = {column.name: column for column in schema.columns}
 
     def fed(own: Input, column: Column | None) -> Fed:
         if column is None or not own.read:
@@ -168,19 +174,33 @@ def match_level(level: str, values: Sequence[Value]) -> int | None:
     return Matcher([str(v).replace("_", " ") for v in values]).index(level.replace("_", " "))
 
 
-def _find(name: str, schema: Schema) -> Column:
-    columns = schema.columns
-    found = [column for column in columns if column.name == name]
-    found = found or [column for column in columns if name_key(column.name) == name_key(name)]
-    found = found or [dummy for column in columns if (dummy := _dummy(name, column))]
-    if len(found) > 1:
-        raise InputError(f"reads {name!r}, which could be {found[0].name!r} or {found[1].name!r}.")
-    if not found:
-        raise InputError(
-            f"reads {name!r}, which is not among the features. "
-            f"{suggest(name, (column.name for column in columns))}"
-        )
-    return found[0]
+@dataclass(frozen=True)
+class _Finder:
+    """Finds a model's column by its name, in another spelling, or as a dummy of a category."""
+
+    columns: Mapping[str, Column]
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[Column]]:
+        by_key: dict[str, list[Column]] = {}
+        for name, column in self.columns.items():
+            by_key.setdefault(name_key(name), []).append(column)
+        return by_key
+
+    def __call__(self, name: str) -> Column:
+        if name in self.columns:
+            return self.columns[name]
+        prefixes = {name_key(name[:at]): None for at, mark in enumerate(name) if mark in "_="}
+        parents = (column for key in prefixes for column in self._by_key.get(key, ()))
+        found = self._by_key.get(name_key(name))
+        found = found or [dummy for column in parents if (dummy := _dummy(name, column))]
+        if len(found) > 1:
+            first, second = found[0].name, found[1].name
+            raise InputError(f"reads {name!r}, which could be {first!r} or {second!r}.")
+        if not found:
+            advice = suggest(name, self.columns)
+            raise InputError(f"reads {name!r}, which is not among the features. {advice}")
+        return found[0]
 
 
 def _dummy(name: str, column: Column) -> Column | None:

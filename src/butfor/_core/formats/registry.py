@@ -14,7 +14,6 @@ from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.formats.function import import_object, open_function
 from butfor._core.formats.network import Network
 from butfor._core.formats.opened import Opened
-from butfor._core.formats.services.read import open_service
 from butfor._core.formats.services.service import Service
 from butfor._core.runtime.files import decode, is_address
 
@@ -72,13 +71,15 @@ _HEAD_BYTES = 256
 
 
 def open_model(source: object, *, trust: bool = False) -> Opened:
+    if isinstance(source, str) and is_address(source):
+        source = Service(source)
     if isinstance(source, Service):
+        from butfor._core.formats.services.read import open_service  # slow to import
+
         return open_service(source)
     if not isinstance(source, str | os.PathLike):
         return open_object(source, getattr(source, "__name__", type(source).__name__))
     text = os.fspath(source)
-    if isinstance(source, str) and is_address(text):
-        return open_service(Service(text))
     if _PYTHON_OBJECT.fullmatch(text):
         return open_object(imported(text), text)
     opened: Opened = reader_of_file(Path(text)).load().open_file(Path(text), trust)
@@ -129,7 +130,8 @@ def reader_of_object(model: object) -> Reader | None:
 
 def reader_of_file(path: Path) -> Reader:
     head, suffix = _head(path), path.suffix.lower()
-    spellings = (head, decode(head).encode())  # an editor may have saved a text as UTF-16
+    # An editor may have saved a text as UTF-16. A pickle is none, and need not wait for chardet.
+    spellings = (head,) if head.startswith(b"\x80") else (head, decode(head).encode())
     for reader in () if suffix in _NEVER_READ else READERS:
         by_content = reader.start and any(re.match(reader.start, own) for own in spellings)
         packs = reader.module == "pickles"  # as in model.joblib.gz

@@ -25,6 +25,10 @@ class Operation(ABC):
     def apply(self, *inputs: Tensor) -> Tensor:
         """Evaluate in the model's own precision. The first axis of each tensor is the rows."""
 
+    def probe(self, *inputs: Tensor) -> Tensor:
+        """Return any tensor of the result's shape and dtype, or raise as `apply` would."""
+        return self.apply(*inputs)
+
     @property
     def name(self) -> str:
         return type(self).__name__
@@ -101,7 +105,7 @@ class Builder:
         given = [self.nodes[position] for position in positions]
         try:
             with np.errstate(all="ignore"):
-                probe = operation.apply(*(np.zeros((1, *n.shape), n.dtype) for n in given))
+                probe = operation.probe(*(np.zeros((1, *n.shape), n.dtype) for n in given))
         except (ValueError, IndexError) as error:
             shapes = " and ".join(str(node.shape) for node in given)
             raise InputError(f"{source!r} does not fit its input of shape {shapes}.") from error

@@ -4,14 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.decision import Rule, Tolerance, where_decided
+from butfor._core.graph.folding import folded
 from butfor._core.graph.graph import Graph, Tensor
+from butfor._core.graph.trees import TreeEnsemble
+from butfor._core.runtime.pacing import Cost
 from butfor._core.space.schema import Floats, Rows, Schema, Value
+from butfor._core.space.variants import Variants
+
+if TYPE_CHECKING:
+    from butfor._core.graph.masks import LeafMasks
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +42,7 @@ class CallLog:
 
     rows: int = 0  # sent, for whatever purpose
     classes: tuple[Value, ...] = ()  # of a model that names none, in the order first given
+    cost: Cost = field(default_factory=Cost)  # of a black box
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,6 +51,7 @@ class Model(ABC):
 
     # It has a graph that provers may rely on. It is then also repeatable, and safe in threads.
     is_open: ClassVar[bool] = False
+    is_code: ClassVar[bool] = False  # a rule in C or Python, which a solver can read
 
     name: str
     schema: Schema
@@ -85,6 +94,10 @@ class Model(ABC):
     def decide(self, rows: Rows) -> Floats:
         return self.predict(rows).outcomes
 
+    def decide_together(self, variants: Variants, rows: Rows) -> Floats | None:
+        """Return outcomes (rows, variants), if it has a quicker way than one variant at a time."""
+        return None
+
     def replay(self, rows: Rows) -> Floats:
         """Decide again, by the most authoritative means at hand."""
         return self.decide(rows)
@@ -116,11 +129,39 @@ class GraphModel(Model):
     def __getstate__(self) -> dict[str, object]:
         """Send a worker on another machine the graph alone, and not the library's model."""
         loaders = ("load_library", "load_slow_library")
-        return {**vars(self), "library": None, **dict.fromkeys(loaders, type(None))}
+        state = {name: part for name, part in vars(self).items() if not name.startswith("_")}
+        return {**state, "library": None, **dict.fromkeys(loaders, type(None))}
+
+    @cached_property
+    def _masks(self) -> "LeafMasks | None":
+        if not any(isinstance(node.operation, TreeEnsemble) for node in self.graph.nodes):
+            return None
+        from butfor._core.graph.masks import LeafMasks  # which imports LLVM
+
+        return LeafMasks.of(self.graph, self.schema)
+
+    @cached_property
+    def _folded(self) -> Graph:
+        return folded(self.graph, self.schema)
 
     def predict(self, rows: Rows) -> Prediction:
+        return self._by_masks(rows, None) or self._predict(self._folded, rows)
+
+    def decide_together(self, variants: Variants, rows: Rows) -> Floats | None:
+        found = self._by_masks(rows, variants)
+        return None if found is None else found.outcomes.reshape(len(rows), -1)
+
+    def _by_masks(self, rows: Rows, variants: Variants | None) -> Prediction | None:
+        if (
+            not (len(rows) and self._masks)
+            or (totals := self._masks.totals(rows, variants)) is None
+        ):
+            return None
+        return self._predict(self._masks.after, totals.reshape(-1, totals.shape[2]))
+
+    def _predict(self, whole: Graph, rows: Tensor) -> Prediction:
         self.log.rows += len(rows)
-        graph, rule = where_decided(self.graph, self.rule)
+        graph, rule = where_decided(whole, self.rule)
         scores = graph.evaluate(rows)
         outcomes = rule.decide(scores)
         if self.rule.on_logits:

@@ -11,6 +11,8 @@ from butfor._core.errors import ButforError, InputError, abridge
 from butfor._core.graph.decision import Argmax, Tolerance
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.model import Model, Prediction
+from butfor._core.runtime.pacing import Cost
+from butfor._core.runtime.watch import watched
 from butfor._core.space.schema import Floats, Rows, Value
 
 MAX_CLASSES = 1_000
@@ -18,10 +20,10 @@ MAX_CLASSES = 1_000
 Function = Callable[[Any], Any]
 
 
-def answers_of(name: str, call: Callable[[], Any], rows: int) -> Tensor:
+def answers_of(name: str, call: Callable[[], Any], rows: int, cost: Cost | None = None) -> Tensor:
     """Run a model's own code on some rows, and return its answers with shape (rows, values)."""
     try:
-        answers = np.asarray(call())
+        answers = np.asarray(watched(name, call, rows, Cost() if cost is None else cost))
     except ButforError:
         raise
     except (Exception, SystemExit) as error:  # an exit with status 0 would pass every gate
@@ -77,7 +79,7 @@ class OpaqueModel(Model):
     def _call(self, function: Function, rows: Rows) -> Tensor:
         """Return the answers, with shape (rows, values)."""
         arrange = self.arrange or self.schema.to_frame
-        answers = answers_of(self.name, lambda: function(arrange(rows)), len(rows))
+        answers = answers_of(self.name, lambda: function(arrange(rows)), len(rows), self.log.cost)
         if (gaps := np.flatnonzero(pd.isna(answers).any(axis=1))).size:
             individual = self.schema.individual(rows[gaps[0]])
             raise InputError(f"{self.name}: returned NaN or None for {individual}.")

@@ -9,14 +9,11 @@ import numpy.typing as npt
 
 from butfor._core.errors import InputError
 from butfor._core.graph.graph import Operation, Tensor
-from butfor._core.runtime.kernels import kernel
 from butfor._core.space.schema import Floats, Indices, Mask
 
 MAX_CATEGORY = 2**24  # the greatest code in a categorical split
 LEAF = -1
 
-_BLOCK_ROWS = 256  # rows that go down a tree together, so that their memory reads overlap
-_EVEN_LEVELS = 8  # below this level, rows that have reached a leaf are set aside
 _NODE = np.dtype((np.record, [("threshold", "f8"), ("seen", "u4"), ("right", "u4")]))
 
 
@@ -149,20 +146,25 @@ class TreeEnsemble(Operation):
             edges += [np.array([-1.0]), below(np.arange(1, 8 * longest + 1))]
         return np.unique(np.concatenate(edges))
 
-    def apply(self, *inputs: Tensor) -> Tensor:
+    def probe(self, *inputs: Tensor) -> Tensor:
         (x,) = inputs
         if x.ndim != 2 or self.columns.max(initial=-1) >= x.shape[1]:
             raise IndexError("a tree splits on a column that is not there")
-        totals = np.tile(self.base, (len(x), 1))
-        _add_leaves(
-            np.ascontiguousarray(x, np.float64), *self._layout, self.zero, self.set_starts,
+        return np.tile(self.base, (len(x), 1))
+
+    def apply(self, *inputs: Tensor) -> Tensor:
+        from butfor._core.graph.walk import add_leaves
+
+        totals = self.probe(*inputs)
+        add_leaves(
+            np.ascontiguousarray(inputs[0], np.float64), *self._layout, self.zero, self.set_starts,
             self.sets, self.roots, self.depths, self.outputs, self.value, totals,
         )  # fmt: skip
         return totals if self.divisor == 1 else totals / totals.dtype.type(self.divisor)
 
     @cached_property
     def _layout(self) -> tuple[Indices, Tensor]:
-        """Return the views and nodes that `_add_leaves` reads.
+        """Return the views and nodes that `add_leaves` reads.
 
         A *view* is a column with its missing values replaced, so that a plain comparison sends
         them the right way: 4 * column + 2 * (zero is missing) + (missing goes left). A leaf leads
@@ -248,55 +250,3 @@ def _bits(codes: Collection[int]) -> npt.NDArray[np.uint8]:
     if not 0 <= listed.min(initial=0) <= listed.max(initial=0) <= MAX_CATEGORY:
         raise ValueError(f"a category's code is outside 0 to {MAX_CATEGORY:,}")
     return np.packbits(np.bincount(listed, minlength=1) > 0, bitorder="little")
-
-
-@kernel
-def _add_leaves(
-    x: Floats, views: Indices, nodes: Tensor, zero: float, set_starts: Indices, sets: Tensor,
-    roots: Indices, depths: Indices, outputs: Indices, value: Tensor, totals: Tensor,
-) -> None:  # fmt: skip
-    """Add to totals (rows, outputs) the leaves that x (rows, columns) reaches, in the trees' order.
-
-    A block of rows goes down each tree a level at a time, with no branch to mispredict.
-    """
-    block = np.zeros((max(1, len(views)), _BLOCK_ROWS))
-    at = np.empty(_BLOCK_ROWS, np.uint32)
-    moving = np.empty(_BLOCK_ROWS, np.uint32)
-    for start in range(0, len(x), _BLOCK_ROWS):
-        rows = min(_BLOCK_ROWS, len(x) - start)
-        for view, key in enumerate(views):
-            for row in range(rows):
-                cell = x[start + row, key >> 2]
-                missing = np.isnan(cell) or (key & 2 and abs(cell) <= zero)
-                block[view, row] = (-np.inf if key & 1 else np.nan) if missing else cell
-        for tree in range(len(depths)):
-            plain = set_starts[roots[tree]] == set_starts[roots[tree + 1]]
-            even_levels = min(depths[tree], _EVEN_LEVELS) if plain else 0
-            at[:] = roots[tree]
-            for _ in range(even_levels):
-                for row in range(rows):
-                    node = nodes[at[row]]
-                    at[row] = node.right - (block[node.seen, row] <= node.threshold)
-            count = rows if depths[tree] > even_levels else 0
-            for row in range(count):
-                moving[row] = row
-            while count:
-                kept = 0
-                for place in range(count):
-                    mover = moving[place]
-                    here = at[mover]
-                    node = nodes[here]
-                    cell = block[node.seen, mover]
-                    left = cell <= node.threshold
-                    if not plain:
-                        first, last = set_starts[here], set_starts[here + 1]
-                        if last > first and -1 < cell < 8 * (last - first):
-                            left = sets[first + (int(cell) >> 3)] >> (int(cell) & 7) & 1 > 0
-                    at[mover] = node.right - left
-                    moving[kept] = mover
-                    kept += node.right != here
-                count = kept
-            for column in range(value.shape[1]):
-                total = totals[start : start + rows, outputs[tree] + column]
-                for row in range(rows):
-                    total[row] += value[at[row], column]

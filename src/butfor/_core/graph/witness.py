@@ -51,6 +51,16 @@ def decide_relatives(decide: Callable[[Rows], Floats], relation: Relation, rows:
     return outcomes
 
 
+def relatives_of(model: Model, relation: Relation, rows: Rows) -> Floats:
+    """Return what `decide_relatives` does, in the quickest way that the model has."""
+    variants = relation.variants
+    if relation.epsilon or (outcomes := model.decide_together(variants, rows)) is None:
+        return decide_relatives(model.decide, relation, rows)
+    if variants.constraints:
+        outcomes[~variants.admits(variants.expand(rows))] = np.nan
+    return outcomes[:, None]
+
+
 def flipped(outcomes: Floats, gap: float) -> Mask:
     """Tell which individuals have a witness, from the outcomes of their variants."""
     by_variant = np.ascontiguousarray(outcomes.T)  # reducing along a short last axis is slow

@@ -16,7 +16,8 @@ from butfor._core.errors import InputError, option
 from butfor._core.loading.log import Log
 from butfor._core.loading.mentions import mentions
 from butfor._core.programs.c import flags
-from butfor._core.programs.c.compiler import Build, is_compiled
+from butfor._core.programs.c.compiler import Build
+from butfor._core.programs.naming import is_compiled
 from butfor._core.programs.subject import Mention, Subject
 from butfor._core.results.case import Case
 from butfor._core.results.provenance import describe

@@ -3,8 +3,9 @@
 A model takes a cell in another spelling or type without an error, and then looks fair.
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,10 +19,13 @@ from butfor._core.formats.inputs import Feed, match_inputs
 from butfor._core.formats.opened import Framed
 from butfor._core.graph.graph import Tensor
 from butfor._core.loading.readings import Reading, Source
+from butfor._core.runtime.watch import HungCallError
 from butfor._core.space.schema import MAX_INTEGER, Indices, Mask, Rows, Schema
 from butfor._core.space.tables.table import plain
 
 _MOST_PEOPLE, _MOST_PAID_PEOPLE = 10_000, 1_000  # in one trial
+_FIRST_PEOPLE = 16
+_SECONDS, _SECONDS_FOR_A_ROW = 2.0, 2e-5  # in all trials; a model that takes longer is slow
 _MOST_VARIANTS = 4  # of each protected feature
 
 
@@ -34,6 +38,7 @@ class OwnCells:
     protected: Sequence[int]
     most_calls: int | None = None
     calls: int = 0
+    seconds: float = 0.0  # that those took, but for the first call, which may load something
     readings: dict[str, Reading] = field(default_factory=dict)
     forms: dict[str, Form | None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -43,6 +48,20 @@ class OwnCells:
         forms = {name: form for name, form in {**self.forms, **(other or {})}.items() if form}
         with reading(self.name, "model"):
             return match_inputs(self.framed.inputs, self.schema, forms)
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether the model has taken so long that only the trials that matter most are made."""
+        return self.seconds > _SECONDS + _SECONDS_FOR_A_ROW * self.calls
+
+    def batches(self, people: int) -> Iterator[slice]:
+        """Grow fourfold. A slow model gets only the first batches, with the distinct cells."""
+        start, end, last, due = 0, _FIRST_PEOPLE, math.inf, 0.0
+        while start < people and not (start and (self.is_slow or due > _SECONDS)):
+            before = self.seconds
+            yield slice(start, end)
+            taken = self.seconds - before
+            start, end, last, due = end, 4 * end, taken, taken + 4 * max(0, taken - last)
 
     def note(self, note: str) -> None:
         self.notes += [note] * (note not in self.notes)
@@ -79,10 +98,15 @@ class OwnCells:
                 f"table's cells. Allow more with {option('calls')}."
             )
         self.calls += len(table)
-        with suppress(InputError):
+        start = time.monotonic()
+        try:
             answers = self.framed.answer(feed, table)
-            return None if answers is None or pd.isna(answers).any() else answers
-        return None
+        except HungCallError:
+            raise
+        except InputError:
+            answers = None
+        self.seconds += (time.monotonic() - start) * (self.calls > len(table))
+        return None if answers is None or pd.isna(answers).any() else answers
 
 
 def sent(feed: Feed, source: Source) -> "pd.Series[Any]":

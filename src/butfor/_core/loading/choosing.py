@@ -1,6 +1,5 @@
 """Asks a model in which of the likely ways it expects a column of the table to be read."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,9 +22,8 @@ _MADE_UP = "zq9x"  # a text that no model knows
 _PREFERRED: list[Reading] = [
     "written", "text", "untouched", "stripped", "schema", "verbatim", "nones", "numbers", "truths",
 ]  # fmt: skip
-# Batches grow fourfold until the readings have differed, and enough people show which is known.
-_FIRST_PEOPLE, _ENOUGH_PAID_PEOPLE, _ENOUGH_PEOPLE = 16, 64, 1_024
-_SECONDS = 2.0  # after which a slow model gets no further batch
+# Batches go on until the readings have differed, and enough people show which is known.
+_ENOUGH_PAID_PEOPLE, _ENOUGH_PEOPLE = 64, 1_024
 
 
 def choose_readings(own_cells: OwnCells, table: Table, data: Dataset) -> Dataset:
@@ -38,13 +36,28 @@ def choose_readings(own_cells: OwnCells, table: Table, data: Dataset) -> Dataset
     # One column's effect may show only once another is read rightly, so all change at first.
     if len(doubtful) > 1 and not _choose(own_cells, sources, doubtful):
         doubtful = {}
+    assumed = []
     for name, forms in doubtful.items():
-        if _choose(own_cells, sources, {name: forms}):
+        # A slow model keeps the reading that it knew best for all columns at once.
+        if (
+            len(doubtful) > 1
+            and own_cells.is_slow
+            and sources[name].index not in own_cells.protected
+        ):
+            assumed.append(name)
+        elif _choose(own_cells, sources, {name: forms}):
             shown = abridge(sent(own_cells.feed(), sources[name]).tolist(), 5)
             own_cells.note(f"Of the ways to read {name!r}, the model knows best {shown}.")
-            if own_cells.inferred and not table.typed:
-                data = _respell(own_cells, sources[name])
-                sources = Source.all_of(own_cells.feed(), table, data)
+        else:
+            continue
+        if own_cells.inferred and not table.typed:
+            data = _respell(own_cells, sources[name])
+            sources = Source.all_of(own_cells.feed(), table, data)
+    if assumed:
+        own_cells.note(
+            f"The model is slow, so the way to read {abridge(assumed)} was tried for all of them "
+            "at once. If it expects them in different ways, give a schema with its own values."
+        )
     return data
 
 
@@ -130,9 +143,9 @@ def _try(
 ) -> tuple[Rows, dict[int, Tensor]] | None:
     """Return the rows sent, and the answers for each feed that the model takes, if there is one."""
     enough = _ENOUGH_PAID_PEOPLE if own_cells.framed.remote else _ENOUGH_PEOPLE
-    found, start, end, deadline = None, 0, _FIRST_PEOPLE, time.monotonic() + _SECONDS
-    while start < len(people):
-        rows = own_cells.with_variants(people[start:end])
+    found: tuple[Rows, dict[int, Tensor]] | None = None
+    for batch in own_cells.batches(len(people)):
+        rows = own_cells.with_variants(people[batch])
         working = found[1] if found else range(len(feeds))
         tried = {at: own_cells.answer(feeds[at], feeds[at].table(rows)) for at in working}
         answers = {at: answer for at, answer in tried.items() if answer is not None}
@@ -141,9 +154,8 @@ def _try(
         if found:
             rows = np.concatenate([found[0], rows])
             answers = {at: np.concatenate([found[1][at], new]) for at, new in answers.items()}
-        found, start, end = (rows, answers), end, 4 * end
-        settled = len(answers) == 1 or (start >= enough and _disagree(answers))
-        if settled or time.monotonic() > deadline:
+        found = rows, answers
+        if len(answers) == 1 or (batch.stop >= enough and _disagree(answers)):
             break
     return found
 

@@ -28,7 +28,7 @@ from butfor._core.loading.reading import (
 )
 from butfor._core.loading.records.side import SideColumns, read_side
 from butfor._core.loading.untouched import check_untouched
-from butfor._core.programs.rule import open_rule
+from butfor._core.programs.naming import may_be_code
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.files import validate
 from butfor._core.search.data_check import check_rows
@@ -152,7 +152,7 @@ def load_model(
     groups: GroupOptions | None = None,
 ) -> Loaded:
     """Load a model with its schema and table, as `load` does, for a question of any kind."""
-    opened = open_rule(model) or open_model(model, trust=trust)
+    opened = _open(model, trust)
     if opened.for_groups:
         opened = opened.for_groups([] if protected is None else protected_names(protected, []))
     if np.ndim(label):  # type: ignore[arg-type]
@@ -225,6 +225,15 @@ def load_model(
         notes=(*(table.notes if table else ()), *notes),
         respelled={index: partial(respelled, index) for index in unstated},
     )
+
+
+def _open(model: object, trust: bool) -> Opened:
+    if may_be_code(model):
+        from butfor._core.programs.rule import open_rule  # slow to import
+
+        if rule := open_rule(model):
+            return rule
+    return open_model(model, trust=trust)
 
 
 def _with_own_cells(

@@ -77,8 +77,10 @@ class Source:
             # Cells that are equal may still differ to a model: 1 and True, NaN and pandas' NA.
             types, distinct = pd.factorize(self.cells.series.map(type))
             found = found * len(distinct) + types
-        found = found[self.places]
-        return np.unique(found, return_index=True, return_inverse=True, return_counts=True)[1:]
+        kinds = pd.factorize(found[self.places], sort=True)[0]
+        firsts = np.full(len(counts := np.bincount(kinds)), len(kinds))
+        np.minimum.at(firsts, kinds, np.arange(len(kinds)))
+        return firsts, kinds, counts
 
     @property
     def is_open(self) -> bool:
@@ -99,7 +101,7 @@ class Source:
                 "truths": truths and remote,
             }
             return [reading for reading in likely if likely[reading]]
-        is_text = self.cells.untouched.dtype.kind == "O"
+        is_text = self.cells.dtype.kind == "O"
         coded = self.own.text or any(map(_CODE.fullmatch, texts))
         # Spaces are padding only if they never tell two cells apart.
         padded = len(self.cells.distinct) == len(self.cells.written.distinct)
@@ -129,7 +131,7 @@ class Source:
 
     def read(self, reading: Reading, rows: Indices) -> "pd.Series[Any]":
         """Return the cells of some rows."""
-        untouched = self.cells.untouched.take(self.places[rows]).reset_index(drop=True)
+        untouched = self.cells.untouched(self.places[rows])
         if reading in ("untouched", "text"):
             return untouched
         if reading == "numbers":
@@ -151,13 +153,11 @@ class Source:
             reading == "schema" and not self.feature.values
         ):
             return None
-        whole = self.cells.untouched
+        dtype = self.cells.dtype
         if self.feature.columns or (
-            reading == "untouched"
-            and not self.feature.values
-            and Form(whole.dtype).native is not None
+            reading == "untouched" and not self.feature.values and Form(dtype).native is not None
         ):
-            return Form(whole.dtype)
+            return Form(dtype)
         firsts, _, counts = self.kinds
         rows = firsts[np.argsort(counts, kind="stable")]  # of a code's cells, the usual one wins
         cells = self.read(reading, rows)
@@ -166,4 +166,4 @@ class Source:
         return Form(cells.dtype, {c: cell for c, cell in pairs if c == c}, tuple(gaps[-1:]))
 
     def fed(self, feed: Feed) -> Fed:
-        return next(fed for fed in feed.columns if fed.source == self.name)
+        return feed.by_source[self.name]

@@ -17,7 +17,7 @@ from butfor._core.loading.cells import OwnCells, differences, moved, sent, with_
 from butfor._core.loading.readings import Source
 from butfor._core.space.dataset import Dataset
 from butfor._core.space.infer import is_blank
-from butfor._core.space.schema import Mask
+from butfor._core.space.schema import Indices, Mask
 from butfor._core.space.tables import Table
 from butfor._core.space.tables.table import plain
 
@@ -37,7 +37,11 @@ def check_untouched(own_cells: OwnCells, table: Table, data: Dataset) -> None:
         if differing.any():
             suspects.append((source, theirs, differing))
     for group in [*([suspect] for suspect in suspects), *[suspects] * (len(suspects) > 1)]:
-        _compare(own_cells, feed, group)
+        if len(group) == len(suspects) or not own_cells.is_slow:
+            sources, _, differ = zip(*group, strict=True)
+            people = own_cells.people(sources, differ, tries=2)
+            for batch in own_cells.batches(len(people)):
+                _compare(own_cells, feed, group, people[batch])
 
 
 def _is_news(own_cells: OwnCells, source: Source) -> bool:
@@ -82,9 +86,10 @@ def _untouched(own_cells: OwnCells, source: Source) -> "pd.Series[Any] | None":
     return None
 
 
-def _compare(own_cells: OwnCells, feed: Feed, suspects: Sequence[tuple[Source, Any, Mask]]) -> None:
+def _compare(
+    own_cells: OwnCells, feed: Feed, suspects: Sequence[tuple[Source, Any, Mask]], people: Indices
+) -> None:
     sources = [source for source, _, _ in suspects]
-    people = own_cells.people(sources, [differing for *_, differing in suspects], tries=2)
     rows = own_cells.with_variants(sources[0].data.rows[people], but=[s.index for s in sources])
     people = np.resize(people, len(rows))
     columns = {}

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
+import numpy as np
+
 from butfor._core.graph.model import GraphModel, Library, Model, Prediction
 from butfor._core.loading.checks import compare_with_library
 from butfor._core.loading.problem import Loaded
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.progress import OnProgress, Progress, silent
+from butfor._core.space import sampling
 from butfor._core.space.schema import Floats, Rows
 
 Asked = TypeVar("Asked", bound=Loaded)
@@ -40,8 +43,9 @@ def vet(problem: Asked, budget: Budget, seed: int, progress: OnProgress = silent
             replace(problem, model=replace(model, reason=reason)) if model.unconfirmed else problem
         )
     progress(Progress("Comparing with the model's own library"))
-    with budget.paused():  # importing a library is start-up
+    with budget.paused():  # importing a library, and compiling the graph's loop, are start-up
         _ = model.library
+        model.decide(sampling.uniform(model.schema, 1, np.random.default_rng(seed)))
     if not (fault := model.unconfirmed or compare_with_library(problem, seed)):
         return problem
     shared: dict[str, Any] = {own.name: getattr(model, own.name) for own in fields(Model)}

@@ -11,18 +11,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from butfor._core.errors import InputError, abridge
+from butfor._core.errors import InputError, NoDecisionError, abridge
 from butfor._core.formats.opened import Opened
 from butfor._core.graph.decision import Threshold
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.opaque import Function, OpaqueModel
 from butfor._core.programs import numbers
-from butfor._core.programs.c.compiler import Build, is_compiled
+from butfor._core.programs.c.compiler import Build
 from butfor._core.programs.features import is_code, term_of, type_of
+from butfor._core.programs.naming import NAMED, is_compiled
 from butfor._core.programs.scalar import Plain, Scalar, Typed
 from butfor._core.programs.subject import RESULT, Cause, Mention, Subject
 from butfor._core.runtime.budget import Budget
@@ -34,18 +35,15 @@ from butfor._core.space.tables.spelling import name_key
 
 MAX_SECONDS_FOR_A_RUN = 5
 
-_NAMED = re.compile(r"(.+?\.[\w+]+):([\w:.<>]+)")
 _SCALARS = ("int", "float", "bool", "str")
 _RUNS_LOOKED_INTO = 64
-
-
-class NoDecisionError(InputError):
-    """What a rule decides for someone is not known: it differs between builds, say."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RuleModel(OpaqueModel):
     """To every engine it is a function of rows; `prove` can also have its formulas."""
+
+    is_code: ClassVar[bool] = True
 
     subject: Subject
     wiring: Mapping[str, Feature]  # the feature that feeds each input
@@ -98,7 +96,7 @@ class RuleModel(OpaqueModel):
 
 def open_rule(source: object) -> Opened | None:
     """Open "file.c:name", or a Python function of features. Return None for any other model."""
-    match = _NAMED.fullmatch(os.fspath(source)) if isinstance(source, str | os.PathLike) else None
+    match = NAMED.fullmatch(os.fspath(source)) if isinstance(source, str | os.PathLike) else None
     path, entry = (Path(match[1]), match[2]) if match else (Path(), "")
     if isinstance(source, str | os.PathLike) and is_compiled(Path(source)):
         raise InputError(f"{source}: name the function too, as in {source}:decide.")

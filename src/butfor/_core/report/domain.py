@@ -24,8 +24,10 @@ _VALUES_LISTED = 50
 
 
 def everybody(result: FairnessResult) -> Section:
-    rate, estimated = result.rate, evidence.estimated(result.rate)
+    rate = result.rate
+    estimated = None if rate.enumerated else evidence.estimated(rate)
     figures = [
+        ("Exact" if rate.enumerated else "Statistical", evidence.statistical(rate)),
         ("Estimated", estimated and f"{estimated}, from {rate.samples:,} people drawn at random"),
         ("Certified", f"{evidence.certified(rate)}, for everyone in the domain"),
     ]
@@ -35,7 +37,7 @@ def everybody(result: FairnessResult) -> Section:
             "The domain is every combination of values that the features allow, each counted once, "
             "whether or not anyone like that exists. The rate is the share that has a witness."
         ),
-        facts(figures[: 1 if (rate.lower, rate.upper) == (0, 1) else 2]),
+        facts(figures[: 2 if (rate.lower, rate.upper) == (0, 1) else 3]),
         _closing(result),
         Fold(
             f"The domain: {words.count(len(result.domain.features), 'feature')}",
@@ -88,10 +90,10 @@ def concentration(result: FairnessResult) -> Section:
 
 
 def _segment(rule: Segment) -> Card:
-    estimate = (
-        "" if rule.rate.estimate is None else f"{words.percent(rule.rate.estimate)} estimated; "
-    )
-    lines = [("Possible people", estimate + evidence.certified(rule.rate))]
+    rate = rule.rate
+    figures = [] if rate.estimate is None else [f"{words.percent(rate.estimate)} estimated"]
+    figures += [evidence.certified(rate)] * ((rate.lower, rate.upper) != (0, 1))
+    lines = [("Possible people", "; ".join(figures))]
     if data := rule.data:
         people = f"{data.flipped:,} of {words.count(data.people, 'person', 'people')}"
         lines.append(("In your data", people if data.people else "no one is of this kind"))

@@ -9,6 +9,7 @@ from butfor._core.results.evidence import DataCheck, Individual, Rate, Witness
 from butfor._core.results.fairness import FairnessResult
 
 _WITNESSES_OPEN = 4
+_NEGLIGIBLE = 1e-3  # a lower bound under this share of the upper one is left out
 NOISY = (
     "The model is noisy: it gave one row different answers. So flips are not counted, and "
     "a pair is a witness only if it differed in each of many tries."
@@ -73,6 +74,8 @@ def flipped(data: DataCheck, one_way: str | None = None) -> str:
     if data.flipped is None:
         return f"{people}; flips are not counted, since the model is noisy"
     share = f" ({words.percent(data.flipped / data.rows)})" if data.flipped else ""
+    if data.interval:
+        share += f", a random part of the table (95% interval {_range(*data.interval)})"
     return f"{data.flipped:,} of {people}{share}"
 
 
@@ -85,7 +88,10 @@ def left_out(data: DataCheck) -> list[str]:
         for skipped in data.skipped
     ]
     if data.unchecked or data.unread:
-        rest = "rest of the table" if data.unread else f"last {words.count(data.unchecked, 'row')}"
+        which = "last" if data.seed is None else "other"
+        rest = (
+            "rest of the table" if data.unread else f"{which} {words.count(data.unchecked, 'row')}"
+        )
         sentences.append(f"The {rest} could not be checked in time. Give more {option('seconds')}.")
     return sentences
 
@@ -93,8 +99,28 @@ def left_out(data: DataCheck) -> list[str]:
 def estimated(rate: Rate) -> str | None:
     if rate.estimate is None or rate.interval is None:
         return None
-    low, high = words.percent(rate.interval[0], "down"), words.percent(rate.interval[1], "up")
-    return f"{words.percent(rate.estimate)} estimated (95% interval {low} to {high})"
+    return f"{words.percent(rate.estimate)} estimated (95% interval {_range(*rate.interval)})"
+
+
+def _range(lower: float, upper: float) -> str:
+    return f"{words.percent(lower, 'down')} to {words.percent(upper, 'up')}"
+
+
+def statistical(rate: Rate) -> str | None:
+    """State what the samples bound, if that is more than is certified."""
+    bound = rate.statistical
+    if bound is None or (bound.lower, bound.upper) == (rate.lower, rate.upper):
+        return None
+    lower, upper = words.percent(bound.lower, "down"), words.percent(bound.upper, "up")
+    if rate.enumerated:
+        share = "exactly" if bound.lower == bound.upper else "at least"
+        counted = f"counted: {rate.found or 0:,} of all {rate.samples:,} possible people"
+        return f"{share} {words.percent(bound.lower)}, {counted}"
+    span = f"between {lower} and {upper}"
+    if bound.upper == 1 or bound.lower < _NEGLIGIBLE * bound.upper:
+        span = f"at least {lower}" if bound.upper == 1 else f"at most {upper}"
+    risk = "1 in a billion" if bound.risk == 1e-9 else f"{bound.risk:g}"
+    return f"{span}, statistically (risk {risk})"
 
 
 def certified(rate: Rate) -> str:
@@ -107,7 +133,18 @@ def certified(rate: Rate) -> str:
 
 
 def rate(measured: Rate) -> str:
-    return "; ".join(filter(None, (estimated(measured), certified(measured))))
+    return "; ".join(rate_lines(measured))
+
+
+def rate_lines(measured: Rate) -> list[str]:
+    """Put the tightest true statement first."""
+    sampled, sure = statistical(measured), certified(measured)
+    if sampled is None:
+        parts = [sure, estimated(measured)]
+        return [*filter(None, parts if measured.statistical else reversed(parts))]
+    if measured.estimate is None or measured.enumerated:
+        return [sampled, sure]
+    return [sampled, f"{words.percent(measured.estimate)} estimated; {sure}"]
 
 
 def witnesses(result: FairnessResult, found: Sequence[Witness], brief: int = 3) -> list[Block]:

@@ -1,6 +1,7 @@
 """The report of an audit or a proof: its sections, in order."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from butfor._core.errors import option
 from butfor._core.report import disparity, domain, evidence, filing, gap, gates, groups, words
@@ -42,6 +43,18 @@ def report(result: AuditResult | ProveResult) -> Report:
     )
 
 
+def report_so_far(result: AuditResult | ProveResult) -> Report:
+    """Show what a run has found that is still going on. A proof must wait for its last check."""
+    shown = result.model_copy(update={"verdict": "unknown", "proof": None})
+    answer = evidence.answer(result) if result.witnesses else "No witness so far."
+    known = [*_summary(shown)]
+    if result.proof or not result.rate.samples:
+        known = known[: [fact.label for fact in known].index("In the domain")]
+    whole = report(result)
+    sections = [section("", Facts(known)), *whole.sections[1:-1]]
+    return replace(whole, answer=answer, tone="bad" if result.witnesses else "", sections=sections)
+
+
 def summary(result: FairnessResult) -> Section:
     return section("", Facts([*_summary(result)]), notes(_warnings(result)))
 
@@ -63,7 +76,8 @@ def _summary(result: FairnessResult) -> Iterator[Fact]:
             yield Fact("With links", text)
         yield from groups.summary(result)
     if not result.proof:
-        yield Fact("In the domain", evidence.rate(result.rate))
+        first, *rest = evidence.rate_lines(result.rate)
+        yield from (Fact("In the domain", first), *(Fact("", line) for line in rest))
     if result.certificate:
         yield Fact("Certificate", str(result.certificate.path))
     if isinstance(result, ProveResult) and result.exported:

@@ -2,48 +2,47 @@
 
 import html
 import io
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 
 from butfor._core.errors import printable
-from butfor._core.report import (
-    ask,
-    disparity,
-    fairness,
-    locate,
-    reasons,
-    repair,
-    search,
-    terminal,
-    verify,
-    words,
-)
+from butfor._core.report import terminal, words
 from butfor._core.report.sections import Fold, Report, Table, section
-from butfor._core.results.result import Provenance, Result
+from butfor._core.results.result import Provenance, Result, renderer
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
-REPORTS: dict[str, Callable[[Any], Report]] = {
-    "audit": fairness.report,
-    "disparity": disparity.report,
-    "prove": fairness.report,
-    "search": search.report,
-    "reasons": reasons.report,
-    "ask": ask.report,
-    "locate": locate.report,
-    "repair": repair.report,
-    "verify": verify.report,
+# The module that makes each task's report. Only the one that is needed is imported.
+REPORTS = {
+    "audit": "fairness",
+    "disparity": "disparity",
+    "prove": "fairness",
+    "search": "search",
+    "reasons": "reasons",
+    "ask": "ask",
+    "locate": "locate",
+    "repair": "repair",
+    "verify": "verify",
 }
+
+
+def _report(result: Result) -> Report:
+    report: Report = renderer(REPORTS[result.task]).report(result)
+    return report
+
+
+def so_far(result: Result) -> RenderableType:
+    """Return the sections that an audit or a proof has filled while it runs."""
+    return terminal.render(renderer("fairness").report_so_far(result))
 
 
 def show(result: Result, console: Console) -> None:
     # Names and values come from users' files, so nothing in them is read as markup.
-    shown = terminal.render(REPORTS[result.task](result))
+    shown = terminal.render(_report(result))
     console.print(shown, markup=False, emoji=False, highlight=False)
 
 
@@ -54,7 +53,7 @@ def to_text(result: Result) -> str:
 
 
 def to_html(result: Result) -> str:
-    report = REPORTS[result.task](result)
+    report = _report(result)
     if result.provenance:
         report = replace(report, sections=[*report.sections, section("", _made(result.provenance))])
     return _page().render(report=report, task=result.task)

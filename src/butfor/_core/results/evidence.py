@@ -31,6 +31,32 @@ def verdict_of(witnesses: Sequence[Witness], proof: Proof | None) -> Verdict:
     return "unfair" if witnesses else "fair" if proof else "unknown"
 
 
+class OpenBoxes(Frozen):
+    """A second sample, from the boxes that branch and bound had not decided at some point."""
+
+    share: float
+    """The share of the domain that those boxes hold."""
+    settled: tuple[float, float]
+    """Certified bounds on what all other boxes add to the rate."""
+    samples: int
+    """How many people were drawn from the open boxes."""
+    found: int
+    """How many of them have a witness."""
+
+
+class Statistical(Frozen):
+    """Bounds that samples give, cut to the certified ones. They hold whenever the run stopped."""
+
+    lower: float
+    """The lower bound."""
+    upper: float
+    """The upper bound. It is the certified one if only a grid of relatives was tried."""
+    risk: float
+    """The greatest chance that the true rate is outside these bounds."""
+    open_boxes: OpenBoxes | None = None
+    """The sample of the open boxes, if they were few enough to gain by one."""
+
+
 class Rate(Frozen):
     """The share of the domain that has a witness, under the uniform measure."""
 
@@ -38,14 +64,18 @@ class Rate(Frozen):
     """A certified lower bound; 0 where nothing is certified."""
     upper: float = 1.0
     """A certified upper bound; 1 where nothing is certified."""
+    statistical: Statistical | None = None
+    """Bounds that fail with a stated chance; null for a noisy model, a search or a rule."""
     estimate: float | None = None
-    """The share in a random sample, moved inside the certified bounds."""
+    """The share in a random sample, moved inside the certified and the statistical bounds."""
     interval: tuple[float, float] | None = None
-    """The estimate's exact 95% confidence interval, cut to the certified bounds."""
+    """The estimate's 95% confidence interval (Clopper-Pearson), cut to the certified bounds."""
     samples: int = 0
     """How many people were drawn."""
     found: int | None = None
     """How many of them have a witness."""
+    enumerated: bool = False
+    """Whether those people are the whole domain, so that the estimate is an exact count."""
 
 
 class Snapshot(Frozen):
@@ -87,6 +117,10 @@ class DataCheck(Frozen):
     """Whether a streamed table goes on past those, for an unknown number of rows."""
     skipped: tuple[SkippedRows, ...] = ()
     """The rows that were left out, by cause."""
+    seed: int | None = None
+    """If some rows are unchecked, the seed of the random order in which rows were taken."""
+    interval: tuple[float, float] | None = None
+    """If so, a 95% confidence interval for the share of all usable rows that have a witness."""
 
     @property
     def missed(self) -> int:

@@ -28,8 +28,8 @@ _UNRECORDED = (
     "progress", "scheduler", "trust", "resume", "checkpoint", "baseline", "seed", "certificate",
 )  # fmt: skip
 _EFFORT = (
-    "seconds", "boxes", "workers", "max_flipped", "max_rate", "min_ratio", "max_error_gap",
-    "max_worse",
+    "seconds", "boxes", "risk", "workers", "max_flipped", "max_rate", "min_ratio",
+    "max_error_gap", "max_worse",
 )  # fmt: skip
 
 

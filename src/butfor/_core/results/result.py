@@ -17,7 +17,7 @@ class Frozen(BaseModel):
     The string under each field is its entry in the manual's reference.
     """
 
-    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings", defer_build=True)
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=2) + "\n"

@@ -9,6 +9,7 @@ from butfor._core.runtime.checkpoint import Checkpoint, open_checkpoint
 from butfor._core.runtime.executor import Workers, open_workers
 from butfor._core.runtime.files import StrPath
 from butfor._core.runtime.progress import OnProgress, silent
+from butfor._core.runtime.watch import watching
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,5 +48,9 @@ def open_context(
     """
     with open_workers(workers, scheduler) as pool:
         budget = Budget(seconds)
-        with interruptible(budget), open_checkpoint(checkpoint, question, resume, budget) as kept:
+        with (
+            interruptible(budget),
+            watching(budget, progress),
+            open_checkpoint(checkpoint, question, resume, budget) as kept,
+        ):
             yield Context(budget, pool, seed, boxes, progress, kept)

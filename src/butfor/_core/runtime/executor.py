@@ -33,6 +33,11 @@ class Workers:
         lost = isinstance(self.executor, Cluster) and self.executor.ran_here
         return ("The cluster's workers were lost, so some of the work was done here.",) * lost
 
+    @property
+    def is_single(self) -> bool:
+        """Whether it is one thread here, whose work the caller may as well do itself."""
+        return self.count == 1 and isinstance(self.executor, ThreadPoolExecutor)
+
 
 def available_cores() -> int:
     """Count the cores that this process may use."""

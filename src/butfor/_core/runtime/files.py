@@ -56,6 +56,8 @@ def read_bytes(path: StrPath, limit: int) -> bytes:
 
 def encoding_of(content: bytes) -> str:
     """Name the likeliest encoding of a text."""
+    if content.isascii() and b"\0" not in content:  # UTF-16 has those
+        return "utf-8"
     import chardet
 
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)

@@ -1,7 +1,8 @@
 """What a running task tells whoever is watching."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Progress:
     """The certified lower bound on the rate so far."""
     upper: float | None = None
     """The certified upper bound."""
+    so_far: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
+    """Makes the result of an audit or a proof as it stands. A later stage can take parts back."""
 
 
 OnProgress = Callable[[Progress], None]

@@ -6,7 +6,7 @@ import numpy as np
 
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model
-from butfor._core.graph.witness import batch_size, decide_relatives
+from butfor._core.graph.witness import batch_size, relatives_of
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.pacing import in_order, paced
@@ -46,7 +46,8 @@ def check_rows(
     only if it is in the protected group, and loses by that.
     """
     largest = 2**16 if relation is None else batch_size(relation)
-    parts = paced(len(rows), largest, budget, 1 if relation is None else len(relation))
+    calls_each = 1 if relation is None else len(relation)
+    parts = paced(len(rows), largest, budget, calls_each, model.log.cost)
     jobs = ((model, relation, rows[part], favorable) for part in parts)
     own, other, done = np.empty(len(rows)), np.empty(len(rows)), 0
     with budget.ending_on_error():
@@ -64,7 +65,7 @@ def _check(
     other, gap = np.full(len(rows), np.nan), model.rule.gap
     if relation is None:
         return RowCheck(model.decide(rows), other)
-    outcomes = decide_relatives(model.decide, relation, rows)
+    outcomes = relatives_of(model, relation, rows)
     itself = relation.variants.position(rows)
     own = outcomes[np.arange(len(rows)), 0, itself]
     if (apart := itself < 0).any():

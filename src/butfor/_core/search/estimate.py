@@ -1,24 +1,32 @@
-"""The rate, estimated from an unbiased sample."""
+"""The rate, from a random sample or, in a small domain, from everybody."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.special import betaincinv
 
 from butfor._core.graph.model import Model
-from butfor._core.graph.witness import Pair, batch_size, decide_relatives, nearest_pair
+from butfor._core.graph.witness import Pair, batch_size, nearest_pair, relatives_of
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.pacing import in_order, paced
 from butfor._core.space import sampling
 from butfor._core.space.relation import Relation
-from butfor._core.space.schema import Rows
+from butfor._core.space.schema import Mask, Rows
 
 Draw = Callable[[int, np.random.Generator], Rows]
 
 _PAIRS_KEPT = 10
+_NUMBERS_KEPT = 2**20
+_QUICK_BATCH = 2**14  # people, for an open model: so few that the last batch wastes little
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    rows: Rows
+    flipped: Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +34,9 @@ class Estimate:
     samples: int = 0  # individuals who met the constraints
     found: int = 0  # those of them with a witness
     pairs: tuple[Pair, ...] = ()  # the first few witnesses
+    enumerated: bool = False  # they are the whole domain, each counted once
+    drawn: int = 0  # constraints aside
+    kept: tuple[Sample, ...] = ()  # the first of them, for explanations
 
     @property
     def share(self) -> float | None:
@@ -33,13 +44,26 @@ class Estimate:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """The exact (Clopper-Pearson) 95% confidence interval."""
+        """The Clopper-Pearson 95% confidence interval."""
         if not self.samples:
             return None
+        if self.enumerated:
+            return self.found / self.samples, self.found / self.samples
+        from scipy.special import betaincinv  # slow to import
+
         found, others = self.found, self.samples - self.found
         return (
             float(betaincinv(found, others + 1, 0.025)) if found else 0.0,
             float(betaincinv(found + 1, others, 0.975)) if others else 1.0,
+        )
+
+    def __add__(self, more: "Estimate") -> "Estimate":
+        return Estimate(
+            self.samples + more.samples,
+            self.found + more.found,
+            (*self.pairs, *more.pairs)[:_PAIRS_KEPT],
+            drawn=self.drawn + more.drawn,
+            kept=self.kept + more.kept,
         )
 
 
@@ -52,34 +76,87 @@ def estimate_rate(
     most: int,
     draw: Draw | None = None,
     workers: Workers | None = None,
+    earlier: Estimate | None = None,
+    enough: Callable[[Estimate], bool] = lambda estimate: False,
 ) -> Estimate:
-    """Check up to `most` individuals from `draw`, which is uniform by default.
+    """Check individuals from `draw`, which is uniform by default, until they are `enough`.
 
-    When it stops never depends on what it found, so the share is unbiased.
+    It adds to an `earlier` sample from the same `draw`, up to `most` in all.
     """
-    draw = draw or partial(sampling.uniform, model.schema)
+    draw = draw or partial(sampling.uniform_by_column, model.schema)
+    total = earlier or Estimate()
+    if enough(total):
+        return total
+    start, largest = total.drawn, _largest_batch(model, relation)
     jobs = (
-        (model, relation, draw, batch.stop - batch.start, (seed, batch.start))
-        for batch in paced(most, batch_size(relation), budget, len(relation))
+        (
+            model,
+            relation,
+            draw,
+            batch.stop - batch.start,
+            (seed, start + batch.start),
+            _PAIRS_KEPT - len(total.pairs),
+        )
+        for batch in paced(most - start, largest, budget, len(relation), model.log.cost)
     )
-    total = Estimate()
     with budget.ending_on_error():
         for part in in_order(_sample, jobs, workers if model.is_open else None):
-            pairs = (*total.pairs, *part.pairs)[:_PAIRS_KEPT]
-            total = Estimate(total.samples + part.samples, total.found + part.found, pairs)
+            if enough(total := total + part):
+                break
     return total
 
 
+def enumerate_rate(model: Model, relation: Relation, budget: Budget, *, most: int) -> Estimate:
+    """Check everybody, if that takes no more than `most` sets of relatives, and fits the budget.
+
+    Otherwise nothing is counted, since the first part of a list is no fair sample.
+    """
+    variants, schema, cost = relation.variants, model.schema, model.log.cost
+    # Relatives do not depend on one's own protected values, so one set serves all who share it.
+    free = [index for index in range(len(schema.features)) if index not in variants.protected]
+    count = math.prod(
+        (schema.features[i].size or math.inf) + schema.features[i].missing for i in free
+    )
+    if count > most or not variants.complete:
+        return Estimate()
+    total, count, own_values = Estimate(), int(count), replace(variants, links={})
+    with budget.ending_on_error():
+        for batch in paced(count, _largest_batch(model, relation), budget, len(relation), cost):
+            if (
+                cost.is_known
+                and cost.row * (count - batch.start) * len(relation) > budget.remaining
+            ):
+                break
+            rows = sampling.listed(schema, free, np.arange(batch.start, batch.stop))
+            people = own_values.admits(own_values.expand(rows)).sum(axis=1)
+            part = _check(model, relation, rows[people > 0], _PAIRS_KEPT - len(total.pairs))
+            found = int(people[people > 0][part.kept[0].flipped].sum())
+            total += replace(part, samples=int(people.sum()), found=found, kept=())
+            if batch.stop == count and total.samples:
+                return replace(total, enumerated=True)
+    return Estimate(pairs=total.pairs)
+
+
+def _largest_batch(model: Model, relation: Relation) -> int:
+    return min(batch_size(relation), _QUICK_BATCH) if model.is_open else batch_size(relation)
+
+
 def _sample(
-    model: Model, relation: Relation, draw: Draw, count: int, seed: tuple[int, int]
+    model: Model, relation: Relation, draw: Draw, count: int, seed: tuple[int, int], pairs: int
 ) -> Estimate:
     rows = draw(count, np.random.default_rng(seed))
     if relation.variants.constraints:
         rows = rows[relation.variants.admits(rows)]
-    outcomes = decide_relatives(model.decide, relation, rows)
-    found = np.flatnonzero(relation.broken(outcomes, model.rule.gap))
+    part = _check(model, relation, rows, pairs)
+    early = seed[1] * len(model.schema.features) < _NUMBERS_KEPT
+    return replace(part, drawn=count, kept=part.kept if early else ())
+
+
+def _check(model: Model, relation: Relation, rows: Rows, most_pairs: int) -> Estimate:
+    outcomes = relatives_of(model, relation, rows)
+    flipped = relation.broken(outcomes, model.rule.gap)
     pairs = (
         nearest_pair(relation, rows[index], outcomes[index], model.rule.gap)
-        for index in found[:_PAIRS_KEPT]
+        for index in np.flatnonzero(flipped)[:most_pairs]
     )
-    return Estimate(len(rows), len(found), tuple(pairs))
+    return Estimate(len(rows), int(flipped.sum()), tuple(pairs), kept=(Sample(rows, flipped),))

@@ -7,10 +7,12 @@ are measured afresh.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from butfor._core.runtime.budget import Budget
+from butfor._core.search.estimate import Sample
 from butfor._core.space.clauses import Clause
 from butfor._core.space.population import bin_of
 from butfor._core.space.schema import Feature, Floats, Indices, Mask, Rows
@@ -27,12 +29,6 @@ _PADDING = 0.003  # of a sample, added to the people of each rule
 _WORTH_A_STEP, _WORTH_A_CLAUSE = 0.015, 0.06  # gains in the logarithm of merit
 _LEAST_LIFT = 1.5  # a rule's rate over that of its whole sample
 _LEAST_COVER = 0.04  # its share of the witnesses
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    rows: Rows
-    flipped: Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +50,18 @@ class _Binned:
         start, stop = (edges[places[0]], edges[places[-1] + 1]) if len(places) else (0.0, 0.0)
         return Clause(self.index, self.feature, start, stop, missing=missing)
 
+    @cached_property
+    def _ranges(self) -> Mask:
+        size = len(self.merged)
+        first, last = np.triu_indices(size - 1)
+        ranges = (first[:, None] <= np.arange(size)) & (np.arange(size) <= last[:, None])
+        return np.vstack([ranges, np.eye(size, dtype=bool)[size - self.feature.missing :]])
+
     def choices(self, counts: Floats) -> Mask:
         """Return the sets of bins worth trying, given (samples, 2, bins) witnesses and people."""
         size = len(self.merged)
         if not self.feature.values:
-            first, last = np.triu_indices(size - 1)
-            ranges = (first[:, None] <= np.arange(size)) & (np.arange(size) <= last[:, None])
-            return np.vstack([ranges, np.eye(size, dtype=bool)[size - self.feature.missing :]])
+            return self._ranges
         shares = counts / (counts.sum(axis=2, keepdims=True) + 1e-9)
         own = np.unique(self.merged[: size - 1 + self.feature.missing])
         lift = (shares[:, 0, own].sum(axis=0) + 0.01) / (shares[:, 1, own].sum(axis=0) + 0.01)

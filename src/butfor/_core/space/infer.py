@@ -195,7 +195,7 @@ def _are_names(table: Table, name: str) -> bool:
     merged = len(np.unique(numbers_in(table, name))) < len(listed)
     padded = any(re.fullmatch(r"\s*0\d+\s*", str(cell)) for cell in listed)
     digits = all(is_gap(cell, NO_NUMBER) or str(cell).strip().isdecimal() for cell in listed)
-    mixed = merged and len(listed) <= _FEW_CODES and cells.untouched.dtype.kind == "O"
+    mixed = merged and len(listed) <= _FEW_CODES and cells.dtype.kind == "O"
     return digits and (padded or mixed)
 
 

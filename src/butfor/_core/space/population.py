@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from butfor._core.runtime.budget import Budget
 from butfor._core.space.boxes import after
@@ -54,6 +53,8 @@ class Mixture:
 
 def fit_mixture(schema: Schema, rows: Rows, budget: Budget, seed: int) -> Mixture:
     """Fit by expectation and maximization, on histograms. Out of time, the fit is only rougher."""
+    from scipy import sparse  # slow to import
+
     rng = np.random.default_rng(seed)
     rows = rows[rng.permutation(len(rows))[: max(1000, _MOST_CELLS // rows.shape[1])]]
     starts = [_bin_starts(f, codes) for f, codes in zip(schema.features, rows.T, strict=True)]

@@ -22,6 +22,7 @@ from butfor._core.results.fairness import AuditResult, FairnessResult
 from butfor._core.results.result import Frozen
 from butfor._core.results.search import SearchResult
 from butfor._core.results.verify import Check
+from butfor._core.search.confidence import RISK
 from butfor._core.space.schema import Value
 from butfor._core.verification import figures
 from butfor._core.verification.bounds import check_bounds
@@ -66,6 +67,7 @@ class _Asked(Frozen):
     min_ratio: float | None = None
     max_error_gap: float | None = None
     max_worse: float | None = None
+    risk: float = RISK
 
 
 def check_fairness(request: Request, report: FairnessResult) -> Iterator[Check]:
@@ -205,6 +207,8 @@ def _check_findings(
         asked["favorable"] = report.favorable  # a black box names its classes only as it gives them
     yield request.same("question", asked, "is the one that was asked")
     yield figures.check_rate(request, "rate", problem, report.rate, findings.noisy)
+    if (statistical := report.rate.statistical) and statistical.risk != findings.options.risk:
+        yield judged("rate.statistical.risk", ["is not the one that was asked for"], "")
     yield from check_largest_change(request, problem, report.explanation)
     if isinstance(report, AuditResult):
         yield from check_filing(request, report, findings.options.groups, always=False)

@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 import traceback
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +64,9 @@ def main() -> None:
         try:
             os.chdir(request["folder"])  # so that reports name files as the user knows them
             context = ActionContext(
-                Path(), request["trust"], lambda update: say(progress=asdict(update))
+                Path(),
+                request["trust"],
+                lambda update: say(progress=asdict(replace(update, so_far=None))),
             )
             say(
                 result=find_action(request["kind"], request["action"])(

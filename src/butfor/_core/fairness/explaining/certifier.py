@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from butfor._core.certify.rate import Bounds, Refinement
 from butfor._core.errors import UnsupportedError
-from butfor._core.fairness.findings import rate_of
 from butfor._core.fairness.provers import Outcome
+from butfor._core.fairness.rates import rate_of
 from butfor._core.graph.model import GraphModel
 from butfor._core.loading.problem import Problem
 from butfor._core.results.evidence import Rate
@@ -20,6 +19,9 @@ from butfor._core.runtime.progress import OnProgress, Progress
 from butfor._core.search.estimate import Estimate
 from butfor._core.space.measure import Measure
 from butfor._core.space.variants import Variants
+
+if TYPE_CHECKING:
+    from butfor._core.certify.rate import Bounds, Refinement
 
 Made = TypeVar("Made")
 
@@ -47,9 +49,12 @@ def telling_rate(lower: float, upper: float, estimate: Estimate, complete: bool)
 class Certifier:
     """Starts no certification that there is no time to set up, and remembers what was refused."""
 
-    def __init__(self, problem: Problem, workers: Workers, progress: OnProgress) -> None:
+    def __init__(
+        self, problem: Problem, workers: Workers, progress: OnProgress, *, idle: bool = False
+    ) -> None:
+        """An `idle` one certifies nothing, and so needs no compiler."""
         self.workers, self._progress = workers, progress
-        self._model = problem.model.opened() if problem.model.is_open else None
+        self._model = problem.model.opened() if problem.model.is_open and not idle else None
         self._setup_seconds = 0.0
         self._refusals: dict[str, str] = {}
 
@@ -81,7 +86,7 @@ class Certifier:
 
     def bound_rates(
         self, questions: Sequence[Question], budget: Budget, boxes: int | None
-    ) -> list[Bounds | None]:
+    ) -> "list[Bounds | None]":
         """Answer each question in turn, with its share of what the earlier ones left."""
         weights = np.sqrt([question.weight for question in questions])
         found = []
@@ -95,7 +100,10 @@ class Certifier:
             )
         return found
 
-    def _refinement(self, question: Question, budget: Budget, model: GraphModel) -> Refinement:
+    def _refinement(self, question: Question, budget: Budget, model: GraphModel) -> "Refinement":
+        with budget.paused():  # importing Numba is start-up
+            from butfor._core.certify.rate import Refinement
+
         return Refinement(
             model, question.variants, budget, progress=self.on_progress, measure=question.measure
         )

@@ -29,7 +29,7 @@ from butfor._core.search.estimate import Estimate
 from butfor._core.search.journal import Journal
 from butfor._core.search.nearest import RealRows
 from butfor._core.search.oracle import Oracle, StaleJournal
-from butfor._core.search.sg.settings import SG
+from butfor._core.search.sg_settings import SG
 from butfor._core.search.strategies import run_to_end, strategy_named
 from butfor._core.search.tester import Tester
 

@@ -169,7 +169,7 @@ def _encoder(flow: Flow, step: Any, matrix: Matrix, source: str) -> Matrix:
     with warnings.catch_warnings(action="ignore"):  # about the unknown values in the probe
         encoded = step.transform(pd.DataFrame(probe))
     sparse = scipy.sparse.issparse(encoded)
-    table = encoded.toarray() if sparse else np.asarray(encoded)
+    table = encoded.toarray(order="F") if sparse else np.asarray(encoded)
     widths = getattr(step, "_n_features_outs", [width // len(columns)] * len(columns))
     owners = [column for column, count in zip(columns, widths, strict=True) for _ in range(count)]
     lanes = [Coded(o.codes, own[: len(o.cells)]) for o, own in zip(owners, table.T, strict=True)]

@@ -57,7 +57,9 @@ class _Reader:
         return self._take(self._count()).decode()
 
     def _count(self) -> int:
-        return int(self._numbers(self._take(1), 1).item())
+        if (kind := _NUMBERS.get(marker := self._take(1))) is None or kind.kind == "f":
+            raise ValueError(f"unexpected {marker!r} at byte {self._at:,}")
+        return int.from_bytes(self._take(kind.itemsize), signed=kind.kind == "i")
 
     def _numbers(self, marker: bytes, count: int) -> Any:
         if marker not in _NUMBERS:

@@ -22,12 +22,11 @@ from butfor._core.programs.c.toolchain import (
     cache_of_builds,
     library_folder,
 )
+from butfor._core.programs.naming import CPP_SUFFIXES
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.files import read_text, write_atomically
 from butfor._core.runtime.progress import OnProgress, Progress
 
-C_SUFFIXES = frozenset((".c", ".h"))
-CPP_SUFFIXES = frozenset((".cpp", ".cc", ".cxx", ".c++", ".hpp", ".hh", ".hxx"))
 STACK_BYTES = 2**20
 REGISTER = "butfor_register"  # starts the name of the function that lists each file's globals
 
@@ -129,10 +128,6 @@ def compile_module(build: Build, budget: Budget, progress: OnProgress) -> Compil
 def _own_code() -> list[bytes]:
     """Return what decides which checks are added: a program built with others is not reused."""
     return [file.read_bytes() for file in sorted(RUNTIME.parent.glob("*.py"))]
-
-
-def is_compiled(path: Path) -> bool:
-    return path.suffix.lower() in C_SUFFIXES | CPP_SUFFIXES
 
 
 def _is_cpp(path: Path) -> bool:

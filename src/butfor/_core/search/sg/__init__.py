@@ -13,8 +13,8 @@ import numpy as np
 from butfor._core.graph.decision import Tolerance
 from butfor._core.search.sg.local_tree import Predicate, Sampler
 from butfor._core.search.sg.seeds import seeds
-from butfor._core.search.sg.settings import SG
 from butfor._core.search.sg.solving import solve
+from butfor._core.search.sg_settings import SG
 from butfor._core.search.tester import Tester
 from butfor._core.space.schema import Floats
 

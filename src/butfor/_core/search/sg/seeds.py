@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from butfor._core.search.sg.settings import SG
+from butfor._core.search.sg_settings import SG
 from butfor._core.search.tester import Tester
 from butfor._core.space import sampling
 from butfor._core.space.schema import Floats, Rows

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from functools import partial
 from typing import IO
 
 import pandas as pd
@@ -27,8 +26,6 @@ class Delimited:
     """A file of delimited text, whose start shows its dialect."""
 
     def __init__(self, file: IO[bytes], origin: str) -> None:
-        import clevercsv
-
         self._file, self._origin = file, origin
         blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
         first = next(blocks, b"")
@@ -43,9 +40,7 @@ class Delimited:
         sample = "".join(lines := lines[:_SAMPLE_LINES])
         if not sample:
             raise InputError(f"{origin}: is empty.")
-        sniff = partial(clevercsv.Sniffer().sniff, delimiters=_SEPARATORS)
-        dialect = None if declared else sniff(sample[:_CHARACTERS_TO_SNIFF].replace("\0", ""))
-        self.separator: str = declared[1] if declared else (dialect and dialect.delimiter) or ","
+        self.separator: str = declared[1] if declared else _separator(lines)
         # Spaces are a part of a cell, except before a quote, which they would keep from opening.
         self._padded = self.separator == " " or f'{self.separator} "' in sample
         try:
@@ -83,6 +78,22 @@ class Delimited:
             raise InputError(
                 f"{self._origin}: is not all in one encoding: {error}. Save it as UTF-8."
             ) from error
+
+
+def _separator(lines: list[str]) -> str:
+    """Sniffing takes a third of a second, which a file with one even separator can do without."""
+    sample = "".join(lines)
+    marks = [mark for mark in _SEPARATORS[:-1] if mark in sample]
+    if len(marks) == 1 and '"' not in sample:
+        counts = {line.count(marks[0]) for line in lines}
+        spaces = {len(line.replace(f"{marks[0]} ", "").split()) - 1 for line in lines}
+        if len(counts) == 1 and min(counts) > max(1, min(spaces) + 1):
+            return marks[0]
+    import clevercsv
+
+    sample = sample[:_CHARACTERS_TO_SNIFF].replace("\0", "")
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=_SEPARATORS)
+    return (dialect and dialect.delimiter) or ","
 
 
 class _Text(io.TextIOWrapper):

@@ -6,11 +6,13 @@ import warnings
 import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import pandas as pd
 
 from butfor._core.errors import InputError
+from butfor._core.runtime.extras import require
 from butfor._core.runtime.files import StrPath, read_bytes
 from butfor._core.space.tables.delimited import MAX_COLUMNS, Delimited
 from butfor._core.space.tables.layout import check_distinct, find_table, without_total
@@ -80,9 +82,13 @@ def from_frame(frame: pd.DataFrame, origin: str) -> Table:
     return Table(origin, columns, headed, typed=True, nested=tuple(nested))
 
 
-def _from_parquet(content: bytes, origin: str) -> Table:
-    import pyarrow.parquet
+def import_pyarrow(origin: object) -> Any:
+    require("pyarrow.parquet", extra="parquet", purpose=f"{origin}: reading Parquet")
+    return import_module("pyarrow")
 
+
+def _from_parquet(content: bytes, origin: str) -> Table:
+    pyarrow = import_pyarrow(origin)
     try:
         described = pyarrow.parquet.read_metadata(io.BytesIO(content))
         if described.num_rows * described.num_columns > MAX_CELLS:

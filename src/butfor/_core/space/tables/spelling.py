@@ -22,6 +22,8 @@ _TRUTHS = {"true": 1.0, "false": 0.0}
 
 def fold(text: str) -> str:
     """Drop what typing and copying change: letter case, spaces, and look-alike characters."""
+    if text.isascii():
+        return " ".join(text.split()).lower()
     return " ".join(unicodedata.normalize("NFKC", text).translate(_PUNCTUATION).split()).casefold()
 
 

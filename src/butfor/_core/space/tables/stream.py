@@ -22,6 +22,7 @@ from butfor._core.space.tables.read import (
     TableSource,
     from_frame,
     from_text,
+    import_pyarrow,
     is_text,
 )
 from butfor._core.space.tables.table import Cells, Table
@@ -43,8 +44,7 @@ def is_large(source: TableSource) -> bool:
     if not Path(source).is_file():
         return False  # a pipe can be read only once
     if (head := _head(source)).startswith(PARQUET):
-        import pyarrow.parquet
-
+        pyarrow = import_pyarrow(source)
         try:
             described = pyarrow.parquet.read_metadata(source)
         except (pyarrow.ArrowException, *DAMAGE):
@@ -78,8 +78,7 @@ def _head(path: str | os.PathLike[str]) -> bytes:
 
 
 def _parquet_parts(path: str, cells: int) -> Iterator[Table]:
-    import pyarrow.parquet
-
+    pyarrow = import_pyarrow(path)
     try:
         with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             size = max(1, cells // file.metadata.num_columns)

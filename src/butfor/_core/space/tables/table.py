@@ -1,5 +1,6 @@
 """A table that is read, and not yet matched to a schema."""
 
+import csv
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -62,21 +63,30 @@ class Cells:
         kept = Cells(self.written.distinct[used].astype(object), positions)
         return kept.stripped() if self.raw else kept
 
-    @cached_property
-    def untouched(self) -> "pd.Series[Any]":
-        """The column as the user's own code has it: the DataFrame's, or what pandas reads."""
+    def untouched(self, rows: Indices) -> "pd.Series[Any]":
+        """Return rows as the user's own code has them: the DataFrame's, or what pandas reads."""
         if self.series is not None:
-            return self.series.reset_index(drop=True)
+            return self.series.take(rows).reset_index(drop=True)
+        return self._parsed.take(self.written.positions[rows]).reset_index(drop=True)
+
+    @property
+    def dtype(self) -> Any:
+        """The type of the untouched column."""
+        return (self._parsed if self.series is None else self.series).dtype
+
+    @cached_property
+    def _parsed(self) -> "pd.Series[Any]":
         # The type that pandas gives a column depends on its distinct cells alone.
-        text = pd.Series(self.written.distinct).to_csv(index=False, header=False)
+        csv.writer(text := io.StringIO()).writerows(zip(self.written.distinct.tolist()))
+        text.seek(0)
         read = pd.read_csv(
-            io.StringIO(text),
+            text,
             header=None,
             names=[0],
             skip_blank_lines=False,
             low_memory=False,
         )
-        return read[0].take(self.written.positions).reset_index(drop=True)
+        return read[0]
 
     @property
     def counts(self) -> Indices:
@@ -107,11 +117,18 @@ class Table:
         usual = self.typed or self.separator == ","  # where nobody writes a decimal comma
         return self.known_mark or decimal_mark(columns) or ("." if usual else None)
 
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        by_key: dict[str, list[str]] = {}
+        for column in self.columns:
+            by_key.setdefault(name_key(column), []).append(column)
+        return by_key
+
     def find(self, name: str) -> str | None:
         """Return the column of this name, whatever its letter case, spaces and punctuation."""
         if name in self.columns:
             return name
-        alike = [column for column in self.columns if name_key(column) == name_key(name)]
+        alike = self._by_key.get(name_key(name), [])
         if len(alike) > 1:
             raise InputError(f"{self.origin}: {name!r} could be {alike[0]!r} or {alike[1]!r}.")
         return alike[0] if alike else None
