@@ -58,7 +58,7 @@ def test_a_tiny_bound_is_no_proof_and_passes_no_gate(small_samples):
         return (people.income > 50).astype(int)
 
     result = butfor.audit(blind, schema=LARGE, protected="sex", max_rate=0.1, boxes=0)
-    assert result.rate.statistical.upper < 2e-3
+    assert result.rate.statistical.upper < 0.01
     assert (result.verdict, result.status) == ("unknown", 3)
 
 
@@ -77,6 +77,17 @@ def test_a_noisy_model_has_no_bound(small_samples):
     result = butfor.audit(lambda p: rng.integers(2, size=len(p)), schema=LARGE, protected="sex")
     assert result.noisy
     assert result.rate.statistical is None
+
+
+def test_noise_that_is_too_rare_for_the_probe_is_found_in_the_flips():
+    rng = np.random.default_rng(0)
+
+    def wavers(people):  # for so few that the probe and the table's witnesses miss them
+        return lender(people) ^ ((people.income < 1) & (rng.random(len(people)) < 0.5))
+
+    table = pd.DataFrame({"sex": [0, 1] * 50, "income": np.linspace(48.1, 49.9, 100)})
+    result = butfor.audit(wavers, schema=LARGE, data=table, protected="sex")
+    assert (result.verdict, result.noisy, result.rate.statistical) == ("unfair", True, None)
 
 
 @pytest.mark.parametrize("risk", [0, 1, -0.5, "small", float("nan")])

@@ -44,18 +44,18 @@ def replay(model: Model, found: Sequence[tuple[Pair, int | None]]) -> list[Witne
 
 
 def confirm(
-    problem: Problem, found: Sequence[tuple[Pair, int | None]], expected: bool, context: Context
+    problem: Problem, found: Sequence[tuple[Pair, int | None]], noisy: bool, context: Context
 ) -> tuple[list[Witness], bool]:
     """Replay pairs, and tell whether the model is noisy.
 
-    `expected` says that flips were counted, so that having no pair to show is itself a sign of
-    noise. Of a noisy model's pairs, only those that differ every time are witnesses.
+    `noisy` says that flips were counted which did not come again. Of a noisy model's pairs, only
+    those that differ every time are witnesses.
     """
     model, pairs = problem.model, [pair for pair, _ in found]
     witnesses = replay(model, found)
     if model.is_open:
         return witnesses, False
-    lost = len(witnesses) < len(pairs) or (expected and not pairs)
+    lost = noisy or len(witnesses) < len(pairs)
     if not lost and not _probe(problem, pairs, context.budget, context.seed):
         return witnesses, False
     steady = np.flatnonzero(_always_differ(model, pairs, context.seed))

@@ -15,6 +15,7 @@ from butfor._core.loading.vetting import confirm_for_proof
 from butfor._core.results.fairness import Linked
 from butfor._core.runtime.checkpoint import Checkpoint
 from butfor._core.runtime.context import Context
+from butfor._core.search.estimate import flips_again
 from butfor._core.space.links import find_links
 from butfor._core.space.schema import Link
 
@@ -56,14 +57,17 @@ def has_auc(findings: Findings) -> bool:
 
 def replay_found(findings: Findings, context: Context) -> None:
     """Run the witnesses of the table, and then those of the sample, once more."""
-    people = findings.people
+    if findings.noisy:
+        return
+    people, problem = findings.people, findings.problem
+    noisy = not flips_again(problem.model, problem.relation, findings.estimate, context.budget)
     enough = len(findings.witnesses) == WITNESSES_SHOWN or not findings.estimate.pairs
-    if findings.noisy or (findings.witnesses and enough):
+    if findings.witnesses and enough and not noisy:
         return
     found = people.witnesses() if people else []
     found += [(pair, None) for pair in findings.estimate.pairs[: WITNESSES_SHOWN - len(found)]]
-    expected = bool(people and people.flipped)
-    findings.witnesses, findings.noisy = confirm(findings.problem, found, expected, context)
+    noisy |= bool(people and people.flipped and not found)
+    findings.witnesses, findings.noisy = confirm(problem, found, noisy, context)
 
 
 def confirm_model(findings: Findings, context: Context) -> None:

@@ -18,7 +18,7 @@ from butfor._core.space.schema import Mask, Rows
 
 Draw = Callable[[int, np.random.Generator], Rows]
 
-_PAIRS_KEPT = 10
+_PAIRS_KEPT, _FLIPS_KEPT = 10, 2_000
 _NUMBERS_KEPT = 2**20
 _QUICK_BATCH = 2**14  # people, for an open model: so few that the last batch wastes little
 
@@ -37,6 +37,7 @@ class Estimate:
     enumerated: bool = False  # they are the whole domain, each counted once
     drawn: int = 0  # constraints aside
     kept: tuple[Sample, ...] = ()  # the first of them, for explanations
+    flips: tuple[Rows, ...] = ()  # the first with a witness, to ask a black box about again
 
     @property
     def share(self) -> float | None:
@@ -64,6 +65,7 @@ class Estimate:
             (*self.pairs, *more.pairs)[:_PAIRS_KEPT],
             drawn=self.drawn + more.drawn,
             kept=self.kept + more.kept,
+            flips=self.flips + more.flips * (self.found < _FLIPS_KEPT),
         )
 
 
@@ -137,6 +139,20 @@ def enumerate_rate(model: Model, relation: Relation, budget: Budget, *, most: in
     return Estimate(pairs=total.pairs)
 
 
+def flips_again(model: Model, relation: Relation, estimate: Estimate, budget: Budget) -> bool:
+    """Tell whether those who had a witness still have one, at a twentieth of the sample's cost.
+
+    Noise that is too rare to show in ordinary rows can still be a large part of what was counted.
+    """
+    if not estimate.flips:
+        return True
+    rows = np.concatenate(estimate.flips)[: min(_FLIPS_KEPT, estimate.samples // 20)]
+    return all(
+        _check(model, relation, rows[batch], 0).found == batch.stop - batch.start
+        for batch in paced(len(rows), batch_size(relation), budget, len(relation), model.log.cost)
+    )
+
+
 def _largest_batch(model: Model, relation: Relation) -> int:
     return min(batch_size(relation), _QUICK_BATCH) if model.is_open else batch_size(relation)
 
@@ -159,4 +175,6 @@ def _check(model: Model, relation: Relation, rows: Rows, most_pairs: int) -> Est
         nearest_pair(relation, rows[index], outcomes[index], model.rule.gap)
         for index in np.flatnonzero(flipped)[:most_pairs]
     )
-    return Estimate(len(rows), int(flipped.sum()), tuple(pairs), kept=(Sample(rows, flipped),))
+    flips = () if model.is_open or not flipped.any() else (rows[flipped][:_FLIPS_KEPT],)
+    kept = (Sample(rows, flipped),)
+    return Estimate(len(rows), int(flipped.sum()), tuple(pairs), kept=kept, flips=flips)
