@@ -68,7 +68,7 @@ class Comparison:
         # The rows are checked however little time is left: a repair must not go out unmeasured.
         check = check_rows(version.model, relation, rows, Budget(), context.workers)
         people = People(self.problem, GroupCount.of(self.problem))
-        people.add(self.held_out, check)
+        people.add(self.held_out, np.arange(len(rows)), check)
         findings = run(version, [Stage(Structure(), always=True)], context)
         standing = Standing(
             file=file,
