@@ -148,7 +148,7 @@ def asked(path):
     questions = [
         question(kind, outcome, vary, "0 <= x <= 9", facts={"which": which, "x": x}, name=name)
         for name, which in WHICH.items()
-        for kind, outcome, vary, x in kinds[: 2 if name in FAULTY[1:] else 3]
+        for kind, outcome, vary, x in kinds[: 2 if name in FAULTY[1:-1] else 3]
     ]
     found = answers(path, {}, *questions)
     return {name: [one for one in found if one.name == name] for name in BODIES}
@@ -182,12 +182,19 @@ def test_what_builds_may_differ_on_is_unknown_with_its_line(asked, name):
 
 @pytest.mark.parametrize("name", FAULTY)
 def test_memory_outside_an_object_is_a_finding(asked, name):
-    logged, never, *_ = asked[name]
+    logged, never, *edges = asked[name]
+    assert all(one.regions[-1].low == 3 and one.regions[-1].stops for one in edges)
     assert (logged.answer, never.answer) == ("unknown", "unknown")
     assert (never.findings[0].kind, never.findings[0].scenario["x"]) == ("undefined behavior", 3)
     if name in UNDEFINED:
         assert never.findings[0].place == line_of(name)
         assert UNDEFINED[name][1] in never.findings[0].reason
+
+
+def test_a_search_shows_no_decision_where_every_run_is_undefined(path):
+    asked = question("boundary", vary="x", assume="3 <= x <= 9")
+    (found,) = answers(path, {"which": WHICH["kept in a global"], "x": 3}, asked)
+    assert (found.answer, [bool(region.stops) for region in found.regions]) == ("unknown", [True])
 
 
 def test_allocated_memory_is_not_taken_to_be_zero(asked):

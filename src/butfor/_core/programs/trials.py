@@ -179,6 +179,8 @@ def cross_check(
         if run.stops and run.stops[0].cause is Cause.LIMIT:
             continue
         if not _agree(expected, run, subject.tolerance):
+            if expected.stops and expected.stops[0].cause is Cause.UNDEFINED:
+                return f"{expected.stops[0]}, after which the program could do anything", point
             return f"its formula disagrees with a run of {subject.replayer}", point
         compared = True
     return None if compared else (f"its formula could not be checked on {subject.replayer}", None)

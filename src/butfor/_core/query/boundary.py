@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -142,10 +142,17 @@ class Boundary:
         budget, seen = self._budget.portion(0.9), list[_Stretch]()
         settled = set[int]()  # the positions that are known to follow the one before
 
+        def look(position: int, run: Callable[[Point, Budget], Behavior]) -> _Stretch:
+            """Only formulas show some undefined behavior, after which a run decides nothing."""
+            stop = stop_at(self._behavior, self._point(position))
+            if stop and stop.cause is Cause.UNDEFINED:
+                return _Stretch(position, position, None, stop)
+            return self._seen(position, run(self._point(position), budget))
+
         def visit(position: int) -> None:
             at = bisect_left(seen, position, key=lambda one: one.first)
             if not (seen[at:] and seen[at].first == position):
-                found = self._seen(position, runs.at(self._point(position), budget))
+                found = look(position, runs.at)
                 if not (found.stop and found.stop.cause is Cause.LIMIT):
                     seen.insert(at, found)
 
@@ -173,7 +180,7 @@ class Boundary:
         stretches = self._joined(one for one in seen if one.first < cut)[:MAX_REGIONS]
         budget = budget.limited(max(1.0, self._budget.remaining))
         for stretch in stretches:  # chance would not give the same again
-            again = (self._seen(end, encoding.run(self._point(end), budget)) for end in stretch[:2])
+            again = (look(end, encoding.run) for end in stretch[:2])
             if any(_outcome(one) != _outcome(stretch) for one in again):
                 self._notes.clear()
                 return []
