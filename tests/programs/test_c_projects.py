@@ -8,6 +8,10 @@ from itertools import product
 import pytest
 
 import butfor
+from butfor._core.programs.c.compiler import Build
+from butfor._core.programs.c.subject import CSubject
+from butfor._core.programs.subject import Cause
+from butfor._core.runtime.budget import Budget
 from tests.programs.subjects import needs_x86_linux, question, write
 
 OLD = """
@@ -92,6 +96,16 @@ def test_a_build_that_cannot_be_followed_is_refused(tmp_path, keys, words):
     write(tmp_path, "a.c", "int f(int x) { return x; }")
     with pytest.raises(butfor.InputError, match=words):
         butfor.ask(write(tmp_path, "case.toml", f'subject = "a.c"\nentry = "f"\n{keys}'))
+
+
+def test_a_run_that_is_cut_off_while_the_program_starts_is_only_late(tmp_path, monkeypatch):
+    path = write(tmp_path, "late.c", "int f(void) { return 1; }")
+    subject = CSubject(Build((path,), "f"), {}, Budget())
+    monkeypatch.setattr("wasmtime.Store.set_epoch_deadline", lambda store, ticks: None)
+    subject._instance = None  # a new one's deadline has passed, unless it is set
+    assert [stop.cause for stop in subject.run({}, (), Budget()).stops] == [Cause.LIMIT]
+    monkeypatch.undo()
+    assert subject.run({}, (), Budget()).outputs["result"].plain == 1
 
 
 def test_a_call_that_no_prototype_checks_must_have_the_right_types(tmp_path):

@@ -139,6 +139,7 @@ class Instance:
         ]
         exports = wasmtime.Instance(self._store, sandbox.compiled, imports).exports(self._store)
         self._exports, self._memory = exports, exports["memory"]
+        self._state = 0  # where memory is blank: the time may end during even this first call
         self._state = self.exported("butfor_locate")
         for name in exports:
             if name.startswith(REGISTER):
