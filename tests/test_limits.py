@@ -36,6 +36,7 @@ CONSTANTS = {
     "A pickle": "formats.pickles.MAX_PICKLE_BYTES",
     "An array": "repair.arrays.MAX_ARRAY_BYTES",
     "A service's": "formats.services.endpoint.MAX_ANSWER_BYTES",
+    "Groups that": "repair.alternatives.MAX_GROUPS",
     "Texts": "space.wording.MAX_TEXTS",
     "A search's": "search.journal.MAX_JOURNAL_BYTES",
     "An upload": "web.workspace.MAX_UPLOAD_BYTES",

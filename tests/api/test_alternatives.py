@@ -111,7 +111,6 @@ MODELS = {
     "xgboost-sparse": (encoded(xgb(), sparse_threshold=1), "new.skops", trusted),
     "xgboost-linear": (encoded(xgb(booster="gblinear", max_depth=None)), "new.pkl", unpickled),
     "lightgbm": (lgb(), "new.txt", Booster),
-    "lightgbm-pipeline": (encoded(lgb()), "new.joblib", joblib.load),
     "catboost": (cat(), "new.cbm", from_file(Cat)),
     "catboost-counters": (
         cat(one_hot_max_size=1, max_ctr_complexity=3),
@@ -307,6 +306,21 @@ def test_rows_that_cannot_be_used_leave_the_target_undecided(repair, logistic):
     assert repair(logistic, data=gaps, min_ratio=0.5).status == 3
 
 
+def test_rows_that_a_forest_was_trained_on_confirm_nothing(repair):
+    forest = fitted(encoded(RandomForestClassifier(25, random_state=0)))
+    result = repair(forest, data=TRAINING, min_ratio=0.5)
+    assert result.status == 3 and "by heart" in result.gates[0].reasons[0]
+
+
+def test_a_tiny_group_counts_for_the_target_and_not_on_the_frontier(repair):
+    model, rare = fitted(LogisticRegression(), NUMBERS), TABLE.income.rank() <= 12
+    table = TABLE.assign(sex=TABLE.sex.astype(str).mask(rare, "other"))
+    result = repair(model, data=table, min_ratio=0.7)
+    assert result.status == 1 and result.gates[0].upper == 0 and result.frontier[-1].ratio > 0.7
+    assert "min_group" in str(result)
+    assert repair(model, data=table, min_ratio=0.7, min_group=0.01).status == 0
+
+
 def test_a_file_that_fails_its_checks_does_not_replace_the_last(
     repair, logistic, monkeypatch, tmp_path
 ):
@@ -337,6 +351,7 @@ def test_what_cannot_be_repaired_is_refused(repair, logistic, tmp_path):
         (logistic, {"protected": None, "min_ratio": 0.8}, "needs `protected`"),
         (logistic, {"candidates": [three]}, "cannot be compared"),
         (three, {}, "two classes"),
+        (fitted(lgb()), {"protected": None}, "because it has no dense"),
         (fitted(only_sex, ["sex"]), {}, "nothing would be left"),
         (fitted(encoded(MLPClassifier(2, max_iter=1))), {}, "takes trees or a linear model"),
         (lambda people: people.income > 0, {}, "cannot be repaired, because"),

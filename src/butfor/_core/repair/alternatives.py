@@ -27,7 +27,6 @@ from butfor._core.repair.retuning import MIN_ROWS
 from butfor._core.repair.trial import labeled, left_out
 from butfor._core.results.alternatives import Alternative, Refit, StillLinked
 from butfor._core.results.gates import Gate
-from butfor._core.results.groups import SMALL_GROUP
 from butfor._core.results.repair import RepairResult, Standing
 from butfor._core.results.result import Provenance
 from butfor._core.runtime.budget import Budget
@@ -35,13 +34,14 @@ from butfor._core.runtime.context import Context
 from butfor._core.runtime.files import replacing
 from butfor._core.runtime.progress import Progress
 from butfor._core.search.data_check import check_rows
-from butfor._core.space.dataset import Dataset
 from butfor._core.space.schema import Floats, Indices, Mask
 
 MAX_GROUPS = 100  # of all groupings together, since each takes a regression
 
 _HELD_OUT = 0
 _DEALT = np.array([_HELD_OUT, 1, 2, 1, _HELD_OUT, 2, 1, 2])  # and the two halves of the others
+_FEWEST = 10  # rows of a group that is fitted for
+_BY_HEART = 0.99  # an accuracy that suggests that the rows were trained on
 _ROUNDING = 1e-3  # of the scores' spread: how far the file may be from what was fitted
 
 
@@ -97,6 +97,8 @@ def write_alternative(options: Options, provenance: Provenance) -> RepairResult:
             elif basis.removed or point is not path.points[0]:
                 frontier.append(comparison.alternative(1.0 * (own > core.cut), own, **fields))
         doubts = tuple(_doubts(written, frontier, context))
+    # With more leaves than rows, a model can have learned each of them by heart.
+    memorized = before.accuracy > _BY_HEART and len(basis.start) > len(comparison.seen)
     assert problem.data is not None and written.model.library is not None
     return RepairResult(
         kind="fairness",
@@ -107,6 +109,7 @@ def write_alternative(options: Options, provenance: Provenance) -> RepairResult:
             parts="leaves" if isinstance(core.step, TreeEnsemble) else "weights",
             ignored=tuple(model.schema.names[index] for index in problem.variants.changed),
             removed=basis.removed,
+            min_group=comparison.min_group,
             raised=chosen is not path.points[0],
             rows=len(comparison.seen),
             library=written.model.library.name,
@@ -114,7 +117,7 @@ def write_alternative(options: Options, provenance: Provenance) -> RepairResult:
             linked=_still_linked(comparison, written),
             doubts=doubts,
         ),
-        gates=_gates(problem, after, options.min_ratio),
+        gates=_gates(problem, after, options.min_ratio, memorized),
         held_out=len(comparison.held_out),
         protected=problem.variants.names,
         favorable=None if problem.favorable is None else model.classes[problem.favorable],
@@ -194,17 +197,17 @@ def _sample(comparison: Comparison, basis: Basis, first_half: Mask) -> Sample:
         sign=1 if approving else -1,
         deserving=labels if approving else 1 - labels,
         first_half=first_half,
-        groupings=() if problem.favorable is None else _groupings(problem, seen),
+        groupings=() if problem.favorable is None else _groupings(comparison),
     )
 
 
-def _groupings(problem: Problem, seen: Dataset) -> list[Indices]:
-    """Return the groups to bring together. The rate of a very small one is only noise."""
-    count, found = GroupCount.of(problem), []
+def _groupings(comparison: Comparison) -> list[Indices]:
+    """Return the groups to bring together."""
+    count, seen, found = GroupCount.of(comparison.problem), comparison.seen, []
     by_feature = count.groups_of(seen)
     for subset in count.layout.subsets:
         groups, _ = distinct([by_feature[name] for name in subset], len(seen))
-        large = np.bincount(groups) >= max(SMALL_GROUP, (problem.groups.min_group or 0) * len(seen))
+        large = np.bincount(groups) >= max(_FEWEST, comparison.min_group * len(seen))
         if large.sum() > 1:
             found.append(np.where(large, np.cumsum(large) - 1, -1)[groups])
     if (total := sum(codes.max() + 1 for codes in found)) > MAX_GROUPS:
@@ -238,7 +241,9 @@ def _check_as_fitted(scores: Floats, fitted: Floats, out: str) -> None:
         )
 
 
-def _gates(problem: Problem, after: Standing, limit: float | None) -> tuple[Gate, ...]:
+def _gates(
+    problem: Problem, after: Standing, limit: float | None, memorized: bool
+) -> tuple[Gate, ...]:
     """Rows that could not be used leave the target undecided, as they do an audit's gate."""
     if limit is None:
         return ()
@@ -246,8 +251,11 @@ def _gates(problem: Problem, after: Standing, limit: float | None) -> tuple[Gate
     people = People(problem, GroupCount.of(problem))
     people.rows, people.skipped = len(problem.data), {s.cause: s for s in problem.data.skipped}
     unused = unused_in(problem, people.summary(), after.groupings)
-    (gate,) = group_gates({"min-ratio": limit}, after.groupings, replace(unused, rows=0))
-    return (gate,)
+    unused = replace(unused, rows=0)  # of which the held-out share is not known
+    if memorized:
+        reason = "The original seems to know these rows by heart, so they cannot confirm a ratio."
+        unused = replace(unused, reasons=[*unused.reasons, reason])
+    return tuple(group_gates({"min-ratio": limit}, after.groupings, unused))
 
 
 def _still_linked(comparison: Comparison, written: Problem) -> StillLinked | None:
@@ -276,10 +284,11 @@ def _doubts(written: Problem, frontier: list[Alternative], context: Context) -> 
             f"It approves {ours.approval.share:.1%} of the held-out rows, against "
             f"{original.approval.share:.1%}. Many people share one score, or the table is small."
         )
-    if original.accuracy.share > 0.99:
+    if original.accuracy.share > _BY_HEART:
         yield (
             "The original gets nearly every held-out row right. If it was trained on them, these "
-            "figures say little about new people: give rows that it has not seen."
+            "figures say little about new people, whom the file may treat very differently. Give "
+            "rows that the original has not seen."
         )
 
 

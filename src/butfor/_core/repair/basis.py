@@ -27,6 +27,8 @@ from butfor._core.space.schema import Floats, Indices, Mask, Rows
 Matrix = Any  # (rows, parameters), sparse or dense
 
 _MOST_ENTRIES = 30_000_000  # of the matrix that is held in memory
+_CLIPPED = 0.003  # the share of decisions that clipping a forest's leaves may change
+_EVENNESS = 0.1
 _FAR = 1e6  # a score beyond any threshold
 
 
@@ -88,6 +90,7 @@ class Basis(ABC):
     width: int  # the entries of the matrix for one row
     removed: int  # how many splits or weights were taken out
     ridge: float  # the penalty on the square of a parameter's change
+    evenness: float = 0.0  # a further one, for each unit of weight in the rows that it bears on
     ceiling: float | None = None  # in a forest, a parameter must stay between 0 and this
 
     @abstractmethod
@@ -102,14 +105,19 @@ class Basis(ABC):
         sums: Floats = np.concatenate([self.matrix(part) @ parameters for part in parts])
         return sums + self.constant
 
-    def deciding_at(self, parameters: Floats, cut: float) -> Floats:
-        """Return parameters that rank alike, and that the model's own threshold parts at `cut`."""
-        centered = parameters - cut * self.level
-        if self.ceiling is not None:
-            # A forest's leaves are probabilities, so they are drawn toward its threshold.
-            middle = self.core.cut * self.ceiling
-            centered /= max(1.0, centered.max() / (self.ceiling - middle), -centered.min() / middle)
-        return self.clipped(centered + self.core.cut * self.level)
+    def deciding_at(self, parameters: Floats, cut: float, matrix: Matrix) -> Floats:
+        """Return parameters whose scores the model's own threshold parts as `cut` parts these.
+
+        A forest's leaves are probabilities. They are drawn toward its threshold until clipping
+        those that are still outside 0 to 1 hardly changes a decision about the matrix's rows.
+        """
+        centered, middle = parameters - cut * self.level, self.core.cut * self.level
+        above = matrix @ centered + self.constant > 0
+        for shrunk in 0.8 ** np.arange(30):
+            found = self.clipped(middle + shrunk * centered)
+            if ((matrix @ found + self.constant > self.core.cut) != above).mean() <= _CLIPPED:
+                break
+        return found
 
     def clipped(self, parameters: Floats) -> Floats:
         return parameters if self.ceiling is None else parameters.clip(0, self.ceiling)
@@ -194,6 +202,7 @@ class _Leaves(Basis):
             while ((further := stand_in[stand_in]) != stand_in).any():
                 stand_in = further
             trees = _forced(trees, gone, goes_left)
+        forest = trees.value.shape[1] == 2
         live = np.concatenate(_levels(trees, stand_in))
         leaves = np.sort(live[trees.left[live] == LEAF])
         return cls(
@@ -203,8 +212,10 @@ class _Leaves(Basis):
             constant=float(trees.base[-1]) / trees.divisor,
             width=count,
             removed=len(gone),
-            ridge=0.1 * count,  # which the trees share, since each can make up for another
-            ceiling=1 / count if trees.value.shape[1] == 2 else None,
+            ridge=0.05 * count,  # which the trees share, since each can make up for another
+            # A forest's leaves have little room, so no tree may take on much of a change.
+            evenness=_EVENNESS * (count - 1) * forest,
+            ceiling=1 / count if forest else None,
             trees=trees,
             stand_in=stand_in,
             leaves=leaves,

@@ -1,6 +1,6 @@
 """How versions of a model, and other models, stand on the same held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,7 @@ from butfor._core.groups.tally import Split, Tally
 from butfor._core.loading.problem import Problem
 from butfor._core.repair.frontier import cut_for
 from butfor._core.results.alternatives import Alternative
-from butfor._core.results.groups import Auc
+from butfor._core.results.groups import SMALL_GROUP, Auc
 from butfor._core.results.repair import Standing
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.context import Context
@@ -49,6 +49,15 @@ class Comparison:
     @cached_property
     def before(self) -> Floats:
         return self.problem.model.decide(self.held_out.rows)
+
+    @cached_property
+    def min_group(self) -> float:
+        """The share under which a group is left off the frontier, as its rate is mostly noise."""
+        stated, count = self.problem.groups.min_group or 0.0, GroupCount.of(self.problem)
+        sizes = map(np.bincount, count.groups_of(self.held_out).values())
+        if any((own >= SMALL_GROUP).sum() < 2 for own in sizes):
+            return stated  # or nothing would be left to compare
+        return max(stated, (SMALL_GROUP - 0.5) / len(self.held_out))
 
     def rows_for(self, other: Problem, part: Dataset) -> Rows:
         """Return the same people as another model's schema codes them."""
@@ -82,7 +91,8 @@ class Comparison:
 
     def alternative(self, outcomes: Floats, scores: Floats | None, **fields: Any) -> Alternative:
         """A higher score is for the second class."""
-        count = GroupCount.of(self.problem)
+        options = self.problem.groups.model_copy(update={"min_group": self.min_group})
+        count = GroupCount.of(replace(self.problem, groups=options))
         count.add(self.held_out, RowCheck(outcomes, np.full(len(outcomes), np.nan)))
         rated = [grouping for grouping in count.groupings() if grouping.ratio is not None]
         worst = min(rated, key=lambda grouping: grouping.ratio or 0, default=None)

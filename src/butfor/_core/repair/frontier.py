@@ -21,14 +21,14 @@ from butfor._core.repair.basis import Basis, Matrix
 from butfor._core.runtime.budget import Budget
 from butfor._core.space.schema import Floats, Indices, Mask
 
-_WIDTH = 0.4  # of the band of people near the threshold, in standard deviations of the score
-_SOFTNESS = 0.25  # of the step that stands in for a decision, in widths
-_STEPS, _FIRST_STEP, _STEPS_TO_DOUBLE = 150, 0.01, 30  # a step's length is in widths too
+_WIDTH = 0.3  # of the band of people near the threshold, in standard deviations of the score
+_SOFTNESS = 0.3  # of the step that stands in for a decision, in widths
+_STEPS, _FIRST_STEP, _STEPS_TO_DOUBLE = 150, 0.015, 30  # a step's length is in widths too
 _SHARPNESS = 12  # how much more the groups at the extremes pull than the others
 _ITERATIONS = 30
 _PARITY = 0.98
 _SKILL_KEPT = 0.25  # of the lead in accuracy over approving at random
-_CONFIDENCE = 0.85  # that the held-out rows meet a target for which two groups have been fitted
+_CONFIDENCE = 0.8  # that the held-out rows meet a target for which two groups have been fitted
 _RATIO_FOR_ACCURACY = 5  # out of reach of the target, a point of accuracy must buy 0.05
 
 
@@ -74,13 +74,18 @@ class Path:
             return basis.start
         parameters = self.blind + sample.sign * (self.directions @ point.multipliers)
         scores = sample.sign * (sample.matrix @ parameters + basis.constant)
-        return basis.deciding_at(parameters, sample.sign * cut_for(scores, sample.approvals))
+        cut = sample.sign * cut_for(scores, sample.approvals)
+        return basis.deciding_at(parameters, cut, sample.matrix)
 
     def choose(self, target: float, held_out: int) -> Point:
         """Return the first point that leaves room for the sampling error of both sets of rows."""
+        # Several multipliers can fit the chance differences between small groups too.
+        luck = np.sqrt(max(0, self.directions.shape[1] - 1)) / 2
+        sure = np.array([point.ratio - luck * point.error for point in self.points])
+        if sure.max() < target:
+            accuracies = np.array([point.accuracy for point in self.points])
+            return self.points[int(np.argmax(sure + _RATIO_FOR_ACCURACY * accuracies))]
         best = max(point.ratio for point in self.points)
-        if best < target:
-            return max(self.points, key=lambda p: p.ratio + _RATIO_FOR_ACCURACY * p.accuracy)
         reach = ndtri(_CONFIDENCE) * np.sqrt(1 + len(self.sample.original) / held_out)
         enough = max(target, min((1 + target) / 2, best - 0.01))
         spare = [p.ratio - min(target + reach * p.error, enough) for p in self.points]
@@ -105,7 +110,7 @@ def find_path(basis: Basis, sample: Sample, budget: Budget) -> Path:
     if basis.removed:  # what is left makes up for that as well as it can
         lost = sample.original - basis.constant - matrix @ blind
         weights = np.full(len(lost), 0.25)  # the most that a person weighs below
-        change = _regress(matrix, weights, weights * (lost - lost.mean()), basis.ridge)
+        change = _regress(matrix, weights, weights * (lost - lost.mean()), basis)
         blind = basis.clipped(blind + change + lost.mean() * basis.level)
     scores = sample.sign * (matrix @ blind)
     width = _WIDTH * float(scores.std()) or 1.0
@@ -125,7 +130,7 @@ def find_path(basis: Basis, sample: Sample, budget: Budget) -> Path:
                 return Path(basis, sample, blind, directions[:, :0], [_UNMEASURED], True)
             # Far from the threshold the target fades faster than the weight, so scores stay put.
             target = near * (members[half] - np.average(members[half], weights=near))
-            direction = _regress(own, _bump(scores[half] / 2), target, basis.ridge)
+            direction = _regress(own, _bump(scores[half] / 3), target, basis)
             effects[~half, place] = other @ direction
             directions[:, place] += width * direction / 2
     points = _walk(scores, effects, sample, budget)
@@ -148,14 +153,15 @@ def _bump(x: Floats) -> Floats:
     return np.asarray(step * (1 - step))
 
 
-def _regress(matrix: Matrix, weights: Floats, weighted_target: Floats, ridge: float) -> Floats:
+def _regress(matrix: Matrix, weights: Floats, weighted_target: Floats, basis: Basis) -> Floats:
     """Solve a weighted ridge regression roughly, by conjugate gradients."""
     across, shape = matrix.T, (matrix.shape[1],) * 2
-    diagonal = (across if scipy.sparse.issparse(matrix) else across**2) @ weights + ridge
+    diagonal = (across if scipy.sparse.issparse(matrix) else across**2) @ weights
+    ridge = basis.ridge + basis.evenness * diagonal
     normal = LinearOperator(
         shape, lambda x: across @ (weights * (matrix @ x)) + ridge * x, dtype=float
     )
-    scaling = scipy.sparse.diags_array(1 / diagonal)
+    scaling = scipy.sparse.diags_array(1 / (diagonal + ridge))
     solution: Floats = cg(normal, across @ weighted_target, M=scaling, maxiter=_ITERATIONS)[0]
     return solution
 

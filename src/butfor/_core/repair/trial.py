@@ -76,7 +76,7 @@ def graph_of(model: Model) -> Graph:
         isinstance(node.operation, Dense | Convolution | Recurrent) for node in model.graph.nodes
     )
     if not isinstance(model, GraphModel) or not layered:
-        reason = getattr(model, "reason", "it has no dense, convolutional or recurrent layer")
+        reason = model.reason or "it has no dense, convolutional or recurrent layer"
         raise InputError(f"{model.name}: is not a network that can be mutated, because {reason}.")
     return model.graph
 

@@ -18,7 +18,7 @@ from butfor._core.report.sections import (
     section,
 )
 from butfor._core.results.alternatives import Alternative, Refit
-from butfor._core.results.groups import FOUR_FIFTHS
+from butfor._core.results.groups import FOUR_FIFTHS, SMALL_GROUP
 from butfor._core.results.repair import RepairResult
 
 _TONES: dict[int, Tone] = {0: "good", 1: "bad", 3: "unknown"}
@@ -48,14 +48,24 @@ def _written(result: RepairResult) -> Alternative:
     return next(point for point in result.frontier if point.written)
 
 
+def _has_hidden_groups(result: RepairResult, refit: Refit) -> bool:
+    """Tell whether the gate counts groups that the frontier does not."""
+    groups = (group for grouping in result.after.groupings for group in grouping.compared)
+    return any(group.rows < refit.min_group * result.held_out for group in groups)
+
+
 def _answer(result: RepairResult, refit: Refit) -> str:
     before, after, ignored = result.frontier[0], _written(result), words.series(refit.ignored)
     limit = result.gates[0].limit if result.gates else FOUR_FIFTHS
     was, now = ("" if p.ratio is None else words.beside(p.ratio, limit, 2) for p in (before, after))
-    accuracy = f"accuracy from {before.accuracy.share:.1%} to {after.accuracy.share:.1%}"
-    changes = f"On held-out rows the impact ratio goes from {was} to {now}, and {accuracy}."
+    accuracy = f"from {before.accuracy.share:.1%} to {after.accuracy.share:.1%}"
+    changes = (
+        f"On held-out rows the impact ratio goes from {was} to {now}, and accuracy {accuracy}."
+    )
+    if _has_hidden_groups(result, refit):
+        changes += " That leaves out the smallest groups."
     if not (was and now):
-        changes = f"That takes the held-out rows' {accuracy}."
+        changes = f"On held-out rows accuracy goes {accuracy}."
     if unchanged := not (refit.removed or refit.raised):
         changes = f"The file decides as the original does{now and f', with a ratio of {now}'}."
     if refit.linked:
@@ -166,10 +176,13 @@ def _warnings(result: RepairResult, refit: Refit) -> Iterator[str]:
         elif after.ratio is not None and after.ratio < FOUR_FIFTHS:
             yield f"Groups still differ, through other features. Try {option('min_ratio')}."
     elif result.status == 1:
-        if any(g.small for by in result.after.groupings for g in by.compared):
-            yield f"Some groups are too small to measure. {option('min_group')} leaves them out."
+        if _has_hidden_groups(result, refit):
+            yield (
+                f"The target counts groups of under {SMALL_GROUP} held-out rows, which the fit and "
+                f"the frontier leave out. To leave them out of it too, give {option('min_group')}."
+            )
         elif after.ratio_interval and after.ratio_interval[1] >= limit:
-            yield "The ratio's interval includes the target, so more rows may settle it."
+            yield "The ratio's interval includes the target. Give more rows, or set a higher one."
     elif after.ratio_interval and after.ratio_interval[0] < limit:
         yield "The ratio's interval reaches below the target, so other rows may fall short of it."
     if refit.threshold is not None:

@@ -59,6 +59,8 @@ class Refit(Frozen):
     """The protected features, and those that the schema links to them."""
     removed: int
     """How many splits or weights read those, and were taken out."""
+    min_group: float
+    """Groups under this share are not fitted for, and are left out of the frontier's ratios."""
     raised: bool
     """Whether the model was also moved toward equal approval rates."""
     rows: int

@@ -91,7 +91,7 @@ const LOCATE = {
 const REPAIR = {
   action: "repair",
   title: "Can it be repaired?",
-  purpose: "The suspect weights are tuned on witnesses. You get a new file; the original stays as it is.",
+  purpose: "A network's suspect weights are tuned on witnesses; trees and linear models are made blind. You get a new file; the original stays as it is.",
   verb: "Try a repair",
   fields: (state) => field("Accuracy that may be lost, in points", bound(state, "points", { type: "number", min: 0, max: 99 })),
   given: (state) => ({ max_loss: state.points / 100 }),
