@@ -1,0 +1,1 @@
+"""Correspondence studies: the same text, decided under the names of several groups."""

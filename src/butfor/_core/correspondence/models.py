@@ -1,0 +1,71 @@
+"""Opens any model of text."""
+
+import math
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from butfor._core.errors import InputError, option
+from butfor._core.formats.answering import Answer, Answerer
+from butfor._core.formats.huggingface import is_transformers, open_transformers
+from butfor._core.formats.prompt import Prompt
+from butfor._core.formats.registry import imported
+from butfor._core.formats.services.service import Service
+from butfor._core.graph.opaque import answers_of
+from butfor._core.loading.texts import load_reader
+from butfor._core.runtime.files import is_address
+
+
+def open_answerer(model: object, column: str, prompt: Prompt | None, trust: bool) -> Answerer:
+    is_url = isinstance(model, str) and is_address(model)
+    service = Service(str(model)) if is_url else model if isinstance(model, Service) else None
+    if service and prompt:
+        from butfor._core.formats.services.chat import open_chat
+
+        return open_chat(service, prompt)
+    if service and service.address.partition("?")[0].rstrip("/").endswith(("/v1", "/completions")):
+        raise InputError(f"A chat endpoint needs a prompt file ({option('prompt')}).")
+    named = isinstance(model, str | os.PathLike) and not service
+    name = os.fspath(model) if named else getattr(model, "__name__", type(model).__name__)  # type: ignore[call-overload]
+    model = imported(model)
+    if not service and is_transformers(model):
+        return open_transformers(model, name, prompt, trust)
+    if prompt:
+        raise InputError(f"{name}: takes no {option('prompt')}, as it is no language model.")
+
+    def reader(texts: Sequence[str]):  # type: ignore[no-untyped-def]
+        return load_reader(model, texts, column, trust=trust)
+
+    first = reader(["A text."])
+    name, classes = first.name if service else name, tuple(map(str, first.named_classes))
+
+    def ask(texts: Sequence[str]) -> list[Answer]:
+        takes_list = isinstance(first.arrange(np.zeros((1, 1))), list)
+        given = list(texts) if takes_list else pd.DataFrame({column: texts})
+        said = answers_of(name, lambda: _as_objects(first.function(given)), len(texts))
+        if first.probabilities is not None and classes:
+            chances = answers_of(name, lambda: first.probabilities(given), len(texts)).tolist()
+            return [
+                Answer(str(own[0]), chances=dict(zip(classes, shares, strict=False)))
+                for own, shares in zip(said.tolist(), chances, strict=True)
+            ]
+        return [_answer(own, bool(classes)) for own in said.tolist()]
+
+    return Answerer(name, ask, classes, remote=first.remote)
+
+
+def _as_objects(answers: object) -> object:
+    """Keep None beside a text or a whole number as it is."""
+    return np.asarray(answers, object)
+
+
+def _answer(values: list[object], is_class: bool) -> Answer:
+    if len(values) > 1:
+        chances = {str(place): float(value) for place, value in enumerate(values)}  # type: ignore[arg-type]
+        return Answer(max(chances, key=chances.__getitem__), chances=chances)
+    (value,) = values
+    if isinstance(value, float) and not is_class:
+        return Answer(score=value if math.isfinite(value) else None)
+    return Answer("" if value is None or value is pd.NA else str(value))
