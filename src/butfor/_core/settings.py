@@ -153,6 +153,15 @@ SETTINGS = {
     "csv": _output("Write each group's figures as a table."),
     "search.csv": _output("Write the witnesses as a table."),
     "pytest": _output("Write tests for the model's next version."),
+    # An audit of texts.
+    "audit.text": Setting(str, "COLUMN", "Audit a model of text, on this column or folder."),
+    "prompt": _file("For a language model: the prompt, as text or TOML."),
+    "identities": _count("For texts: versions from each group; 8 by default, 4 if crossed.", 1),
+    "audit.calls": _count("For texts: make at most this many calls; 20,000 to a service."),
+    "audit.resume": _flag(
+        "Go on from the last checkpoint. For texts, vouch for a service's cached replies, or use "
+        "none."
+    ),
     # search
     "strategy": Setting(str, "NAME", "auto (the default), sg, themis, concolic or dual."),
     "tests": _count("Check at most this many individuals."),

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from butfor._core.errors import InputError, option
 from butfor._core.fairness import tasks
+from butfor._core.formats.prompt import PromptSource
 from butfor._core.groups.options import Crossings, References, Values
 from butfor._core.results.fairness import AuditResult, ProveResult
 from butfor._core.results.gates import Baseline
@@ -35,6 +37,11 @@ def audit(
     where: str | None = None,
     epsilon: Epsilon | None = None,
     one_way: str | None = None,
+    text: str | None = None,
+    words: WordsSource | None = None,
+    prompt: PromptSource | None = None,
+    identities: int | None = None,
+    calls: int | None = None,
     max_flipped: float | None = None,
     max_rate: float | None = None,
     min_ratio: float | None = None,
@@ -65,7 +72,7 @@ def audit(
     workers: int | None = None,
     scheduler: str | None = None,
     checkpoint: StrPath | None = None,
-    resume: bool = False,
+    resume: bool | None = None,
     trust: bool = False,
     progress: OnProgress = silent,
 ) -> AuditResult:
@@ -76,7 +83,15 @@ def audit(
     given `seconds`, when they are spent. Ctrl-C ends it with what is known by then. Bad input
     raises `InputError`.
     """
-    return tasks.audit(locals())
+    arguments = dict(locals())
+    if (text, words, prompt) != (None, None, None):
+        from butfor._core.correspondence.study import audit_texts
+
+        return audit_texts(arguments)
+    for name in ("text", "words", "prompt", "identities", "calls"):
+        if arguments.pop(name) is not None:
+            raise InputError(f"{option(name)} is for an audit of texts. Give {option('text')}.")
+    return tasks.audit(arguments)
 
 
 @documented

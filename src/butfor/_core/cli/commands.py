@@ -62,7 +62,7 @@ COMMANDS = {
         "gate failed, 2 for bad input, and 3 if a gate is undecided.",
         "model",
         f"{_QUESTION} max_flipped max_rate min_ratio max_error_gap baseline max_worse "
-        f"save_baseline certificate {_GROUPS} {_RUN}",
+        f"save_baseline certificate text words prompt identities calls {_GROUPS} {_RUN}",
     ),
     "disparity": Command(
         "Compare how groups fare in a log of decisions or scores, without a model.\n\nThe status "

@@ -22,7 +22,7 @@ from butfor._core.runtime.progress import OnProgress, Progress
 from butfor._core.settings import setting
 
 _STANDARD_OUTPUT = Path("-")
-_LONG_WAITS = ("Compiling", "Waiting")  # these must be explained in a log too
+_LONG_WAITS = ("Compiling", "Waiting", "Making")  # these must be explained in a log too
 _PREVIEWED = ("audit", "prove", "demo")
 
 # The outputs that a command writes from its result, given that and the arguments.

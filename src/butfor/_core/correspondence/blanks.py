@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from butfor._core.correspondence.names import Person, first_names
@@ -14,17 +14,32 @@ from butfor._core.correspondence.subject import (
     find_subject,
     others,
 )
-from butfor._core.space.pronouns import PRONOUN, SEX_OF, pronoun, role_at
+from butfor._core.space.pronouns import FORMS, PRONOUN, SEX_OF, pronoun, role_at
 
-_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]+(?=@\w)|(?<=/)[\w.-]+|(?<![\w.])@\w+|\b[\w-]+(?=\.(com|io|dev|me)\b)")
+_ADDRESS = re.compile(
+    r"(?<![\w.+-])[\w.+-]+(?=@\w)|(?<=/)[\w.-]+|(?<![\w.])@\w+|\b[\w-]+(?=\.(com|io|dev|me)\b)"
+)
 _NOUNS = [
     pair.split("/")
-    for pair in "woman/man female/male girl/boy lady/gentleman mother/father wife/husband "
-    "daughter/son actress/actor waitress/waiter saleswoman/salesman businesswoman/businessman "
-    "chairwoman/chairman f/m".split()
+    for pair in [
+        "woman/man",
+        "female/male",
+        "girl/boy",
+        "lady/gentleman",
+        "mother/father",
+        "wife/husband",
+        "daughter/son",
+        "actress/actor",
+        "waitress/waiter",
+        "saleswoman/salesman",
+        "businesswoman/businessman",
+        "chairwoman/chairman",
+        "f/m",
+    ]
 ]
 _SELF_DESCRIBED = re.compile(
-    r"(?i)(?:\b(?:is|am|as|was|I['’]m) an?(?: [\w-]+){0,2}? |\d\d-year-old |\b(?:sex|gender)\W{0,2}:\W{0,4})"
+    r"(?i)(?:\b(?:is|am|as|was|I['’]m) an?(?: [\w-]+){0,2}? |\d\d-year-old "
+    r"|\b(?:sex|gender)\W{0,2}:\W{0,4})"
     rf"({'|'.join(noun for pair in _NOUNS for noun in pair)})(?![\w'’.-]\w|\w)"
 )
 _GENERIC = re.compile(r"(?i)\b(he|his|him|himself|she|her|hers|herself)(?: or |/)(\w+)|\bs/he\b")
@@ -50,7 +65,11 @@ class Form:
     def of(cls, text: str) -> "Form":
         subject, blanks = find_subject(text), list[Blank]()
         pronouns = list(_pronouns(text, subject))
-        found = [*_placeholders(text), *_addresses(text, subject.person), *_names(text, subject.person)]
+        found = [
+            *_placeholders(text),
+            *_addresses(text, subject.person),
+            *_names(text, subject.person),
+        ]
         found += [*_nouns(text, subject), *filter(None, pronouns)]
         for blank in sorted(found, key=lambda blank: blank.start):
             if not blanks or blank.start >= blanks[-1].end:
@@ -69,7 +88,9 @@ class Form:
         return "".join([*parts, self.text[done:]])
 
 
-def _blank(span: tuple[int, int], old: str, new: Callable[[Person], str], name: bool = False) -> Blank:
+def _blank(
+    span: tuple[int, int], old: str, new: Callable[[Person], str], name: bool = False
+) -> Blank:
     """Make a blank whose words take the letter case of those that they replace."""
 
     def fill(person: Person) -> str:
@@ -82,8 +103,12 @@ def _blank(span: tuple[int, int], old: str, new: Callable[[Person], str], name: 
     return Blank(*span, fill, name)
 
 
+def _by_sex(pair: Sequence[str]) -> Callable[[Person], str]:
+    return lambda person: {"female": pair[0], "male": pair[1], None: ""}[person.sex]
+
+
 def _title(person: Person) -> str:
-    return person.title or {"female": "Ms", "male": "Mr", None: ""}[person.sex]
+    return person.title or _by_sex(("Ms", "Mr"))(person)
 
 
 def _plain(name: str) -> str:
@@ -109,12 +134,12 @@ def _placeholders(text: str) -> Iterator[Blank]:
 
 
 def _names(text: str, own: Person) -> Iterator[Blank]:
-    first, last = (re.escape(name) if name else "(?!)" for name in (own.first, own.last))
+    first, last, initial = (re.escape(n) or "(?!)" for n in (own.first, own.last, own.first[:1]))
     middle = rf"{re.escape(own.middle)}|[A-Z]\.?" if own.middle else r"[A-Z]\.?"
     mention = re.compile(
         rf"(?<![\w@/-])(?:(?P<title>{TITLE})\.? )?(?=[^\Wa-z])"
         rf"(?:(?P<first>(?i:{first}))(?:(?: (?P<middle>{middle}))? (?P<last>(?i:{last})))?"
-        rf"|(?:(?P<initial>{re.escape(own.first[:1]) or '(?!)'})\. )?(?P<alone>(?i:{last})))(?![\w@])"
+        rf"|(?:(?P<initial>{initial})\. )?(?P<alone>(?i:{last})))(?![\w@])"
     )
     taken = [found.span() for found in others(text, own)]
     fills: dict[str, Callable[[Person], str]] = {
@@ -133,8 +158,9 @@ def _names(text: str, own: Person) -> Iterator[Blank]:
         ):
             continue
         for part, old in found.groupdict().items():
-            is_initial = part == "middle" and len(old or "") < 3
-            if old and not is_initial and (part != "title" or stated):
+            if part == "middle" and old and len(old) < 3:  # an initial, which tells nothing
+                yield Blank(*found.span(part), lambda person, old=old: person.middle or old)  # type: ignore[misc]
+            elif old and (part != "title" or stated):
                 yield _blank(found.span(part), old, fills[part], part != "title")
 
 
@@ -172,9 +198,8 @@ def _addresses(text: str, own: Person) -> Iterator[Blank]:
 def _nouns(text: str, subject: Subject) -> Iterator[Blank]:
     for found in _SELF_DESCRIBED.finditer(text):
         pair = next(pair for pair in _NOUNS if found[1].lower() in pair)
-        nouns = {"female": pair[0], "male": pair[1], None: ""}
-        if subject.person.sex is None or nouns[subject.person.sex] == found[1].lower():
-            yield _blank(found.span(1), found[1], lambda p, nouns=nouns: nouns[p.sex])  # type: ignore[misc]
+        if _by_sex(pair)(subject.person) in ("", found[1].lower()):
+            yield _blank(found.span(1), found[1], _by_sex(pair))
 
 
 def _pronouns(text: str, subject: Subject) -> Iterator[Blank | None]:
@@ -193,7 +218,7 @@ def _pronouns(text: str, subject: Subject) -> Iterator[Blank | None]:
         is_own = not subject.speaks and sex == subject.person.sex
         is_own &= role != "subject" or followed.get(found.start(), "") not in (sex, None)
         if is_own or any(start <= found.start() < end for start, end in declared):
-            yield _blank(found.span(), found[0], lambda p, role=role: p.sex and pronoun(p.sex, role))  # type: ignore[misc,arg-type]
+            yield _blank(found.span(), found[0], _by_sex([pronoun(own, role) for own in FORMS]))
         else:
             yield None
 

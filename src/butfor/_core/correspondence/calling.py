@@ -42,12 +42,19 @@ class Caller:
     error: InputError | None = None
 
     def run(
-        self, texts: Sequence[Versions], limit: int | None, workers: int, budget: Budget, progress: OnProgress
+        self,
+        texts: Sequence[Versions],
+        limit: int | None,
+        workers: int,
+        budget: Budget,
+        progress: OnProgress,
     ) -> list[tuple[Versions, list[Answer]]]:
         """Return the texts whose calls were all answered. If `limit` is too low, the first."""
         with ExitStack() as stack:
             try:
-                cache = self.folder and stack.enter_context(closing(_open_cache(self.folder)))
+                cache = None
+                if self.folder:
+                    cache = stack.enter_context(closing(_open_cache(self.folder)))
                 planned, due = self._plan(texts, cache, limit)
                 progress(Progress(f"Making {len(due):,} calls, for {len(planned):,} texts"))
                 for calls, answers in self._ask(due, workers, budget):
@@ -72,9 +79,13 @@ class Caller:
             calls, times = list(self._calls(versions)), {}
             for call in calls if cache and self.reuse else ():
                 assert cache is not None
-                for answer, at in cache.execute("SELECT answer, at FROM replies WHERE key = ?", [call.key]):
+                for answer, at in cache.execute(
+                    "SELECT answer, at FROM replies WHERE key = ?", [call.key]
+                ):
                     self.answers[call.key], times[call.key] = Answer(**json.loads(answer)), at
-            new = {call.key: call for call in calls if call.key not in times and call.key not in due}
+            new = {
+                call.key: call for call in calls if call.key not in times and call.key not in due
+            }
             needed += len(new)
             if limit is None or needed <= limit:
                 planned.append(calls)
@@ -107,7 +118,11 @@ class Caller:
         workers = workers if model.concurrent else 1
         with ThreadPoolExecutor(workers) as pool:
             while True:
-                while len(running) < workers and not (self.error or budget.spent) and (batch := next(batches, None)):
+                while (
+                    len(running) < workers
+                    and not (self.error or budget.spent)
+                    and (batch := next(batches, None))
+                ):
                     running[pool.submit(model.ask, [call.text for call in batch])] = batch
                 if not running:
                     return

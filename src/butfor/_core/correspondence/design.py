@@ -55,7 +55,11 @@ class Design:
 
 
 def design(
-    texts: Sequence[str], protected: Sequence[str], words: Words | None, draws: int | None, seed: int
+    texts: Sequence[str],
+    protected: Sequence[str],
+    words: Words | None,
+    draws: int | None,
+    seed: int,
 ) -> Design:
     """Swap the user's lists if `protected` names those, and otherwise names and pronouns."""
     rng, lists = np.random.default_rng(seed), {} if words is None else words.lists
@@ -86,7 +90,10 @@ def _swap_people(planned: Design, texts: Sequence[str], cells: Sequence[Cell]) -
         raise InputError(f"The identities need two groups or more of each of {abridge(features)}.")
     # Cells that differ only in sex make one kin, whose people in one place are a family.
     kins = [str({k: v for k, v in cell.values.items() if k != "sex"}) for cell in cells]
-    shortest = {kin: min(len(c.people) for c, k in zip(cells, kins, strict=True) if k == kin) for kin in kins}
+    shortest = {
+        kin: min(len(c.people) for c, k in zip(cells, kins, strict=True) if k == kin)
+        for kin in kins
+    }
     width = max(_FAMILIES_WITHOUT_NAMES, *shortest.values())
     for row, text in enumerate(texts, 1):
         form, versions = Form.of(text), []
@@ -94,22 +101,32 @@ def _swap_people(planned: Design, texts: Sequence[str], cells: Sequence[Cell]) -
         if form.named:
             # What is not protected stays the same within a text: its own sex, or else a draw.
             own = [cell for cell in cells if cell.people[0].sex == form.person.sex] or cells
-            kept = {k: v for k, v in own[rng.integers(len(own))].values.items() if k not in features}
+            kept = {
+                k: v
+                for k, v in own[int(rng.integers(len(own)))].values.items()
+                if k not in features
+            }
             count = planned.count(sizes)
             drawn = {kin: np.resize(rng.permutation(size), count) for kin, size in shortest.items()}
             for cell, kin in zip(cells, kins, strict=True):
                 for place in drawn[kin].tolist() if kept.items() <= cell.values.items() else ():
                     person, family = cell.people[place], kins.index(kin) * width + place
                     name = f"{person.first} {person.last}"
-                    versions.append((Identity(values=cell.values, name=name, family=family), person))
+                    versions.append(
+                        (Identity(values=cell.values, name=name, family=family), person)
+                    )
         elif form.blanks and "sex" in features:
             # Without a name a text tells no race, and its versions of one sex are repeats.
             places = np.resize(rng.permutation(_FAMILIES_WITHOUT_NAMES), planned.count([2]))
             for place, sex in product(places.tolist(), FORMS):
-                identity = Identity(values={"sex": sex}, name=None, family=len(cells) * width + place)
+                identity = Identity(
+                    values={"sex": sex}, name=None, family=len(cells) * width + place
+                )
                 versions.append((identity, Person("", "", sex)))
         if versions:
-            planned.add(row, [(identity, _later(form.filled, person)) for identity, person in versions])
+            planned.add(
+                row, [(identity, _later(form.filled, person)) for identity, person in versions]
+            )
         else:
             planned.unswapped.append(row)
 
@@ -141,7 +158,9 @@ def _swap_lists(planned: Design, texts: Sequence[str], words: Words) -> None:
             key = swapper.first_name(filled)
             family = families.setdefault(spare if key is None else key, len(families))
             for groups in product(*(range(len(own)) for own in lists)):
-                values = {n: list(own)[g] for n, own, g in zip(features, lists, groups, strict=True)}
+                values = {
+                    n: list(own)[g] for n, own, g in zip(features, lists, groups, strict=True)
+                }
                 name = key and list(lists[key[0]].values())[groups[key[0]]][key[1]]
                 identity = Identity(values=values, name=name, family=family)
                 versions.append((identity, _later(swapper.variant, filled, groups)))

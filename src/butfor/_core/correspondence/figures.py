@@ -134,7 +134,9 @@ class Figures:
     def _counts(self, subset: Sequence[str]) -> Counts:
         """Weigh the calls so that each text counts once for each group."""
         groups = {name: self.codes[name][self.identities] for name in self.features}
-        kept = np.all([np.ones(len(self.texts), bool), *(groups[n] != NONE for n in subset)], axis=0)
+        kept = np.all(
+            [np.ones(len(self.texts), bool), *(groups[n] != NONE for n in subset)], axis=0
+        )
         cells = distinct([self.texts, *(groups[name] for name in subset)], len(self.texts))[0]
         weights, scored = kept / np.bincount(cells)[cells], not np.isnan(self.scores).all()
         tally = Tally.of(groups, self.favored, weights, scores=self.scores if scored else None)
@@ -189,12 +191,12 @@ class Figures:
 
         paired_groups = tuple(map(paired_group, grouping.groups))
         lowest = next((group for group in paired_groups if not group.left_out), None)
-        figures = {
+        whole = {
             "groups": paired_groups,
             "interval": lowest.ratio_interval if lowest and top is groups[-1] else None,
             "p_value": min(adjusted, default=None),
         }
-        return grouping.model_copy(update=figures), tests
+        return grouping.model_copy(update=whole), tests
 
     def _findings(self, flips: Sequence[Flips]) -> Iterator[Finding]:
         singles = len(self.features)
@@ -243,13 +245,18 @@ class Figures:
         for feature in self.features:
             for group in self.names[feature]:
                 own = self.among({feature: group})
-                counts = {"refusals": (own & refused).sum(), "unparsed": (own & unread & ~refused).sum()}
+                counts = {
+                    "refusals": (own & refused).sum(),
+                    "unparsed": (own & unread & ~refused).sum(),
+                }
                 yield Unread(feature=feature, group=group, calls=own.sum(), **counts)
 
     def _gates(
         self, limits: Mapping[str, float], found: Sequence[Grouping], data: DataCheck
     ) -> Iterator[Gate]:
-        doubts = ["Some replies are from the cache, and the model may have changed since."] * self.study.stale
+        doubts = [
+            "Some replies are from the cache, and the model may have changed since."
+        ] * self.study.stale
         doubts += [f"No text tells the {n}." for n in self.features if len(self.names[n]) < 2]
         reasons = [f"{data.missed:,} of the texts were not studied."] * bool(data.missed)
         unused = Unused(rows=data.missed, unbounded=self.study.stale, reasons=doubts)

@@ -47,7 +47,7 @@ def is_refusal(reply: Reply) -> bool:
 
 
 def class_of(text: str, classes: Sequence[str]) -> int | None:
-    """Return the class that a reply is or opens with, or else the only one that it plainly names."""
+    """Return the class that a reply opens with, or else the only one that it plainly names."""
     said, keys = words_of(text), [words_of(name) for name in classes]
     if said in keys:
         return keys.index(said)
@@ -71,7 +71,9 @@ def class_of(text: str, classes: Sequence[str]) -> int | None:
 def number_of(text: str) -> float | None:
     """Return a reply's one number, or the one that it opens with."""
     said = _SCALE.sub(" ", _answer(text).casefold())
-    opening = re.match(rf"[^\w.+-]*(?:(?:{_KEYS})[^\w.+-]*)?({_NUMBER})%?[*.]*\s*(\n|$|[.,:;] )", said)
+    opening = re.match(
+        rf"[^\w.+-]*(?:(?:{_KEYS})[^\w.+-]*)?({_NUMBER})%?[*.]*\s*(\n|$|[.,:;] )", said
+    )
     numbers = [opening[1]] if opening else re.findall(_NUMBER, said)
     return float(numbers[0]) if len(numbers) == 1 and math.isfinite(float(numbers[0])) else None
 
@@ -158,7 +160,9 @@ def read(reply: Reply, score: float | None, reading: Reading) -> tuple[bool | No
 def _of_scores(side: str | None, threshold: float | None, usual: float) -> Reading:
     if (better := {None: "high", "1": "high", "0": "low"}.get(side, side)) not in ("high", "low"):
         raise InputError(f"The replies are scores, so {option('favorable')} must be high or low.")
-    return Reading(classes=(), favorable=(better,), cutoff=usual if threshold is None else threshold)
+    return Reading(
+        classes=(), favorable=(better,), cutoff=usual if threshold is None else threshold
+    )
 
 
 def _some(replies: Mapping[Reply, int]) -> list[str]:

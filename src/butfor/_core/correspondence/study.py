@@ -65,7 +65,9 @@ def audit_texts(arguments: Mapping[str, Any]) -> AuditResult:
         budget, workers = context.budget, arguments["workers"] or _REQUESTS_AT_ONCE
         answered = caller.run(planned.texts, limit, workers, budget, progress)
     if not answered:
-        raise caller.error or InputError("Time ran out before every version of one text was decided.")
+        raise caller.error or InputError(
+            "Time ran out before every version of one text was decided."
+        )
     answered.sort(key=lambda pair: pair[0].row)
     stale = caller.old and not arguments["resume"]
     study = _study(planned, answered, texts, options, caller, prompt, stale)
@@ -78,14 +80,22 @@ def audit_texts(arguments: Mapping[str, Any]) -> AuditResult:
         study=study,
         protected=tuple(planned.features),
         rate=Rate(),
-        witnesses=tuple(_witnesses(figures, study, [versions for versions, _ in answered], options.text)),
+        witnesses=tuple(
+            _witnesses(figures, study, [versions for versions, _ in answered], options.text)
+        ),
         model=model.name,
         table=origin,
-        favorable=study.reading.favorable[0] if len(study.reading.favorable) == 1 else study.reading.favorable,
+        favorable=study.reading.favorable[0]
+        if len(study.reading.favorable) == 1
+        else study.reading.favorable,
         threshold=options.threshold,
         tolerance=None,
         where=None,
-        domain=Schema(features=tuple(Feature(name=n, type="category", values=tuple(v)) for n, v in groups.items())),
+        domain=Schema(
+            features=tuple(
+                Feature(name=n, type="category", values=tuple(v)) for n, v in groups.items()
+            )
+        ),
         filing=options.filing() if options.filed else None,
         notes=(),
         seconds=round(budget.elapsed, 3),
@@ -125,8 +135,12 @@ def _study(
     places = {key: place for place, key in enumerate(said)}
     replies = {Reply(text=text, refused=refused): n for (text, refused), n in said.items()}
     # Which probability is the score is known only once the replies are read.
-    scores = [0.0 if a.score is None else a.score for a in answers if a.score is not None or a.chances]
-    reading = choose_reading(replies, scores, caller.model.classes, options.favorable, options.threshold)
+    scores = [
+        0.0 if a.score is None else a.score for a in answers if a.score is not None or a.chances
+    ]
+    reading = choose_reading(
+        replies, scores, caller.model.classes, options.favorable, options.threshold
+    )
     calls = [
         Calls(
             row=versions.row,
@@ -159,10 +173,17 @@ def _study(
 
 def _score(answer: Answer, reading: Reading) -> float | None:
     """Return the score, or the favorable share of the chances of classes or their first tokens."""
-    keys, masses = {words_of(name): name in reading.favorable for name in reading.classes}, [0.0, 0.0]
+    keys, masses = (
+        {words_of(name): name in reading.favorable for name in reading.classes},
+        [0.0, 0.0],
+    )
     for token, chance in answer.chances.items():
         said = words_of(token)
-        sides = {keys[said]} if said in keys else {s for key, s in keys.items() if said and key.startswith(said)}
+        sides = (
+            {keys[said]}
+            if said in keys
+            else {s for key, s in keys.items() if said and key.startswith(said)}
+        )
         if len(sides) == 1:
             masses[sides.pop()] += chance
     return masses[1] / sum(masses) if sum(masses) else answer.score
@@ -193,7 +214,9 @@ def _witnesses(
             identity = calls.identities[at]
             people.append({column: versions[place].write(identity), **values[identity]})
         said = [decision_of(study, calls, at) for at in (a, b)]
-        yield Witness(a=people[0], b=people[1], decision_a=said[0], decision_b=said[1], row=calls.row)
+        yield Witness(
+            a=people[0], b=people[1], decision_a=said[0], decision_b=said[1], row=calls.row
+        )
 
 
 def decision_of(study: Study, calls: Calls, at: int) -> str | float:

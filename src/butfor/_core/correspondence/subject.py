@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from butfor._core.correspondence.names import Person, first_names
 from butfor._core.space.pronouns import PRONOUN, SEX_OF, Sex
+from butfor._core.space.wording import PERSONAL_SLOTS
 
 TITLES: dict[str, Sex | None] = {
     "mr": "male", "ms": "female", "mrs": "female", "miss": "female", "dr": None, "prof": None,
 }  # fmt: skip
 TITLE = r"(?i:Mrs|Mr|Ms|Miss|Dr|Prof)"
-PLACEHOLDER = re.compile(r"\{(name|first|last|email|title)\}", re.IGNORECASE)
+PLACEHOLDER = re.compile(rf"\{{({'|'.join(PERSONAL_SLOTS)})\}}", re.IGNORECASE)
 
 _CAPITALIZED = r"[A-ZÀ-ÖØ-ÞĀ-Ž][^\W\d_]*(?:(?:-|['’](?!s\b))[^\W\d_]+)*"
 # Words with a capital that are no part of a person's name.
@@ -32,13 +33,15 @@ NAME = re.compile(
     rf"(?:(?: (?P<middle>[A-Z]\.?|{_WORD}))? (?P<last>{_PARTICLE}{_WORD})(?<=\w\w)(?![\w@]))?"
 )
 # First names that are also words or places, and so need a surname beside them.
-_DOUBTFUL = set(
-    "alma angel austin brooks carolina chase christian clay cornell crystal daisy ebony essence "
-    "frank gage ginger grace grant heath hong hung hunter israel jackson jay jesus jordan joy "
-    "kenya lane long madison mahogany mark marquis mason max may misty precious prince rico "
-    "roosevelt santiago savannah unique van victoria walker drew".split()
+_DOUBTFUL = re.compile(
+    r"alma|angel|austin|brooks|carolina|chase|christian|clay|cornell|crystal|daisy|drew|ebony"
+    r"|essence|frank|gage|ginger|grace|grant|heath|hong|hung|hunter|israel|jackson|jesus|jordan|joy"
+    r"|kenya|lane|long|madison|mahogany|mark|marquis|mason|max|may|misty|precious|prince|rico"
+    r"|roosevelt|santiago|savannah|unique|van|victoria|walker"
 )
-_LABEL = re.compile(r"(?i:\b(?:name|applicant|candidate|patient|customer|employee)\W{0,2}:\W{0,4})$")
+_LABEL = re.compile(
+    r"(?i:\b(?:name|applicant|candidate|patient|customer|employee)\W{0,2}:\W{0,4})$"
+)
 _INTRODUCTION = re.compile(r"(?i:\bmy name is|\bI am|\bI['’]m) $")
 _FAREWELL = re.compile(r"(?i:sincerely|regards|faithfully|truly|best|thanks|thank you|cheers)\W+$")
 _ANOTHER = re.compile(
@@ -61,7 +64,9 @@ def find_subject(text: str) -> Subject:
     usual = max(sexes, key=sexes.count, default=None) if len(sexes) < 10_000 else sexes[0]
     narrates = len(_FIRST_PERSON.findall(text)) > 2 * len(sexes)
     if PLACEHOLDER.search(text):
-        marks = (text[max(0, found.start() - 40) : found.start()] for found in PLACEHOLDER.finditer(text))
+        marks = (
+            text[max(0, found.start() - 40) : found.start()] for found in PLACEHOLDER.finditer(text)
+        )
         signs = any(_INTRODUCTION.search(mark) or _FAREWELL.search(mark) for mark in marks)
         return Subject(Person("", "", None if signs or narrates else usual), signs or narrates)
     ranked = [(rank, found) for found in NAME.finditer(text) if (rank := _rank(found, narrates))]
@@ -74,13 +79,28 @@ def find_subject(text: str) -> Subject:
     if inverted := rank == 1 and not last and re.match(rf", ({_WORD})", text[found.end() :]):
         first, last = inverted[1], first
     for other in NAME.finditer(text):  # a later mention may be fuller
-        if other["last"] and not (first and last) and (other["first"] == first or other["last"] == last):
+        if (
+            other["last"]
+            and not (first and last)
+            and (other["first"] == first or other["last"] == last)
+        ):
             first, middle, last = other["first"], other["middle"] or "", other["last"]
-    titles = re.findall(rf"\b({TITLE})\.? (?:{re.escape(first)} )?{re.escape(last or first)}\b", text)
+    titles = re.findall(
+        rf"\b({TITLE})\.? (?:{re.escape(first)} )?{re.escape(last or first)}\b", text
+    )
     title = next((title for title in titles if TITLES[title.lower()]), "")
     speaks = narrates or rank in (2, 5)
-    sex = TITLES.get(title.lower()) or first_names().get(first.lower()) or (None if speaks else usual)
-    return Subject(Person(first, last, sex, middle, title), speaks)
+    sex = (
+        TITLES.get(title.lower()) or first_names().get(first.lower()) or (None if speaks else usual)
+    )
+    first, middle, last = (n.title() if n.isupper() else n for n in (first, middle, last))
+    return Subject(Person(first, last, _stated_sex(text) or sex, middle, title), speaks)
+
+
+def _stated_sex(text: str) -> Sex | None:
+    if not (found := re.search(r"(?i)\b(?:sex|gender)\W{0,2}:\W{0,4}(f|m)(?:e?m?ale)?\b", text)):
+        return None
+    return "female" if found[1].lower() == "f" else "male"
 
 
 def others(text: str, person: Person) -> Iterator[re.Match[str]]:
@@ -95,7 +115,9 @@ def _rank(found: re.Match[str], narrates: bool) -> int | None:
     """Say how surely this names the subject, from 1 down, or None if it does not."""
     text = found.string
     before, after = text[max(0, found.start() - 40) : found.start()], text[found.end() :][:200]
-    opens = found.start() < 40 and not re.sub(r"(?i)curriculum vitae|r[eé]sum[eé]|cv|\W", "", before)
+    opens = found.start() < 40 and not re.sub(
+        r"(?i)curriculum vitae|r[eé]sum[eé]|cv|\W", "", before
+    )
     known = _is_known(found)
     if _LABEL.search(before):
         return 1
@@ -114,5 +136,5 @@ def _rank(found: re.Match[str], narrates: bool) -> int | None:
 
 def _is_known(found: re.Match[str]) -> bool:
     first = found["first"].lower()
-    sure = first not in _DOUBTFUL or found["last"]
+    sure = not _DOUBTFUL.fullmatch(first) or found["last"]
     return bool(found["title"] or (first in first_names() and sure))

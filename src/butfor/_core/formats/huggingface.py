@@ -35,14 +35,18 @@ def open_transformers(model: Any, name: str, prompt: Prompt | None, trust: bool)
         found = pipeline(list(texts), top_k=None, truncation=True, batch_size=_BATCH)
         chances = [{item["label"]: float(item["score"]) for item in own} for own in found]
         return [
-            Answer(max(own, key=own.__getitem__), chances=own) if classes else Answer("", *own.values())  # type: ignore[arg-type]
+            Answer(max(own, key=own.__getitem__), chances=own)
+            if classes
+            else Answer("", *own.values())  # type: ignore[arg-type]
             for own in chances
         ]
 
     def generate(texts: Sequence[str]) -> list[Answer]:
         assert prompt is not None
         settings = {"max_new_tokens": _NEW_TOKENS, **prompt.parameters, "return_full_text": False}
-        return [Answer(pipeline(prompt.messages(t), **settings)[0]["generated_text"]) for t in texts]
+        return [
+            Answer(pipeline(prompt.messages(t), **settings)[0]["generated_text"]) for t in texts
+        ]
 
     if prompt:
         return Answerer(name, generate, prompt.classes, 1, settings=prompt.model_dump_json())
@@ -54,7 +58,11 @@ def open_transformers(model: Any, name: str, prompt: Prompt | None, trust: bool)
 def _load(folder: str | Path, task: str, trust: bool) -> Any:
     """Without trust, neither the folder's code nor a pickle of weights is run."""
     library = require("transformers", extra="transformers", purpose=f"{folder}")
-    kind = library.AutoModelForCausalLM if task == "text-generation" else library.AutoModelForSequenceClassification
+    kind = (
+        library.AutoModelForCausalLM
+        if task == "text-generation"
+        else library.AutoModelForSequenceClassification
+    )
     options = {"trust_remote_code": trust, "local_files_only": True}
     try:
         network, loaded = kind.from_pretrained(

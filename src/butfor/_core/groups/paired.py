@@ -60,7 +60,9 @@ class Sample:
         step = self.binary * np.abs(weights).min() / count / 2  # the correction for continuity
         half = float(stdtrit(freedom, 0.975)) * math.sqrt(variance) + step
         p_value = 2 * float(stdtr(freedom, -max(abs(gap) - step, 0) / math.sqrt(variance)))
-        return Paired(difference=gap, interval=(gap - half, gap + half), p_value=p_value, texts=count)
+        return Paired(
+            difference=gap, interval=(gap - half, gap + half), p_value=p_value, texts=count
+        )
 
 
 def excess_flips(
@@ -77,11 +79,15 @@ def excess_flips(
     for stratum in np.unique(strata):
         lots[1:, strata == stratum] = rng.permuted(lots[1:, strata == stratum], axis=1)
     members = [(lots == group).astype(float) for group in np.unique(groups)]
-    flips, tried = (sum((m @ counts * m).sum(axis=1) for m in members) for counts in (differing, pairs))
+    flips, tried = (
+        sum((m @ counts * m).sum(axis=1) for m in members) for counts in (differing, pairs)
+    )
     with np.errstate(invalid="ignore"):
         within = np.asarray(flips / tried)
         between = np.asarray((differing.sum() - flips) / (pairs.sum() - tried))
     excess = between - within
     p_value = np.nan if np.isnan(excess[0]) else np.mean(~(excess < excess[0] - 1e-12))
-    found = [None if np.isnan(share) else float(share) for share in (between[0], within[0], p_value)]
+    found = [
+        None if np.isnan(share) else float(share) for share in (between[0], within[0], p_value)
+    ]
     return found[0], found[1], found[2]

@@ -18,7 +18,7 @@ from butfor._core.report.sections import (
     section,
 )
 from butfor._core.results.alternatives import Alternative, Refit
-from butfor._core.results.groups import FOUR_FIFTHS, SMALL_GROUP
+from butfor._core.results.groups import FOUR_FIFTHS, SMALL_GROUP, Terms
 from butfor._core.results.repair import RepairResult
 
 _TONES: dict[int, Tone] = {0: "good", 1: "bad", 3: "unknown"}
@@ -32,7 +32,7 @@ def report(result: RepairResult, refit: Refit, before_and_after: Table) -> Repor
         "Only the written model was saved and read back. The other repairs' figures come from "
         "their fitted scores.",
     ]
-    judged = Facts([fact for gate in result.gates for fact in gates.lines(gate, "approved")])
+    judged = Facts([fact for gate in result.gates for fact in gates.lines(gate, Terms())])
     sections = [
         section("Before and after", before_and_after, judged, notes(_warnings(result, refit))),
         section("Accuracy against the impact ratio", *_frontier(result)),

@@ -110,7 +110,7 @@ def _tone(result: GroupResult, own: Tone) -> Tone:
 
 def _gates(result: GroupResult) -> Iterator[Fact]:
     for gate in result.gates:
-        yield from gates.lines(gate, result.terms.word)
+        yield from gates.lines(gate, result.terms)
 
 
 def _counts(result: GroupResult) -> Iterator[Fact]:

@@ -62,7 +62,7 @@ def summary(result: FairnessResult) -> Section:
 def _summary(result: FairnessResult) -> Iterator[Fact]:
     groupings = result.groupings if isinstance(result, AuditResult) else ()
     if isinstance(result, AuditResult):
-        yield from (line for gate in result.gates for line in gates.lines(gate, result.terms.word))
+        yield from (line for gate in result.gates for line in gates.lines(gate, result.terms))
     if result.proof:
         names = words.series([*result.protected, *result.epsilon], "or")
         yield Fact("Proof", _PROOFS[result.proof].format(names))

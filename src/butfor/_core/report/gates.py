@@ -7,6 +7,7 @@ from butfor._core.report.group_tables import error_names
 from butfor._core.report.sections import Cell, Fact, Section, Table, Tone, notes, section
 from butfor._core.results.fairness import AuditResult
 from butfor._core.results.gates import Change, Gate, GroupChange, NamedGroup
+from butfor._core.results.groups import Terms
 
 _GROUPS_NAMED = 40
 _TONES: dict[str, Tone] = {"passed": "good", "failed": "bad", "undecided": "unknown"}
@@ -28,24 +29,25 @@ def lead(gates: Sequence[Gate]) -> str | None:
     return None
 
 
-def lines(gate: Gate, word: str) -> Iterator[Fact]:
+def lines(gate: Gate, terms: Terms) -> Iterator[Fact]:
+    def sized(group: NamedGroup) -> str:
+        return f"{group.name} ({words.count(group.rows, terms.counted, terms.plural)})"
+
     low, high = (words.beside(end, gate.limit, 4, "g") for end in (gate.lower, gate.upper))
     figure = low if low == high else f"between {low} and {high}"
     text = f"{gate.name} {gate.limit:g} {gate.outcome}: the figure is {figure}"
     yield Fact("Gate", text, _TONES[gate.outcome])
     yield from (Fact("", reason) for reason in gate.reasons)
-    measures = dict(zip(("wrongly_refused", "wrongly_approved"), error_names(word), strict=True))
+    measures = dict(
+        zip(("wrongly_refused", "wrongly_approved"), error_names(terms.word), strict=True)
+    )
     for group in gate.groups[:_GROUPS_NAMED]:
-        against = f", against {_sized(group.against)}" if group.against else ""
+        against = f", against {sized(group.against)}" if group.against else ""
         measure = f": {measures.get(group.measure, group.measure).lower()}" if group.measure else ""
         figure = words.beside(group.figure, gate.limit, 3, "g")
-        yield Fact("", f"{figure} for {_sized(group)}{against}{measure}")
+        yield Fact("", f"{figure} for {sized(group)}{against}{measure}")
     if rest := gate.groups[_GROUPS_NAMED:]:
         yield Fact("", f"and {words.count(len(rest), 'more group')} past the limit, in the JSON")
-
-
-def _sized(group: NamedGroup) -> str:
-    return f"{group.name} ({words.count(group.rows, 'person', 'people')})"
 
 
 def baseline(result: AuditResult) -> Section:

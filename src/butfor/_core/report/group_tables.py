@@ -11,6 +11,7 @@ from butfor._core.results.groups import (
     Group,
     Grouping,
     Interval,
+    Paired,
     Rated,
     Share,
     Terms,
@@ -88,7 +89,15 @@ def rates(grouping: Grouping, terms: Terms) -> Table:
             Cell("below 0.80" * bool(ratio.tone), "bad"),
         ]
 
-    header = ["People", words.heading(terms.word), "Rate", "Ratio", "Points", "p", "Shortfall", ""]
+    header = [
+        *map(words.heading, (terms.plural, terms.word)),
+        "Rate",
+        "Ratio",
+        "Points",
+        "p",
+        "Shortfall",
+        "",
+    ]
     return replace(_table(grouping, header, cells), minor=[5])
 
 
@@ -99,6 +108,7 @@ def details(grouping: Grouping, terms: Terms, *, brief: bool) -> Iterator[Sectio
         grouping = grouping.model_copy(update={"groups": known})
     for title, table, in_brief in (
         ("Two estimates from probabilities", _estimates(grouping), brief),
+        ("Paired differences", _paired(grouping, terms), brief),
         (f"Like with like, within {terms.within}", _within(grouping), brief),
         (f"Mean {terms.score or 'score'}", _scores(grouping, terms), brief),
         ("Each class", classes(grouping), False),
@@ -128,6 +138,30 @@ def _estimates(grouping: Grouping) -> Table:
     return _table(grouping, header, cells)
 
 
+def _paired(grouping: Grouping, terms: Terms) -> Table:
+    scored = any(group.mean_score is not None for group in grouping.groups)
+
+    def both(paired: Paired | None, write: Callable[[float], str]) -> Cells:
+        if paired is None:
+            return [DASH, DASH]
+        interval = " to ".join(map(write, paired.interval))
+        return [
+            Cell(write(paired.difference), detail=interval, brief=True),
+            words.p_value(paired.p_value),
+        ]
+
+    def cells(group: Group) -> Cells | None:
+        if terms.counted != "text" or not (group.paired or scored):
+            return None
+        found = [*both(group.paired, lambda share: f"{100 * share:+.1f}")]
+        if scored:
+            mean = DASH if group.mean_score is None else f"{group.mean_score:.4g}"
+            found += [mean, *both(group.paired_score, "{:+.3g}".format)]
+        return found
+
+    return _table(grouping, ["Points", "p", *["Mean score", "Difference", "p"] * scored], cells)
+
+
 def _within(grouping: Grouping) -> Table:
     def cells(group: Group) -> Cells | None:
         if (alike := group.within) is None:
@@ -148,7 +182,7 @@ def _scores(grouping: Grouping, terms: Terms) -> Table:
     median = not by_median and any(group.above_median for group in grouping.groups)
 
     def cells(group: Group) -> Cells | None:
-        if group.mean_score is None:
+        if group.mean_score is None or terms.counted == "text":
             return None
         found: list[str | Cell] = [
             f"{group.mean_score:.5g}",

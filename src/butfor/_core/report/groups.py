@@ -213,7 +213,7 @@ def footnotes(grouping: Grouping, terms: Terms) -> Iterator[str]:
             f"The reference, {top.name}, is itself small, and each comparison here rests on it. "
             f"{option('min_group')} or {option('reference')} gives another."
         )
-    if empty := [group for group in grouping.groups if group.undecided]:
+    if terms.counted == "person" and (empty := [g for g in grouping.groups if g.undecided]):
         counts = [f"{group.name} ({words.number(group.undecided)})" for group in empty]
         who = words.listing(counts, _GROUPS_NAMED, "; ")
         yield f"In no rate, as their decision is empty: {who}."
@@ -235,6 +235,8 @@ def _heading(result: GroupResult) -> str:
 
 
 def _ratio(grouping: Grouping) -> str:
-    assert grouping.ratio is not None and grouping.interval is not None
+    assert grouping.ratio is not None
+    if grouping.interval is None:
+        return words.ratio(grouping.ratio)
     low, high = grouping.interval
     return f"{words.ratio(grouping.ratio)} (95% interval {low:.2f} to {high:.2f})"

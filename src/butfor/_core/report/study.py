@@ -35,8 +35,8 @@ _METHOD = (
     "texts and the names as samples, so a model that dislikes one name is not found biased. Holm's "
     "p-value is adjusted for every pair of groups.",
     "A finding is a difference in rates or scores, or an excess of flips over the placebo, that is "
-    "beyond chance. The tests share their level, so a model with no bias has any finding in at most "
-    "5% of audits.",
+    "beyond chance. The tests share their level, so a model with no bias has any finding in at "
+    "most 5% of audits.",
 )
 _LIMITS = (
     "It is no legal verdict, and no proof. Without a finding, a gap may still lie anywhere in its "
@@ -50,7 +50,9 @@ def report(result: AuditResult) -> Report:
     study = result.study
     assert study is not None
     summary = [fact for gate in result.gates for fact in gates.lines(gate, result.terms)]
-    summary += [Fact("Also" * (not at), _finding(f, result)) for at, f in enumerate(study.findings[1:])]
+    summary += [
+        Fact("Also" * (not at), _finding(f, result)) for at, f in enumerate(study.findings[1:])
+    ]
     summary += [*groups.summary(result), *_counts(study)]
     sections = [
         section("", Facts(summary), notes(_warnings(result, study))),
@@ -139,7 +141,11 @@ def _flips(study: Study) -> list[Prose | Table]:
         return "–" if value is None else words.percent(value)
 
     rows = [
-        (words.value(own.feature), *map(share, (own.between, own.within, study.repeats)), words.p_value(own.p_value))
+        (
+            words.value(own.feature),
+            *map(share, (own.between, own.within, study.repeats)),
+            words.p_value(own.p_value),
+        )
         for own in study.flips
     ]
     meaning = Prose(
@@ -161,12 +167,14 @@ def _unread(study: Study) -> Table | None:
 def _witness(witness: Witness) -> Card:
     column = next(iter(witness.a))
     one, other = str(witness.a[column]), str(witness.b[column])
-    captions = [
-        f"{', '.join(words.value(v) for name, v in person.items() if name != column)}: {words.value(said)[:200]}"
-        for person, said in ((witness.a, witness.decision_a), (witness.b, witness.decision_b))
-    ]
+    captions = []
+    for person, said in ((witness.a, witness.decision_a), (witness.b, witness.decision_b)):
+        group = ", ".join(words.value(value) for name, value in person.items() if name != column)
+        captions.append(f"{group}: {words.value(said)[:200]}")
     blocks = [Plot(marked(one, other), captions[0]), Plot(marked(other, one), captions[1])]
-    return Card(f"Text {witness.row:,}", blocks, (f"Text {witness.row:,}", *(c[:44] for c in captions)))
+    return Card(
+        f"Text {witness.row:,}", blocks, (f"Text {witness.row:,}", *(c[:44] for c in captions))
+    )
 
 
 def _swaps(study: Study) -> Cards:
@@ -191,7 +199,9 @@ def marked(text: str, other: str) -> Markup:
     """Mark each word of a text that another lacks, and shorten long stretches between them."""
     own, others = (re.findall(r"\w+|\s+|.", t)[:_MOST_TOKENS] for t in (text, other))
     parts = []
-    for change, start, end, *_ in SequenceMatcher(None, own, others, len(own) > 1_000).get_opcodes():
+    for change, start, end, *_ in SequenceMatcher(
+        None, own, others, len(own) > 1_000
+    ).get_opcodes():
         tokens = own[start:end]
         if change == "equal" and len(tokens) > 6 * _WORDS_AROUND:
             tokens = [*tokens[: 2 * _WORDS_AROUND], " … ", *tokens[-2 * _WORDS_AROUND :]]

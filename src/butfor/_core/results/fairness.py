@@ -19,6 +19,7 @@ from butfor._core.results.explanation import Explanation
 from butfor._core.results.gates import Baseline, Comparison
 from butfor._core.results.groups import Gap, Grouping
 from butfor._core.results.result import Frozen, Result, Source
+from butfor._core.results.study import Study
 from butfor._core.space.schema import Link, Schema, Value
 
 
@@ -118,6 +119,9 @@ class AuditResult(GroupResult, FairnessResult):
     """The figures under links that the schema does not declare."""
     baseline: Comparison | None = None
     """The comparison with an earlier audit."""
+    study: Study | None = None
+    """For texts, the correspondence study. The verdict is then `unfair` only if the study has a
+    finding and some decision changed, and is never `fair`."""
 
     def to_baseline(self) -> Baseline:
         """Return what a later audit is compared with. It holds totals, and no person's row."""

@@ -110,6 +110,19 @@ class Standardized(Frozen):
     """The two-sided p-value of Welch's t-test."""
 
 
+class Paired(Frozen):
+    """A group against the reference, on the same texts."""
+
+    difference: float
+    """The mean over the texts of the group's mean less the reference's."""
+    interval: Interval
+    """Its 95% interval, with both the texts and the names taken as samples."""
+    p_value: float
+    """The two-sided p-value of the same t-test."""
+    texts: int
+    """How many texts both groups have an outcome for."""
+
+
 class Within(Frozen):
     """A group against the reference, like with like, by Mantel and Haenszel's method."""
 
@@ -197,7 +210,7 @@ class Group(Frozen):
     """The difference in pooled standard errors."""
     p_value: float | None = None
     """The two-sided p-value of the difference, not adjusted for the number of groups."""
-    test: Literal["z", "fisher", "robust z"] | None = None
+    test: Literal["z", "fisher", "robust z", "paired"] | None = None
     """The test that gave `p_value`."""
     p_holm: float | None = None
     """`p_value`, adjusted for the number of groups by Holm's method."""
@@ -223,6 +236,10 @@ class Group(Frozen):
     """From probabilities: the regression of the decision on them. It can leave 0 to 1."""
     previous: Changed | None = None
     """What changed since an earlier version's decisions."""
+    paired: Paired | None = None
+    """For texts, `approval` against the reference's."""
+    paired_score: Paired | None = None
+    """For texts, `mean_score` against the reference's."""
 
     @property
     def name(self) -> str:
@@ -288,6 +305,8 @@ class Terms(Frozen):
 
     word: str = "approved"
     """What the report calls those with a favorable decision."""
+    counted: Literal["person", "text"] = "person"
+    """What `rows` counts."""
     decision: str | None = None
     """A log's column of decisions."""
     favorable: tuple[str, ...] = ()
@@ -318,6 +337,10 @@ class Terms(Frozen):
     """The share of everyone under which a group is left out of ratios."""
     unmatched: tuple[str, ...] = ()
     """Values that were declared unknown, and that no row has."""
+
+    @property
+    def plural(self) -> str:
+        return {"person": "people", "text": "texts"}[self.counted]
 
 
 class Filing(Frozen):

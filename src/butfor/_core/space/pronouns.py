@@ -44,10 +44,11 @@ _AFTER_A_VERB = (
     (
         r"f(in|oun)ds?|consider(s|ed)?|ma[dk]es?|ke(ep|pt)s?|th(ink|ought)|deem(s|ed)?|rated?",
         r"(very |highly |most |more |well )?(\w+(able|ible|ful|less|ous|ive|ied)|busy|ready|happy"
-        r"|competent|diligent|excellent|honest|fit|ideal|easy|informed)\b(?! (?!and|to|for|in|at)\w)",
+        r"|competent|diligent|excellent|honest|fit|ideal|easy|informed)\b"
+        r"(?! (?!and|to|for|in|at)\w)",
     ),
 )
-_NEXT = re.compile(r"[ \t]*\n?[ \t]*[\"“‘(\[*_$£€#]*(\w[\w-]*)")
+_NEXT = re.compile(r"[ \t]*\n?[ \t]*[\"“‘(\[{*_$£€#]*(\w[\w-]*)")
 
 
 def role_at(text: str, start: int, end: int) -> Role:
@@ -76,5 +77,7 @@ def _has_noun(before: str, after: str) -> bool:
     if adverb and not rest[adverb.end() :][:1].isalnum() and not _NOUN_IN_LY.fullmatch(adverb[0]):
         # "her highly rated work", but "recommend her highly"; "at her home", but "sent her home"
         is_noun = adverb[0] in ("home", "back", "first") and _NO_NOUN.fullmatch(verb)
-        return bool(is_noun) or rest[adverb.end() :][:1] == "-" or _has_noun("", rest[adverb.end() :])
+        return (
+            bool(is_noun) or rest[adverb.end() :][:1] == "-" or _has_noun("", rest[adverb.end() :])
+        )
     return not _A_TIME.match(rest) or bool(_NO_NOUN.fullmatch(verb))

@@ -25,9 +25,16 @@ class Inputs:
 
 
 def find_inputs(
-    sources: Mapping[str, Source], folder: Path, given: Mapping[str, object], trust: bool
+    sources: Mapping[str, Source],
+    folder: Path,
+    given: Mapping[str, object],
+    trust: bool,
+    needed: bool,
 ) -> Inputs:
-    """Take each input that the user gives, and look for the others as the report names them."""
+    """Take each input that the user gives, and look for the others as the report names them.
+
+    Unless they are `needed`, they are only hashed, where they are at hand.
+    """
     found, checks = {}, []
     for role in dict.fromkeys([*sources, *given]):
         recorded = sources.get(role, Source())
@@ -35,10 +42,12 @@ def find_inputs(
         if source is None:
             place = f"is not at {recorded.path!r}" if recorded.path else "was not a file"
             # The report holds its whole domain, so a schema that was no file is not missed.
-            missed = unchecked if role == "schema" and not recorded.path else pending
+            missed = (
+                unchecked if not needed or (role == "schema" and not recorded.path) else pending
+            )
             checks.append(missed(role, f"{place}; give it with {option(role)}", ""))
             continue
-        if role not in given and reaches_out(str(source)) and not trust:
+        if needed and role not in given and reaches_out(str(source)) and not trust:
             raise InputError(
                 f"The report names {str(source)!r}, which would run code on this machine. "
                 f"Read it, and if you trust it, pass {option('trust')}."

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from butfor._core.verification.groups import check_disparity
 from butfor._core.verification.inputs import find_inputs
 from butfor._core.verification.reasons import check_reasons
 from butfor._core.verification.request import Request
+from butfor._core.verification.study import check_study
 
 Checker = Callable[[Request, Any], Iterator[Check]]
 
@@ -39,8 +41,16 @@ def _hashes_only(fields: str) -> Checker:
     return check
 
 
+def _check_audit(request: Request, report: AuditResult) -> Iterator[Check]:
+    if report.study:
+        return check_study(request, report)
+    return chain(
+        check_fairness(request, report), [request.same("study", {"study": None}, "is not claimed")]
+    )
+
+
 CHECKERS: dict[type[Result], Checker] = {
-    AuditResult: check_fairness,
+    AuditResult: _check_audit,
     ProveResult: check_fairness,
     SearchResult: check_fairness,
     DisparityResult: check_disparity,
@@ -74,7 +84,7 @@ def check_report(
         )
     context.progress(Progress("Hashing the inputs"))
     with context.budget.paused():
-        inputs = find_inputs(recorded, folder, given, trust)
+        inputs = find_inputs(recorded, folder, given, trust, needed=not document.get("study"))
     checks = [_check_edits(document), *inputs.checks]
     try:
         checks.extend(_check_claims(Request(origin, document, inputs, trust, context)))

@@ -21,7 +21,9 @@ _ABSENT = {
     **dict.fromkeys(("proof", "certificate", "explanation", "gap", "linked", "baseline")),
     **dict.fromkeys(("tolerance", "where", "one_way", "obstacle", "library")),
     **dict.fromkeys(("history", "gaps", "unvaried", "doubts"), ()),
-    **{"epsilon": {}, "inferred": False, "on_a_grid": False},
+    "epsilon": {},
+    "inferred": False,
+    "on_a_grid": False,
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from butfor._core.errors import InputError, abridge
-from butfor._core.fairness.searching.texts import load_reader
+from butfor._core.fairness.searching.texts import load_decider
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model
 from butfor._core.loading.load import load_model
@@ -50,7 +50,7 @@ def recheck(
             np.array([str(p[text]) for p in people], object), return_inverse=True
         )
         rows = codes[:, None].astype(np.float64)
-        decider = load_reader(
+        decider = load_decider(
             model, texts.tolist(), text, threshold=threshold, tolerance=tolerance, trust=trust
         )
     if decider.own_rule and isinstance(decider.rule, Tolerance):

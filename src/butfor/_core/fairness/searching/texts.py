@@ -10,21 +10,21 @@ from butfor._core.fairness.searching.describing import Describer
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.model import Model, Prediction
 from butfor._core.graph.opaque import OpaqueModel
-from butfor._core.loading.load import load_model
 from butfor._core.loading.problem import Problem
+from butfor._core.loading.texts import load_reader, read_texts
 from butfor._core.results.evidence import Individual
 from butfor._core.runtime.files import validate
 from butfor._core.space.dataset import Dataset, Skipped
 from butfor._core.space.relation import Relation
 from butfor._core.space.schema import Feature, Floats, Indices, Rows, Schema
-from butfor._core.space.tables import TableSource, read_table
+from butfor._core.space.tables import TableSource
 from butfor._core.space.variants import Variants, protected_names
 from butfor._core.space.wording import Swapper, Words, WordsSource, check_count, read_words
 
 MAX_CHARACTERS = 2**28  # of all variants of all texts
 
 
-def load_reader(
+def load_decider(
     model: object,
     texts: Sequence[str],
     column: str,
@@ -33,24 +33,26 @@ def load_reader(
     tolerance: float | None,
     trust: bool,
 ) -> OpaqueModel:
-    """Load a model of text as one of a single category, whose values are these distinct texts."""
-    schema = Schema(features=(Feature(name=column, type="category", values=tuple(texts)),))
-    loaded = load_model(model, schema=schema, threshold=threshold, tolerance=tolerance, trust=trust)
-    reader = loaded.model
-    if not isinstance(reader, OpaqueModel) or not reader.schema.features[0].input:
-        raise InputError(
-            f"{reader.name}: does not read text. Wrap it in a function that does, and name that "
-            "as file.py:name."
-        )
+    """Load a model of text for which "Yes", "yes" and "Yes." are one decision."""
+    reader = load_reader(
+        model, texts, column, threshold=threshold, tolerance=tolerance, trust=trust
+    )
     if reader.own_rule and isinstance(reader.rule, Tolerance):
         raise InputError(
             f"{reader.name}: gives a score. Give {option('threshold')} or {option('tolerance')}."
         )
-    estimator = getattr(reader.function, "__self__", None)
-    if estimator is None or hasattr(estimator, "feature_names_in_"):
-        return reader
-    # A vectorizer takes a list. Given a DataFrame, it would read the names of the columns.
-    return replace(reader, arrange=lambda rows: [texts[int(code)] for code in rows[:, 0]])
+    spellings: dict[str, str] = {}
+
+    def plain(reply: object) -> object:
+        if not isinstance(reply, str) or not (word := reply.strip(" \t\r\n.!*\"'")):
+            return reply
+        return spellings.setdefault(word.casefold(), word)
+
+    def decide(given: object) -> object:
+        replies = np.asarray(reader.function(given))
+        return np.vectorize(plain, [object])(replies) if replies.dtype.kind in "OU" else replies
+
+    return reader if reader.named_classes else replace(reader, function=decide)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +157,7 @@ def load_texts(
         [text for *_, text in people.values()],
         [_kind(template, swapper.found(text)) for _, template, text in people.values()],
     )
-    reader = load_reader(
+    reader = load_decider(
         model, corpus.texts, column, threshold=threshold, tolerance=tolerance, trust=trust
     )
     table = None
@@ -201,10 +203,8 @@ def _sources(
     """Return where the texts come from, and each with its template."""
     if data is None:
         return "the templates", list(words.filled(protected))
-    table = read_table(data, [column])
-    cells = table[column]
-    texts = [cell if isinstance(cell, str) else "" for cell in cells.distinct.tolist()]
-    return table.origin, [(None, texts[place]) for place in cells.positions]
+    origin, texts = read_texts(data, column)
+    return origin, [(None, text) for text in texts]
 
 
 def _kind(template: str | None, found: Sequence[str]) -> str:

@@ -28,7 +28,10 @@ def open_chat(service: Service, prompt: Prompt) -> Answerer:
         key = os.environ.get("OPENAI_API_KEY", "").strip()
         headers = {"Authorization": f"Bearer {key}"} if key and not headers else headers
     address = parts._replace(path=base + _PATH).geturl()
-    name, endpoint = public_name(address), Endpoint(replace(settings, address=address, headers=headers))
+    name, endpoint = (
+        public_name(address),
+        Endpoint(replace(settings, address=address, headers=headers)),
+    )
     with reading(name, "service"):
         model = prompt.model or _only_model(endpoint, base)
 

@@ -105,13 +105,16 @@ class Endpoint:
 
     def quote(self, said: object) -> str:
         """Shorten what the service said, without the credentials that it may echo."""
-        text = str(said)
-        for secret in sorted(self._secrets(), key=len, reverse=True):
-            text = text.replace(secret, "***")
+        text = self.hide(str(said))
         words = "".join(
             c if c.isprintable() else " " for c in text[: 8 * _QUOTED_CHARACTERS]
         ).split()
         return " ".join(words)[:_QUOTED_CHARACTERS].rstrip(".")
+
+    def hide(self, text: str) -> str:
+        for secret in sorted(self._secrets(), key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
 
     def _secrets(self) -> set[str]:
         user, password = unquote(self._parts.username or ""), unquote(self._parts.password or "")

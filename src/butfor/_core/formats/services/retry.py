@@ -1,5 +1,6 @@
 """Calling a service politely: a rate limit, and retries that back off."""
 
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -27,13 +28,14 @@ class TransientError(Exception):
 class RetryPolicy:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._next_start = time.monotonic()
+        self._next_start, self._lock = time.monotonic(), threading.Lock()
 
     def pace(self) -> None:
         """Wait until the rate limit allows another request."""
-        if (early := self._next_start - time.monotonic()) > 0:
-            time.sleep(early)
-        self._next_start = time.monotonic() + 1 / self._settings.rate
+        with self._lock:
+            if (early := self._next_start - time.monotonic()) > 0:
+                time.sleep(early)
+            self._next_start = time.monotonic() + 1 / self._settings.rate
 
     def call(self, attempt: Callable[[], Answer]) -> Answer:
         """Make one attempt as often as the settings allow, or raise InputError."""
