@@ -29,6 +29,7 @@ from butfor._core.formats.catboost import booster as catboost
 from butfor._core.formats.keras import rules as keras
 from butfor._core.formats.lightgbm import booster as lightgbm
 from butfor._core.formats.onnx import wiring as onnx
+from butfor._core.formats.prompt import Prompt
 from butfor._core.formats.sklearn import kinds, predictors, transformers
 from butfor._core.formats.xgboost import booster as xgboost
 from butfor._core.repair.arrays import ArraySource
@@ -256,7 +257,7 @@ def reached(roots, without=()):
 @cache
 def homes():
     """Say on which page each model is described."""
-    written = reached([*WRITTEN_BY_USERS.values(), Words])
+    written = reached([*WRITTEN_BY_USERS.values(), Words, Prompt])
     stored = reached([*REPORTS.values(), Baseline], without=written)
     names = [kind.__name__.lower() for kind in (*written, *stored)]
     if repeated := {name for name in names if names.count(name) > 1}:
@@ -307,8 +308,9 @@ def reports():
 
 def files():
     yield (
-        f"A {linked(Schema)}, a {linked(Case)} and {linked(Words)} are TOML files that you write. "
-        "The first two have JSON Schemas, [schema.json](../json-schemas/schema.json) and "
+        f"A {linked(Schema)}, a {linked(Case)}, {linked(Words)} and a {linked(Prompt)} are TOML "
+        "files that you write. The first two have JSON Schemas, "
+        "[schema.json](../json-schemas/schema.json) and "
         "[case.json](../json-schemas/case.json). butfor writes a [Certificate](#certificate)."
     )
     yield from models("files.md")
@@ -345,7 +347,7 @@ def pages():
         "cli.md": page("Commands", *command_line()),
         "api.md": page("Python", *python()),
         "json.md": page("Reports as JSON", *reports()),
-        "files.md": page("Schemas, cases, words and certificates", *files()),
+        "files.md": page("Schemas, cases, words, prompts and certificates", *files()),
         "steps.md": page("The steps of a model that butfor opens", *steps()),
     }
 

@@ -32,7 +32,7 @@ def screen(frame):
         ("She said HER piece", "She said HER piece", "He said HIS piece"),
         ("Tell him: the shed, there", "Tell her: the shed, there", "Tell him: the shed, there"),
         ("Will will, WILL's", "Emily will, EMILY's", "Will will, WILL's"),
-        ("he told her", "she told her", "he told his"),
+        ("he told her", "she told her", "he told him"),
         ("héhe hé", "héhe hé", "héhe hé"),
     ],
 )

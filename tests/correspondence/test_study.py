@@ -166,7 +166,7 @@ def endpoint(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "not for this server")
     monkeypatch.setenv("BUTFOR_SERVICE_HEADERS", f"Authorization: Bearer {KEY}")
     (tmp_path / "prompt.txt").write_text("Hire? {yes or no}\n{text}")
-    texts(5).to_csv("cvs.csv", index=False)
+    texts(5).assign(id=1).to_csv("cvs.csv", index=False)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/v1"
@@ -213,7 +213,7 @@ def test_the_cap_on_calls_is_kept(endpoint, cli):
 
 
 def test_a_failure_midway_keeps_what_was_found(endpoint, cli):
-    texts(100).iloc[[2, 3, 4, 5, 99]].to_csv("cvs.csv", index=False)
+    texts(100).iloc[[2, 3, 4, 5, 99]].assign(id=1).to_csv("cvs.csv", index=False)
     run = cli(*endpoint[1], "--workers", 1, "--seed", 1)
     assert (run.status, "status 401" in run.err, "ended early" in run.out) == (2, True, True)
 

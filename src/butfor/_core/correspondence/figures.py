@@ -18,7 +18,7 @@ from butfor._core.groups.tally import NONE, Tally, distinct
 from butfor._core.results.evidence import DataCheck, SkippedRows
 from butfor._core.results.gates import Gate
 from butfor._core.results.groups import Group, Grouping, Paired, Terms
-from butfor._core.results.study import Finding, Flips, Study, Unread
+from butfor._core.results.study import Disparity, Flips, Study, Unread
 from butfor._core.space.schema import Floats, Indices, Mask
 
 # How the 5% of false alarms is shared out. Each share is divided evenly among its tests.
@@ -149,7 +149,7 @@ class Figures:
         return {"rate": rate, "score": replace(rate, values=self.scores, binary=False)}
 
     @cached_property
-    def _compared(self) -> list[tuple[Grouping, list[Finding]]]:
+    def _compared(self) -> list[tuple[Grouping, list[Disparity]]]:
         """Each grouping, with the test of every two of its groups."""
         layout = lay_out({name: self.names[name] for name in self.features}, self.options)
         found = [
@@ -159,10 +159,10 @@ class Figures:
         ]
         return [self._compare(grouping) for grouping in found]
 
-    def _compare(self, grouping: Grouping) -> tuple[Grouping, list[Finding]]:
+    def _compare(self, grouping: Grouping) -> tuple[Grouping, list[Disparity]]:
         groups, top = grouping.compared, grouping.reference
         members = {group.name: self.among(group.values) for group in groups}
-        tests, against = list[Finding](), dict[tuple[str, str], Paired]()
+        tests, against = list[Disparity](), dict[tuple[str, str], Paired]()
         for pair in combinations(groups, 2):
             low, high = pair[::-1] if pair[0] is top else pair
             for measure, sample in self._samples.items():
@@ -170,7 +170,7 @@ class Figures:
                     worse, better = (low, high) if paired.difference <= 0 else (high, low)
                     figures = {"difference": -abs(paired.difference), "p_value": paired.p_value}
                     names = {"low": worse.name, "high": better.name, "measure": measure}
-                    tests.append(Finding(features=grouping.features, **names, **figures))
+                    tests.append(Disparity(features=grouping.features, **names, **figures))
                     against |= {(low.name, measure): paired} if high is top else {}
         rates = [test for test in tests if test.measure == "rate"]
         # The reference is chosen by the data, so the adjustment is for every pair of groups.
@@ -198,7 +198,7 @@ class Figures:
         }
         return grouping.model_copy(update=whole), tests
 
-    def _findings(self, flips: Sequence[Flips]) -> Iterator[Finding]:
+    def _findings(self, flips: Sequence[Flips]) -> Iterator[Disparity]:
         singles = len(self.features)
         for grouping, tests in self._compared:
             crossed = len(grouping.features) > 1
@@ -211,7 +211,7 @@ class Figures:
         for own_flips in flips:
             if (p := own_flips.p_value) is not None and p <= _LEVELS["flips"] / singles:
                 excess = (own_flips.between or 0) - (own_flips.within or 0)
-                yield Finding(
+                yield Disparity(
                     features=(own_flips.feature,), measure="flips", difference=excess, p_value=p
                 )
 

@@ -4,7 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from butfor._core.errors import option
-from butfor._core.report import disparity, domain, evidence, filing, gap, gates, groups, words
+from butfor._core.report import (
+    disparity,
+    domain,
+    evidence,
+    filing,
+    gap,
+    gates,
+    groups,
+    study,
+    words,
+)
 from butfor._core.report.sections import (
     Fact,
     Facts,
@@ -31,6 +41,8 @@ _PROOFS = {
 
 def report(result: AuditResult | ProveResult) -> Report:
     is_audit = isinstance(result, AuditResult)
+    if isinstance(result, AuditResult) and result.study:
+        return study.report(result)
     if isinstance(result, AuditResult) and result.filing and result.filing.template:
         verdict = section("Changing only the protected features", Line(evidence.answer(result)))
         return disparity.local_law_144(result, [verdict, not_covered(result)], _warnings(result))

@@ -25,7 +25,7 @@ from butfor._core.report.sections import (
 )
 from butfor._core.results.evidence import Witness
 from butfor._core.results.fairness import AuditResult
-from butfor._core.results.study import Finding, Study
+from butfor._core.results.study import Disparity, Study
 
 _WORDS_AROUND, _MOST_TOKENS = 24, 4_000
 _METHOD = (
@@ -81,7 +81,7 @@ def _answer(result: AuditResult, study: Study) -> str:
     return f"No difference by {words.series(result.protected, 'or')} is beyond chance, in {texts}."
 
 
-def _finding(finding: Finding, result: AuditResult) -> str:
+def _finding(finding: Disparity, result: AuditResult) -> str:
     p = words.p_value(finding.p_value)
     p = f"(p {p})" if p.startswith("<") else f"(p = {p})"
     if finding.measure == "flips":

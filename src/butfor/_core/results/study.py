@@ -75,7 +75,7 @@ class Unread(Frozen):
     """How many others could not be read."""
 
 
-class Finding(Frozen):
+class Disparity(Frozen):
     """A difference beyond chance. Where there is none at all, 5% of audits have any finding."""
 
     features: tuple[str, ...]
@@ -106,7 +106,7 @@ class Swap(Frozen):
 class Study(Frozen):
     """A correspondence study: each text, decided under several identities from each group."""
 
-    findings: tuple[Finding, ...]
+    findings: tuple[Disparity, ...]
     """The differences that are beyond chance, the surest first."""
     flips: tuple[Flips, ...]
     """The flips between groups, beside the placebo."""
