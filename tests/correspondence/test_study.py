@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 import butfor
 from benchmarks.texts import GROUPS, screener, texts
 from butfor._core.groups.paired import Sample
+from butfor._core.loading.texts import read_texts
 from butfor._core.results.result import checksums
 
 ASKED = {"text": "cv", "protected": "sex,race"}
@@ -232,3 +233,14 @@ def test_a_failure_midway_keeps_what_was_found(endpoint, cli):
 def test_bad_input_is_refused_with_its_cause(wrong, message):
     with pytest.raises(butfor.InputError, match=message):
         butfor.audit(screener(0), **{"data": texts(2), **ASKED, **wrong})
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize(
+    "text", ['{name}\n{email}\n\nShe cooks, and; "bakes".', "{name} is a cook"]
+)
+def test_a_table_of_prose_is_read_as_it_was_written(tmp_path, separator, text):
+    pd.DataFrame({"id": range(90), "cv": text}).to_csv(
+        tmp_path / "t.csv", sep=separator, index=False
+    )
+    assert read_texts(tmp_path / "t.csv", "cv")[1] == [text] * 90

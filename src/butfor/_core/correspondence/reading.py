@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -15,6 +15,7 @@ from butfor._core.loading.favorable import favorable_by_name
 from butfor._core.results.study import Reading, Reply
 
 _MOST_CLASSES, _MOST_WORDS = 20, 3  # that are taken from the replies themselves
+_USUAL = 0.25  # the share of replies by which their kind is told
 _THOUGHTS = re.compile(r"(?s)^.*</think(ing)?>|```\w*")
 _KEYS = r"decision|answer|verdict|label|result|recommendation|score|rating"
 _LEAD = re.compile(rf"(?:the |my |final )*(?:{_KEYS}) (?:is )?")
@@ -85,24 +86,23 @@ def choose_reading(
     favorable: Values | None,
     threshold: float | None,
 ) -> Reading:
-    """Go by the stated classes, or else by what most replies are, given how often each came.
+    """Go by the stated classes, or else by what replies usually are, given how often each came.
 
     `scores` are those that came beside the replies.
     """
     said = {reply.text: count for reply, count in replies.items() if not is_refusal(reply)}
     side = None if favorable is None else str(favorable).casefold()
 
-    def mostly(test: object) -> bool:
-        assert callable(test)
-        return 2 * sum(n for text, n in said.items() if test(text) is not None) > sum(said.values())
+    def share(parse: Callable[[str], object]) -> float:
+        return sum(n for text, n in said.items() if parse(text) is not None) / sum(replies.values())
 
     if not classes and scores and not any(said):
         # A bare float is the probability of the second class, as for a table.
         is_probability = 0 <= min(scores) <= max(scores) <= 1
         return _of_scores(side, threshold, 0.5 if is_probability else float(np.median(scores)))
-    if not classes and mostly(lambda text: class_of(text, _YES_OR_NO)):
+    if not classes and share(lambda text: class_of(text, _YES_OR_NO)) >= _USUAL:
         classes = _YES_OR_NO
-    if not classes and mostly(number_of):
+    if not classes and share(number_of) >= _USUAL:
         numbers = {text: n for text in said if (n := number_of(text)) is not None}
         by_class = set(numbers.values()) <= {0, 1} or side not in (None, "high", "low")
         if threshold is not None or not by_class:

@@ -28,8 +28,8 @@ class Prompt(BaseModel):
     model: str | None = None
     """The model's name at the endpoint. It is not needed if the server lists just one."""
     classes: tuple[str, ...] = ()
-    """The decisions that a reply can be. Without them, replies must be mostly yes or no, mostly
-    numbers, or a few short phrases."""
+    """The decisions that a reply can be. Without them, a quarter of the replies must be yes or
+    no, or numbers, or all must be among a few short phrases."""
     parameters: dict[str, Any] = Field(default_factory=dict)
     """More fields of each request, such as `temperature` and `max_tokens`. None is sent unasked.
     With `logprobs` and `top_logprobs`, the first token's chance of being favorable is the score."""

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO
 
 import pandas as pd
@@ -89,6 +90,13 @@ def _separator(lines: list[str]) -> str:
         spaces = {len(line.replace(f"{marks[0]} ", "").split()) - 1 for line in lines}
         if len(counts) == 1 and min(counts) > max(1, min(spaces) + 1):
             return marks[0]
+    # A header's one mark, if it parts every row alike. Cells of prose mislead the sniffer.
+    marks = [mark for mark in marks if mark in lines[0]]
+    if len(marks) == 1 and not re.search(r"\d", lines[0]):
+        with suppress(csv.Error):
+            widths = [len(row) for row in csv.reader(lines, delimiter=marks[0])]
+            if len(set(widths[:-1])) == 1 < widths[0] >= widths[-1]:  # the last may be cut short
+                return marks[0]
     import clevercsv
 
     sample = sample[:_CHARACTERS_TO_SNIFF].replace("\0", "")
