@@ -54,7 +54,10 @@ class Sample:
         if variance <= (1e-9 * np.abs(values).max()) ** 2:  # every text moves alike: a sign test
             gap = gap if abs(gap) > 1e-9 * np.abs(values).max() else 0.0
             p_value = 2.0 ** (1 - min(max(count, names), 1_000)) if gap else 1.0
-            return Paired(difference=gap, interval=(gap, gap), p_value=p_value, texts=count)
+            half = self.binary * min(1.0, 3 / count)  # the rule of three, for texts not met
+            return Paired(
+                difference=gap, interval=(gap - half, gap + half), p_value=p_value, texts=count
+            )
         parts = by_name**2 / max(names - 1, 1) + (variance - by_name) ** 2 / max(count - 1, 1)
         freedom = min(variance**2 / parts, max(names, count) - 1)
         step = self.binary * np.abs(weights).min() / count / 2  # the correction for continuity

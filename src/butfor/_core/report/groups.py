@@ -41,7 +41,9 @@ def summary(result: GroupResult) -> Iterator[Fact]:
         if low is high or low.approval is None or not high.approval:
             continue
         if low.small or high.small:
-            yield Fact("", f"no two groups have {SMALL_GROUP} people, so a ratio says little")
+            yield Fact(
+                "", f"no two groups have {SMALL_GROUP} {terms.plural}, so a ratio says little"
+            )
         elif low.linear:
             yield Fact("", f"ratio {words.ratio(low.over(high))}, by the weighted estimate")
         elif (low, high) == (grouping.compared[0], grouping.compared[-1]):
