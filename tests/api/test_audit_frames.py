@@ -163,7 +163,7 @@ def test_a_model_with_one_answer_is_not_asked_which_is_favorable(people):
     [
         ({"bands": {"age": 40}}, "bands must list"),
         ({"bands": [40]}, "bands must list"),
-        ({"label": pd.Series([0, 1])}, "label is the name"),
+        ({"label": pd.Series([0, 1])}, "label must be a column's name"),
     ],
 )
 def test_an_argument_of_the_wrong_shape_is_refused(people, options, message):

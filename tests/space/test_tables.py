@@ -132,7 +132,6 @@ def test_unusable_rows_are_counted_by_cause(saved):
         ("", "is empty"),
         (CLEAN.splitlines()[0], "has a header, but no rows"),
         (CLEAN.replace("rate", "rat"), "has no column 'rate'. Did you mean 'rat'?"),
-        (CLEAN.replace("city", "sex"), "more than one column is named 'sex'"),
         (CLEAN + "male,1,200,1,NA\n", "row 4 has more cells than the header"),
         (CLEAN + 'male,1,1,"NA\n', "a quote that opens on line 5 is never closed"),
         (CLEAN + "male,\0", "line 5 has a NUL byte"),

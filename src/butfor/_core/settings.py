@@ -73,7 +73,7 @@ SETTINGS = {
     # What is asked about.
     "model": Setting(str, "MODEL", "A model file, a URL, file.py:name or cmd:COMMAND."),
     "protected": Setting(str, "A[,B]", "The protected features."),
-    "data": _file("A table: CSV, Parquet or Excel."),
+    "data": _file("A table: CSV, Excel, JSON, or a Parquet file or folder."),
     "schema": _file("The features and their ranges; inferred from the table if left out."),
     "inputs": Setting(str, "A[,B]", "The columns to give a model that does not name its own."),
     "label": Setting(str, "COLUMN", "The column with the true outcome."),

@@ -2,24 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 
+from butfor._core.api.frames import Column, Data, takes_frames
 from butfor._core.fairness import disparity as task
 from butfor._core.groups.options import Crossings, References, Values
 from butfor._core.results.disparity import DisparityResult
 from butfor._core.runtime.progress import OnProgress, silent
 from butfor._core.settings import documented
-from butfor._core.space.tables import TableSource
 
 
 @documented
+@takes_frames
 def disparity(
-    data: TableSource,
+    data: Data,
     *,
     protected: str | Sequence[str],
-    decision: str | None = None,
-    score: str | None = None,
+    decision: Column | None = None,
+    score: Column | None = None,
     favorable: Values | None = None,
     threshold: float | None = None,
-    label: str | None = None,
+    label: Column | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,
     min_ratio: float | None = None,
     max_error_gap: float | None = None,
@@ -27,9 +28,9 @@ def disparity(
     unknown: Values | None = None,
     min_group: float | None = None,
     cross: Crossings | None = None,
-    within: str | None = None,
-    weight: str | None = None,
-    previous: str | None = None,
+    within: Column | None = None,
+    weight: Column | None = None,
+    previous: Column | None = None,
     favorable_label: Values | None = None,
     wording: str | None = None,
     template: str | None = None,

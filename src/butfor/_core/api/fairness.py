@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from butfor._core.api.frames import Column, Data, takes_frames
 from butfor._core.errors import InputError, option
 from butfor._core.fairness import tasks
 from butfor._core.formats.prompt import PromptSource
@@ -17,19 +18,19 @@ from butfor._core.settings import documented
 from butfor._core.space.relation import Epsilon
 from butfor._core.space.schema import Value
 from butfor._core.space.schema_file import SchemaSource
-from butfor._core.space.tables import TableSource
 from butfor._core.space.wording import WordsSource
 
 
 @documented
+@takes_frames
 def audit(
     model: object,
     *,
     protected: str | Sequence[str],
-    data: TableSource | None = None,
+    data: Data | None = None,
     schema: SchemaSource | None = None,
     inputs: str | Sequence[str] | None = None,
-    label: str | None = None,
+    label: Column | None = None,
     favorable: Values | None = None,
     threshold: float | None = None,
     tolerance: float | None = None,
@@ -52,9 +53,9 @@ def audit(
     unknown: Values | None = None,
     min_group: float | None = None,
     cross: Crossings | None = None,
-    within: str | None = None,
-    weight: str | None = None,
-    previous: str | None = None,
+    within: Column | None = None,
+    weight: Column | None = None,
+    previous: Column | None = None,
     favorable_label: Values | None = None,
     wording: str | None = None,
     template: str | None = None,
@@ -95,14 +96,15 @@ def audit(
 
 
 @documented
+@takes_frames
 def prove(
     model: object,
     *,
     protected: str | Sequence[str],
-    data: TableSource | None = None,
+    data: Data | None = None,
     schema: SchemaSource | None = None,
     inputs: str | Sequence[str] | None = None,
-    label: str | None = None,
+    label: Column | None = None,
     favorable: Value | None = None,
     threshold: float | None = None,
     tolerance: float | None = None,
@@ -131,14 +133,15 @@ def prove(
 
 
 @documented
+@takes_frames
 def search(
     model: object,
     *,
     protected: str | Sequence[str],
-    data: TableSource | None = None,
+    data: Data | None = None,
     schema: SchemaSource | None = None,
     inputs: str | Sequence[str] | None = None,
-    label: str | None = None,
+    label: Column | None = None,
     favorable: Value | None = None,
     threshold: float | None = None,
     tolerance: float | None = None,

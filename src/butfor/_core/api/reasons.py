@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from butfor._core.api.frames import Column, Data, takes_frames
 from butfor._core.groups.options import Values
 from butfor._core.reasons.applicants import Applicants, Options
 from butfor._core.reasons.explaining import explain
@@ -12,19 +13,19 @@ from butfor._core.runtime.files import validate
 from butfor._core.runtime.progress import OnProgress, silent
 from butfor._core.settings import documented
 from butfor._core.space.schema_file import SchemaSource
-from butfor._core.space.tables import TableSource
 
 
 @documented
+@takes_frames
 def reasons(
     model: object,
     *,
-    data: TableSource,
+    data: Data,
     schema: SchemaSource | None = None,
     protected: str | Sequence[str] | None = None,
     fixed: str | Sequence[str] | None = None,
     inputs: str | Sequence[str] | None = None,
-    label: str | None = None,
+    label: Column | None = None,
     favorable: Values | None = None,
     threshold: float | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,

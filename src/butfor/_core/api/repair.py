@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from butfor._core.api.frames import Column, Data, takes_frames
 from butfor._core.repair.arrays import ArraySource
 from butfor._core.repair.locating import locate_faults
 from butfor._core.repair.options import Options
@@ -13,16 +14,16 @@ from butfor._core.runtime.progress import OnProgress, silent
 from butfor._core.settings import documented
 from butfor._core.space.schema import Value
 from butfor._core.space.schema_file import SchemaSource
-from butfor._core.space.tables import TableSource
 
 
 @documented
+@takes_frames
 def locate(
     model: object,
     *,
-    data: TableSource | None = None,
+    data: Data | None = None,
     schema: SchemaSource | None = None,
-    label: str | None = None,
+    label: Column | None = None,
     inputs: ArraySource | None = None,
     targets: ArraySource | None = None,
     task: str | None = None,
@@ -55,13 +56,14 @@ def locate(
 
 
 @documented
+@takes_frames
 def repair(
     model: object,
     *,
     out: StrPath,
-    data: TableSource | None = None,
+    data: Data | None = None,
     schema: SchemaSource | None = None,
-    label: str | None = None,
+    label: Column | None = None,
     inputs: ArraySource | None = None,
     targets: ArraySource | None = None,
     task: str | None = None,

@@ -1,5 +1,6 @@
 """Does someone else's report hold up?"""
 
+from butfor._core.api.frames import Data, takes_frames
 from butfor._core.results.result import Result
 from butfor._core.results.verify import VerifyResult
 from butfor._core.runtime.context import open_context
@@ -7,16 +8,16 @@ from butfor._core.runtime.files import StrPath
 from butfor._core.runtime.progress import OnProgress, silent
 from butfor._core.settings import documented
 from butfor._core.space.schema_file import SchemaSource
-from butfor._core.space.tables import TableSource
 from butfor._core.verification.report import check_report
 
 
 @documented
+@takes_frames
 def verify(
     report: StrPath | Result,
     *,
     model: object = None,
-    data: TableSource | None = None,
+    data: Data | None = None,
     schema: SchemaSource | None = None,
     case: StrPath | None = None,
     certificate: StrPath | None = None,

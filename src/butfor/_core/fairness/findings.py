@@ -3,12 +3,16 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import pandas as pd
+
 from butfor._core.fairness.options import Options
 from butfor._core.fairness.people import People
 from butfor._core.fairness.provers import WITHIN_ROUNDING, Outcome
 from butfor._core.fairness.rates import contradicts, rate_of
+from butfor._core.graph.decision import Tolerance
 from butfor._core.loading.problem import Problem
 from butfor._core.results.evidence import DataCheck, OpenBoxes, Rate, Unvaried, Witness
+from butfor._core.results.flips import Flips
 from butfor._core.results.groups import Grouping, Terms
 from butfor._core.search.estimate import Estimate
 
@@ -86,6 +90,18 @@ class Findings:
     @property
     def data(self) -> DataCheck | None:
         return self.people.summary(self.noisy) if self.people else None
+
+    @property
+    def flips(self) -> Flips:
+        if self.people is None or self.noisy:
+            return Flips()
+        model, table = self.problem.model, self.options.data
+        return Flips(
+            self.people.listed,
+            [model.schema.features[index] for index in self.problem.variants.protected],
+            () if isinstance(model.rule, Tolerance) else model.classes,
+            table.index if isinstance(table, pd.DataFrame) else None,
+        )
 
     @property
     def groupings(self) -> tuple[Grouping, ...]:

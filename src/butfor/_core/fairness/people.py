@@ -52,6 +52,7 @@ class People:
     skipped: dict[str, Skipped] = field(default_factory=dict)
     seed: int | None = None  # of the order in which rows were taken; None for the table's own
     checked: Sample | None = None  # a random part of the rows, for explanations
+    listed: list[Floats] = field(default_factory=list)  # all who flip, as `Flips` has them
     _flips: list[_Flip] = field(default_factory=list)
 
     def add(self, data: Dataset, order: Indices, check: RowCheck) -> None:
@@ -64,6 +65,9 @@ class People:
             check = RowCheck(*outcomes[:, taken := np.sort(taken)])
         checked = data.take(taken)
         self.groups.add(checked, check)
+        codes = checked.rows[:, self.problem.variants.protected]
+        listed = np.column_stack([checked.numbers, check.own, check.other, codes])
+        self.listed.append(listed[check.flipped])
         if one_way := self.problem.relation.one_way:  # it counts only those whom it protects
             checked = checked.only(one_way.condition.holds(checked.rows), unmet(one_way.condition))
         self.rows += len(checked)

@@ -148,6 +148,7 @@ def _fields(findings: Findings, context: Context) -> dict[str, Any]:
         **question_fields(findings),
         "verdict": verdict_of(findings.witnesses, certified.proof),
         "data": findings.data,
+        "flips": findings.flips,
         "rate": findings.rate,
         "witnesses": tuple(findings.witnesses),
         **findings.group_fields,

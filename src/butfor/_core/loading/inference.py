@@ -29,6 +29,7 @@ def infer_schema(
     protected: Sequence[str],
     label: str | None,
     groups: GroupOptions | None = None,
+    tested: Sequence[str] = (),
 ) -> tuple[Table, Schema, list[str]]:
     """Return the table, with names if it had none, its schema, and what was assumed."""
     notes = ["No schema was given, so the domain is inferred from the table's own values."]
@@ -67,8 +68,9 @@ def infer_schema(
     else:
         names = [name for name in table.columns if name != label]
         if opened.width is not None and len(names) != opened.width:
-            names = _without_protected(table, opened, names, asked)
-            notes.append(f"The model has no input left for {abridge(asked)}, taken as table-only.")
+            spare = [*dict.fromkeys([*asked, *(n for n in tested if _is_worded(table, n))])]
+            names = _without_protected(table, opened, names, spare)
+            notes.append(f"The model has no input left for {abridge(spare)}, taken as table-only.")
         read = {name: str(place) for place, name in enumerate(names)}
     # Protected names as the model spells them, which is how the features are named.
     asked = [next((own for own in read if table.find(own) == name), name) for name in asked]
@@ -80,11 +82,17 @@ def infer_schema(
     # Numbers sort as a network's outputs do. Which output a word belongs to is not known.
     numbered = opened.bare and classes == (0, 1)
     decision = Decision(label=label, classes=classes if numbered else ())
-    return (
-        whole,
-        validate(Schema, {"features": features, "decision": decision}, table.origin),
-        notes,
-    )
+    schema = validate(Schema, {"features": features, "decision": decision}, table.origin)
+    return whole, with_tested(whole, schema, tested), notes
+
+
+def with_tested(table: Table, schema: Schema, names: Sequence[str]) -> Schema:
+    """Add the columns that only a condition reads. The model gets none of them."""
+    known = {name_key(name) for own in schema.features for name in (own.name, *own.columns)}
+    new = [name for name in names if name_key(name) not in known and table.find(name) is not None]
+    more = [infer_features(table, [name], Hints())[0] for name in new]
+    features = (*schema.features, *(own.model_copy(update={"input": False}) for own in more))
+    return schema.model_copy(update={"features": features})
 
 
 @dataclass(frozen=True)
@@ -287,6 +295,10 @@ def _without_protected(
             "one to edit)."
         )
     return rest
+
+
+def _is_worded(table: Table, name: str) -> bool:
+    return name in table.columns and str in map(type, distinct_values(table, name))
 
 
 def _refuse_text(table: Table, opened: Opened, features: Sequence[Feature]) -> None:

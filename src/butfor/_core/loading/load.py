@@ -17,7 +17,8 @@ from butfor._core.loading.cells import OwnCells
 from butfor._core.loading.choosing import choose_readings
 from butfor._core.loading.declared import as_if_named, declared_inputs, narrowed
 from butfor._core.loading.favorable import find_favorable
-from butfor._core.loading.inference import infer_schema
+from butfor._core.loading.inference import infer_schema, with_tested
+from butfor._core.loading.percents import settle_percents
 from butfor._core.loading.problem import Loaded, Problem
 from butfor._core.loading.reading import (
     Stream,
@@ -34,6 +35,7 @@ from butfor._core.runtime.files import validate
 from butfor._core.search.data_check import check_rows
 from butfor._core.search.estimate import estimate_rate
 from butfor._core.space.dataset import Dataset, match
+from butfor._core.space.expression import parse
 from butfor._core.space.relation import Epsilon, Relation
 from butfor._core.space.schema import Feature, Schema, Value
 from butfor._core.space.schema_file import SchemaSource, read_schema
@@ -83,6 +85,7 @@ def load(
         threshold=threshold,
         tolerance=tolerance,
         bands=bands,
+        where=where,
         trust=trust,
         stream=stream,
         inputs=inputs,
@@ -145,6 +148,7 @@ def load_model(
     threshold: float | None = None,
     tolerance: float | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,
+    where: str | None = None,
     trust: bool = False,
     stream: bool = False,
     inputs: str | Sequence[str] | None = None,
@@ -166,19 +170,30 @@ def load_model(
     named = as_if_named(opened, declared) if declared else opened
     groups = groups or GroupOptions()
     table, notes, expected = None, list[str](), list(named.columns or ())
+    tested = [] if where is None else list(parse(where, "where").names)
+    # These may be levels of an index, and so no columns yet.
+    wanted = [*([] if protected is None else protected_names(protected)), *tested]
     streamed = stream and data is not None and is_large(data)
     if schema is not None:
         described = _with_label(read_schema(schema), label)
         if data is not None:
-            table, expected = read_for(data, described, streamed), column_names(described)
+            expected = [*dict.fromkeys([*column_names(described), *tested])]
+            table = read_for(data, described, expected, streamed)
+            if set(tested) - set(described.names):
+                whole = read_to_infer(data, expected, streamed) if streamed else table
+                described = with_tested(whole, described, tested)
             if label is not None:
                 table.locate(label)
     else:
         assert data is not None
+        expected = [*dict.fromkeys([*expected, *wanted])]
         table = read_to_infer(data, expected, streamed)
         asked = [] if protected is None else protected_names(protected, list(table.columns))
-        table, described, notes = infer_schema(table, named, asked, label, groups)
+        table, described, notes = infer_schema(table, named, asked, label, groups, tested)
     described = _with_bands(narrowed(described, declared) if declared else described, bands or {})
+    if schema is None and table is not None:
+        described, scales = settle_percents(table, opened, described)
+        notes += scales
     asked = [] if protected is None else protected_names(protected, described.names)
     changed = [described.index(feature_name(described, name)) for name in asked]
     unstated = _check_protected(named, described, changed)
@@ -282,7 +297,7 @@ def _check_protected(opened: Opened, schema: Schema, protected: Sequence[int]) -
 def _with_label(schema: Schema, label: str | None) -> Schema:
     if label is None:
         return schema
-    if label in schema.names:
+    if label in schema.names and schema[label].input:
         raise InputError(f"{label!r} cannot be the label: the schema lists it as a feature.")
     decision = schema.decision.model_copy(update={"label": label})
     return schema.model_copy(update={"decision": decision})

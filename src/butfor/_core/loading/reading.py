@@ -46,11 +46,11 @@ def column_names(schema: Schema) -> list[str]:
     return [name for f in schema.features for name in (f.columns or (f.name,)) if name]
 
 
-def read_for(source: TableSource, schema: Schema, streamed: bool) -> Table:
+def read_for(source: TableSource, schema: Schema, expected: Sequence[str], streamed: bool) -> Table:
     """Return the table, or its first part, with the schema's names if it has no header."""
     names = column_names(schema)
     label = [] if schema.decision.label is None else [schema.decision.label]
-    table = next(read_parts(source, names)) if streamed else read_table(source, names)
+    table = next(read_parts(source, expected)) if streamed else read_table(source, expected)
     if table.headed or all(name in table.columns for name in names):
         return table
     if len(table.columns) - len(names) not in (0, 1):

@@ -194,7 +194,8 @@ def plot(grouping: Grouping, mark: float | None) -> Plot | None:
         if rated and rated.ratio is not None
     ]
     caption = f"Each group's rate over that of {grouping.reference.name}, with its 95% interval."
-    return Plot(plots.ratios(points, mark), caption + " The dashed line is 0.80." * bool(mark))
+    chart = plots.ratios(points, mark, f"Impact ratios by {words.series(grouping.features)}")
+    return Plot(chart, caption + " The dashed line is 0.80." * bool(mark))
 
 
 def footnotes(grouping: Grouping, terms: Terms) -> Iterator[str]:

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, ParamSpec
 
 from markupsafe import Markup
 
 from butfor._core.report import words
 
 Point = tuple[float, float]
+_Given = ParamSpec("_Given")
 
 _WIDTH, _HEIGHT = 560, 250
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 16, 12, 46
@@ -18,6 +20,26 @@ _SERIES = dict(
     zip(("Original", "Repairs", "Written"), _COLORS, strict=True), Candidates="var(--ink)"
 )
 _JOINED = ("Repairs", "Written")
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A plot with what it was drawn from, so that `figures` can draw it again."""
+
+    kind: str
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
+    markup: Markup
+
+    def __html__(self) -> str:
+        return self.markup
+
+
+def _chart(draw: Callable[_Given, Markup]) -> Callable[_Given, Chart]:
+    def chart(*arguments: _Given.args, **options: _Given.kwargs) -> Chart:
+        return Chart(draw.__name__, arguments, options, draw(*arguments, **options))
+
+    return chart
 
 
 def bar(value: float, interval: Point | None = None, low: float = 0, high: float = 1) -> Markup:
@@ -40,7 +62,10 @@ def bar(value: float, interval: Point | None = None, low: float = 0, high: float
     )
 
 
-def ratios(points: Sequence[tuple[str, float, Point | None]], mark: float | None) -> Markup:
+@_chart
+def ratios(
+    points: Sequence[tuple[str, float, Point | None]], mark: float | None, title: str
+) -> Markup:
     """Draw a line for each name, with a dot at its ratio and a whisker for its interval."""
     top = max(1.25, *(min(4.0, ratio) * 1.1 for _, ratio, _ in points))
 
@@ -64,8 +89,8 @@ def ratios(points: Sequence[tuple[str, float, Point | None]], mark: float | None
         drawn.append(line.format(words.value(name), Markup().join(shapes)))
     text = Markup('<text x="{}%" y="16" text-anchor="middle">{:g}</text>')
     drawn.append(line.format("", Markup().join(text.format(at(x), x) for x in ticks)))
-    whole = Markup('<div class="ratios" role="img" aria-label="The ratios of the table">{}</div>')
-    return whole.format(Markup().join(drawn))
+    whole = Markup('<div class="ratios" role="img" aria-label="{}">{}</div>')
+    return whole.format(title, Markup().join(drawn))
 
 
 def squares(cells: Sequence[tuple[str, float, bool]], low: float, high: float) -> Markup:
@@ -78,6 +103,7 @@ def squares(cells: Sequence[tuple[str, float, bool]], low: float, high: float) -
     return Markup('<div class="cells" aria-hidden="true">{}</div>').format(drawn)
 
 
+@_chart
 def lines(
     series: Sequence[tuple[str, Sequence[Point]]],
     title: str,
@@ -118,6 +144,7 @@ class Dot(NamedTuple):
     y_interval: Point
 
 
+@_chart
 def frontier(dots: Sequence[Dot], title: str, x_label: str, mark: float) -> Markup:
     """Draw shares against a ratio, with whiskers. Repairs are joined, and candidates are named."""
     left = min(mark, *(dot.x_interval[0] for dot in dots)) - 0.02

@@ -2,6 +2,7 @@
 
 import html
 import io
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
@@ -10,8 +11,10 @@ from rich.console import Console, RenderableType
 
 from butfor._core.errors import printable
 from butfor._core.report import terminal, words
+from butfor._core.report.advice import next_steps
 from butfor._core.report.sections import Fold, Report, Table, section
 from butfor._core.results.result import Provenance, Result, renderer
+from butfor._core.runtime.extras import require
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -32,7 +35,8 @@ REPORTS = {
 
 def _report(result: Result) -> Report:
     report: Report = renderer(REPORTS[result.task]).report(result)
-    return report
+    filed = getattr(getattr(result, "filing", None), "template", None)  # which is for the public
+    return report if filed else replace(report, sections=[*report.sections, next_steps(result)])
 
 
 def so_far(result: Result) -> RenderableType:
@@ -57,6 +61,13 @@ def to_html(result: Result) -> str:
     if result.provenance:
         report = replace(report, sections=[*report.sections, section("", _made(result.provenance))])
     return _page().render(report=report, task=result.task)
+
+
+def to_figures(result: Result) -> Mapping[str, object]:
+    require("matplotlib", extra="plots", purpose="plots()")
+    from butfor._core.report.figures import figures
+
+    return figures(_report(result).sections)
 
 
 def to_frame(result: Result) -> str:

@@ -10,6 +10,8 @@ from typing import Literal
 
 from markupsafe import Markup
 
+from butfor._core.report.plots import Chart
+
 Tone = Literal["", "good", "bad", "unknown"]
 
 
@@ -64,7 +66,7 @@ class Prose:
 
 @dataclass(frozen=True)
 class Plot:
-    markup: Markup
+    markup: Markup | Chart
     caption: str = ""
 
 

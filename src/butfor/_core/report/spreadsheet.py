@@ -30,7 +30,11 @@ def _inert(cell: object) -> object:
 
 
 def of_groups(result: GroupResult) -> str:
-    """Write a line for each group, with a column for each field that any group has."""
+    return as_csv(group_lines(result))
+
+
+def group_lines(result: GroupResult) -> list[list[object]]:
+    """Return a header and a line for each group, with a column for each field that any has."""
     lines = [
         {"grouping": ", ".join(grouping.features), "group": ", ".join(group.values.values())}
         | dict(_flat(group.model_dump(exclude_none=True)))
@@ -38,7 +42,7 @@ def of_groups(result: GroupResult) -> str:
         for group in grouping.groups
     ]
     header = list(dict.fromkeys([*_FIRST.split(), *(name for line in lines for name in line)]))
-    return as_csv([header, *(map(line.get, header) for line in lines)])
+    return [[*header], *([*map(line.get, header)] for line in lines)]
 
 
 def _flat(value: object, path: str = "") -> Iterator[tuple[str, object]]:

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+import pandas as pd
 from pydantic import Field
 
 from butfor._core.results.evidence import DataCheck
@@ -33,6 +34,11 @@ class GroupResult(Result):
     @property
     def status(self) -> int:
         return exit_status(self.gates)
+
+    def groups(self) -> pd.DataFrame:
+        """Return the lines of `to_csv`, indexed by grouping and group."""
+        header, *lines = renderer("spreadsheet").group_lines(self)
+        return pd.DataFrame(lines, columns=header).set_index(header[:2])
 
     def to_csv(self) -> str:
         """Return a line for each group, in which no cell can be taken for a formula."""

@@ -1,10 +1,13 @@
 """The results of audit and prove, and what they share with that of search."""
 
 import hashlib
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
-from pydantic import Field
+import pandas as pd
+from pydantic import Field, PrivateAttr, model_validator
 
+from butfor._core.errors import InputError
 from butfor._core.results.disparity import GroupResult
 from butfor._core.results.evidence import (
     DataCheck,
@@ -16,6 +19,7 @@ from butfor._core.results.evidence import (
     Witness,
 )
 from butfor._core.results.explanation import Explanation
+from butfor._core.results.flips import Flips
 from butfor._core.results.gates import Baseline, Comparison
 from butfor._core.results.groups import Gap, Grouping
 from butfor._core.results.result import Frozen, Result, Source
@@ -122,6 +126,29 @@ class AuditResult(GroupResult, FairnessResult):
     study: Study | None = None
     """For texts, the correspondence study. The verdict is then `unfair` only if the study has a
     finding and some decision changed, and is never `fair`."""
+
+    _flips: Flips = PrivateAttr(default_factory=Flips)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_flips(cls, fields: Any, validate: Callable[[Any], Self]) -> Self:
+        result = validate(fields)
+        if isinstance(fields, dict) and isinstance(flips := fields.get("flips"), Flips):
+            result._flips = flips
+        return result
+
+    def flips(self) -> pd.DataFrame:
+        """Return everyone in the table whose decision changes, under the table's own index.
+
+        The columns are `row`, `decision`, the decision that they would `otherwise` get, and their
+        protected values. Only the rows that were checked are here.
+        """
+        if self._flips.parts is None:
+            raise InputError(
+                "This result lists no flips: it was read from a file, it has no table of "
+                "people, or its model is noisy. Audit again, with data."
+            )
+        return self._flips.frame()
 
     def to_baseline(self) -> Baseline:
         """Return what a later audit is compared with. It holds totals, and no person's row."""

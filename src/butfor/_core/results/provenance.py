@@ -18,6 +18,7 @@ from butfor import __version__
 from butfor._core.errors import InputError
 from butfor._core.results.result import Provenance, Source
 from butfor._core.runtime.files import is_address
+from butfor._core.space.tables.read import parquet_folder
 from butfor._core.space.tables.stream import is_large
 
 _MOST_HASHED_BYTES = 2**30
@@ -89,6 +90,11 @@ def file_of(path: str) -> Path:
 
 def _hash_file(path: str, is_table: bool) -> str | None:
     try:
+        if is_table and Path(path).is_dir():
+            with parquet_folder(path) as folder:
+                files = [Path(file).relative_to(Path(path).absolute()) for file in folder.files]
+            listed = [(own.as_posix(), _hash_file(str(path / own), True)) for own in files]
+            return hashlib.sha256(json.dumps(listed).encode()).hexdigest()
         if not file_of(path).is_file():
             return None  # reading a pipe would use it up
         # A file that its reader will refuse for its size must not be hashed first.

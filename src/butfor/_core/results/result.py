@@ -91,6 +91,10 @@ class Result(Frozen):
         """Return one self-contained page."""
         return str(renderer("render").to_html(self))
 
+    def plots(self) -> dict[str, Any]:
+        """Return the page's charts by their titles, as Matplotlib figures (the extra `plots`)."""
+        return dict(renderer("render").to_figures(self))
+
     def __str__(self) -> str:
         return str(renderer("render").to_text(self))
 

@@ -10,7 +10,7 @@ import pandas as pd
 from butfor._core.errors import InputError, abridge
 from butfor._core.space.schema import Feature, Floats, Indices, Mask, Rows, Schema, Value
 from butfor._core.space.tables import Table
-from butfor._core.space.tables.numbers import AmbiguousNumberError, to_numbers
+from butfor._core.space.tables.numbers import AmbiguousNumberError, has_percents, to_numbers
 from butfor._core.space.tables.spelling import NO_NUMBER, NO_VALUE, Matcher, is_gap
 
 
@@ -113,10 +113,10 @@ def match(table: Table, schema: Schema, *, may_be_empty: bool = False) -> Datase
     return Dataset(table.origin, kept, numbers, labels, tuple(skipped))
 
 
-def numbers_in(table: Table, name: str, *, whole: bool = False, units: bool = False) -> Floats:
+def numbers_in(table: Table, name: str, **how: bool) -> Floats:
     """Read a column's distinct values as numbers, with NaN for any that is not one."""
     try:
-        return to_numbers(table[name].distinct, table.decimal_mark, whole=whole, units=units)
+        return to_numbers(table[name].distinct, table.decimal_mark, **how)
     except AmbiguousNumberError as error:
         raise InputError(
             f"{table.origin}: column {name!r}: the mark in {error.args[0]!r} could be a decimal "
@@ -135,6 +135,8 @@ def _single(table: Table, feature: Feature) -> tuple[Floats, dict[str, Mask]]:
         codes = np.array([matcher.index(cell) for cell in cells.distinct.tolist()], dtype=float)
     else:
         codes = numbers_in(table, feature.name, whole=feature.discrete, units=True)
+        if has_percents(cells.distinct) and _is_in_points(feature, codes):
+            codes = numbers_in(table, feature.name, points=True)
     unread = np.isnan(codes)
     gaps = unread.copy()
     tokens = NO_VALUE if feature.values else NO_NUMBER
@@ -148,6 +150,13 @@ def _single(table: Table, feature: Feature) -> tuple[Floats, dict[str, Mask]]:
     }
     by_row = {cause: mask[cells.positions] for cause, mask in faults.items() if mask.any()}
     return codes[cells.positions], by_row
+
+
+def _is_in_points(feature: Feature, fractions: Floats) -> bool:
+    """Tell by a feature's range whether 45% is 45: that is so if most such numbers fit in it."""
+    points = 100 * fractions[np.isfinite(fractions) & (fractions != 0)]
+    fit = (feature.low <= points) & (points <= feature.high)
+    return bool(2 * fit.sum() > len(points))
 
 
 def _one_hot(table: Table, feature: Feature) -> tuple[Floats, dict[str, Mask]]:

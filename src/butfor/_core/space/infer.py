@@ -13,6 +13,7 @@ from butfor._core.errors import InputError, abridge
 from butfor._core.space.dataset import numbers_in
 from butfor._core.space.schema import MAX_INTEGER, Feature, Floats, Value
 from butfor._core.space.tables import Table
+from butfor._core.space.tables.numbers import has_percents
 from butfor._core.space.tables.spelling import (
     NO_NUMBER,
     NO_TEXT,
@@ -64,7 +65,7 @@ def distinct_values(table: Table, name: str) -> tuple[Value, ...]:
         numbers = numbers_in(table, name)
         if _are_truths(kept):
             return tuple(sorted({bool(number) for number in numbers[np.isfinite(numbers)]}))
-        if np.isfinite(numbers).sum() == len(kept):
+        if np.isfinite(numbers).sum() == len(kept) and not has_percents(table[name].distinct):
             kept = [int(n) if n % 1 == 0 else n for n in numbers[np.isfinite(numbers)].tolist()]
         else:
             kept = _usual_spellings(kept, dict(zip(cells, table[name].counts, strict=True)))
@@ -190,6 +191,8 @@ def _are_names(table: Table, name: str) -> bool:
     """Tell a few codes that are no quantity: 01 and 02, or 1 and 2 beside two kinds of gap."""
     cells = table[name]
     listed = cells.written.distinct.tolist()
+    if has_percents(cells.distinct):  # a model that takes texts reads these in its own way
+        return True
     if table.typed or len(listed) > _MOST_GROUPS or _numbers(table, name) is None:
         return False
     merged = len(np.unique(numbers_in(table, name))) < len(listed)

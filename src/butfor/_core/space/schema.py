@@ -219,7 +219,7 @@ class Schema(_Part):
         levels = [column for feature in self.features for column in feature.columns if column]
         if repeated := _repeated([*self.names, *levels]):
             raise ValueError(f"more than one feature or column is named {abridge(repeated)}")
-        if self.decision.label in self.names:
+        if self.decision.label in [feature.name for feature in self.features if feature.input]:
             raise ValueError(f"{self.decision.label!r} is both the label and a feature")
         if repeated := _repeated(link.feature for link in self.links):
             raise ValueError(f"more than one link changes {abridge(repeated)}")

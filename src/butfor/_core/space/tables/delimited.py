@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import IO
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 from butfor._core.errors import InputError
 from butfor._core.runtime.files import encoding_of
+from butfor._core.space.tables.spelling import name_key
 
 MAX_COLUMNS = 10_000
 
@@ -26,7 +27,7 @@ _SPARE_COLUMNS = 2  # room for separators at the end of a line
 class Delimited:
     """A file of delimited text, whose start shows its dialect."""
 
-    def __init__(self, file: IO[bytes], origin: str) -> None:
+    def __init__(self, file: IO[bytes], origin: str, expected: Sequence[str] = ()) -> None:
         self._file, self._origin = file, origin
         blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
         first = next(blocks, b"")
@@ -42,6 +43,8 @@ class Delimited:
         if not sample:
             raise InputError(f"{origin}: is empty.")
         self.separator: str = declared[1] if declared else _separator(lines)
+        if [name_key(lines[0])] == [*map(name_key, expected)]:
+            self.separator = "\x1f"  # the one column may hold sentences, with spaces and commas
         # Spaces are a part of a cell, except before a quote, which they would keep from opening.
         self._padded = self.separator == " " or f'{self.separator} "' in sample
         try:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from butfor._core.errors import InputError, abridge
+from butfor._core.errors import InputError
 from butfor._core.space.schema import Indices
 from butfor._core.space.tables.numbers import is_number, to_numbers
 from butfor._core.space.tables.spelling import NO_NUMBER, fold, is_gap, name_key
@@ -43,10 +43,10 @@ def find_table(
     if header:
         _check_no_overflow(kept, max(i for i, name in enumerate(header) if name != ""), origin, 0)
     names = [str(header[i]) or f"unnamed {i}" if header else str(n) for n, i in enumerate(used)]
-    check_distinct(names, origin)
+    names, repeated = told_apart(names)
     found = dict(zip(names, (kept[i] for i in used), strict=True))
     table = Table(origin, found, header is not None, separator=separator, notes=tuple(notes))
-    return replace(table, places=tuple(used))
+    return replace(table, places=tuple(used), repeated=repeated)
 
 
 def continue_table(grid: pd.DataFrame, first: Table, rows_before: int) -> Table:
@@ -102,9 +102,11 @@ def _row(columns: list[Cells], line: int) -> Row:
     return [cells.distinct[cells.positions[line]] for cells in columns]
 
 
-def check_distinct(names: Sequence[str], origin: str) -> None:
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise InputError(f"{origin}: more than one column is named {abridge(repeated)}.")
+def told_apart(names: Sequence[str]) -> tuple[list[str], tuple[str, ...]]:
+    """Add its place to each name that repeats, and return those names too."""
+    repeated = {name: None for name, times in Counter(names).items() if times > 1}
+    apart = [f"{n} (column {at})" if n in repeated else n for at, n in enumerate(names, 1)]
+    return apart, tuple(repeated)
 
 
 def _has_content(cell: object) -> bool:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any, Literal
 
 import numpy as np
@@ -34,7 +35,9 @@ def decimal_mark(columns: Iterable[npt.NDArray[Any]]) -> DecimalMark:
     for column in columns:
         for cell in column[:_CELLS_TO_JUDGE].tolist():
             if isinstance(cell, str) and ("." in cell or "," in cell):
-                fits = [mark for mark in votes if _WITH_MARK[mark].fullmatch(_tidy(cell))]
+                fits = [
+                    mark for mark in votes if _WITH_MARK[mark].fullmatch(_tidy(cell.rstrip("%")))
+                ]
                 if len(fits) == 1:
                     votes[fits[0]] += 1
     if votes[","] > votes["."]:
@@ -47,13 +50,22 @@ def is_number(cell: object) -> bool:
     return any(not math.isnan(_number(cell, mark, False)) for mark in (".", ","))
 
 
+def has_percents(cells: npt.NDArray[Any]) -> bool:
+    return cells.dtype == object and any(isinstance(c, str) and "%" in c for c in cells.tolist())
+
+
 def to_numbers(
-    cells: npt.NDArray[Any], mark: DecimalMark, *, whole: bool = False, units: bool = False
+    cells: npt.NDArray[Any],
+    mark: DecimalMark,
+    *,
+    whole: bool = False,
+    units: bool = False,
+    points: bool = False,
 ) -> Floats:
     """Read cells as numbers, with NaN for any that is not one.
 
     `whole` says that the column holds integers, which settles what 1.234 means. `units` allows
-    one unit, the same throughout, after the numbers.
+    one unit, the same throughout, after the numbers. 45% is 0.45 or, with `points`, 45.
     """
     if cells.dtype != object:
         return cells.astype(np.float64)
@@ -63,6 +75,8 @@ def to_numbers(
         except (ValueError, OverflowError):
             pass
     listed = cells.tolist()
+    if points:
+        listed = [cell.replace("%", "") if isinstance(cell, str) else cell for cell in listed]
     if units:
         texts = [fold(cell) for cell in listed if isinstance(cell, str)]
         if len({unit[1] for text in texts if (unit := _UNIT.search(text))}) == 1:
@@ -81,6 +95,8 @@ def _number(cell: object, mark: DecimalMark, whole: bool) -> float:
     if not isinstance(cell, str):
         return float(cell) if isinstance(cell, int | float) else math.nan
     text = _tidy(cell)
+    if text.count("%") == 1 and text.endswith("%"):  # in decimal, so that 1.1% is 0.011 exactly
+        return float(Decimal(repr(_number(text[:-1], mark, False))) / 100)
     if text in ("true", "false"):
         return float(text == "true")
     if mark is None and _EITHER_WAY.fullmatch(text):

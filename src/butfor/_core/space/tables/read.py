@@ -4,9 +4,11 @@ import io
 import os
 import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -15,7 +17,9 @@ from butfor._core.errors import InputError
 from butfor._core.runtime.extras import require
 from butfor._core.runtime.files import StrPath, read_bytes
 from butfor._core.space.tables.delimited import MAX_COLUMNS, Delimited
-from butfor._core.space.tables.layout import check_distinct, find_table, without_total
+from butfor._core.space.tables.documents import is_json, read_json
+from butfor._core.space.tables.layout import find_table, told_apart, without_total
+from butfor._core.space.tables.spelling import name_key
 from butfor._core.space.tables.table import Cells, Table
 
 TableSource = StrPath | pd.DataFrame
@@ -25,6 +29,7 @@ MAX_TABLE_BYTES = 2 * 2**30  # of the file, and of what a workbook unpacks to
 MAX_CELLS = 100_000_000
 
 FRAME = "the DataFrame"  # the origin of a table that is no file
+UNHEADED = "butfor.unheaded"  # marks an array's frame, to which a named column was added
 PARQUET, _WORKBOOK = b"PAR1", b"PK\x03\x04"
 # What pyarrow lets through from a damaged file's metadata.
 DAMAGE = (OSError, ValueError, LookupError, TypeError, AssertionError)
@@ -38,18 +43,25 @@ _UNREADABLE = {
 def read_table(source: TableSource, expected: Sequence[str] = ()) -> Table:
     """Read a table. `expected` names columns that help to find its header, or its sheet."""
     if isinstance(source, pd.DataFrame):
-        return from_frame(source, FRAME)
+        return from_frame(source, FRAME, expected)
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"data must be a path or a pandas DataFrame, not {type(source).__name__}.")
+        raise InputError(f"data must be a path, a frame or an array, not {type(source).__name__}.")
+    if Path(source).is_dir():
+        with parquet_folder(os.fspath(source)) as folder:
+            if folder.count_rows() * len(folder.schema) > MAX_CELLS:
+                raise InputError(f"{source}: is past the limit of {MAX_CELLS:,} cells.")
+            return from_frame(folder.to_table().to_pandas(), os.fspath(source), expected)
     origin, content = os.fspath(source), read_bytes(source, MAX_TABLE_BYTES)
     for signature, cause in _UNREADABLE.items():
         if content.startswith(signature):
             raise InputError(f"{origin}: {cause}.")
     if content.startswith(PARQUET):
-        return _from_parquet(content, origin)
+        return _from_parquet(content, origin, expected)
     if content.startswith(_WORKBOOK):
         return _from_workbook(content, origin, expected)
-    text = Delimited(io.BytesIO(content), origin)
+    if is_json(origin):
+        return from_frame(read_json(content, origin), origin, expected)
+    text = Delimited(io.BytesIO(content), origin, expected)
     (grid,) = text.grids(characters=MAX_TABLE_BYTES**2)
     return without_total(from_text(grid, text, origin, expected))
 
@@ -66,11 +78,26 @@ def is_text(head: bytes) -> bool:
     return not head.startswith((PARQUET, _WORKBOOK, *_UNREADABLE))
 
 
-def from_frame(frame: pd.DataFrame, origin: str) -> Table:
+def is_headed(frame: pd.DataFrame) -> bool:
+    return not (frame.attrs.get(UNHEADED) or frame.columns.equals(pd.RangeIndex(frame.shape[1])))
+
+
+def with_index(frame: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
+    """Make a column of each level of the index that is wanted. Any other is no model's input."""
+    keys = set(map(name_key, wanted)) - {name_key(str(name)) for name in frame.columns}
+    levels = [name for name in frame.index.names if name and name_key(str(name)) in keys]
+    return (
+        frame.assign(**{str(name): frame.index.get_level_values(str(name)) for name in levels})
+        if levels
+        else frame
+    )
+
+
+def from_frame(frame: pd.DataFrame, origin: str, expected: Sequence[str] = ()) -> Table:
+    frame = with_index(frame, expected)
     if frame.empty:
         raise InputError(f"{origin}: is empty.")
-    names = [str(name) for name in frame.columns]
-    check_distinct(names, origin)
+    names, repeated = told_apart([str(name) for name in frame.columns])
     columns, nested = {}, []
     for position, name in enumerate(names):
         try:
@@ -78,8 +105,9 @@ def from_frame(frame: pd.DataFrame, origin: str) -> Table:
         except (TypeError, NotImplementedError):  # the second is pyarrow's
             columns[name] = Cells.typed(pd.Series("a list or the like", index=frame.index))
             nested.append(name)
-    headed = not frame.columns.equals(pd.RangeIndex(len(names)))
-    return Table(origin, columns, headed, typed=True, nested=tuple(nested))
+    return Table(
+        origin, columns, is_headed(frame), typed=True, nested=tuple(nested), repeated=repeated
+    )
 
 
 def import_pyarrow(origin: object) -> Any:
@@ -87,13 +115,26 @@ def import_pyarrow(origin: object) -> Any:
     return import_module("pyarrow")
 
 
-def _from_parquet(content: bytes, origin: str) -> Table:
+@contextmanager
+def parquet_folder(path: str) -> Iterator[Any]:
+    """Open the files of a folder as one table. A part such as year=2024 gives a column."""
+    require("pyarrow.dataset", extra="parquet", purpose=f"{path}: reading a folder of Parquet")
+    pyarrow = import_module("pyarrow")
+    try:
+        yield pyarrow.dataset.dataset(Path(path).absolute(), format="parquet", partitioning="hive")
+    except InputError:
+        raise
+    except (pyarrow.ArrowException, *DAMAGE) as error:
+        raise InputError(f"{path}: is a folder, but not of Parquet files: {error}") from error
+
+
+def _from_parquet(content: bytes, origin: str, expected: Sequence[str]) -> Table:
     pyarrow = import_pyarrow(origin)
     try:
         described = pyarrow.parquet.read_metadata(io.BytesIO(content))
         if described.num_rows * described.num_columns > MAX_CELLS:
             raise InputError(f"{origin}: is past the limit of {MAX_CELLS:,} cells.")
-        return from_frame(pd.read_parquet(io.BytesIO(content)), origin)
+        return from_frame(pd.read_parquet(io.BytesIO(content)), origin, expected)
     except InputError:
         raise
     except (pyarrow.ArrowException, *DAMAGE) as error:

@@ -13,6 +13,7 @@ import pandas as pd
 from butfor._core.errors import InputError
 from butfor._core.space.schema import Indices
 from butfor._core.space.tables.delimited import Delimited
+from butfor._core.space.tables.documents import is_json
 from butfor._core.space.tables.layout import continue_table, without_total
 from butfor._core.space.tables.numbers import to_numbers
 from butfor._core.space.tables.read import (
@@ -24,6 +25,7 @@ from butfor._core.space.tables.read import (
     from_text,
     import_pyarrow,
     is_text,
+    parquet_folder,
 )
 from butfor._core.space.tables.table import Cells, Table
 
@@ -41,7 +43,10 @@ def is_large(source: TableSource) -> bool:
         return source.size > _PARTS_READ_WHOLE * PART_CELLS
     if not isinstance(source, str | os.PathLike) or not os.access(source, os.R_OK):
         return False
-    if not Path(source).is_file():
+    if Path(source).is_dir():
+        with parquet_folder(os.fspath(source)) as folder:
+            return bool(folder.count_rows() * len(folder.schema) > _PARTS_READ_WHOLE * PART_CELLS)
+    if not Path(source).is_file() or is_json(source):
         return False  # a pipe can be read only once
     if (head := _head(source)).startswith(PARQUET):
         pyarrow = import_pyarrow(source)
@@ -61,9 +66,11 @@ def read_parts(
     if isinstance(source, pd.DataFrame):
         size = max(1, cells // source.shape[1])
         slices = (source.iloc[start : start + size] for start in range(0, len(source), size))
-        parts: Iterator[Table] = (from_frame(frame, FRAME) for frame in slices)
+        parts: Iterator[Table] = (from_frame(frame, FRAME, expected) for frame in slices)
+    elif Path(source).is_dir():
+        parts = _folder_parts(os.fspath(source), expected, cells)
     elif _head(source).startswith(PARQUET):
-        parts = _parquet_parts(os.fspath(source), cells)
+        parts = _parquet_parts(os.fspath(source), expected, cells)
     else:
         parts = _without_total(partial(_text_parts, os.fspath(source), expected, characters))
     before = 0
@@ -77,13 +84,22 @@ def _head(path: str | os.PathLike[str]) -> bytes:
         return file.read(8)
 
 
-def _parquet_parts(path: str, cells: int) -> Iterator[Table]:
+def _folder_parts(path: str, expected: Sequence[str], cells: int) -> Iterator[Table]:
+    with parquet_folder(path) as folder:
+        size = max(1, cells // len(folder.schema))
+        for batch in folder.to_batches(batch_size=size, batch_readahead=1, fragment_readahead=1):
+            if len(batch):
+                yield from_frame(batch.to_pandas(), path, expected)
+
+
+def _parquet_parts(path: str, expected: Sequence[str], cells: int) -> Iterator[Table]:
     pyarrow = import_pyarrow(path)
+
     try:
         with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             size = max(1, cells // file.metadata.num_columns)
             for batch in file.iter_batches(size, use_threads=False):
-                yield from_frame(batch.to_pandas(use_threads=False), path)
+                yield from_frame(batch.to_pandas(use_threads=False), path, expected)
     except InputError:
         raise
     except (pyarrow.ArrowException, *DAMAGE) as error:
@@ -93,7 +109,7 @@ def _parquet_parts(path: str, cells: int) -> Iterator[Table]:
 def _text_parts(path: str, expected: Sequence[str], characters: int) -> Iterator[Table]:
     try:
         with Path(path).open("rb") as file:
-            grids = (text := Delimited(file, path)).grids(characters)
+            grids = (text := Delimited(file, path, expected)).grids(characters)
             yield (first := from_text(next(grids), text, path, expected))
             rows = len(first)
             for grid in grids:

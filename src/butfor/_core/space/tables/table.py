@@ -103,6 +103,7 @@ class Table:
     encoding: str = "utf-8"
     notes: tuple[str, ...] = ()
     nested: tuple[str, ...] = ()  # columns of lists or the like, which no model can be given
+    repeated: tuple[str, ...] = ()  # names of several columns, which nothing may ask for
     # For a table that is read in parts:
     rows_before: int = 0
     places: tuple[int, ...] = ()  # where each column stands in the file
@@ -128,6 +129,8 @@ class Table:
         """Return the column of this name, whatever its letter case, spaces and punctuation."""
         if name in self.columns:
             return name
+        if name_key(name) in map(name_key, self.repeated):
+            raise InputError(f"{self.origin}: more than one column is named {name!r}.")
         alike = self._by_key.get(name_key(name), [])
         if len(alike) > 1:
             raise InputError(f"{self.origin}: {name!r} could be {alike[0]!r} or {alike[1]!r}.")
