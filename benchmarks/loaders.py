@@ -61,7 +61,8 @@ def measure(name: str, seconds: float) -> list[str]:
     women, men = (model.predict(people.assign(sex=own)) for own in people["sex"].unique())
     rate, flipped = result.rate, result.data and result.data.flipped
     figures = (f"{share:.2%}" for share in (rate.lower, rate.estimate, rate.upper))
-    return [name, str(flipped), str((women != men).sum()), *figures]
+    likely = rate.statistical and f"{rate.statistical.lower:.2%} to {rate.statistical.upper:.2%}"
+    return [name, str(flipped), str((women != men).sum()), *figures, str(likely)]
 
 
 def main() -> None:
@@ -69,7 +70,15 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=list(MODELS))
     parser.add_argument("--seconds", type=float, default=20)
     options = parser.parse_args()
-    header = ["Model", "Flips", "By its library", "Certified from", "Estimate", "Certified to"]
+    header = [
+        "Model",
+        "Flips",
+        "By its library",
+        "Certified from",
+        "Estimate",
+        "Certified to",
+        "Statistical",
+    ]
     print_table(header, (measure(name, options.seconds) for name in options.models))
 
 
