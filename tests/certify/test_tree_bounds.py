@@ -91,8 +91,7 @@ def test_ties_in_single_precision_are_never_decided_wrongly(head):
         assert check_every_box(model, Variants.of(model.schema, "sex")) < 0.6
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_measure_may_be_lopsided_or_leave_people_out(seed):
+def lopsided(seed):
     rng = np.random.default_rng(seed)
     marginals = []
     for feature in FEATURES:
@@ -101,8 +100,13 @@ def test_a_measure_may_be_lopsided_or_leave_people_out(seed):
         shares /= shares.sum()
         starts, missing = feature.low + np.arange(feature.size), shares[-1] * feature.missing
         marginals.append(Marginal(feature, starts, shares[: feature.size], missing))
+    return Measure(tuple(marginals))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_measure_may_be_lopsided_or_leave_people_out(seed):
     model = random_model(seed, ["sigmoid", "regression"][seed % 2])
-    assert check_every_box(model, Variants.of(model.schema, "sex"), Measure(tuple(marginals))) == 0
+    assert check_every_box(model, Variants.of(model.schema, "sex"), lopsided(seed)) == 0
 
 
 @pytest.mark.parametrize(
@@ -138,6 +142,21 @@ def wide_model():
 def test_an_axis_may_have_more_cells_than_a_word_has_bits(protected):
     model = wide_model()
     assert check_every_box(model, Variants.of(model.schema, protected)) == 0
+
+
+@pytest.mark.parametrize("head", ["sigmoid", "three votes", "probability"])
+def test_a_box_gets_the_same_bounds_alone_as_among_others(head):
+    model = random_model(1, head, links=(LINK,), constraints=('race != "x" or hours > 3',))
+    variants, measure = Variants.of(model.schema, "race,sex"), lopsided(1)
+    bounder = tree_bounder(model, variants, Regions.of(variants, measure), measure)
+    bounded = bounder.start()
+    for _ in range(3):
+        states = bounded.states[bounded.status == Status.OPEN][:12]
+        bounded = bounder.refine(states)
+        for parent, state in enumerate(states):
+            alone, own = bounder.refine(state[None]), bounded.parents == parent
+            for name in ("states", "lower", "upper"):
+                np.testing.assert_array_equal(getattr(alone, name), getattr(bounded, name)[own])
 
 
 def test_a_real_feature_is_weighed_by_length():

@@ -21,7 +21,7 @@ Sets = npt.NDArray[np.int64]
 
 START, STOP, WORDS = 0, 1, 2  # places in a set
 WORD_BITS = 63  # so that no word is negative
-TICKS = 2.0**60
+TICKS_IN_ALL = 2.0**50
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +94,9 @@ class Axes(NamedTuple):
     offsets: Sets  # (axes + 1,): each axis's first slot
     loose: Sets  # (axes,): the slot of its first loose cell
     weights: Floats  # (slots,): under the measure; equal for the variants
-    # (slots,): the weights in units of 1 / TICKS, rounded up past zero. So their sums are exact,
-    # and a set of cells has none only if it is empty.
-    ticks: Sets
+    # (slots,): the weights in units of 1 / TICKS_IN_ALL, rounded up past zero. So their sums are
+    # exact, and a set of cells has none only if it is empty.
+    ticks: Floats
     unbroken: Mask  # (axes,): a number with loose stretches, of which a box must hold a range
 
 
@@ -108,7 +108,7 @@ def lay_out(cells: list[TreeCells], marginals: tuple[Marginal, ...], variants: i
         offsets,
         offsets[:-1] + np.array([*(own.ordered for own in cells), 0]),
         weights,
-        (weights * TICKS).astype(np.int64) + 1,
+        np.floor(weights * TICKS_IN_ALL) + 1,
         np.array([*(not own.in_order and not own.feature.values for own in cells), False]),
     )
 

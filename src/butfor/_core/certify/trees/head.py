@@ -201,6 +201,7 @@ class Scores(NamedTuple):
 
     floors: Floats  # (scores, nodes, 2): the least leaf under a node, and minus the greatest
     used: Mask  # (trees, scores): whether the tree adds to the score
+    matter: Mask  # (scores,): whether any tree does
     offsets: Floats  # (scores,)
     error: float
     unit: float
@@ -216,9 +217,9 @@ def in_units(trees: TreeEnsemble, head: TreeHead, forest: Forest, gap: float) ->
         values += head.weights[outputs + column].T * leaves
     largest = np.maximum.reduceat(np.abs(values), trees.roots[:-1], axis=1)
     # No jump is over 4 times its tree's largest leaf. It is added at most 4 times for each test on
-    # its way, and at most 8 sums of jumps are ever joined. So all stays under 2**53 units.
+    # its way, and at most 32 sums of jumps are ever joined. So all stays under 2**53 units.
     additions = 4.0 * int(np.diff(forest.starts).max()) * (forest.depth + 1)
-    reach = 32 * (additions * largest.max(axis=0).sum() + np.abs(head.offsets).max() + head.error)
+    reach = 128 * (additions * largest.max(axis=0).sum() + np.abs(head.offsets).max() + head.error)
     if not reach < 1e300:
         raise UnsupportedError("the trees' leaves are too large")
     unit = 2.0 ** math.ceil(math.log2(max(reach, 1e-250)) - 53)
@@ -236,4 +237,7 @@ def in_units(trees: TreeEnsemble, head: TreeHead, forest: Forest, gap: float) ->
         negated[leaves] = values[score, forest.nodes["source"][leaves], None] * [-1, 1]
         floors[score] = -greatest_below(forest, negated)
     used = np.ascontiguousarray(used)
-    return Scores(floors, used, offsets, error, unit, float(gap), int(head.curve), head.curve_error)
+    curve = int(head.curve), head.curve_error
+    return Scores(
+        floors, used, np.logical_or.reduce(used), offsets, error, unit, float(gap), *curve
+    )

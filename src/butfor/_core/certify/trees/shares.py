@@ -13,6 +13,10 @@ from butfor._core.space.schema import Floats
 # Bins are this many times as fine as the bounds' mean loss, within these limits.
 _FINENESS, _FEWEST_BINS = 400, 256
 _FIRST, _SECOND, _LEAD = range(3)  # the spare sums
+# For each feature of an envelope: its level, its term's next value and greatest, and the chance
+# that the term is at most the level. After so many turns, levels rise straight to the top.
+_LEVEL, _NEXT, _TOP, _CHANCE = range(4)
+_FINE_TURNS = 100
 
 
 @step
@@ -57,7 +61,7 @@ def class_shares(job: TreeJob, variants: int) -> tuple[float, float]:
 def tolerance_shares(job: TreeJob, variants: int) -> tuple[float, float]:
     """Return the shares whose change is surely within the tolerance, and surely past it.
 
-    Score 0 is the one that `plan` makes relative, and score 1 is the score itself.
+    Score 0 is the one that `set_floors` makes relative, and score 1 is the score itself.
     """
     floors, scores, row, other = job.floors, job.scores, job.spare[_FIRST], job.spare[_SECOND]
     error, unit, loss = scores.error, scores.unit, _loss(job, 0)
@@ -172,32 +176,52 @@ def _join(job: TreeJob, first: Floats, second: Floats, more: float, total: Float
 def _envelope(job: TreeJob, rows: Floats, first: int, stop: int, envelope: Floats) -> None:
     """Write one sum below rows[first:stop]: the lowest on average, less what others dip under it.
 
-    Another row's lead over that one is its least lead plus a rise from each feature. A negative
-    least lead is shared out among the features, and each keeps only what its rise leaves below
-    zero. Their total is then below both zero and the lead.
+    Another row's lead over that one is a constant and a term for each feature. Give each feature
+    a level, so that the levels and the constant add up to at least zero, and keep only what each
+    term lacks of its level. That total is below both zero and the lead. It is greatest on average
+    if each term is equally likely to lack anything, so the level with the least such chance rises.
     """
     starts, constant, lead = job.terms.starts, _constant(job), job.spare[_LEAD]
-    lowest = rows[_extreme(job, rows, first, stop, -1.0)]
+    lowest, levels, features = (
+        rows[_extreme(job, rows, first, stop, -1.0)],
+        job.levels,
+        len(job.axes.loose) - 1,
+    )
     for place in range(constant + 1):
         envelope[place] = lowest[place]
     for other in range(first, stop):
         for place in range(constant + 1):
             lead[place] = rows[other, place] - lowest[place]
-        dip, rises = lead[constant], 0.0
-        for feature in range(len(job.axes.loose) - 1):
-            low, high = _range(job, lead, feature)
-            dip, rises = dip + low, rises + high - low
-        if dip >= 0:
+        short = -_least(job, lead)
+        if short <= 0:
             continue
-        if rises == 0:
-            envelope[constant] = min(envelope[constant], lowest[constant] + dip)
-            continue
-        for feature in range(len(job.axes.loose) - 1):
-            low, high = _range(job, lead, feature)
-            # Rounded away from zero, so that the parts cover the dip and stay whole numbers.
-            part = np.floor(dip * (high - low) / rises * (1 + 1e-14))
+        for feature in range(features):
+            low, levels[feature, _TOP] = _range(job, lead, feature)
+            _set_level(job, lead, feature, low)
+        for turn in range(_FINE_TURNS + features):
+            chosen = 0
+            for feature in range(features):
+                chosen = feature if levels[feature, _CHANCE] < levels[chosen, _CHANCE] else chosen
+            level = levels[chosen, _LEVEL]
+            rise = min(short, levels[chosen, _NEXT if turn < _FINE_TURNS else _TOP] - level)
+            _set_level(job, lead, chosen, level + rise)
+            short -= rise
+            if short == 0:
+                break
+        envelope[constant] = min(envelope[constant], lowest[constant] - short)
+        for feature in range(features):
             for place in range(starts[feature], starts[feature + 1]):
-                envelope[place] = min(envelope[place], rows[other, place] - low + part)
+                envelope[place] = min(envelope[place], rows[other, place] - levels[feature, _LEVEL])
+
+
+@step
+def _set_level(job: TreeJob, lead: Floats, feature: int, level: float) -> None:
+    own, chance = job.levels[feature], 0.0
+    following = own[_TOP]
+    for place in range(job.terms.starts[feature], job.terms.starts[feature + 1]):
+        chance += job.terms.chances[place] * (lead[place] <= level)
+        following = min(following, lead[place] if lead[place] > level else following)
+    own[_LEVEL], own[_NEXT], own[_CHANCE] = level, following, chance + (level >= own[_TOP])
 
 
 @step

@@ -1,226 +1,153 @@
 """A sum of one table for each feature that lies below some trees, throughout a box.
 
-Give each branch a *level*: its leaf's value, or the level of its likelier, *heavy* child. A tree is
-then exactly the root's level plus, for each *light* branch, its *jump* (its level less its
-sibling's) for whoever comes that way. Coming that way means passing a set for each of several
-features:
+A tree is bounded by a constant and a *charge*, of at most zero, on the set of each branch. Whoever
+comes to a leaf is in every set on its way, and the charges on that way bring the constant down to
+the leaf. Being in other sets only lowers the bound, and the choices below keep that small.
 
-- a jump down is charged to all who pass the narrowest of those sets;
-- a jump up is granted to all, and taken back once for each set missed; or not granted at all.
+Give each branch a *level*: its leaf's value, or the level of one child. The other child then has a
+*jump*, which is its level less its sibling's.
 
-Where it loses less on average, a subtree is made *flat*, at its least leaf. A test of the variant
-costs nothing, since each lane takes its own way there.
+- A jump down is *pending* until it comes to the narrowest set on its way, which is charged with it.
+- A jump up is *granted* to all, and charged back to the set of each sibling on its way.
+
+A person takes one side of a fork, so only the greater of the two sides' amounts is passed up.
+A test of the variant costs nothing, since each variant has tables of its own.
 
 Values are whole numbers, small enough that every sum here is exact in float64.
 """
 
-import math
-
-from butfor._core.certify.trees.cells import TICKS
-from butfor._core.certify.trees.job import TreeJob
-from butfor._core.runtime.kernels import step
-from butfor._core.runtime.kernels.lanes import (
-    WIDTH,
-    at,
-    filled,
-    if_positive,
-    larger,
-    smaller,
-    total,
+from butfor._core.certify.trees.job import (
+    CHARGE,
+    FLOOR,
+    GOES_ON,
+    HEAVY,
+    LEAST,
+    LEVEL,
+    NARROWEST,
+    OPEN,
+    ORIGIN,
+    PENDING,
+    REACH,
+    STAKE,
+    SURE,
+    TOP,
+    TreeJob,
 )
-
-# What `plans` holds for a branch. _LOWEST is its least leaf, and _MEAN the mean over the box of
-# what the jumps below it add. _COUNTS is 1 in the lanes that come to it, if no flat subtree does.
-_LEVEL, _LOWEST, _MEAN, _COUNTS = range(4)
-# Once the plan is made, two places are free: for what the branch's set is charged, and for the
-# jumps that are granted below it.
-_CHARGE, _GRANTED = _LOWEST, _MEAN
+from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.lanes import Lanes, at, filled, if_positive, larger, smaller
+from butfor._core.space.schema import Floats
 
 
 @step
-def trace_ways(job: TreeJob, trees: int, forks: int) -> None:
-    """Fill in `ways` for the branches of so many trees, and mark the `edges` of their tests."""
-    nodes, runs, ways, edges = job.forest.nodes, job.forest.runs, job.ways, job.edges
-    records, parents, axes = job.branches.records, job.branches.forks, len(job.axes.loose)
-    for root in range(axes, axes + trees):
-        way = ways[root]
-        way.fork, way.narrowest, way.least, way.second, way.misses = -1, root, 1.0, 1.0, 0.0
-    for fork in range(forks):
-        parent, node = ways[parents[fork, 0]], nodes[records[parents[fork, 0]].node]
-        edges[node.first] = edges[node.stop] = 1
-        for run in range(node.more, node.end):
-            edges[runs[run, 0]] = edges[runs[run, 1]] = 1
-        whole, before = 1 / records[node.axis].ticks, 1 / records[parents[fork, 1]].ticks
-        first, of_feature = axes + trees + 2 * fork, node.axis != axes - 1
-        for side in range(2):
-            way, ticks = ways[first + side], records[first + side].ticks
-            chance = ticks * whole if of_feature else 2.0
-            way.fork, way.share = fork, ticks * before
-            way.missed = records[first + 1 - side].ticks * whole * of_feature
-            way.misses = parent.misses + way.missed
-            way.least = min(parent.least, chance)
-            way.second = min(parent.second, max(parent.least, chance))
-            narrower = chance <= parent.least
-            way.narrowest = parent.narrowest + narrower * (first + side - parent.narrowest)
-        job.stakes[fork] = 0.0
-
-
-@step
-def set_origins(job: TreeJob, score: int, trees: int, forks: int) -> None:
+def set_origins(job: TreeJob, score: int, forks: int) -> None:
     """Count each leaf from a typical one under the first test of the variant on its way.
 
     Any such choice leaves the differences between an individual's variants as they were.
     """
-    records, parents, ways = job.branches.records, job.branches.forks, job.ways
-    first = len(job.axes.loose) + trees
-    for here in range(first - trees, first + 2 * forks):
-        ways[here].origin = job.scores.floors[score, records[here].node, 0]
+    rows, links, floors, root = job.rows, job.links, job.scores.floors[score], len(job.axes.loose)
+    for here in range(root, root + 1 + 2 * forks):
+        ends = floors[links[here].node, 0], floors[links[here].entry, 0]
+        rows[here, at(ORIGIN)] = if_positive(rows[here, at(GOES_ON)], ends[0], ends[1])
     for fork in range(forks - 1, -1, -1):
-        child = first + 2 * fork
-        ways[parents[fork, 0]].origin = ways[child + (ways[child].share < 0.5)].origin
-    for here in range(first, first + 2 * forks):
-        if records[here].under:
-            ways[here].origin = ways[parents[ways[here].fork, 0]].origin
+        own, child = rows[job.forks[fork].branch], root + 1 + 2 * fork
+        typical = if_positive(own[at(HEAVY)], rows[child, at(ORIGIN)], rows[child + 1, at(ORIGIN)])
+        own[at(ORIGIN)] = if_positive(own[at(GOES_ON)], typical, own[at(ORIGIN)])
+    for here in range(root + 1, root + 1 + 2 * forks):
+        if links[here].under:
+            rows[here, at(ORIGIN)] = rows[links[here].parent, at(ORIGIN)]
 
 
 @step
-def plan(job: TreeJob, score: int, block: int, relative: bool, trees: int, forks: int) -> None:
-    """Set the levels for one block of lanes, from the leaves up.
+def set_floors(job: TreeJob, score: int, side: int, relative: bool, forks: int) -> None:
+    """Make each branch a leaf, for a score or, on `side` 1, its negative.
 
     If `relative`, leaves count from their origins, and as zero where all variants reach one leaf.
     """
-    nodes, floors, plans, ways = job.forest.nodes, job.scores.floors[score], job.plans, job.ways
-    records, parents, axes = job.branches.records, job.branches.forks, len(job.axes.loose)
-    signs, lanes, zeros, ones = job.groves.signs[at(0)], at(0), filled(0.0), filled(1.0)
-    for here in range(axes, axes + trees + 2 * forks):
-        node = records[here].node
-        level = if_positive(signs, floors[node, 0], floors[node, 1])
+    rows, links, floors, root = job.rows, job.links, job.scores.floors[score], len(job.axes.loose)
+    for here in range(root, root + 1 + 2 * forks):
+        own, link = rows[here], links[here]
+        floor = if_positive(own[at(GOES_ON)], floors[link.node, side], floors[link.entry, side])
         if relative:
-            level = (level - signs * ways[here].origin) * (records[here].under | nodes[node].asks)
-        plans[here, _LEVEL, lanes] = plans[here, _LOWEST, lanes] = level
-        plans[here, _MEAN, lanes], plans[here, _COUNTS, lanes] = zeros, ones
-    for fork in range(forks - 1, -1, -1):
-        here, first = parents[fork, 0], axes + trees + 2 * fork
-        node, own, heavier = nodes[records[here].node], plans[here], ways[first].share < 0.5
-        heavy, light, way = (
-            plans[first + heavier],
-            plans[first + 1 - heavier],
-            ways[first + 1 - heavier],
-        )
-        jump = light[_LEVEL, lanes] - heavy[_LEVEL, lanes]
-        job.stakes[fork] += total(abs(jump))
-        if node.axis == axes - 1:
-            passes = job.groves.passes[
-                node.test - job.forest.first_tests[axes - 1], at(block * WIDTH)
-            ]
-            for part in range(_COUNTS):
-                own[part, lanes] = if_positive(
-                    passes, plans[first, part, lanes], plans[first + 1, part, lanes]
-                )
-            plans[first, _COUNTS, lanes], plans[first + 1, _COUNTS, lanes] = passes, 1 - passes
-            continue
-        mean = heavy[_MEAN, lanes] + light[_MEAN, lanes]
-        mean += jump * if_positive(jump, max(1 - way.misses, 0.0), way.least)
-        lowest = smaller(heavy[_LOWEST, lanes], light[_LOWEST, lanes])
-        flat = (lowest - heavy[_LEVEL, lanes]) * records[here].reach - mean
-        own[_LEVEL, lanes] = if_positive(flat, lowest, heavy[_LEVEL, lanes])
-        own[_LOWEST, lanes], own[_MEAN, lanes] = lowest, if_positive(flat, zeros, mean)
-        heavy[_COUNTS, lanes] = light[_COUNTS, lanes] = if_positive(flat, zeros, ones)
+            floor -= (1 - 2 * side) * own[at(ORIGIN)]
+            if not link.under:
+                floor *= (1 - own[at(GOES_ON)]) * job.forest.nodes[link.entry].asks
+        own[at(FLOOR)] = own[at(LEVEL)] = own[at(TOP)] = floor
+        own[at(PENDING)] = own[at(CHARGE)] = filled(0.0)
 
 
 @step
-def add_jumps(job: TreeJob, score: int, block: int, trees: int, forks: int) -> None:
-    """Add the planned bounds to `rises`. The first slot of the variants' axis has the constant."""
-    nodes, runs, plans, ways = job.forest.nodes, job.forest.runs, job.plans, job.ways
-    records, parents, axes = job.branches.records, job.branches.forks, len(job.axes.loose)
-    rises, lanes, zeros = job.rises[score, block], at(0), filled(0.0)
-    for here in range(axes + trees):
-        plans[here, _CHARGE, lanes] = plans[here, _GRANTED, lanes] = zeros
-    for here in range(axes + trees, axes + trees + 2 * forks):
-        plans[here, _COUNTS, lanes] *= plans[parents[ways[here].fork, 0], _COUNTS, lanes]
-        plans[here, _CHARGE, lanes] = plans[here, _GRANTED, lanes] = zeros
-    for fork in range(forks - 1, -1, -1):
-        here, first = parents[fork, 0], axes + trees + 2 * fork
-        node, inside, out = nodes[records[here].node], plans[first], plans[first + 1]
-        if node.axis == axes - 1:
-            plans[here, _GRANTED, lanes] = inside[_GRANTED, lanes] + out[_GRANTED, lanes]
-            continue
-        heavier = ways[first].share < 0.5
-        heavy, light, way = (
-            plans[first + heavier],
-            plans[first + 1 - heavier],
-            ways[first + 1 - heavier],
-        )
-        jump = (light[_LEVEL, lanes] - heavy[_LEVEL, lanes]) * light[_COUNTS, lanes]
-        plans[way.narrowest, _CHARGE, lanes] += smaller(jump, zeros)
-        light[_GRANTED, lanes] += larger(jump, zeros) * (1.0 * (way.misses < 1))
-        plans[here, _GRANTED, lanes] = inside[_GRANTED, lanes] + out[_GRANTED, lanes]
-        # The siblings on a branch's way hold each cell that misses a feature's set, once. So each
-        # child takes back what was granted under the other.
-        outside = out[_CHARGE, lanes] - inside[_GRANTED, lanes]
-        rise = inside[_CHARGE, lanes] - out[_GRANTED, lanes] - outside
-        # The cells outside the test are all those that it cuts, less the ones inside.
-        plans[parents[fork, 1], _CHARGE, lanes] += outside
-        rises[node.first, lanes] += rise
-        rises[node.stop, lanes] -= rise
-        for run in range(node.more, node.end):
-            rises[runs[run, 0], lanes] += rise
-            rises[runs[run, 1], lanes] -= rise
-    constant = rises[job.axes.offsets[axes - 1], lanes]
-    for here in range(axes + trees):
-        constant += plans[here, _CHARGE, lanes]
-    for here in range(axes, axes + trees):
-        constant += plans[here, _LEVEL, lanes] + plans[here, _GRANTED, lanes]
-    rises[job.axes.offsets[axes - 1], lanes] = constant
-
-
-@step
-def cut_slices(job: TreeJob) -> tuple[float, float, int]:
-    """Fill in `terms` and `marks`, and clear `edges`.
-
-    Return the box's mass, the most by which a share in ticks is below the true one, as a factor,
-    and the number of marks.
-    """
-    offsets, weights, sums, edges = job.axes.offsets, job.axes.weights, job.branches.sums, job.edges
-    starts, chances, marks = job.terms.starts, job.terms.chances, job.marks
-    mass, excess, slices, count = 1.0, 1.0, 0, 0
-    for axis in range(len(offsets) - 2):
-        starts[axis], whole, weight, ticks = slices, 0.0, 0.0, 0
-        edges[offsets[axis + 1] - 1] = 1
-        for slot in range(offsets[axis], offsets[axis + 1]):
-            edge = edges[slot] != 0
-            ends = edge & (sums[slot] != ticks)
-            chances[slices] = weight
-            slices, ticks = slices + ends, ticks + ends * (sums[slot] - ticks)
-            marks[count, 0], marks[count, 1], edges[slot] = slot, slices, 0
-            own = weights[slot] * (sums[slot + 1] != sums[slot])
-            count, weight, whole = count + edge, weight * (not ends) + own, whole + own
-        for place in range(starts[axis], slices):
-            chances[place] = chances[place] / whole if whole else 1 / (slices - starts[axis])
-        mass, excess = mass * whole, excess * ticks / (TICKS * whole) if whole else math.inf
-    starts[len(offsets) - 2] = slices
-    return mass, excess, count
-
-
-@step
-def collect(job: TreeJob, score: int, marked: int) -> int:
-    """Write the sums of the box's variants to `floors`, clear `rises`, and return how many."""
-    marks, heights, lanes, features = job.marks, job.heights, at(0), len(job.axes.loose) - 1
-    slices, first, sums = job.terms.starts[features], job.axes.offsets[features], job.branches.sums
-    signs, zeros, count = job.groves.signs[lanes], filled(0.0), 0
-    for block in range(job.rises.shape[1]):
-        rises, height = job.rises[score, block], filled(0.0)
-        heights[0, lanes] = zeros
-        for mark in range(marked):  # each table comes back to zero at the end of its axis
-            height += rises[marks[mark, 0], lanes]
-            rises[marks[mark, 0], lanes], heights[marks[mark, 1], lanes] = zeros, height
-        heights[slices, lanes] = rises[first, lanes] + signs * job.scores.offsets[score]
-        rises[first, lanes] = zeros
-        for lane in range(0, min(WIDTH, 2 * job.floors.shape[2] - block * WIDTH), 2):
-            slot = first + (block * WIDTH + lane) // 2
-            if sums[slot + 1] != sums[slot]:
-                below, above = job.floors[score, 0, count], job.floors[score, 1, count]
-                for place in range(slices + 1):
-                    below[place], above[place] = heights[place, lane], heights[place, lane + 1]
-                count += 1
+def list_forks(job: TreeJob, variant: int, forks: int) -> int:
+    """List the forks that the variant at a slot comes to, and return how many."""
+    links, runs, root, count = job.links, job.forest.runs, len(job.axes.loose), 0
+    links[root].reached = 1
+    for number in range(forks):
+        fork, child = job.forks[number], root + 1 + 2 * number
+        reached = links[child].reached = links[child + 1].reached = links[fork.branch].reached
+        job.listed[count], count = number, count + reached
+        if fork.of_variant:
+            node = job.forest.nodes[links[fork.branch].node]
+            passes = node.first <= variant < node.stop
+            for run in range(node.more, node.end):
+                passes |= runs[run, 0] <= variant < runs[run, 1]
+            links[child + passes].reached = 0
     return count
+
+
+@step
+def add_charges(job: TreeJob, listed: int, weight: float, rises: Floats) -> None:
+    """Add a bound on the listed forks to a table's rises, and their jumps to the stakes.
+
+    A branch's *top* is its level, with what is pending and granted there. Whoever comes to it
+    reaches at least that, plus the charges below it.
+    """
+    rows, forks, order, links = job.rows, job.forks, job.listed, job.links
+    nodes, runs, root, lanes = job.forest.nodes, job.forest.runs, len(job.axes.loose), at(0)
+    zeros = filled(0.0)
+    for place in range(listed - 1, -1, -1):
+        fork, child = forks[order[place]], root + 1 + 2 * order[place]
+        own, a, b = rows[fork.branch], rows[child], rows[child + 1]
+        if fork.of_variant:
+            taken = a if links[child].reached else b
+            level, pending, top = taken[at(LEVEL)], taken[at(PENDING)], taken[at(TOP)]
+        else:
+            is_open, lead = own[at(OPEN)], b[at(LEVEL)] - a[at(LEVEL)]
+            # The jump goes to the child where it would lose less, taken by itself.
+            if_a = if_positive(lead, a[at(LEAST)], larger(a[at(SURE)], 0.0))
+            if_b = if_positive(lead, larger(b[at(SURE)], 0.0), b[at(LEAST)])
+            b_jumps = if_positive(is_open, lead * (if_a + if_b - own[at(REACH)]), own[at(HEAVY)])
+            level = if_positive(b_jumps, a[at(LEVEL)], b[at(LEVEL)])
+            jump_a, jump_b = (a[at(LEVEL)] - level) * is_open, (b[at(LEVEL)] - level) * is_open
+            own[at(STAKE)] += abs(jump_a + jump_b) * weight
+            (pending_a, up_a), (pending_b, up_b) = _passed_up(a, jump_a), _passed_up(b, jump_b)
+            pending = smaller(pending_a, pending_b)
+            top = level + pending + larger(larger(up_a, up_b), 0.0)
+            # These charges make the bound hold, whatever the top is. The cells outside the test
+            # are all those that it cuts, less the ones inside.
+            outside = b[at(CHARGE)] + smaller(b[at(TOP)] - top, 0.0) * is_open
+            rise = a[at(CHARGE)] + smaller(a[at(TOP)] - top, 0.0) * is_open - outside
+            a[at(CHARGE)] = b[at(CHARGE)] = zeros
+            rows[fork.known, at(CHARGE)] += outside
+            node = nodes[links[fork.branch].node]
+            rises[node.first, lanes] += rise
+            rises[node.stop, lanes] -= rise
+            for run in range(node.more, node.end):
+                rises[runs[run, 0], lanes] += rise
+                rises[runs[run, 1], lanes] -= rise
+        own[at(LEVEL)] = if_positive(own[at(GOES_ON)], level, own[at(FLOOR)])
+        own[at(TOP)], own[at(PENDING)] = if_positive(own[at(GOES_ON)], top, own[at(FLOOR)]), pending
+    rises[len(rises) - 1, lanes] += rows[root, at(TOP)] + rows[root, at(CHARGE)]
+    rows[root, at(CHARGE)] = zeros
+
+
+@step
+def _passed_up(child: Floats, jump: Lanes) -> tuple[Lanes, Lanes]:
+    """Return what stays pending above a child, and what is granted for it.
+
+    A jump up is not granted where charging it back would cost more than it gains.
+    """
+    down = child[at(PENDING)] + smaller(jump, 0.0)
+    due, granted = (
+        down * child[at(NARROWEST)],
+        child[at(TOP)] - child[at(LEVEL)] - child[at(PENDING)],
+    )
+    return down - due, granted + due + if_positive(child[at(SURE)], larger(jump, 0.0), 0.0)
