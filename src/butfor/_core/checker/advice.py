@@ -1,14 +1,19 @@
 """Where to cut a box so that its bounds improve. No claim depends on anything here."""
 
-from butfor._core.checker.forest import BOTH, RIGHT, TreeTests, ways_of
+import math
+
+from butfor._core.checker.forest import BOTH, LEFT, RIGHT, TreeTests, ways_of
 from butfor._core.checker.job import BranchingScores, CheckerJob
 from butfor._core.checker.lines import ABOVE, BELOW
 from butfor._core.checker.tables import Slices, lowest
 from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.views import fill
 from butfor._core.space.schema import Floats
 
 _OF_RANGE = 0.01  # counting loses a little of each feature's range, even of a linear model
 _OF_LOWER_LINE = 0.3
+_OF_EXACT_JUMP = 0.01
+_FEWEST_OF_BEST = 0.05  # a test with less of its feature's best score has no say in the cut
 
 
 @step
@@ -60,4 +65,61 @@ def choose_cut(forest: TreeTests, slices: Slices, scores: BranchingScores) -> tu
             while cell < stop - 1 and ways_of(forest, test, first, cell + 1) != BOTH:
                 cell += 1
             cut = cell
+    return chosen, cut
+
+
+@step
+def score_forks(job: CheckerJob) -> None:
+    """Credit each open test with how much a cut there would tighten the tables below it."""
+    listed, tests, scores = job.branches.listed, job.forest.tests, job.branching.tests
+    for number in range(job.branches.total[0]):
+        fork, here = listed[job.branches.forks[number]], len(job.forest.outputs) + 2 * number
+        here += listed[here].share > 0.5
+        light = listed[here]
+        gap, narrowest = light.least - max(light.sure, 0.0), light.narrowest
+        while listed[here].parent >= 0:
+            own = listed[here]
+            others = light.second if own.feature == narrowest else light.least
+            left = min(light.least, own.share * others) - own.share * max(
+                light.sure + own.missed, 0.0
+            )
+            gain, here = max(gap - left, 0.0) + _OF_EXACT_JUMP * light.reach, own.parent
+            scores[tests[listed[here].node]] += fork.stake * gain + 1e-100
+
+
+@step
+def choose_test_cut(job: CheckerJob) -> tuple[int, int]:
+    """Return what `choose_cut` does, after `score_forks`.
+
+    A cut earns the score of each test of its feature, times the square of their correlation. A
+    lopsided cut leaves little to do on one side, so it need not earn as much.
+    """
+    forest, slices, scores = job.forest, job.slices, job.branching
+    shares, gains, chosen, cut, most = slices.shares, scores.gains, -1, 0, 0.0
+    fill(gains, 0.0)
+    fill(slices.high, 0.0)
+    for test in range(len(forest.features)):
+        slices.high[forest.features[test]] = max(
+            slices.high[forest.features[test]], scores.tests[test]
+        )
+    for test in range(len(forest.features)):
+        feature, passing = forest.features[test], 0.0
+        if scores.tests[test] <= _FEWEST_OF_BEST * slices.high[feature]:
+            continue
+        first, stop = slices.starts[feature], slices.starts[feature + 1]
+        for part in range(first, stop):
+            ways = ways_of(forest, test, slices.seen[0, part], slices.seen[1, part])
+            scores.passing[part] = passing = passing + shares[part] * (ways == LEFT)
+        weight, earlier = scores.tests[test] / max(passing * (1 - passing), 1e-12), 0.0
+        for part in range(first, stop - 1):
+            earlier += shares[part]
+            gains[part] += weight * (scores.passing[part] - passing * earlier) ** 2
+    for feature in range(len(slices.low)):
+        earlier = 0.0
+        for part in range(slices.starts[feature], slices.starts[feature + 1] - 1):
+            earlier += shares[part]
+            variance = max(earlier * (1 - earlier), 1e-12)
+            merit = gains[part] / (variance * math.sqrt(variance))
+            if merit > most:
+                chosen, cut, most = feature, slices.own[1, part], merit
     return chosen, cut

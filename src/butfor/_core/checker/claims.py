@@ -7,6 +7,7 @@ import numpy as np
 
 from butfor._core.checker.admission import admit
 from butfor._core.checker.certificate import FORMAT, Advice, Cells, Shares
+from butfor._core.checker.charges import CellSets, build_sets, no_sets
 from butfor._core.checker.circuit import Circuit, build_circuit
 from butfor._core.checker.forest import TreeTests, build_forest
 from butfor._core.checker.grid import Grid
@@ -46,6 +47,7 @@ class Checker:
     domain: CellTable
     circuit: Circuit
     forest: TreeTests
+    sets: CellSets
     format: int
 
     @classmethod
@@ -55,7 +57,11 @@ class Checker:
         """Raise UnsupportedError for a model that the checker cannot bound."""
         circuit = build_circuit(model.graph, model.rule, grid)
         forest = build_forest(model.graph, grid)
-        return cls(variants, grid, _domain(variants, grid), circuit, forest, format)
+        by_charges = format > 1 and len(forest.outputs) > 0
+        sets = build_sets(forest, [*map(len, grid)]) if by_charges else no_sets()
+        return cls(
+            variants, grid, _domain(variants, grid, by_charges), circuit, forest, sets, format
+        )
 
     def compile(self, budget: Budget, progress: OnProgress) -> None:
         """Load or build the kernel, so that later calls are quick."""
@@ -67,7 +73,7 @@ class Checker:
         admitted = admit(self.variants, self.grid, first, stop)
         maybe = admitted.maybe & (admitted.most > 0)[:, None]
         advice = np.zeros((len(first), 0), np.uint8) if advice is None else advice
-        model = self.format, self.domain, self.circuit, self.forest
+        model = self.format, self.domain, self.circuit, self.forest, self.sets
         job = make_job(CheckerJob(*model, first, stop, advice, admitted.surely, maybe))
         bound_boxes(packed(job))
         shares = job.shares
@@ -77,8 +83,10 @@ class Checker:
         return Claims(lower, upper, admitted.least, admitted.most, job.cuts, admitted.unsure)
 
 
-def _domain(variants: Variants, grid: Grid) -> CellTable:
-    slices = np.array([most_slices(len(a), category=bool(a.feature.values)) for a in grid])
+def _domain(variants: Variants, grid: Grid, by_cell: bool) -> CellTable:
+    slices = np.array(
+        [most_slices(len(a), by_cell=by_cell or bool(a.feature.values)) for a in grid]
+    )
     slices[list(variants.protected)] = 1
     codes = dict(zip(variants.protected, variants.combinations.T[:, :, None], strict=True))
     for index, table in variants.links.items():  # a missing value stays so

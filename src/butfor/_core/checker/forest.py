@@ -1,4 +1,7 @@
-"""Bounds the sums of a tree ensemble on a box, each tree by a step function of one feature."""
+"""Bounds the sums of a tree ensemble on a box, each tree by a step function of one feature.
+
+That is the method of format 1. Later ones take only the tests from here, for `charges`.
+"""
 
 from typing import NamedTuple
 

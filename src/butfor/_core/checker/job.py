@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from butfor._core.checker.certificate import Advice, Cells
+from butfor._core.checker.charges import Branches, CellSets
 from butfor._core.checker.circuit import Circuit
 from butfor._core.checker.forest import TreeTests, Walk
 from butfor._core.checker.tables import Slices
@@ -39,6 +40,8 @@ class BranchingScores(NamedTuple):
     features: Floats = floats("features")
     tests: Floats = floats("tests")
     chances: Floats = floats("nodes")  # of reaching each node, if each open test were a coin
+    passing: Floats = floats("slices")  # the share of a feature's earlier slices that pass a test
+    gains: Floats = floats("slices")  # of a cut after each slice
 
 
 class CheckerJob(NamedTuple):
@@ -46,6 +49,7 @@ class CheckerJob(NamedTuple):
     domain: CellTable
     circuit: Circuit
     forest: TreeTests
+    sets: CellSets  # empty unless the trees are bounded by `charges`
     first: Cells  # (boxes, features)
     stop: Cells
     advice: Advice  # (boxes, any width): not to be trusted
@@ -57,6 +61,7 @@ class CheckerJob(NamedTuple):
     # The workspace:
     slices: Slices = Slices()
     walk: Walk = Walk()
+    branches: Branches = Branches()
     units: UnitBounds = UnitBounds()
     branching: BranchingScores = BranchingScores()
     scratch: Floats = floats(4, "slices")

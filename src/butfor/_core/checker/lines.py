@@ -2,6 +2,7 @@
 
 import math
 
+from butfor._core.checker.charges import add_charges
 from butfor._core.checker.circuit import TANH, Circuit
 from butfor._core.checker.forest import add_trees
 from butfor._core.checker.job import CheckerJob, UnitBounds
@@ -125,5 +126,10 @@ def table_below(job: CheckerJob, target: int, sign: float, below: int, table: Fl
         first, end = slices.starts[feature], int(factor < 0)
         for at in range(slices.starts[feature + 1] - first):
             table[first + at] += factor * units.columns[column, end, at]
-    constant += add_trees(job.forest, multipliers, columns, slices, job.walk, table)
+    if len(job.sets.spans):
+        constant += add_charges(
+            job.forest, job.sets, multipliers, columns, slices, job.branches, table
+        )
+    else:
+        constant += add_trees(job.forest, multipliers, columns, slices, job.walk, table)
     shift(table, slices, constant)

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
-from butfor._core.checker.advice import choose_cut, score_table
+from butfor._core.checker.advice import choose_cut, choose_test_cut, score_forks, score_table
 from butfor._core.checker.certificate import Cells
+from butfor._core.checker.charges import list_branches
 from butfor._core.checker.circuit import Circuit
+from butfor._core.checker.counting import MOST_BINS, ROOM, count_finely, meet_evenly
 from butfor._core.checker.forest import walk_trees
 from butfor._core.checker.job import CellTable, CheckerJob
 from butfor._core.checker.lines import BELOW, FLAT, bound_sources, bound_units, table_below
@@ -28,10 +30,11 @@ from butfor._core.space.schema import Floats, Mask
 _SLICES = 32  # of a number; a category has one for each value
 _COARSE_BINS, _FINE_BINS = 128, 1024
 _WORTH_FINE_BINS = 0.25  # the undecided share below which a box is counted again
+_BINS_FOR_CHARGES, _WORTH_MOST_BINS = 512, 0.1
 
 
-def most_slices(cells: int, *, category: bool) -> int:
-    return cells if category else min(cells, _SLICES)
+def most_slices(cells: int, *, by_cell: bool) -> int:
+    return cells if by_cell else min(cells, _SLICES)
 
 
 def make_job(blank: CheckerJob) -> CheckerJob:
@@ -43,6 +46,7 @@ def make_job(blank: CheckerJob) -> CheckerJob:
         widest=slices[circuit.features].max(initial=0), columns=len(circuit.features),
         units=len(circuit.bias), outcomes=len(circuit.leads), bins=_FINE_BINS + 1,
         roots=len(forest.roots), nodes=len(forest.left), tests=len(forest.features),
+        branches=len(blank.sets.spans), slots=blank.sets.origins[-1], room=ROOM,
     )  # fmt: skip
 
 
@@ -61,7 +65,10 @@ def bound_boxes(job: CheckerJob) -> None:
             job.shares[box, 0], job.shares[box, 1] = 0.0, 1.0
         elif _lead_may_differ(job.circuit, job.may_differ):
             job.shares[box, 0], job.shares[box, 1] = _count(job)
-        job.cuts[box, 0], job.cuts[box, 1] = choose_cut(job.forest, job.slices, job.branching)
+        feature, cell = choose_test_cut(job) if len(job.sets.spans) else (-1, 0)
+        if feature < 0:
+            feature, cell = choose_cut(job.forest, job.slices, job.branching)
+        job.cuts[box, 0], job.cuts[box, 1] = feature, cell
 
 
 @step
@@ -98,7 +105,7 @@ def _tabulate(job: CheckerJob, surely: Mask, maybe: Mask) -> bool:
     domain, circuit, forest = job.domain, job.circuit, job.forest
     slices, units, classes = job.slices, job.units, math.isnan(circuit.gap)
     own, table, other, spare = job.scratch[0], job.scratch[1], job.scratch[2], job.scratch[3]
-    columns, done = len(circuit.features), 0
+    columns, done, by_charges = len(circuit.features), 0, len(job.sets.spans) > 0
     fill(job.may_differ, False)
     fill(job.merits, -math.inf)
     for variant in range(len(maybe)):
@@ -106,7 +113,10 @@ def _tabulate(job: CheckerJob, surely: Mask, maybe: Mask) -> bool:
             continue
         _see_variant(domain, variant, slices)
         bound_sources(circuit, slices, units)
-        trees_differ = walk_trees(forest, domain.changed, slices, job.walk)
+        if by_charges:
+            trees_differ = list_branches(forest, job.sets, domain.changed, slices, job.branches)
+        else:
+            trees_differ = walk_trees(forest, domain.changed, slices, job.walk)
         if not bound_units(job, table):
             return False
         for unit in range(len(circuit.bias)):
@@ -129,10 +139,14 @@ def _tabulate(job: CheckerJob, surely: Mask, maybe: Mask) -> bool:
                 combine(job.some[outcome], 0.0, own, 1.0, slices)
             if not done:
                 combine(job.every[outcome], 0.0, own, 1.0, slices)
+            elif by_charges:
+                meet_evenly(job.every[outcome], own, spare, slices)
             elif classes:
                 meet_signs(job.every[outcome], own, spare, slices)
             else:
                 meet(job.every[outcome], own, spare, slices)
+        if by_charges:
+            score_forks(job)
         done += 1
     if done < 2:  # there is nobody to differ from
         fill(job.may_differ, False)
@@ -186,19 +200,29 @@ def _count(job: CheckerJob) -> tuple[float, float]:
         combine(some[0], 1.0, some[1], 1.0, slices)  # below gap + one score - another
         shift(some[0], slices, -2 * job.circuit.gap)
     lower, upper = 0.0, 1.0
-    for bins in (_COARSE_BINS, _FINE_BINS):
+    by_charges = len(job.sets.spans) > 0
+    # With two classes, the sets that are likelier than not must overlap for a lower bound.
+    hopeless = by_charges and classes and len(some) == 2 and job.merits[0] + job.merits[1] < 0
+    for bins in (_BINS_FOR_CHARGES, MOST_BINS) if by_charges else (_COARSE_BINS, _FINE_BINS):
         # Outcomes exclude each other, so the shares with one outcome for all variants add up.
         alike = best = second = 0.0
         for outcome in range(len(every) if classes else 1):
-            share = share_positive(every[outcome], slices, bins)
+            share = _share(job, every[outcome], bins)
             if share == 1:
                 return 0.0, 0.0
             alike += share
-            if job.merits[outcome] > -math.inf:
-                share = share_positive(some[outcome], slices, bins)
+            if job.merits[outcome] > -math.inf and not hopeless:
+                share = _share(job, some[outcome], bins)
                 best, second = max(best, share), max(second, min(best, share))
         # Whoever is in both sets has two outcomes, and that is at least the excess over 1.
         lower, upper = max(lower, best + second - 1 if classes else best), min(upper, 1 - alike)
-        if upper - lower > _WORTH_FINE_BINS:
+        if upper - lower > (_WORTH_MOST_BINS if by_charges else _WORTH_FINE_BINS):
             break
     return lower, upper
+
+
+@step
+def _share(job: CheckerJob, table: Floats, bins: int) -> float:
+    if len(job.sets.spans):
+        return count_finely(table, job.slices, bins)
+    return share_positive(table, job.slices, bins)

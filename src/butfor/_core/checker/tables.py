@@ -12,8 +12,8 @@ from butfor._core.runtime.kernels.views import floats, integers
 from butfor._core.space.schema import Floats, Indices
 
 # Relative to a table's magnitudes: far above the float64 rounding of a few sums of them.
-_ROUNDING = 2.0**-38
-_SHARE_ERROR = 1e-9  # likewise, for a sum of products of shares
+ROUNDING = 2.0**-38
+SHARE_ERROR = 1e-9  # likewise, for a sum of products of shares
 
 
 class Slices(NamedTuple):
@@ -26,6 +26,11 @@ class Slices(NamedTuple):
     low: Floats = floats("features")  # the extremes of the table last given to `lowest`
     high: Floats = floats("features")
     bins: Floats = floats(2, "bins")
+    # The workspace of `counting`:
+    levels: Floats = floats("features", 3)
+    histograms: Floats = floats(2, "room")
+    binned: Floats = floats("room")  # all 0 between features
+    steps: Indices = integers("room")
 
 
 @step
@@ -44,7 +49,7 @@ def lowest(table: Floats, slices: Slices) -> float:
             size += abs(table[at])
         slices.low[feature], slices.high[feature] = low, high
         total += low
-    return total - _ROUNDING * size if size < 1e200 else math.nan
+    return total - ROUNDING * size if size < 1e200 else math.nan
 
 
 @step
@@ -92,7 +97,7 @@ def meet(table: Floats, other: Floats, spare: Floats, slices: Slices) -> None:
         for at in range(slices.starts[feature], slices.starts[feature + 1]):
             size += abs(table[at]) + abs(other[at])
             table[at] = min(table[at], other[at] + offset)
-    shift(table, slices, -max(added, 0.0) - _ROUNDING * size)
+    shift(table, slices, -max(added, 0.0) - ROUNDING * size)
 
 
 @step
@@ -141,7 +146,7 @@ def share_positive(table: Floats, slices: Slices, count: int) -> float:
             for place in range(min(used, count + 1 - added)):
                 after[place + added] += share * before[place]
         before, after, used = after, before, reached
-    short = _SHARE_ERROR
+    short = SHARE_ERROR
     for place in range(used):
         short += before[place]
     return max(1.0 - short, 0.0)
