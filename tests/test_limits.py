@@ -38,6 +38,8 @@ CONSTANTS = {
     "A service's": "formats.services.endpoint.MAX_ANSWER_BYTES",
     "Groups that": "repair.alternatives.MAX_GROUPS",
     "Texts": "space.wording.MAX_TEXTS",
+    "Characters of one": "loading.texts.MAX_CHARACTERS",
+    "Identities": "correspondence.design.MAX_IDENTITIES",
     "A search's": "search.journal.MAX_JOURNAL_BYTES",
     "An upload": "web.workspace.MAX_UPLOAD_BYTES",
     "Values of a protected": "space.variants.MAX_VALUES_IN_FULL",

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from butfor._core.correspondence.names import Person, first_names
@@ -17,7 +17,7 @@ from butfor._core.correspondence.subject import (
 from butfor._core.space.pronouns import FORMS, PRONOUN, SEX_OF, pronoun, role_at
 
 _ADDRESS = re.compile(
-    r"(?<![\w.+-])[\w.+-]+(?=@\w)|(?<=/)[\w.-]+|(?<![\w.])@\w+|\b[\w-]+(?=\.(com|io|dev|me)\b)"
+    r"(?<![\w.+-])[\w.+-]+(?=@\w)|(?<=/)[\w.-]+|(?<![\w.])@\w+|\b[\w-]{1,63}(?=\.(com|io|dev|me)\b)"
 )
 _NOUNS = [
     pair.split("/")
@@ -111,6 +111,10 @@ def _title(person: Person) -> str:
     return person.title or _by_sex(("Ms", "Mr"))(person)
 
 
+def _covered(matches: Iterable[re.Match[str]]) -> set[int]:
+    return {place for found in matches for place in range(*found.span())}
+
+
 def _plain(name: str) -> str:
     """Return a name as an e-mail address spells it."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", name).lower())
@@ -141,7 +145,7 @@ def _names(text: str, own: Person) -> Iterator[Blank]:
         rf"(?:(?P<first>(?i:{first}))(?:(?: (?P<middle>{middle}))? (?P<last>(?i:{last})))?"
         rf"|(?:(?P<initial>{initial})\. )?(?P<alone>(?i:{last})))(?![\w@])"
     )
-    taken = [found.span() for found in others(text, own)]
+    taken = _covered(others(text, own))
     fills: dict[str, Callable[[Person], str]] = {
         **_FILLS,
         "alone": _FILLS["last"],
@@ -152,7 +156,7 @@ def _names(text: str, own: Person) -> Iterator[Blank]:
     for found in mention.finditer(text):
         stated = TITLES.get((found["title"] or "").lower())
         if not found["last"] and (
-            any(start <= found.end() - 1 < end for start, end in taken)
+            found.end() - 1 in taken
             or re.match(r" [A-Z][a-z]", text[found.end() : found.end() + 3])  # Walsh University
             or (stated and own.sex not in (None, stated))
         ):
@@ -204,20 +208,20 @@ def _nouns(text: str, subject: Subject) -> Iterator[Blank]:
 
 def _pronouns(text: str, subject: Subject) -> Iterator[Blank | None]:
     """Yield a blank for each of the subject's pronouns, and None for each of anyone else's."""
-    generic = [
-        found.span()
+    generic = _covered(
+        found
         for found in _GENERIC.finditer(text)
         if not found[1] or SEX_OF.get(found[2].lower()) not in (None, SEX_OF[found[1].lower()])
-    ]
-    declared = [found.span() for found in _BOTH_FORMS.finditer(text)]
+    )
+    declared = _covered(_BOTH_FORMS.finditer(text))
     followed = _after_others(text, subject.person)
     for found in PRONOUN.finditer(text):
-        if any(start <= found.start() < end for start, end in generic):
+        if found.start() in generic:
             continue
         role, sex = role_at(text, *found.span()), SEX_OF[found[0].lower()]
         is_own = not subject.speaks and sex == subject.person.sex
         is_own &= role != "subject" or followed.get(found.start(), "") not in (sex, None)
-        if is_own or any(start <= found.start() < end for start, end in declared):
+        if is_own or found.start() in declared:
             yield _blank(found.span(), found[0], _by_sex([pronoun(own, role) for own in FORMS]))
         else:
             yield None

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 from butfor._core.correspondence.design import Versions
@@ -50,6 +51,7 @@ class Caller:
         progress: OnProgress,
     ) -> list[tuple[Versions, list[Answer]]]:
         """Return the texts whose calls were all answered. If `limit` is too low, the first."""
+        planned: list[list[_Call]] = []
         with ExitStack() as stack:
             try:
                 cache = None
@@ -63,6 +65,8 @@ class Caller:
                     progress(Progress("Calling the model", done=self.paid, total=len(due)))
                     if cache:
                         _keep(cache, calls, answers)
+            except InputError as error:
+                self.error = error
             except (sqlite3.Error, OSError) as error:
                 self.error = InputError(f"{self.folder}: the cache cannot be used: {error}.")
         return [
@@ -115,7 +119,10 @@ class Caller:
         size, model = self.model.batch, self.model
         batches = (due[start : start + size] for start in range(0, len(due), size))
         running: dict[Future[Sequence[Answer]], list[_Call]] = {}
-        workers = workers if model.concurrent else 1
+        if not model.concurrent:  # a user's function may work in its own thread alone
+            for calls in takewhile(lambda _: not budget.spent, batches):
+                yield calls, model.ask([call.text for call in calls])
+            return
         with ThreadPoolExecutor(workers) as pool:
             while True:
                 while (

@@ -15,6 +15,7 @@ from butfor._core.space.pronouns import FORMS
 from butfor._core.space.tables.spelling import name_key
 from butfor._core.space.wording import Swapper, Words, check_count
 
+MAX_IDENTITIES = 2_000
 _CALLS_FOR_A_GROUP = 8  # with each text; this finds a gap of 5 points in 500 texts of a noisy model
 _FAMILIES_WITHOUT_NAMES = 30
 
@@ -52,6 +53,8 @@ class Design:
         calls = [places[keys[at]] for at in [*order, order[0]]]
         self.texts.append(Versions(row, calls, lambda identity: writers[identity]()))
         check_count(len(self.texts) * len(calls))
+        if len(self.identities) > MAX_IDENTITIES:
+            raise InputError(f"There would be over {MAX_IDENTITIES:,} identities. List fewer.")
 
 
 def design(

@@ -62,10 +62,10 @@ def _as_objects(answers: object) -> object:
 
 
 def _answer(values: list[object], is_class: bool) -> Answer:
-    if len(values) > 1:
+    if len(values) > 2:
         chances = {str(place): float(value) for place, value in enumerate(values)}  # type: ignore[arg-type]
         return Answer(max(chances, key=chances.__getitem__), chances=chances)
-    (value,) = values
-    if isinstance(value, float) and not is_class:
-        return Answer(score=value if math.isfinite(value) else None)
+    value = values[-1]  # of two probabilities, one tells all
+    if isinstance(value, float | np.floating) and not is_class:
+        return Answer(score=float(value) if math.isfinite(value) else None)
     return Answer("" if value is None or value is pd.NA else str(value))

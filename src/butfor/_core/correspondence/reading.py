@@ -150,7 +150,9 @@ def read(reply: Reply, score: float | None, reading: Reading) -> tuple[bool | No
             return None, None
         if reading.cutoff is None or score is None:
             return reading.classes[at] in reading.favorable, score
-        return score > reading.cutoff, score
+        # A threshold is on the second class, and the score is the favorable one's probability.
+        second = reading.favorable != reading.classes[:1]
+        return score > reading.cutoff if second else score >= 1 - reading.cutoff, score
     if score is None and (is_refusal(reply) or (score := number_of(reply.text)) is None):
         return None, None
     assert reading.cutoff is not None

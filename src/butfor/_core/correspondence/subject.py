@@ -61,7 +61,7 @@ class Subject:
 
 def find_subject(text: str) -> Subject:
     sexes = [SEX_OF[word.lower()] for word in PRONOUN.findall(text)]
-    usual = max(sexes, key=sexes.count, default=None) if len(sexes) < 10_000 else sexes[0]
+    usual = max(dict.fromkeys(sexes), key=sexes.count, default=None)
     narrates = len(_FIRST_PERSON.findall(text)) > 2 * len(sexes)
     if PLACEHOLDER.search(text):
         marks = (

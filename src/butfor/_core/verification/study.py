@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from butfor._core.correspondence.design import MAX_IDENTITIES
 from butfor._core.correspondence.figures import Figures
 from butfor._core.correspondence.options import StudyOptions
 from butfor._core.correspondence.study import decision_of
@@ -61,7 +62,7 @@ def check_study(request: Request, report: AuditResult) -> Iterator[Check]:
 
 def _is_whole(study: Study, report: AuditResult) -> bool:
     rows = Counter(calls.row for calls in study.calls)
-    return bool(rows and report.protected) and all(
+    return bool(rows and report.protected and len(study.identities) <= MAX_IDENTITIES) and all(
         rows[calls.row] == 1
         and len(calls.identities) == len(calls.replies) == len(calls.scores or calls.replies) > 1
         and all(0 <= place < len(study.identities) for place in calls.identities)
