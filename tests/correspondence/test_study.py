@@ -167,7 +167,7 @@ def endpoint(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "not for this server")
     monkeypatch.setenv("BUTFOR_SERVICE_HEADERS", f"Authorization: Bearer {KEY}")
     (tmp_path / "prompt.txt").write_text("Hire? {yes or no}\n{text}")
-    texts(5).assign(id=1).to_csv("cvs.csv", index=False)
+    texts(5).to_csv("cvs.csv", index=False)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/v1"
@@ -214,7 +214,7 @@ def test_the_cap_on_calls_is_kept(endpoint, cli):
 
 
 def test_a_failure_midway_keeps_what_was_found(endpoint, cli):
-    texts(100).iloc[[2, 3, 4, 5, 99]].assign(id=1).to_csv("cvs.csv", index=False)
+    texts(100).iloc[[2, 3, 4, 5, 99]].to_csv("cvs.csv", index=False)
     run = cli(*endpoint[1], "--workers", 1, "--seed", 1)
     assert (run.status, "status 401" in run.err, "ended early" in run.out) == (2, True, True)
 
@@ -244,3 +244,11 @@ def test_a_table_of_prose_is_read_as_it_was_written(tmp_path, separator, text):
         tmp_path / "t.csv", sep=separator, index=False
     )
     assert read_texts(tmp_path / "t.csv", "cv")[1] == [text] * 90
+
+
+def test_json_lines_and_one_column_of_prose_are_data(tmp_path):
+    cvs = pd.DataFrame({"cv": [f'{{name}}\n\nShe cooks, "bakes"; {n} years' for n in range(9)]})
+    cvs.to_json(tmp_path / "t.jsonl", orient="records", lines=True)
+    cvs.to_csv(tmp_path / "t.csv", index=False)
+    for name in ("t.jsonl", "t.csv"):
+        assert read_texts(tmp_path / name, "cv")[1] == cvs.cv.tolist()

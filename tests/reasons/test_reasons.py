@@ -220,6 +220,13 @@ def test_a_change_is_round_and_works_as_printed():
         assert np.quantile(digits, 0.9) <= 4
 
 
+def test_the_reasons_come_as_a_frame_under_the_users_index():
+    table = history()[0][:120].rename(index="applicant {}".format)
+    frame = explained("logistic").to_frame(table.index)
+    assert frame.index.tolist() == table.index[trained("logistic").predict(table) == 0].tolist()
+    assert "Housing" in set(frame.reason_3)
+
+
 def test_a_change_keeps_to_the_constraints():
     schema, table = {**SCHEMA, "constraints": ["income <= 3 + years"]}, history()[0][:120]
     table = table[table.income <= 3 + table.years].reset_index(drop=True)

@@ -1,7 +1,7 @@
 """The report of reasons for refusals, and its table for spreadsheets."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from butfor._core.errors import option
 from butfor._core.report import plots, words
@@ -60,12 +60,16 @@ def answer(result: ReasonsResult) -> str:
 
 
 def to_csv(result: ReasonsResult) -> str:
+    return as_csv(lines(result))
+
+
+def lines(result: ReasonsResult) -> list[Sequence[object]]:
     most = max((len(person.reasons) for person in result.people), default=0)
     parts = ("reason", "feature", "points")
     changed = list(dict.fromkeys(name for person in result.people for name in person.change or ()))
     header = ["row", *(f"{part}_{place + 1}" for place in range(most) for part in parts)]
     header += ["alarm", "change", "fewest", "cost", *(f"new_{name}" for name in changed)]
-    lines = [
+    rows = [
         [
             person.row,
             *(cell for r in person.reasons for cell in (r.wording, r.feature, round(r.points, 6))),
@@ -78,7 +82,7 @@ def to_csv(result: ReasonsResult) -> str:
         ]
         for at, person in enumerate(result.people)
     ]
-    return as_csv([header, *lines])
+    return [header, *rows]
 
 
 def _alarms(result: ReasonsResult) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """What `reasons` returns."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
+
+import pandas as pd
 
 from butfor._core.results.groups import Interval
 from butfor._core.results.result import Frozen, Result, renderer
@@ -133,6 +135,12 @@ class ReasonsResult(Result):
     def status(self) -> int:
         """0, or 3 if some refused rows were not reached."""
         return 3 if self.searched < self.refused else 0
+
+    def to_frame(self, index: "pd.Index[Any] | None" = None) -> pd.DataFrame:
+        """Return the lines of `to_csv`. Give your table's `index` to have them under it."""
+        header, *lines = renderer("reasons").lines(self)
+        places = [person.row - 1 for person in self.people]
+        return pd.DataFrame(lines, places if index is None else index[places], header)
 
     def to_csv(self) -> str:
         """Return a line for each refused row, with its reasons and its change."""
