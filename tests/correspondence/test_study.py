@@ -63,6 +63,7 @@ def test_a_planted_gap_is_found_and_its_rates_are_the_replies():
     assert {name: group.approval for name, group in by_race.items()} == pytest.approx(rates)
     assert (by_race["Black"].rows, by_race["Black"].test) == (100, "paired")
     assert {witness.a["race"] for witness in result.witnesses} == {"Black"}
+    assert all(witness.a["sex"] == witness.b["sex"] for witness in result.witnesses)
     assert butfor.verify(result).passed
 
 

@@ -21,7 +21,7 @@ from butfor._core.loading.texts import read_texts
 from butfor._core.results.evidence import Rate, Witness
 from butfor._core.results.fairness import AuditResult
 from butfor._core.results.provenance import record
-from butfor._core.results.study import Calls, Reading, Reply, Study, Swap
+from butfor._core.results.study import Calls, Identity, Reading, Reply, Study, Swap
 from butfor._core.runtime import checkpoint
 from butfor._core.runtime.context import open_context
 from butfor._core.runtime.files import validate
@@ -204,19 +204,23 @@ def _witnesses(
         known = ~np.isnan(favored)
         rates = {key: favored[known & (groups == key)].mean() for key in sorted(set(groups[known]))}
         if rates and (gap := max(rates.values()) - min(rates.values())):
-            a = np.flatnonzero((groups == min(rates, key=rates.__getitem__)) & (favored == 0))[0]
-            b = np.flatnonzero((groups == max(rates, key=rates.__getitem__)) & (favored == 1))[0]
+            refused = np.flatnonzero((groups == min(rates, key=rates.__getitem__)) & (favored == 0))
+            chosen = np.flatnonzero((groups == max(rates, key=rates.__getitem__)) & (favored == 1))
+            people = [study.identities[identity] for identity in calls.identities]
+            _, a, b = min((_unlike(people[a], people[b]), a, b) for a in refused for b in chosen)
             worse = ", ".join(values[calls.identities[a]].get(name, "") for name in features)
             best.append((low not in (None, worse), -gap, place, a, b))
     for *_, place, a, b in sorted(best)[:_WITNESSES]:
-        calls, people = study.calls[place], []
+        calls, pair = study.calls[place], []
         for at in (a, b):
             identity = calls.identities[at]
-            people.append({column: versions[place].write(identity), **values[identity]})
+            pair.append({column: versions[place].write(identity), **values[identity]})
         said = [decision_of(study, calls, at) for at in (a, b)]
-        yield Witness(
-            a=people[0], b=people[1], decision_a=said[0], decision_b=said[1], row=calls.row
-        )
+        yield Witness(a=pair[0], b=pair[1], decision_a=said[0], decision_b=said[1], row=calls.row)
+
+
+def _unlike(one: Identity, other: Identity) -> tuple[int, bool]:
+    return len(one.values.items() - other.values.items()), one.family != other.family
 
 
 def decision_of(study: Study, calls: Calls, at: int) -> str | float:
