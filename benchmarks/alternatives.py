@@ -24,7 +24,7 @@ import butfor
 from benchmarks.nets import DATA, print_table
 from benchmarks.trees import raw_table
 
-_TARGET, _BOUND = 0.8, 0.02
+_TARGET, _LOWER_TARGET, _BOUND = 0.8, 0.7, 0.02
 _TARGETS_TO_MATCH = (0.0, 0.6, 0.7, 0.8, 0.9, 0.97)
 _COLUMNS = {"Approved": ".1%", "Ratio": ".3f", "Accuracy": ".2%", "AUC": ".3f", "CPU s": ".1f"}
 _xgboost = partial(XGBClassifier, n_jobs=1, enable_categorical=True)
@@ -66,11 +66,17 @@ def one_split(table: Table, seed: int, out: Path) -> dict[str, list[float]]:
     given = people.assign(group=groups, label=labels).iloc[seen]
     x, test = people.iloc[seen], people.iloc[unseen]
 
+    def rates_of(chances: np.ndarray) -> list[float]:
+        return [chances[groups[unseen] == group].mean() for group in np.unique(groups)]
+
     def figures(chances: np.ndarray, scores: np.ndarray | None = None) -> list[float]:
-        rates = [chances[groups[unseen] == group].mean() for group in np.unique(groups)]
+        rates = rates_of(chances)
         right = np.where(labels[unseen], chances, 1 - chances).mean()
         auc = np.nan if scores is None else roc_auc_score(labels[unseen], scores)
         return [chances.mean(), min(rates) / max(rates), right, auc]
+
+    def line(result: butfor.RepairResult, seconds: float, scores: np.ndarray) -> list[float]:
+        return [*figures(scores > 0.5, scores), seconds, result.status]
 
     def repaired(target: float, **more: object) -> tuple[butfor.RepairResult, float, np.ndarray]:
         start = time.process_time()
@@ -83,7 +89,6 @@ def one_split(table: Table, seed: int, out: Path) -> dict[str, list[float]]:
     model = _xgboost().fit(x, labels[seen])
     before = model.predict_proba(test)[:, 1]
     swept = {target: repaired(target) for target in _TARGETS_TO_MATCH}  # the first loads kernels
-    result, seconds, after = swept[_TARGET]
 
     start = time.process_time()
     rival = ExponentiatedGradient(_xgboost(), DemographicParity(difference_bound=_BOUND))
@@ -94,23 +99,23 @@ def one_split(table: Table, seed: int, out: Path) -> dict[str, list[float]]:
     theirs = figures(sum(weight * rival.predictors_[at].predict(test) for at, weight in drawn))
 
     # Each file is cut where it approves as many as Fairlearn, and the two nearest are interpolated.
-    cut = [figures(s > np.quantile(s, 1 - theirs[0]), s) for _, _, s in swept.values()]
-    curve = np.array(sorted(cut, key=lambda own: own[1]))
-    matched = [np.interp(theirs[1], curve[:, 1], column) for column in curve.T]
+    # The ratio keeps its direction here, or a file that overshoots would seem to fall short.
+    low, curve = int(np.argmin(rates_of(before > 0.5))), []
+    for _, _, scores in swept.values():
+        rates = rates_of(approved := scores > np.quantile(scores, 1 - theirs[0]))
+        rate, _, *rest = figures(approved, scores)
+        curve.append([rate, rates[low] / rates[1 - low], *rest])
+    columns = np.array(sorted(curve, key=lambda own: own[1])).T
+    matched = [np.interp(theirs[1], columns[1], column) for column in columns]
     found = {
         "Original": [*figures(before > 0.5, before), np.nan, np.nan],
-        f"butfor, target {_TARGET}": [*figures(after > 0.5, after), seconds, result.status == 0],
+        **{f"butfor, target {aim}": line(*swept[aim]) for aim in (_LOWER_TARGET, _TARGET)},
         "Fairlearn": [*theirs, rival_seconds, np.nan],
         "butfor, matched to it": [*matched, np.nan, np.nan],
     }
-    if linked := result.refit and result.refit.linked:
+    if linked := swept[_TARGET][0].refit.linked:
         schema = butfor.schema(given, label="label").model_copy(update={"links": linked.links})
-        result, seconds, after = repaired(_TARGET, schema=schema)
-        found["butfor, links declared"] = [
-            *figures(after > 0.5, after),
-            seconds,
-            result.status == 0,
-        ]
+        found["butfor, links declared"] = line(*repaired(_TARGET, schema=schema))
     return found
 
 
@@ -120,9 +125,10 @@ def rows(names: list[str], splits: int) -> Iterator[list[str]]:
             runs = [one_split(TABLES[name](), n, Path(folder, "new.json")) for n in range(splits)]
         lead = [run["butfor, matched to it"][2] - run["Fairlearn"][2] for run in runs]
         for method in runs[0]:
-            *means, passed = np.mean([run[method] for run in runs], axis=0)
+            *means, status = np.mean([run[method] for run in runs], axis=0)
             pairs = zip(means, _COLUMNS.values(), strict=True)
-            remark = "" if np.isnan(passed) else f"status 0 in {passed * splits:.0f} of {splits}"
+            statuses = " ".join(f"{run[method][-1]:.0f}" for run in runs)
+            remark = "" if np.isnan(status) else f"status {statuses}"
             if "matched" in method:
                 remark = f"{100 * min(lead):+.2f} to {100 * max(lead):+.2f} points"
             yield [
