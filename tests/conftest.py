@@ -19,6 +19,27 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="run every case of a crossed test")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Of a slow test whose parameters are crossed, keep enough cases to try each value once."""
+    crossed, kept = {}, set()
+    for item in items:
+        if item.get_closest_marker("crossed") and not config.getoption("thorough"):
+            values = {(name, id(value)) for name, value in item.callspec.params.items()}
+            crossed.setdefault(item.function, {})[item] = values
+    for cases in crossed.values():
+        untried = set().union(*cases.values())
+        while untried:
+            kept.add(best := max(cases, key=lambda item: len(cases[item] & untried)))
+            untried -= cases[best]
+    dropped = {item for cases in crossed.values() for item in cases} - kept
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _checkpoints_in_a_scratch_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

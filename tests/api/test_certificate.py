@@ -103,6 +103,7 @@ def test_the_file_does_not_depend_on_the_workers_and_the_bounds_hold_the_engines
     ],
 )
 @pytest.mark.parametrize("where", [None, "age + 10 * (sex == 'male') < 55 and income > 30000"])
+@pytest.mark.crossed
 def test_certificates_of_pipelines_pass(audited, tmp_path, estimator, where):
     table = pd.read_csv(audited / lending.TABLE).head(1500)
     people = table.drop(columns="loan")

@@ -69,6 +69,7 @@ def explained(subject, seconds=None, workers=1, boxes=20_000, fair=False):
     ],
     ids=["trees", "constrained regression", "network"],
 )
+@pytest.mark.crossed
 def test_every_certified_figure_holds_and_closes_on_brute_force(make, boxes):
     subject = subject_of(make())
     model, variants, table = subject.model, subject.variants, subject.data.rows

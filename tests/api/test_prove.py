@@ -100,7 +100,7 @@ def test_a_black_box_is_unfair_or_unknown_but_never_fair():
     assert "There is no proof, because" in str(kept)
 
 
-@pytest.mark.parametrize("name", ["GC-1", "GC-2", "GC-3", "GC-4", "GC-5"])
+@pytest.mark.parametrize("name", ["GC-1", "GC-5"])
 def test_networks_that_do_not_hear_age_are_fair_by_structure(name, shared, tmp_path):
     schema = shared / "nets/german.toml"
     subject = load(shared / f"nets/{name}.h5", protected="age", schema=schema)

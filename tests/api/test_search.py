@@ -448,6 +448,7 @@ ODD_DOMAINS = {
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("strategy", ["auto", butfor.SG(samples=20)], ids=["auto", "sg"])
 @pytest.mark.parametrize("domain", ODD_DOMAINS)
+@pytest.mark.crossed
 def test_odd_domains_are_searched_within_their_bounds(domain, strategy):
     features, protected, model = ODD_DOMAINS[domain]
     schema = Schema(features=features)

@@ -195,6 +195,7 @@ def forest(seed):
     ],
     ids=str,
 )
+@pytest.mark.crossed
 def test_encodings_trees_links_and_missing_values_are_decided_as_by_brute_force(make, question):
     assert {check(make(seed), **question) for seed in range(6)} == {"fair", "unfair"}
 

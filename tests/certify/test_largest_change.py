@@ -140,6 +140,7 @@ def test_the_bound_for_a_network_closes_on_the_largest_change(hidden, last):
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e4])
 @pytest.mark.parametrize("hidden", [("relu", "relu", "relu"), ("tanh", "leaky_relu")])
 @pytest.mark.parametrize("last", ["linear", "sigmoid"])
+@pytest.mark.crossed
 def test_no_one_in_a_networks_box_is_above_its_ceiling(scale, hidden, last):
     model = random_network(5, hidden, last, scale=scale, links=(LINK,))
     variants, rows = Variants.of(model.schema, "sex"), everybody(model.schema)

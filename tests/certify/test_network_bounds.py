@@ -70,6 +70,7 @@ def pipeline(rng, hidden, *, schema=PEOPLE):
 
 @pytest.mark.parametrize("hidden", [(), (7,), (20, 9), (5, 4, 6, 3)], ids=str)
 @pytest.mark.parametrize("activation", ["relu", "leaky_relu", "tanh", "sigmoid"])
+@pytest.mark.crossed
 def test_bounds_close_on_the_true_rate(hidden, activation):
     rates = []
     for seed in range(4):

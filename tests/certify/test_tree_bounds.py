@@ -78,6 +78,7 @@ def stump(feature, threshold, left, right):
 
 @pytest.mark.parametrize("head", HEADS)
 @pytest.mark.parametrize("protected", ["sex", "race,sex", "age"])
+@pytest.mark.crossed
 def test_every_box_holds_its_true_share_and_all_are_decided_in_the_end(head, protected):
     for seed in range(6):
         model = random_model(seed, head, links=(LINK,) * (seed in (1, 2, 3)))

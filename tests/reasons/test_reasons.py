@@ -95,6 +95,7 @@ def fewest_by_brute_force(model, table, fixed):
 
 @pytest.mark.parametrize("fixed", [None, "income"])
 @pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.crossed
 def test_each_change_is_approved_and_is_the_fewest_where_it_says_so(kind, fixed):
     model, result, table = trained(kind), explained(kind, fixed), history()[0][:120]
     refused = table[model.predict(table) == 0]

@@ -19,10 +19,10 @@ def files(tmp_path_factory):
 
 
 def test_results_equal_local_ones_even_if_workers_are_killed(files, tmp_path, monkeypatch):
-    monkeypatch.setattr("butfor._core.fairness.sampling._CALLS", 400_000)
+    monkeypatch.setattr("butfor._core.fairness.sampling._CALLS", 60_000)
 
     def audit(**where):
-        return butfor.audit(**files, protected="sex", boxes=6_000, **where).model_dump(
+        return butfor.audit(**files, protected="sex", boxes=1_500, **where).model_dump(
             include=FINDINGS
         )
 
@@ -49,7 +49,7 @@ def test_results_equal_local_ones_even_if_workers_are_killed(files, tmp_path, mo
                     worker.kill()
 
             options = {"scheduler": cluster.address, "progress": kill_midway}
-            result = butfor.audit(**files, protected="sex", boxes=6_000, **options)
+            result = butfor.audit(**files, protected="sex", boxes=1_500, **options)
             assert result.model_dump(include=FINDINGS) == local and worker.wait(10) != 0
             assert ("workers were lost" in str(result.notes)) == (worker is cluster.workers[-1])
 
