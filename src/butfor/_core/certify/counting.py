@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from butfor._core.runtime.kernels import step
 from butfor._core.runtime.kernels.lanes import (
     WIDTH,
@@ -32,6 +30,7 @@ class Terms(NamedTuple):
     spans: Floats = floats("terms")
     shifts: Indices = integers("values")  # the bins that one term adds, and the chance of each
     weights: Floats = floats("values")
+    binned: Floats = floats("bins")  # the same chances by bin; all 0 between terms
     histograms: Floats = floats(2, "bins")  # each after as many zeros as it is long
 
 
@@ -75,18 +74,23 @@ def share_positive(constant: float, values: Floats, terms: Terms, count: int, bi
         spans[term], to_come = math.inf, to_come - span
         if span * per_bin < 1:
             continue
-        shifts, previous, least = 0, -1.0, terms.least[term]
+        shifts, least = 0, terms.least[term]
         for place in range(starts[term], starts[term + 1]):
-            shift = np.floor(max(values[place] - least, 0.0) * per_bin)
-            if shift == previous:
-                terms.weights[shifts - 1] += chances[place]
-            elif shift < kept:
-                terms.shifts[shifts], terms.weights[shifts] = int(shift), chances[place]
-                shifts, previous = shifts + 1, shift
-        reach = min(kept, used + int(min(span * per_bin, kept)))
+            shift = int(min(kept, max(0.0, values[place] - least) * per_bin))
+            terms.shifts[shifts] = shift  # always written, and kept only if it is new
+            shifts += (terms.binned[shift] == 0) & (chances[place] > 0)
+            terms.binned[shift] += chances[place]
+        reach, running = min(kept, used + int(min(span * per_bin, kept))), 0.0
+        for place in range(0 if used else reach):
+            running += terms.binned[place]
+            histograms[1 - current, zero + place] = running
+        for place in range(shifts):
+            terms.weights[place] = terms.binned[terms.shifts[place]]
+            terms.binned[terms.shifts[place]] = 0.0
         # The terms to come cannot ask about a bin before this one.
         asked = int(max((need - to_come) * per_bin - 2, 0.0)) // WIDTH * WIDTH
-        _convolve(terms, current, zero + used, zero + min(asked, kept), zero + reach, shifts)
+        if used:
+            _convolve(terms, current, zero + used, zero + min(asked, kept), zero + reach, shifts)
         used, current = reach, 1 - current
     failing, least = 0.0, terms.least[last]
     for place in range(starts[last], starts[last + 1]):

@@ -9,7 +9,7 @@ from butfor._core.certify.subtrees import Size, Subtrees
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 
-_STEP_SECONDS, _STEPS = 0.03, 15  # a step has a fixed cost, so a long job takes longer ones
+_SHORTEST_STEP, _LONGEST_STEP = 0.03, 0.2  # in seconds; each also has a fixed cost
 _SHARE_OF_RUN = 1 / 5  # the longest job, beside the time or the boxes so far
 
 _FEWEST_BOXES, _MOST_BOXES, _COUNTED_STEP = 16, 2**15, 128
@@ -29,7 +29,7 @@ class TimedJobs:
         seconds = (self._budget.elapsed - self._begun) * _SHARE_OF_RUN
         shortest, longest = self._workers.job_seconds
         seconds = max(shortest, min(seconds, longest))
-        spans = seconds, max(_STEP_SECONDS, seconds / _STEPS)
+        spans = seconds, min(max(seconds / 3, _SHORTEST_STEP), _LONGEST_STEP)
         parents, step = (1 + int(self._speed * span) for span in spans)
         return Size(parents, step, seconds=seconds)
 

@@ -122,8 +122,14 @@ class Positions:
         return (low[:, None] <= places) & (places <= high[:, None])
 
     def end_of_first_half(self, low: Indices, high: Indices) -> Indices:
-        """Halve each range. If it spans several lines, cut at the end nearest the middle."""
-        middle, ends = (low + high) >> 1, self.first[1:][np.diff(self.line) != 0] - 1
+        """Halve each range. If it spans several lines, cut at the end nearest the middle.
+
+        The first half has 2, 3 or 4 times a power of two positions, and so has many digits.
+        """
+        count = high - low + 1
+        grain = 1 << np.maximum(np.frexp(count)[1] - 3, 0).astype(np.int64)
+        middle: Indices = low - 1 + (count + grain) // (2 * grain) * grain
+        ends = self.first[1:][np.diff(self.line) != 0] - 1
         if not len(ends):
             return middle
         around = ends.take(np.searchsorted(ends, middle)[:, None] + [-1, 0], mode="clip")

@@ -26,10 +26,12 @@ from butfor._core.runtime.kernels.lanes import (
 from butfor._core.space.schema import Floats, Indices
 
 _LEARNING_RATE = 2.0  # a lower slope moves by this for an input as large as the unit's whole range
-_FARTHEST = 3.0  # standard deviations from the mean at which to look for a bound's zero
+_BOLDNESS = 3.0  # one column in four takes so much longer steps
+_ASCENTS, _DECAY = 2, 0.7
+_FARTHEST = 5.0  # standard deviations from the mean at which to look for a bound's zero
 # The share of the upper lines' loss that branching is expected to win back. Beside a plateau, the
 # flat bound often starts far behind a steep one, and yet is the only one that can prove the box.
-_WON_BACK = 0.8
+_WON_BACK = 0.7
 
 
 @step
@@ -78,12 +80,16 @@ def substitute(symbols: Symbols, shape: Shape, layer: int, start: int) -> Lanes:
 
 @step
 def search_slopes(job: NetworkJob, shape: Shape, start: int) -> None:
-    """Run and judge a pass at column `start`, and after it a second with better lower slopes."""
-    for first in (start, start + WIDTH):
+    """Run and judge a pass at column `start`, and after it one with better lower slopes."""
+    for lane in range(WIDTH):
+        job.passes.rates[lane] = _LEARNING_RATE * (_BOLDNESS if lane % 4 == 2 else 1.0)
+    for done in range(_ASCENTS + 1):
+        first = start + WIDTH * (done > 0)
         run_pass(job, shape, first)
         _judge(job, shape, first)
-        if first == start:
-            _improve_slopes(job, shape, start)
+        if done < _ASCENTS:
+            _improve_slopes(job, shape, first, start + WIDTH)
+            job.passes.rates[at(0)] *= _DECAY
 
 
 @step
@@ -106,6 +112,7 @@ def _judge(job: NetworkJob, shape: Shape, start: int) -> None:
         cost = owed * symbols.relaxed[symbol, own] * symbols.mean_gap[symbol]
         costs += cost
         if symbols.per_range[symbol]:
+            cost = cost * symbols.urgency[symbol]
             most, costliest = larger(most, cost), if_positive(cost - most, symbol, costliest)
     mean, variance = moments(grid, shape, symbols.targets, start)
     passes.deviation[own] = root(variance)
@@ -116,14 +123,14 @@ def _judge(job: NetworkJob, shape: Shape, start: int) -> None:
 
 
 @step
-def _improve_slopes(job: NetworkJob, shape: Shape, start: int) -> None:
-    """Give the next eight columns the lines of these, with one step of gradient ascent.
+def _improve_slopes(job: NetworkJob, shape: Shape, start: int, target: int) -> None:
+    """Give eight `target` columns the lines of these, after one step of gradient ascent.
 
     The count changes most where a bound is near 0, so the gradient is taken at its likeliest zero.
     There, the bound rises with a unit's lower slope if the unit's input z is positive.
     """
     grid, symbols, passes, layer = job.grid, job.symbols, job.passes, job.network.last
-    own, following, points, forms = at(start), at(start + WIDTH), passes.points, symbols.forms
+    own, following, points, forms = at(start), at(target), passes.points, symbols.forms
     pull = larger(smaller(passes.z_score[own], _FARTHEST), -_FARTHEST) / passes.deviation[own]
     tilt(grid, shape, symbols.targets, start, pull, points)
     for earlier in range(layer):
@@ -139,6 +146,6 @@ def _improve_slopes(job: NetworkJob, shape: Shape, start: int) -> None:
             relaxed, row = symbols.relaxed[symbol, own], shape.rows + symbol
             above = upper * z + relaxed * symbols.mean_gap[symbol]
             points[row, at(0)] = if_positive(symbols.targets[row, own], lower * z, above)
-            moved = lower + z * (symbols.per_range[symbol] * _LEARNING_RATE)
+            moved = lower + z * symbols.per_range[symbol] * passes.rates[at(0)]
             symbols.lower[symbol, following] = larger(smaller(moved, 1.0), 0.0)
             symbols.upper[symbol, following], symbols.relaxed[symbol, following] = upper, relaxed

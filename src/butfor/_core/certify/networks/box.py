@@ -4,22 +4,22 @@ The variants are covered by *copies*. A protected feature at level k is cut into
 a copy is one part of each. At level 0 it is an axis like any other, so one copy covers them all.
 """
 
-import math
-
 from butfor._core.certify.networks.backward import run_pass
+from butfor._core.certify.networks.bundles import tie_bundles
 from butfor._core.certify.networks.domain import HIGH, LEVEL, LOW, mass_of
 from butfor._core.certify.networks.forward import reduce_network
 from butfor._core.certify.networks.grid import choose_axes, place_knots
-from butfor._core.certify.networks.heads import bound_head, tabulate_symbols
+from butfor._core.certify.networks.heads import bound_head
 from butfor._core.certify.networks.job import BEST, BY_RULES, ROOT, WORST, NetworkJob, Shape
 from butfor._core.certify.networks.shares import count_shares, every_slot, some_slot
+from butfor._core.certify.networks.symbols import tabulate_symbols, weigh_axes
 from butfor._core.certify.networks.tables import (
     copy_table,
     fill_table,
+    is_better,
     meet,
     meet_signs,
     pin_protected,
-    z_score,
 )
 from butfor._core.certify.networks.units import margin_of
 from butfor._core.runtime.kernels import fast_kernel, step
@@ -28,7 +28,8 @@ from butfor._core.runtime.kernels.views import fill
 from butfor._core.space.schema import Indices
 
 _WITHIN_MARGIN = 1 / 64  # splitting is futile once a score's range is this share of its margin
-_SPAN_WEIGHT = 1e-3  # breaks ties where bounds are exact, in favor of the axis that matters most
+_OF_IMPORTANCE = 1e-6  # breaks ties where bounds are exact, in favor of the axis that matters most
+_OF_PROTECTED = 0.5  # more copies double the cost of all the box's parts
 
 
 @fast_kernel
@@ -37,22 +38,25 @@ def bound_boxes(job: NetworkJob) -> None:
     for number in range(len(job.boxes)):
         box = job.boxes[number]
         shape, first, futile = choose_axes(job.domain, box, job.grid), True, True
-        copies = _begin(job, box)
+        copies, placed = _begin(job, box), False
         for index in range(copies):
             if not job.domain.admitted[job.regions[number], _choose_copy(job, box, index)]:
                 continue
-            for axis in range(0 if first else shape.free, shape.axes):
+            for axis in range(shape.free if placed else 0, shape.axes):
                 place_knots(job.domain, job.copy, job.grid, shape, axis)
             reduce_network(job, shape)
             depends_on_protected, within_margin = _find_margins(job)
             if copies == 1 and not depends_on_protected:
                 break  # every variant gets the very same scores, rounding and all
-            futile &= _bound_copy(job, shape, first) | within_margin
-            first = False
-        # If no copy was bounded, either no variant is somebody or none can differ.
-        fair, unfair = (1.0, 0.0) if first else count_shares(job, shape)
+            placed, sure = True, _sure_outcome(job, shape) if job.heads.tolerance < 0 else -1
+            if sure >= 0:
+                job.sure[sure] = 1
+                continue
+            _bound_copy(job, shape, first)
+            first, futile = False, futile and within_margin
+        fair, unfair = _shares(job, shape, not first)
         done = futile or shape.axes == 0 or fair == 1 or unfair == 1
-        job.split[number] = -1 if done else _choose_split(job, box, shape)
+        job.split[number] = -1 if done else _choose_split(job, shape)
         job.mass[number] = mass_of(job.domain, box)
         job.fair[number], job.unfair[number] = fair, unfair
 
@@ -65,7 +69,26 @@ def _begin(job: NetworkJob, box: Indices) -> int:
         job.copy[LOW, feature], job.copy[HIGH, feature] = box[LOW, feature], box[HIGH, feature]
         copies *= _parts(box, feature)
     fill(job.branching_scores, 0.0)
+    fill(job.sure, 0)
     return copies
+
+
+@step
+def _shares(job: NetworkJob, shape: Shape, has_tables: bool) -> tuple[float, float]:
+    """Return the fair and the unfair share, from the tables and the copies that needed none."""
+    sure = 0
+    for outcome in range(job.heads.outcomes):
+        sure += job.sure[outcome]
+    if sure > 1:
+        return 0.0, 1.0
+    if not has_tables:  # no variant is somebody, or none can differ
+        return 1.0, 0.0
+    for outcome in range(job.heads.outcomes if sure else 0):
+        if job.sure[outcome]:
+            fill_table(job.bundles, job.tables, some_slot(outcome), 1.0)
+        else:
+            fill_table(job.bundles, job.tables, every_slot(outcome), -1.0)
+    return count_shares(job, shape)
 
 
 @step
@@ -105,39 +128,39 @@ def _find_margins(job: NetworkJob) -> tuple[bool, bool]:
 
 
 @step
-def _bound_copy(job: NetworkJob, shape: Shape, first: bool) -> bool:
-    """Fold one copy into each outcome's tables, and tell whether it has just one outcome.
+def _bound_copy(job: NetworkJob, shape: Shape, first: bool) -> None:
+    """Fold one copy into each outcome's tables.
 
     For classes only a table's sign matters. Under a tolerance it must lie below the head itself.
     """
-    grid, tables = job.grid, job.tables
+    bundles, tables = job.bundles, job.tables
     count, by_sign = job.heads.per_outcome, job.heads.tolerance < 0
-    sure = _sure_outcome(job, shape) if by_sign else -1
-    if sure < 0:
-        tabulate_symbols(job, shape)
+    _load_head(job, shape, 0)
+    weigh_axes(job, shape, first)
+    tie_bundles(job, shape)
+    tabulate_symbols(job, shape)
     for outcome in range(job.heads.outcomes):
-        fill_table(shape, tables, WORST, 1.0 if sure < 0 or outcome == sure else -1.0)
-        for head in range(outcome * count, (outcome + 1) * count if sure < 0 else 0):
+        fill_table(bundles, tables, WORST, 1.0)
+        for head in range(outcome * count, (outcome + 1) * count):
             _load_head(job, shape, head)
             bound_head(job, shape, by_sign)
             if by_sign:
-                meet_signs(grid, shape, tables, WORST, ROOT)
+                meet_signs(bundles, tables, WORST, ROOT)
             else:
-                copy_table(shape, tables, WORST, ROOT)
-        copy_table(shape, tables, BEST, WORST)
-        pin_protected(grid, shape, tables, BEST, True)
-        pin_protected(grid, shape, tables, WORST, False)
+                copy_table(bundles, tables, WORST, ROOT)
+        copy_table(bundles, tables, BEST, WORST)
+        pin_protected(bundles, tables, BEST, 1.0)
+        pin_protected(bundles, tables, WORST, -1.0)
         every, some = every_slot(outcome), some_slot(outcome)
-        likelier = z_score(tables, BEST) > z_score(tables, some)
+        likelier = not first and is_better(bundles, tables, BEST, some)
         if first or (likelier if by_sign else tables.mean[BEST] > tables.mean[some]):
-            copy_table(shape, tables, some, BEST)
+            copy_table(bundles, tables, some, BEST)
         if first:
-            copy_table(shape, tables, every, WORST)
+            copy_table(bundles, tables, every, WORST)
         elif by_sign:
-            meet_signs(grid, shape, tables, every, WORST)
+            meet_signs(bundles, tables, every, WORST)
         else:
-            meet(grid, shape, tables, every, every, WORST, 1.0)
-    return sure >= 0
+            meet(bundles, tables, every, every, 1.0, WORST, 1.0)
 
 
 @step
@@ -171,20 +194,12 @@ def _sure_outcome(job: NetworkJob, shape: Shape) -> int:
 
 
 @step
-def _choose_split(job: NetworkJob, box: Indices, shape: Shape) -> int:
+def _choose_split(job: NetworkJob, shape: Shape) -> int:
     """Choose the feature whose halving is expected to remove the most of the bounds' loss."""
     best, most = job.grid.feature[0], -1.0
     for axis in range(shape.axes):
-        feature, score = job.grid.feature[axis], job.branching_scores[axis]
-        for outcome in range(job.heads.outcomes):
-            least, greatest = math.inf, -math.inf
-            for knot in range(job.grid.knots[axis]):
-                value = job.tables.values[every_slot(outcome), knot, axis]
-                least, greatest = min(least, value), max(greatest, value)
-            score += _SPAN_WEIGHT * (greatest - least)
-        # Halving two values leaves no range at all, and halving many leaves half.
-        positions = ((box[HIGH, feature] - box[LOW, feature]) >> box[LEVEL, feature]) + 1
-        score *= positions / (positions - 1)
+        score = job.branching_scores[axis] + job.importance[axis] * _OF_IMPORTANCE
+        score *= _OF_PROTECTED if axis >= shape.free else 1.0
         if score > most:
-            best, most = feature, score
+            best, most = job.grid.feature[axis], score
     return int(best)

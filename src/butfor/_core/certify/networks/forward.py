@@ -79,7 +79,7 @@ def _add_feature(job: NetworkJob, shape: Shape, feature: int, first: int, stop: 
     piece = piece_of(domain, feature, copy[LOW, feature])
     line = _line(domain, copy, feature, piece)
     low = code_at(domain.pieces, piece, copy[LOW, feature])
-    high = grid.code[shape.knots - 1, axis] if axis >= 0 else low
+    high = grid.code[grid.knots[axis] - 1, axis] if axis >= 0 else low
     middle, radius, largest = (low + high) / 2, (high - low) / 2, max(-low, high)
     for start in range(first, stop, WIDTH):
         own = at(start)

@@ -12,14 +12,14 @@ from butfor._core.certify.networks.domain import (
 )
 from butfor._core.certify.networks.job import Grid, Shape
 from butfor._core.runtime.kernels import step
-from butfor._core.runtime.kernels.lanes import WIDTH, Lanes, at, filled, larger, smaller
+from butfor._core.runtime.kernels.lanes import Lanes, at, filled, larger, smaller
 from butfor._core.space.schema import Floats, Indices
 
 
 @step
 def choose_axes(domain: Domain, box: Indices, grid: Grid) -> Shape:
     """Find the axes. A protected one gets enough knots for any copy, so all have one shape."""
-    features, axes, free, most = len(domain.free), 0, 0, 1
+    features, axes, free = len(domain.free), 0, 0
     for place in range(features + len(domain.protected)):
         protected = place >= features
         feature = domain.protected[place - features] if protected else place
@@ -38,16 +38,14 @@ def choose_axes(domain: Domain, box: Indices, grid: Grid) -> Shape:
         if knots > 1 and (protected or domain.free[feature]):
             grid.axis_of[feature], grid.feature[axes], grid.knots[axes] = axes, feature, knots
             grid.first_row[axes] = domain.pieces.line[first] != domain.pieces.line[last]
-            axes, free, most = axes + 1, free + (not protected), max(most, knots)
+            grid.even[axes] = first == last and not protected
+            axes, free = axes + 1, free + (not protected)
     rows = axes + 1
     for axis in range(axes):
         if grid.first_row[axis]:
             grid.first_row[axis] = rows
             rows += grid.knots[axis]
-    for knot in range(most):
-        for start in range(0, axes, WIDTH):
-            grid.t[knot, at(start)] = grid.chance[knot, at(start)] = filled(0.0)
-    return Shape(free, axes, most, rows)
+    return Shape(free, axes, rows)
 
 
 @step
@@ -85,7 +83,7 @@ def place_knots(domain: Domain, box: Indices, grid: Grid, shape: Shape, axis: in
         chance, carried = carried + share - onward, onward
         grid.t[knot, axis], grid.chance[knot, axis], grid.share[knot, axis] = t, chance, share
         mean, square = mean + chance * t, square + chance * t * t
-    for knot in range(count, shape.knots):
+    for knot in range(count, grid.knots[axis]):
         grid.t[knot, axis], grid.chance[knot, axis] = grid.t[count - 1, axis], 0.0
         grid.code[knot, axis], grid.piece[knot, axis] = most, last
     grid.mean[axis], grid.variance[axis] = mean, abs(square - mean * mean)

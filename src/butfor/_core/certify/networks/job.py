@@ -11,6 +11,8 @@ a form over the box and the earlier symbols.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from butfor._core.certify.counting import Terms, histogram_size
 from butfor._core.certify.networks.domain import Domain
 from butfor._core.certify.networks.network import Heads, PackedNetwork
@@ -21,7 +23,8 @@ from butfor._core.space.schema import Floats, Indices
 
 MAX_WORKSPACE_NUMBERS = 2**26
 MOST_BINS = 8192
-_BRANCHINGS = 8  # on unstable units, for one head in one box
+BUNDLE_POINTS = (256, 256, 128, 128, 64, 64)  # the most that each bundle has
+_BRANCHINGS = 16  # on unstable units, for one head in one box
 NODES = 2 * _BRANCHINGS + 1
 
 # A backward pass works on eight columns. These are the first columns of three passes, named for
@@ -37,7 +40,6 @@ class Shape(NamedTuple):
 
     free: int  # the axes that come before the protected ones
     axes: int  # also the row of the number 1
-    knots: int  # the most on any axis
     rows: int
 
 
@@ -48,6 +50,7 @@ class Grid(NamedTuple):
     feature: Indices = integers("axes")
     knots: Indices = integers("axes")  # how many
     first_row: Indices = integers("axes")  # of the indicators; 0 unless the axis is bent
+    even: Indices = integers("axes")  # 1 if it is free and lies in one piece
     mean: Floats = floats("axes")  # of t
     variance: Floats = floats("axes")
     t: Floats = floats("knots", "axes")  # an axis with few knots repeats its last
@@ -56,6 +59,35 @@ class Grid(NamedTuple):
     piece: Indices = integers("knots", "axes")
     owned: Indices = integers("knots", "axes")  # the positions from this knot up to the next
     share: Floats = floats("knots", "axes")  # of the axis's mass, in those positions
+
+
+class Bundles(NamedTuple):
+    """Where each bundle's points lie in a table. `bundles` tells what digits and bundles are.
+
+    A bundle's first digit varies fastest. If its last is a protected axis, each knot of that has a
+    *slice* of the points. A slice is padded with repeats of its first point, which have no chance.
+    """
+
+    total: Indices = integers(1)
+    # By bundle:
+    starts: Indices = integers("digits")
+    size: Indices = integers("digits")  # the points of one slice
+    slices: Indices = integers("digits")
+    first_digit: Indices = integers("digits")
+    first_knot: Indices = integers("digits")  # by digit
+    # By knot of a digit, as in `Grid`. There, a form gains its entry in `row` times t.
+    row: Indices = integers("points")
+    t: Floats = floats("points")
+    owned: Indices = integers("points")
+    share: Floats = floats("points")
+    chance: Floats = floats("points")
+    # By point:
+    chances: Floats = floats("points")  # its weight in a mean
+    shares: Floats = floats("points")  # the same in the first slice, as if there were no other
+    # By axis, while bundles are tied:
+    left: Indices = integers("axes")  # the product of the digits that are in none yet
+    radix: Indices = integers("axes")  # how many values the next digit has
+    merit: Floats = floats("axes")
 
 
 class UnitInputs(NamedTuple):
@@ -105,7 +137,8 @@ class Symbols(NamedTuple):
     top: Floats = floats("units")  # its value lies between 0 and this
     gap: Floats = floats("units")
     mean_gap: Floats = floats("units")  # what the upper line loses on average, as a table
-    causes: Floats = floats("units", "axes")  # the share of z's range that each axis causes
+    urgency: Floats = floats("units")  # its loss counts so many times, in choosing a branch
+    causes: Floats = floats("units", "axes")  # the share of z's variance that each axis causes
     per_range: Floats = floats("units")  # 1 over the range of z; 0 for a tanh, whose lines are flat
     lower: Floats = floats("units", "columns")  # any slope from 0 to 1 is below a ReLU
     upper: Floats = floats("units", "columns")
@@ -124,6 +157,7 @@ class Passes(NamedTuple):
     deviation: Floats = floats("columns")
     costliest: Floats = floats("columns")  # the ReLU whose upper line loses most
     cost: Floats = floats("columns")  # that loss, in standard deviations
+    rates: Floats = floats(WIDTH)  # of gradient ascent, in each lane
     points: Floats = floats("rows", WIDTH)  # where each of eight bounds is likeliest to be 0
 
 
@@ -137,13 +171,15 @@ class Branches(NamedTuple):
 
 
 class Tables(NamedTuple):
-    values: Floats = floats("slots", "knots", "axes")
+    values: Floats = floats("slots", "points")
     constant: Floats = floats("slots")
     floor: Floats = floats("slots")  # no value in the box is less
     mean: Floats = floats("slots")  # with `deviation`, it only guides choices
     deviation: Floats = floats("slots")
-    least: Floats = floats("axes")  # with `span`, the range of the difference in the last `meet`
-    span: Floats = floats("axes")
+    widest: Indices = integers("slots")  # the bundle with the most variance
+    others: Indices = integers("slots")  # with `scales`, for `add_tables`
+    scales: Floats = floats("slots")
+    differences: Floats = floats("digits", 4)  # for `meet`: the least, span, mean and deviation
 
 
 class NetworkJob(NamedTuple):
@@ -160,6 +196,9 @@ class NetworkJob(NamedTuple):
     # The workspace:
     copy: Indices = integers(2, "axes")  # the box, with the protected features narrowed
     grid: Grid = Grid()
+    bundles: Bundles = Bundles()
+    importance: Floats = floats("axes")  # how much of the loss each would cause in no bundle
+    sure: Indices = integers("outcomes")  # 1 if a copy has the outcome throughout
     inputs: UnitInputs = UnitInputs()
     outputs: UnitOutputs = UnitOutputs()
     lists: UnitLists = UnitLists()
@@ -181,13 +220,18 @@ def make_job(
     bent = lines[domain.first_piece[:-1]] != lines[domain.first_piece[1:] - 1]
     axes, knots = padded(features), int(domain.most_knots.max())
     box_rows = padded(features + 1 + int(domain.most_knots[bent].sum()))
+    # Room for the bundles, the first twice, for each axis alone, and for `add_tables` to overrun.
+    alone = np.where(domain.is_protected, WIDTH, 1) * domain.most_knots + WIDTH
+    points = padded(2 * sum(BUNDLE_POINTS) + int(alone.sum()) + 4 * WIDTH) | WIDTH
+    digits = axes + 1 + sum(size.bit_length() for size in BUNDLE_POINTS)
     rows, slots = box_rows + units, OUTCOMES + 2 * heads.outcomes + units
-    if max(slots * knots * axes, rows * units) > MAX_WORKSPACE_NUMBERS:
+    if max(slots * points, rows * units) > MAX_WORKSPACE_NUMBERS:
         raise UnsupportedError("the features have too many values for a network of this size")
-    values = axes * knots + 2 * MOST_BINS
+    values = points + 2 * MOST_BINS
     return allocate(
         NetworkJob(network, domain, heads, boxes, regions),
         boxes=len(boxes), layers=network.last + 2, units=units, axes=axes, knots=knots, rows=rows,
         box_rows=box_rows, slots=slots, columns=(BY_RULES + 2 * WIDTH * (1 + _BRANCHINGS)) | WIDTH,
-        values=values, terms=axes + 1, bins=histogram_size(MOST_BINS),
+        values=values, terms=digits, digits=digits, points=points, outcomes=heads.outcomes,
+        bins=histogram_size(MOST_BINS),
     )  # fmt: skip

@@ -11,10 +11,11 @@ from butfor._core.certify.networks.job import (
     Shape,
     Tables,
 )
-from butfor._core.certify.networks.tables import add_table, summarize, z_score
+from butfor._core.certify.networks.tables import add_tables, z_score
 from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.lanes import WIDTH, at
 
-_FEWEST_BINS, _FINENESS = 48, 1000
+_FEWEST_BINS, _FINENESS = 48, 600
 _LEAST_Z_SCORE, _LEAST_OVERLAP = -2.7, -0.02  # below these, a count is not worth its time
 
 
@@ -38,9 +39,9 @@ def count_shares(job: NetworkJob, shape: Shape) -> tuple[float, float]:
     if tolerance >= 0:
         # The heads are minus the score and the score, so their sum compares two variants.
         for slot, sign in ((every_slot(0), 1.0), (some_slot(0), -1.0)):
-            add_table(shape, tables, slot, slot + every_slot(1) - every_slot(0), 1.0)
+            tables.others[0], tables.scales[0] = slot + every_slot(1) - every_slot(0), 1.0
             tables.constant[slot] += sign * tolerance
-            summarize(grid, shape, tables, slot)
+            add_tables(job.bundles, tables, slot, 1)
         outcomes = 1
     for outcome in range(1, outcomes):
         slot = some_slot(outcome)
@@ -60,11 +61,11 @@ def count_shares(job: NetworkJob, shape: Shape) -> tuple[float, float]:
     fair, unfair = 0.0, 0.0
     for outcome in range(outcomes):
         if z_score(tables, every_slot(outcome)) > _LEAST_Z_SCORE:
-            fair += _share(job, shape, every_slot(outcome), bins)
+            fair += _share(job, every_slot(outcome), bins)
     if fair < 1 and overlap > _LEAST_OVERLAP and (second >= 0 or tolerance >= 0):
-        unfair = _share(job, shape, first, bins)
+        unfair = _share(job, first, bins)
         if second >= 0:
-            unfair += _share(job, shape, second, bins) - 1
+            unfair += _share(job, second, bins) - 1
     return fair, max(unfair, 0.0)
 
 
@@ -84,27 +85,35 @@ def _rough_points(grid: Grid, shape: Shape) -> float:
 
 
 @step
-def _share(job: NetworkJob, shape: Shape, slot: int, bins: int) -> float:
+def _share(job: NetworkJob, slot: int, bins: int) -> float:
     """Return a lower bound on the share of the box where a table is positive.
 
-    The positions between two knots are taken in runs that rise by about one bin, each run at its
-    least value. The protected axes must be pinned.
+    A bundle of several digits lists all its points. In any other, the positions between two knots
+    are taken in runs that rise by about one bin, each run at its least value. The protected axes
+    must be pinned.
     """
-    grid, tables, terms, values = job.grid, job.tables, job.terms, job.term_values
+    bundles, tables, terms, values = job.bundles, job.tables, job.terms, job.term_values
     if tables.floor[slot] > 0:
         return 1.0
-    count, per_bin = 0, bins / (8 * tables.deviation[slot])
-    spare = len(values) - shape.free * shape.knots
-    for axis in range(shape.free):
-        terms.starts[axis] = count
-        for knot in range(grid.knots[axis]):
-            value, share = tables.values[slot, knot, axis], grid.share[knot, axis]
-            owned = grid.owned[knot, axis]
+    count, per_bin, own = 0, bins / (8 * tables.deviation[slot]), tables.values[slot]
+    spare = len(values) - len(own)
+    for bundle in range(bundles.total[0]):
+        terms.starts[bundle], start = count, bundles.starts[bundle]
+        digit = bundles.first_digit[bundle]
+        if bundles.first_digit[bundle + 1] > digit + 1 or bundles.slices[bundle] > 1:
+            for place in range(0, bundles.size[bundle], WIDTH):
+                values[at(count + place)] = own[at(start + place)]
+                terms.chances[at(count + place)] = bundles.shares[at(start + place)]
+            count += bundles.size[bundle]
+            continue
+        for place in range(bundles.size[bundle]):
+            knot = bundles.first_knot[digit] + place
+            value, share, owned = own[start + place], bundles.share[knot], bundles.owned[knot]
             if owned == 1:
                 values[count], terms.chances[count] = value, share
                 count += 1
                 continue
-            rise = (tables.values[slot, knot + 1, axis] - value) / owned
+            rise = (own[start + place + 1] - value) / owned
             value, rise = min(value, value + rise * (owned - 1)), abs(rise)
             runs = min(owned, 1 + int(min(rise * owned * per_bin, spare)))
             length, chance, done, spare = owned / runs, share / owned, 0, spare - (runs - 1)
@@ -112,5 +121,5 @@ def _share(job: NetworkJob, shape: Shape, slot: int, bins: int) -> float:
                 upto = int(run * length) if run < runs else owned
                 values[count], terms.chances[count] = value + rise * done, chance * (upto - done)
                 count, done = count + 1, upto
-    terms.starts[shape.free] = count
-    return share_positive(tables.constant[slot], values, terms, shape.free, bins)
+    terms.starts[bundles.total[0]] = count
+    return share_positive(tables.constant[slot], values, terms, bundles.total[0], bins)

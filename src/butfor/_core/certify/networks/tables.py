@@ -1,30 +1,28 @@
-"""Tables: a constant plus one function of each axis, given at its knots and linear between.
+"""Tables: a constant plus one function of each bundle, given at its points.
 
 Such a sum can be counted. Tables live in numbered slots.
 """
 
 import math
 
-from butfor._core.certify.networks.grid import bent_axes
-from butfor._core.certify.networks.job import (
-    SPARE,
-    Grid,
-    Shape,
-    Tables,
-)
+from butfor._core.certify.networks.job import Bundles, Shape, Tables
 from butfor._core.runtime.kernels import step
 from butfor._core.runtime.kernels.lanes import (
     WIDTH,
     at,
     filled,
+    greatest,
     larger,
+    least,
+    padded,
+    root,
     smaller,
     total,
 )
 from butfor._core.space.schema import Floats
 
-_RESCALE, _RESCALINGS = 1.7, 2
-_ROUNDING = 2.0**-40  # of a few float64 operations on each axis, relative to their magnitudes
+_RESCALE, _MOST_LEAD = 0.12, 3.0  # the safer of two tables is scaled by exp(_RESCALE * its lead)
+_ROUNDING = 2.0**-40  # of a few float64 operations on each bundle, relative to their magnitudes
 
 
 @step
@@ -35,128 +33,189 @@ def z_score(tables: Tables, slot: int) -> float:
 
 
 @step
-def fill_table(shape: Shape, tables: Tables, slot: int, value: float) -> None:
-    for start in range(0, shape.axes, WIDTH):
-        for knot in range(shape.knots):
-            tables.values[slot, knot, at(start)] = filled(0.0)
-    tables.constant[slot] = tables.floor[slot] = tables.mean[slot] = value
-    tables.deviation[slot] = 1e-100
+def _guess_share(bundles: Bundles, tables: Tables, slot: int, bundle: int) -> float:
+    """Return about the share where a table is positive, more closely than its z-score tells.
+
+    One bundle is taken point by point, and the sum of the others as a bell curve (Student's, with
+    six degrees of freedom, which needs no exponential).
+    """
+    if tables.floor[slot] > 0:
+        return 1.0
+    values, chances = tables.values[slot], bundles.chances
+    first, stop = bundles.starts[bundle], bundles.starts[bundle + 1]
+    means, squares, shares = filled(0.0), filled(0.0), filled(0.0)
+    for start in range(first, stop, WIDTH):
+        weighted = values[at(start)] * chances[at(start)]
+        means, squares = means + weighted, squares + weighted * values[at(start)]
+    mean, variance = total(means), tables.deviation[slot] ** 2
+    spread = 5 * (abs(variance - total(squares) + mean * mean) + 1e-3 * variance)
+    for start in range(first, stop, WIDTH):
+        lead = values[at(start)] + (tables.mean[slot] - mean)
+        s = lead / root(lead * lead + spread)
+        shares += s * (15.0 + s * s * (s * s * 3.0 - 10.0)) * chances[at(start)]
+    return 0.5 + total(shares) / 16
 
 
 @step
-def copy_table(shape: Shape, tables: Tables, slot: int, other: int) -> None:
-    for start in range(0, shape.axes, WIDTH):
-        for knot in range(shape.knots):
-            tables.values[slot, knot, at(start)] = tables.values[other, knot, at(start)]
+def is_better(bundles: Bundles, tables: Tables, slot: int, other: int) -> bool:
+    bundle = tables.widest[other]
+    return _guess_share(bundles, tables, slot, bundle) > _guess_share(
+        bundles, tables, other, bundle
+    )
+
+
+@step
+def fill_table(bundles: Bundles, tables: Tables, slot: int, value: float) -> None:
+    values = tables.values[slot]
+    for start in range(0, bundles.starts[bundles.total[0]], WIDTH):
+        values[at(start)] = filled(0.0)
+    tables.constant[slot] = tables.floor[slot] = tables.mean[slot] = value
+    tables.deviation[slot], tables.widest[slot] = 1e-100, 0
+
+
+@step
+def copy_table(bundles: Bundles, tables: Tables, slot: int, other: int) -> None:
+    values, others = tables.values[slot], tables.values[other]
+    for start in range(0, bundles.starts[bundles.total[0]], WIDTH):
+        values[at(start)] = others[at(start)]
     tables.constant[slot], tables.floor[slot] = tables.constant[other], tables.floor[other]
     tables.mean[slot], tables.deviation[slot] = tables.mean[other], tables.deviation[other]
+    tables.widest[slot] = tables.widest[other]
 
 
 @step
-def tabulate(
-    grid: Grid, shape: Shape, tables: Tables, slot: int, form: Floats, scale: float
-) -> None:
-    """Write `scale` times a form. It still needs a `summarize`."""
-    for start in range(0, shape.axes, WIDTH):
-        slopes = form[at(start)] * scale  # past the last axis, t is 0
-        for knot in range(shape.knots):
-            tables.values[slot, knot, at(start)] = slopes * grid.t[knot, at(start)]
-    for axis in range(bent_axes(shape)):
-        for knot in range(shape.knots if grid.first_row[axis] else 0):
-            row = grid.first_row[axis] + min(knot, grid.knots[axis] - 1)
-            tables.values[slot, knot, axis] = form[row] * scale
-    tables.constant[slot] = form[shape.axes] * scale
+def tabulate(bundles: Bundles, shape: Shape, tables: Tables, slot: int, form: Floats) -> None:
+    """Write a form, as its rise from each bundle's first point. It still needs a `summarize`.
+
+    Each digit repeats the points made so far, once for each knot. Blocks go from the last to the
+    first, so whatever one writes past the end of a repeat is overwritten.
+    """
+    values, constant = tables.values[slot], form[shape.axes]
+    for bundle in range(bundles.total[0]):
+        start, size, made = bundles.starts[bundle], bundles.size[bundle], 1
+        values[at(start)] = filled(0.0)
+        for digit in range(bundles.first_digit[bundle], bundles.first_digit[bundle + 1]):
+            first, stop = bundles.first_knot[digit], bundles.first_knot[digit + 1]
+            base = form[bundles.row[first]] * bundles.t[first]
+            constant += base
+            made = padded(size) if made == size else made
+            for block in range(start + padded(made) - WIDTH, start - 1, -WIDTH):
+                earlier = values[at(block)] + 0.0
+                for knot in range(first + 1, stop):
+                    rise = form[bundles.row[knot]] * bundles.t[knot] - base
+                    values[at(block + (knot - first) * made)] = earlier + rise
+            made *= stop - first
+            if made == size:
+                values[at(start + size)] = filled(0.0)
+    tables.constant[slot] = constant
 
 
 @step
-def add_table(shape: Shape, tables: Tables, slot: int, other: int, scale: float) -> None:
-    for start in range(0, shape.axes, WIDTH):
-        for knot in range(shape.knots):
-            tables.values[slot, knot, at(start)] += tables.values[other, knot, at(start)] * scale
-    tables.constant[slot] += tables.constant[other] * scale
+def add_tables(bundles: Bundles, tables: Tables, slot: int, count: int) -> None:
+    """Add the first `count` of `tables.others`, each times its scale, and summarize the sum."""
+    values = tables.values
+    for start in range(0, bundles.starts[bundles.total[0]], 4 * WIDTH):
+        a, b, c, d = at(start), at(start + WIDTH), at(start + 2 * WIDTH), at(start + 3 * WIDTH)
+        p, q, r, s = values[slot, a], values[slot, b], values[slot, c], values[slot, d]
+        for index in range(count):
+            other, scale = values[tables.others[index]], tables.scales[index]
+            p, q = p + other[a] * scale, q + other[b] * scale
+            r, s = r + other[c] * scale, s + other[d] * scale
+        values[slot, a], values[slot, b], values[slot, c], values[slot, d] = p, q, r, s
+    for index in range(count):
+        tables.constant[slot] += tables.constant[tables.others[index]] * tables.scales[index]
+    summarize(bundles, tables, slot)
 
 
 @step
-def summarize(grid: Grid, shape: Shape, tables: Tables, slot: int) -> None:
-    floors, means, variances = filled(0.0), filled(0.0), filled(0.0)
-    for start in range(0, shape.axes, WIDTH):
-        least, mean, square = filled(math.inf), filled(0.0), filled(0.0)
-        for knot in range(shape.knots):
-            value = tables.values[slot, knot, at(start)]
-            weighted = value * grid.chance[knot, at(start)]
-            least, mean, square = smaller(least, value), mean + weighted, square + weighted * value
-        floors, means = floors + least - abs(least) * _ROUNDING, means + mean
-        variances += abs(square - mean * mean)
-    tables.floor[slot] = tables.constant[slot] + total(floors)
-    tables.mean[slot] = tables.constant[slot] + total(means)
-    tables.deviation[slot] = math.sqrt(total(variances) + 1e-200)
+def summarize(bundles: Bundles, tables: Tables, slot: int) -> None:
+    values, chances = tables.values[slot], bundles.chances
+    floor = mean = tables.constant[slot]
+    variance, most = 1e-200, -1.0
+    for bundle in range(bundles.total[0]):
+        lows, means, squares = filled(math.inf), filled(0.0), filled(0.0)
+        for start in range(bundles.starts[bundle], bundles.starts[bundle + 1], WIDTH):
+            value = values[at(start)]
+            weighted = value * chances[at(start)]
+            lows, means = smaller(lows, value), means + weighted
+            squares += weighted * value
+        low, own = least(lows), total(means)
+        floor, mean = floor + low - abs(low) * _ROUNDING, mean + own
+        own = abs(total(squares) - own * own)
+        variance += own
+        if own > most:
+            tables.widest[slot], most = bundle, own
+    tables.floor[slot], tables.mean[slot], tables.deviation[slot] = floor, mean, math.sqrt(variance)
 
 
 @step
 def meet(
-    grid: Grid, shape: Shape, tables: Tables, slot: int, first: int, second: int, scale: float
+    bundles: Bundles, tables: Tables, slot: int, first: int, a: float, second: int, b: float
 ) -> None:
-    """Write a table that is at most the table `first`, and at most `scale` times `second`.
+    """Write a table that is at most `a` times the table `first`, and `b` times `second`.
 
-    On each axis it is the lesser of the first and the shifted second. Any shifts are sound if the
-    constant makes up for their sum. These put the crossing at the same fraction of every axis.
+    On each bundle it is the lesser of the first and the shifted second. Any shifts are sound if the
+    constant makes up for their sum. To put the crossing at the same z-score in every bundle loses
+    least on average. To put it at the same fraction of every range loses nothing if the two barely
+    cross. These shifts go from one rule to the other.
     """
-    values, lows, spans, sizes = tables.values, filled(0.0), filled(0.0), filled(0.0)
-    for start in range(0, shape.axes, WIDTH):
-        least, most = filled(math.inf), filled(-math.inf)
-        for knot in range(shape.knots):
-            difference = values[first, knot, at(start)] - values[second, knot, at(start)] * scale
-            least, most = smaller(least, difference), larger(most, difference)
-        tables.least[at(start)], tables.span[at(start)] = least, most - least
-        lows, spans = lows + least, spans + (most - least)
-        sizes += abs(least) + abs(most) + abs(values[first, 0, at(start)])
-    constant = tables.constant[first]
-    low, span = constant - tables.constant[second] * scale + total(lows), total(spans)
-    fraction = min(max(-low / (span + 1e-300), 0.0), 1.0)
-    for start in range(0, shape.axes, WIDTH):
-        shift = tables.least[at(start)] + tables.span[at(start)] * fraction
-        for knot in range(shape.knots):
-            shifted = values[second, knot, at(start)] * scale + shift
-            values[slot, knot, at(start)] = smaller(values[first, knot, at(start)], shifted)
-    rounding = (abs(constant) + abs(low) + total(sizes)) * _ROUNDING
-    tables.constant[slot] = constant - max(low + span * fraction, 0.0) - rounding
-    summarize(grid, shape, tables, slot)
+    values, firsts, seconds = tables.values[slot], tables.values[first], tables.values[second]
+    constant, differences = tables.constant[first] * a, tables.differences
+    low = mean = added = constant - tables.constant[second] * b
+    span, deviation, size = 1e-300, 1e-100, abs(constant) + abs(added)
+    for bundle in range(bundles.total[0]):
+        lows, highs, means, squares = filled(math.inf), filled(-math.inf), filled(0.0), filled(0.0)
+        for start in range(bundles.starts[bundle], bundles.starts[bundle + 1], WIDTH):
+            difference = firsts[at(start)] * a - seconds[at(start)] * b
+            weighted = difference * bundles.chances[at(start)]
+            lows, highs = smaller(lows, difference), larger(highs, difference)
+            means, squares = means + weighted, squares + weighted * difference
+        own = differences[bundle]
+        own[0], own[2] = least(lows), total(means)
+        own[1], own[3] = greatest(highs) - own[0], math.sqrt(abs(total(squares) - own[2] * own[2]))
+        low, span, mean, deviation = low + own[0], span + own[1], mean + own[2], deviation + own[3]
+    fraction = min(max(-low / span, 0.0), 1.0)
+    crossing = 4 * fraction * (1 - fraction)
+    for bundle in range(bundles.total[0]):
+        own = differences[bundle]
+        shift = own[0] + own[1] * fraction
+        shift += (own[2] - own[3] / deviation * mean - shift) * crossing
+        added, size = added + shift, size + abs(shift) + own[1]
+        for start in range(bundles.starts[bundle], bundles.starts[bundle + 1], WIDTH):
+            values[at(start)] = smaller(firsts[at(start)] * a, seconds[at(start)] * b + shift)
+    tables.constant[slot] = constant - max(added, 0.0) - size * _ROUNDING
+    summarize(bundles, tables, slot)
 
 
 @step
-def meet_signs(grid: Grid, shape: Shape, tables: Tables, slot: int, other: int) -> None:
+def meet_signs(bundles: Bundles, tables: Tables, slot: int, other: int) -> None:
     """Make `slot` a table that is positive only where it and `other` both were.
 
     Only signs matter, so the safer table may be scaled up, which moves the loss away from the
-    boundary of the weaker. Both spare slots are overwritten.
+    boundary of the weaker.
     """
     if tables.floor[other] > 0:
         return
     if tables.floor[slot] > 0:
-        copy_table(shape, tables, slot, other)
+        copy_table(bundles, tables, slot, other)
         return
     weak, safe = (slot, other) if z_score(tables, slot) < z_score(tables, other) else (other, slot)
-    scale = tables.deviation[weak] / tables.deviation[safe]
-    scale = scale if 1e-6 < scale < 1e6 else 1.0
-    best, trial = SPARE, SPARE + 1
-    meet(grid, shape, tables, best, weak, safe, scale)
-    for _ in range(_RESCALINGS):
-        scale *= _RESCALE
-        meet(grid, shape, tables, trial, weak, safe, scale)
-        if z_score(tables, trial) <= z_score(tables, best):
-            break
-        best, trial = trial, best
-    copy_table(shape, tables, slot, best)
+    lead = min(z_score(tables, safe) - z_score(tables, weak), _MOST_LEAD)
+    scale = tables.deviation[weak] / tables.deviation[safe] * math.exp(_RESCALE * lead)
+    meet(bundles, tables, slot, weak, 1.0, safe, scale if 1e-6 < scale < 1e6 else 1.0)
 
 
 @step
-def pin_protected(grid: Grid, shape: Shape, tables: Tables, slot: int, greatest: bool) -> None:
-    """Fix each protected axis at the knot where the table is greatest, or least."""
-    for axis in range(shape.free, shape.axes):
-        chosen = tables.values[slot, 0, axis]
-        for knot in range(shape.knots):
-            value = tables.values[slot, knot, axis]
-            chosen = max(chosen, value) if greatest else min(chosen, value)
-            tables.values[slot, knot, axis] = 0.0
-        tables.constant[slot] += chosen
-    summarize(grid, shape, tables, slot)
+def pin_protected(bundles: Bundles, tables: Tables, slot: int, sign: float) -> None:
+    """Give each point the greatest value (`sign` 1) or the least (-1) over the protected digits."""
+    values = tables.values[slot]
+    for bundle in range(bundles.total[0]):
+        first, stop = bundles.starts[bundle], bundles.starts[bundle + 1]
+        stride = padded(bundles.size[bundle])
+        for start in range(first, first + stride if bundles.slices[bundle] > 1 else 0, WIDTH):
+            most = filled(-math.inf)
+            for own in range(start, stop, stride):
+                most = larger(most, values[at(own)] * sign)
+            for own in range(start, stop, stride):
+                values[at(own)] = most * sign
+    summarize(bundles, tables, slot)

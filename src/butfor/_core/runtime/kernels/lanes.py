@@ -41,12 +41,25 @@ def if_positive(test: Lanes, then: Lanes | float, otherwise: Lanes | float) -> L
     return np.where(test > 0, then, otherwise)
 
 
+def unfused_sum(a: Lanes, b: Lanes) -> Lanes:
+    """Add with a rounding of its own, which `+` may skip after a product on some processors."""
+    return a + b
+
+
 def root(a: Lanes) -> Lanes:
     return np.sqrt(a)
 
 
 def total(a: Lanes) -> float:
     return float(a.sum())
+
+
+def least(a: Lanes) -> float:
+    return float(a.min())
+
+
+def greatest(a: Lanes) -> float:
+    return float(a.max())
 
 
 def padded(count: int) -> int:
@@ -120,8 +133,23 @@ def _total(builder: Any, a: Any) -> Any:
     return _call(builder, "vector.reduce.fadd", ir.DoubleType()(-0.0), a, flags=("reassoc",))
 
 
+def _extreme(name: str) -> Callable[..., Any]:
+    """Without the promise that there is no NaN, each comparison would take three instructions."""
+
+    def emit(builder: Any, a: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [VECTOR])
+        function = builder.module.declare_intrinsic(f"llvm.vector.reduce.{name}.v8f64", fnty=kind)
+        return builder.call(function, [a], fastmath=("nnan",))
+
+    return emit
+
+
 def _pick(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+def _padded(builder: Any, count: Any) -> Any:
+    return builder.and_(builder.add(count, count.type(WIDTH - 1)), count.type(-WIDTH))
 
 
 def _define_on_integer(function: Any, emit: Callable[..., Any], result: Any) -> None:
@@ -135,6 +163,7 @@ def _define_on_integer(function: Any, emit: Callable[..., Any], result: Any) -> 
 for _name, _instruction in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
     _define(getattr(operator, _name), _arithmetic(_instruction))
     _define(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
+_define(unfused_sum, lambda builder, a, b: builder.fadd(a, b))
 _define(operator.neg, lambda builder, a: builder.fneg(a))
 _define(abs, lambda builder, a: _call(builder, "fabs", a))
 _define(root, lambda builder, a: _call(builder, "sqrt", a))
@@ -143,5 +172,8 @@ _define(larger, lambda builder, a, b: _pick(builder, a, b, a, b))
 _define(smaller, lambda builder, a, b: _pick(builder, b, a, a, b))
 _define(if_positive, lambda builder, test, a, b: _pick(builder, test, VECTOR(None), a, b))
 _define(total, _total, types.float64)
+_define(least, _extreme("fmin"), types.float64)
+_define(greatest, _extreme("fmax"), types.float64)
 _define_on_integer(at, lambda _, start: start, BLOCK)
+_define_on_integer(padded, _padded, types.int64)
 _define_on_integer(lowest_one, lambda builder, n: builder.cttz(n, ir.IntType(1)(0)), types.int64)
