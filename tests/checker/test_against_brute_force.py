@@ -105,6 +105,24 @@ def test_bounds_hold_on_networks(head, style):
     assert telling > 100
 
 
+@pytest.mark.parametrize("style", ["plain", "ties", "mixed"])
+def test_branching_on_kinks_is_sound_and_shows_more_than_format_1(style):
+    schema = integers(sex=(0, 1), a=(-3, 4), b=(-150, 149), c=(0, 4))
+    variants, widths = Variants.of(schema, "sex"), np.zeros(2)
+    for seed, hidden in enumerate(["relu", "leaky_relu", "relu"]):
+        rng = np.random.default_rng(seed)
+        layers = random_layers(rng, [4, *[16, 10, 6][: 1 + seed], 1], style=style)
+        layers[0][0][2] /= 32
+        model = centered(schema, layers, hidden=hidden)
+        assert_sound(model, variants, seed, 1 - seed % 2 / 2)
+        grid = random_grid(rng, variants, 1.0)
+        boxes = random_boxes(rng, grid, variants, 150)
+        for format in (1, 2):
+            shown = Checker.of(model, variants, grid, format).show(*boxes)
+            widths[format - 1] += (shown.upper - shown.lower).sum()
+    assert widths[1] < 0.7 * widths[0]
+
+
 @pytest.mark.parametrize("head", sorted(ensembles.HEADS.keys() - {"count"}))
 def test_bounds_hold_on_trees(head):
     for seed in range(6):

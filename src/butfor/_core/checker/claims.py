@@ -59,9 +59,8 @@ class Checker:
         forest = build_forest(model.graph, grid)
         by_charges = format > 1 and len(forest.outputs) > 0
         sets = build_sets(forest, [*map(len, grid)]) if by_charges else no_sets()
-        return cls(
-            variants, grid, _domain(variants, grid, by_charges), circuit, forest, sets, format
-        )
+        domain = _domain(variants, grid, by_charges, format)
+        return cls(variants, grid, domain, circuit, forest, sets, format)
 
     def compile(self, budget: Budget, progress: OnProgress) -> None:
         """Load or build the kernel, so that later calls are quick."""
@@ -83,9 +82,9 @@ class Checker:
         return Claims(lower, upper, admitted.least, admitted.most, job.cuts, admitted.unsure)
 
 
-def _domain(variants: Variants, grid: Grid, by_cell: bool) -> CellTable:
+def _domain(variants: Variants, grid: Grid, by_cell: bool, format: int) -> CellTable:
     slices = np.array(
-        [most_slices(len(a), by_cell=by_cell or bool(a.feature.values)) for a in grid]
+        [most_slices(len(a), format, by_cell=by_cell or bool(a.feature.values)) for a in grid]
     )
     slices[list(variants.protected)] = 1
     codes = dict(zip(variants.protected, variants.combinations.T[:, :, None], strict=True))

@@ -6,7 +6,7 @@ from butfor._core.checker.charges import add_charges
 from butfor._core.checker.circuit import TANH, Circuit
 from butfor._core.checker.forest import add_trees
 from butfor._core.checker.job import CheckerJob, UnitBounds
-from butfor._core.checker.tables import Slices, lowest, shift, slice_count
+from butfor._core.checker.tables import Slices, add_scaled, lowest, shift, slice_count
 from butfor._core.runtime.kernels import step
 from butfor._core.space.schema import Floats
 
@@ -18,6 +18,7 @@ def bound_sources(circuit: Circuit, slices: Slices, units: UnitBounds) -> None:
     for column in range(len(circuit.features)):
         feature, place = circuit.features[column], circuit.places[column]
         low, high, center, first = math.inf, -math.inf, 0.0, slices.starts[feature]
+        square = 0.0
         for at in range(first, slices.starts[feature + 1]):
             least, most = math.inf, -math.inf
             for cell in range(place + slices.seen[0, at], place + slices.seen[1, at]):
@@ -27,6 +28,8 @@ def bound_sources(circuit: Circuit, slices: Slices, units: UnitBounds) -> None:
             units.columns[column, 1, at - first] = most
             low, high = min(low, least), max(high, most)
             center += slices.shares[at] * (least + most) / 2
+            square += slices.shares[at] * (least + most) * (least + most) / 4
+        units.variance[column] = abs(square - center * center)
         units.low[column], units.high[column], units.center[column] = low, high, center
     for output in range(len(circuit.reach)):
         unit = len(circuit.features) + output
@@ -59,6 +62,7 @@ def bound_units(job: CheckerJob, table: Floats) -> bool:
                 for feature in range(len(slices.low)):
                     moved = slices.high[feature] - slices.low[feature]
                     units.moved[unit, feature] = moved + (sign < 0) * units.moved[unit, feature]
+        units.is_kink[unit] = leak != TANH and leak < 1 and low < 0 < high
         if leak == TANH:
             _enclose_tanh(units, unit, low, high, center, circuit.library_error)
         else:
@@ -117,15 +121,9 @@ def table_below(job: CheckerJob, target: int, sign: float, below: int, table: Fl
         if factor != 0:
             constant += factor * circuit.bias[unit] - abs(factor) * units.error[unit]
             first, offset = circuit.first[unit], circuit.offsets[unit]
-            for at in range(circuit.stop[unit] - first):
-                multipliers[first + at] += factor * circuit.weights[offset + at]
-    for at in range(slice_count(slices)):
-        table[at] = 0.0
-    for column in range(columns):
-        factor, feature = multipliers[column], circuit.features[column]
-        first, end = slices.starts[feature], int(factor < 0)
-        for at in range(slices.starts[feature + 1] - first):
-            table[first + at] += factor * units.columns[column, end, at]
+            count = circuit.stop[unit] - first
+            add_scaled(multipliers, first, circuit.weights, offset, count, factor)
+    write_columns(job, multipliers, table)
     if len(job.sets.spans):
         constant += add_charges(
             job.forest, job.sets, multipliers, columns, slices, job.branches, table
@@ -133,3 +131,16 @@ def table_below(job: CheckerJob, target: int, sign: float, below: int, table: Fl
     else:
         constant += add_trees(job.forest, multipliers, columns, slices, job.walk, table)
     shift(table, slices, constant)
+
+
+@step
+def write_columns(job: CheckerJob, multipliers: Floats, table: Floats) -> None:
+    """Write a table that is nowhere above a weighted sum of the columns."""
+    circuit, slices, units = job.circuit, job.slices, job.units
+    for at in range(slice_count(slices)):
+        table[at] = 0.0
+    for column in range(len(circuit.features)):
+        factor, feature = multipliers[column], circuit.features[column]
+        first, end = slices.starts[feature], int(factor < 0)
+        count = slices.starts[feature + 1] - first
+        add_scaled(table, first, units.columns[column, end], 0, count, factor)

@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from butfor._core.checker.advice import choose_cut, choose_test_cut, score_forks, score_table
+from butfor._core.checker.branches import bound_lead
 from butfor._core.checker.certificate import Cells
 from butfor._core.checker.charges import list_branches
 from butfor._core.checker.circuit import Circuit
 from butfor._core.checker.counting import MOST_BINS, ROOM, count_finely, meet_evenly
 from butfor._core.checker.forest import walk_trees
-from butfor._core.checker.job import CellTable, CheckerJob
+from butfor._core.checker.job import MOST_KINKS, CellTable, CheckerJob
+from butfor._core.checker.kinks import find_kinks
 from butfor._core.checker.lines import BELOW, FLAT, bound_sources, bound_units, table_below
 from butfor._core.checker.tables import (
     Slices,
@@ -21,20 +23,21 @@ from butfor._core.checker.tables import (
     moments,
     share_positive,
     shift,
+    z_score,
 )
 from butfor._core.runtime.kernels import kernel, step
 from butfor._core.runtime.kernels.views import allocate, fill
 from butfor._core.space.schema import Floats, Mask
 
 # These are part of the format: other values would confirm other claims.
-_SLICES = 32  # of a number; a category has one for each value
+_SLICES, _FINE_SLICES = 32, 128  # of a number; a category has one for each value
 _COARSE_BINS, _FINE_BINS = 128, 1024
 _WORTH_FINE_BINS = 0.25  # the undecided share below which a box is counted again
 _BINS_FOR_CHARGES, _WORTH_MOST_BINS = 512, 0.1
 
 
-def most_slices(cells: int, *, by_cell: bool) -> int:
-    return cells if by_cell else min(cells, _SLICES)
+def most_slices(cells: int, format: int, *, by_cell: bool) -> int:
+    return cells if by_cell else min(cells, _FINE_SLICES if format > 1 else _SLICES)
 
 
 def make_job(blank: CheckerJob) -> CheckerJob:
@@ -47,6 +50,7 @@ def make_job(blank: CheckerJob) -> CheckerJob:
         units=len(circuit.bias), outcomes=len(circuit.leads), bins=_FINE_BINS + 1,
         roots=len(forest.roots), nodes=len(forest.left), tests=len(forest.features),
         branches=len(blank.sets.spans), slots=blank.sets.origins[-1], room=ROOM,
+        places=len(circuit.features) + MOST_KINKS,
     )  # fmt: skip
 
 
@@ -126,10 +130,17 @@ def _tabulate(job: CheckerJob, surely: Mask, maybe: Mask) -> bool:
                 job.may_differ[unit] |= trees_differ
             else:
                 job.may_differ[unit] |= units.low[unit] != 0 or units.high[unit] != 0
+        may_branch = job.format > 1 and classes and not len(forest.outputs)
+        settled = may_branch and _is_settled(job, table)
+        branches = may_branch and not settled and find_kinks(job)
         for outcome in range(len(circuit.leads)):
             for place in range(circuit.leads.shape[1]):
-                lead = circuit.leads[outcome, place]
-                if not _best_table(job, lead, table if place else own, other):
+                lead, written = circuit.leads[outcome, place], table if place else own
+                if branches:
+                    bound_lead(job, lead, written)
+                else:
+                    _best_table(job, lead, written, other, not settled)
+                if math.isnan(lowest(written, slices)):
                     return False
                 if place:
                     meet_signs(own, table, spare, slices)
@@ -154,24 +165,36 @@ def _tabulate(job: CheckerJob, surely: Mask, maybe: Mask) -> bool:
 
 
 @step
-def _best_table(job: CheckerJob, lead: int, table: Floats, other: Floats) -> bool:
-    """Write the more promising of two tables below a lead. Return False if it is not finite."""
+def _is_settled(job: CheckerJob, table: Floats) -> bool:
+    """Tell whether lines alone give the variant one outcome throughout the box."""
+    leads = job.circuit.leads
+    for outcome in range(len(leads)):
+        for below in (BELOW, FLAT):
+            holds = True
+            for place in range(leads.shape[1]):
+                table_below(job, leads[outcome, place], 1.0, below, table)
+                holds &= lowest(table, job.slices) > 0
+            if holds:
+                return True
+    return False
+
+
+@step
+def _best_table(job: CheckerJob, lead: int, table: Floats, other: Floats, scored: bool) -> None:
+    """Write the more promising of two tables below a lead."""
     slices, classes = job.slices, math.isnan(job.circuit.gap)
     table_below(job, lead, 1.0, BELOW, table)
-    score_table(job, lead, table)
+    if scored:
+        score_table(job, lead, table)
     if not len(job.forest.outputs):
         table_below(job, lead, 1.0, FLAT, other)
         if _merit(other, slices, classes) > _merit(table, slices, classes):
             combine(table, 0.0, other, 1.0, slices)
-    return not math.isnan(lowest(table, slices))
 
 
 @step
 def _merit(table: Floats, slices: Slices, classes: bool) -> float:
-    mean, deviation = moments(table, slices)
-    if not classes:
-        return mean
-    return math.inf if lowest(table, slices) > 0 else mean / deviation
+    return z_score(table, slices) if classes else moments(table, slices)[0]
 
 
 @step
@@ -225,4 +248,4 @@ def _count(job: CheckerJob) -> tuple[float, float]:
 def _share(job: CheckerJob, table: Floats, bins: int) -> float:
     if len(job.sets.spans):
         return count_finely(table, job.slices, bins)
-    return share_positive(table, job.slices, bins)
+    return share_positive(table, job.slices, bins, job.format)

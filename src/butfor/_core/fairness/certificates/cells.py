@@ -13,6 +13,7 @@ from butfor._core.space.schema import Feature, Floats
 from butfor._core.space.variants import Variants
 
 _CELLS = 1024  # of a number, for each reason to cut it
+_FEW_FEATURES = 64  # with no more, a number that a network reads can afford eight times the cells
 
 
 def constraint_edges(variants: Variants) -> list[Floats]:
@@ -42,10 +43,11 @@ def choose_starts(graph: Graph, variants: Variants, edges: list[Floats]) -> list
                 for column in prefix.get(given, ()):
                     read[column.feature][column] = np.empty(0)
     starts = []
+    cells = _CELLS * (8 if len(variants.schema.features) <= _FEW_FEATURES else 1)
     for index, feature in enumerate(variants.schema.features):
         columns = {**read[index], **tested[index]}
         looked_up = {column: own for column, own in columns.items() if not column.monotone}
-        even = _even(feature) if read[index] or index in variants.protected else np.empty(0)
+        even = _even(feature, cells) if read[index] or index in variants.protected else np.empty(0)
         parts = stretches(feature, looked_up), _thinned(stretches(feature, tested[index]))
         starts.append(np.unique(np.concatenate([*parts, even, edges[index]])))
     return starts
@@ -59,10 +61,10 @@ def _thresholds(trees: TreeEnsemble, column: int) -> Floats:
     return np.unique(np.concatenate([trees.threshold[nodes], around_zero, between_codes]))
 
 
-def _even(feature: Feature) -> Floats:
-    if (feature.size or np.inf) <= _CELLS:
+def _even(feature: Feature, cells: int) -> Floats:
+    if (feature.size or np.inf) <= cells:
         return feature.low + np.arange(float(feature.size or 1))
-    codes = np.linspace(feature.low, feature.high, _CELLS, endpoint=False)
+    codes = np.linspace(feature.low, feature.high, cells, endpoint=False)
     return np.floor(codes) if feature.discrete else codes
 
 
