@@ -76,6 +76,29 @@ def test_channels_may_come_first(keras):
     assert_close(read_network(model).graph.evaluate(x), predict(model, x))
 
 
+def test_three_dimensions_give_what_keras_gives(keras):
+    layers = keras.layers
+    steps = [layers.ZeroPadding3D(((0, 1), (1, 0), (0, 0))), layers.Conv3D(3, (2, 1, 2), (1, 2, 1))]
+    steps += [layers.SpatialDropout3D(0.1), layers.MaxPooling3D(padding="same")]
+    steps += [layers.AveragePooling3D((1, 2, 1)), layers.GlobalMaxPooling3D()]
+    model = randomized(keras.Sequential([keras.Input((4, 6, 5, 2)), *steps]))
+    x = np.random.default_rng(0).normal(size=(5, 4, 6, 5, 2))
+    assert_close(read_network(model).graph.evaluate(x), predict(model, x))
+
+
+@pytest.mark.parametrize(("value", "functional"), [(0, True), (-1, True), (-1, False)])
+def test_masking_skips_the_steps_that_keras_skips(keras, value, functional):
+    layers, given = keras.layers, keras.Input((4, 2))
+    steps = [layers.Masking(value), layers.Dense(3), layers.SimpleRNN(2)]
+    model = randomized(
+        keras.Model(given, steps[2](steps[1](steps[0](given))))
+        if functional
+        else keras.Sequential([given, *steps])
+    )
+    x = np.random.default_rng(0).integers(-1, 1, size=(30, 4, 2)).astype(np.float32)
+    assert_close(read_network(model).graph.evaluate(x), predict(model, x))
+
+
 def test_a_mask_that_releases_of_keras_3_treat_differently_is_not_guessed(keras):
     layers = keras.layers
     stack = [layers.Embedding(5, 2, mask_zero=True), layers.GRU(2, return_sequences=True)]

@@ -15,7 +15,7 @@ from butfor._core.graph.crossing import Cross
 from butfor._core.graph.dense import Add, Dense, Multiply
 from butfor._core.graph.graph import Builder
 from butfor._core.graph.layout import Flatten, Pad, Permute, Reshape, Take
-from butfor._core.graph.sequences import GRU, LSTM, Embedding, SimpleRNN, Truncate
+from butfor._core.graph.sequences import GRU, LSTM, Embedding, SimpleRNN, Truncate, Unmasked
 from butfor._core.graph.trees import TreeEnsemble
 from butfor._core.graph.warps import Warp
 from butfor._core.graph.windows import Convolution, GlobalPooling, Pooling
@@ -81,7 +81,7 @@ def recurrent(kind, **more):
         weights=normal(2, gates), recurrent=normal(2, gates), bias=normal(gates),
         activation=Activation("tanh"), **more,
     )  # fmt: skip
-    return Harness(kind.__name__, (SQUARE, layer), EVERY)
+    return Harness(kind.__name__, (SQUARE, layer), EVERY - {"Gradient"})
 
 
 def forest(columns):
@@ -130,11 +130,14 @@ OPERATIONS = [
     Harness("Pad", (Pad(((1, 2),)),), EVERY),
     Harness("Truncate to whole numbers", (Truncate(),), EVERY - {"Gradient"}),
     Harness("Embedding", (Select((0, 1)), Embedding(normal(6, 2))), EVERY - {"Gradient"}, True),
+    Harness("Masking", (Activation("relu"), SQUARE, Unmasked(0.0)), EVERY - {"Gradient"}),
     Harness(
-        "Convolution", (SQUARE, Convolution(normal(2, 2, 3), normal(3), (1,), "same", (1,))), EVERY
+        "Convolution",
+        (SQUARE, Convolution(normal(2, 2, 3), normal(3), (1,), "same", (1,))),
+        EVERY - {"Gradient"},
     ),
-    Harness("Pooling", (SQUARE, Pooling("max", (2,), (1,), "valid")), EVERY),
-    Harness("Global pooling", (SQUARE, GlobalPooling("average")), EVERY),
+    Harness("Pooling", (SQUARE, Pooling("max", (2,), (1,), "valid")), EVERY - {"Gradient"}),
+    Harness("Global pooling", (SQUARE, GlobalPooling("average")), EVERY - {"Gradient"}),
     recurrent(SimpleRNN),
     recurrent(LSTM, recurrent_activation=GATE),
     recurrent(GRU, recurrent_activation=GATE),

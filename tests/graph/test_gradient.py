@@ -11,8 +11,9 @@ from butfor._core.graph.columnwise import Arithmetic, Cast, Concatenate, Impute,
 from butfor._core.graph.dense import Add, Dense, Multiply
 from butfor._core.graph.gradient import backward, is_differentiable
 from butfor._core.graph.graph import Builder, Graph
-from butfor._core.graph.layout import Flatten, Permute, Reshape, Take
-from butfor._core.graph.windows import GlobalPooling
+from butfor._core.graph.layout import Flatten, Pad, Permute, Reshape, Take
+from butfor._core.graph.sequences import GRU, LSTM, Embedding, SimpleRNN, Unmasked
+from butfor._core.graph.windows import Convolution, GlobalPooling, Pooling
 
 
 def normal(*shape):
@@ -52,10 +53,50 @@ def branching():
     return builder.finish(add(Flatten(), cube))
 
 
+def windows(kind):
+    return chain(
+        (4,),
+        Dense(normal(4, 84), normal(84)),
+        Reshape((7, 6, 2)),
+        Convolution(normal(2, 3, 2, 3), normal(3), (1, 1), "same", (2, 1)),
+        Pooling(kind, (2, 3), (1, 2), "same"),
+        Convolution(normal(2, 2, 3, 2), normal(2), (2, 1), "valid", (1, 1)),
+        GlobalPooling(kind),
+    )
+
+
+def recurrent(kind, masked=False, **settings):
+    builder, columns = Builder((4,)), 3 * len(kind.GATES)
+    arrays = {"weights": normal(2, columns), "recurrent": normal(3, columns)}
+    gated = {} if kind is SimpleRNN else {"recurrent_activation": Activation("sigmoid")}
+    layer = kind(**arrays, bias=normal(columns), activation=Activation("tanh"), **gated, **settings)
+    x = builder.add(Dense(normal(4, 8), normal(8)), 0, "step")
+    x = builder.add(Reshape((4, 2)), x, "step")
+    mask = builder.add(Reshape((4, 1)), builder.add(Activation("relu"), 0, "mask"), "mask")
+    mask = builder.add(Unmasked(0.0), mask, "mask")
+    return builder.finish(builder.add(layer, [x, mask] if masked else x, "step"))
+
+
+SEQUENCES = {
+    "simple": recurrent(SimpleRNN, sequences=True, backwards=True),
+    "lstm": recurrent(LSTM),
+    "masked lstm": recurrent(LSTM, masked=True, sequences=True),
+    "gru": recurrent(GRU, masked=True, backwards=True),
+    "gru with a bias": recurrent(GRU, recurrent_bias=normal(9)[::-1]),
+}
+TOKENS = chain((4,), Activation("sigmoid"), Arithmetic("multiply", 3), Embedding(normal(3, 2)))
+
+
 @pytest.mark.parametrize(
     "graph",
-    [branching(), *(chain((4,), Activation(name, 0.25)) for name in FUNCTIONS)],
-    ids=["branching", *FUNCTIONS],
+    [
+        branching(),
+        windows("max"),
+        windows("average"),
+        *SEQUENCES.values(),
+        *(chain((4,), Activation(name, 0.25)) for name in FUNCTIONS),
+    ],
+    ids=["branching", "max", "average", *SEQUENCES, *FUNCTIONS],
 )
 def test_the_gradient_to_the_inputs(graph):
     rows, seed = 2 * normal(6, 4), normal(6, *graph.output.shape)[::-1]
@@ -63,10 +104,11 @@ def test_the_gradient_to_the_inputs(graph):
     np.testing.assert_allclose(input_gradient(graph, rows, seed), expected, rtol=1e-5, atol=1e-6)
 
 
-def test_the_gradient_to_the_weights():
-    graph, rows = branching(), normal(6, 4)
+@pytest.mark.parametrize("graph", [branching(), windows("average"), TOKENS, *SEQUENCES.values()])
+def test_the_gradient_to_the_weights(graph):
+    rows = normal(6, 4)
     seed = normal(len(rows), *graph.output.shape)
-    layers = [p for p, n in enumerate(graph.nodes) if isinstance(n.operation, Dense)]
+    layers = [p for p, n in enumerate(graph.nodes) if hasattr(n.operation, "weights")]
     found = backward(graph, graph.trace(rows), seed, layers).weights
     assert set(found) == set(layers)
     for position, field in [(layer, field) for layer in layers for field in found[layer]]:
@@ -82,7 +124,7 @@ def test_the_gradient_to_the_weights():
 
 
 def test_an_operation_with_no_rule_is_named():
-    graph = chain((3, 2), GlobalPooling("max"))
+    graph = chain((3, 2), Pad(((0, 1), (0, 0))))
     assert not is_differentiable(graph)
-    with pytest.raises(UnsupportedError, match="GlobalPooling in 'step'"):
+    with pytest.raises(UnsupportedError, match="Pad in 'step'"):
         input_gradient(graph, normal(1, 3, 2), np.ones(2))

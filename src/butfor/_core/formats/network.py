@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from butfor._core.errors import InputError
+from butfor._core.formats.training import Training
 from butfor._core.graph.activations import STANDARD, Activation
 from butfor._core.graph.graph import Graph
 from butfor._core.runtime.files import StrPath, write_atomically
@@ -23,6 +24,7 @@ class Network:
     graph: Graph
     suffix: str  # of the files that it writes
     serialize: Callable[[Graph], bytes]
+    training: Training
     # The standard activations, as the file's own version of its library means them.
     activations: Mapping[str, Activation] = field(
         default_factory=lambda: {name: Activation(name) for name in STANDARD}

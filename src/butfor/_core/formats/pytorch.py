@@ -15,6 +15,7 @@ from butfor._core.formats.bare import Runner, open_network, open_opaque_network,
 from butfor._core.formats.network import Network
 from butfor._core.formats.opened import Opened
 from butfor._core.formats.steps import add_batch_norm, add_concatenation, add_parametric_relu
+from butfor._core.formats.training import LayerSettings, Training, are_readable
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.columnwise import Arithmetic, Cast
 from butfor._core.graph.dense import Add, Dense, Multiply
@@ -82,7 +83,22 @@ def read_network(module: Any, name: str) -> Network:
 
         return serialize(graph)
 
-    return Network(name, build_graph(module, name), ".onnx", as_onnx)
+    return Network(name, build_graph(module, name), ".onnx", as_onnx, _training(module))
+
+
+def _training(module: Any) -> Training:
+    layers = {}
+    whole = nn.Sequential(module) if _is_standard_layer(module) else module
+    for path, part in whole.named_modules():
+        kind = type(part).__name__
+        if type(part) is nn.Linear:
+            # PyTorch draws a Linear's first weights from within ±1 / √inputs.
+            untouched = float(part.weight.detach().abs().max()) <= part.in_features**-0.5
+            frozen = not part.weight.requires_grad
+            layers[path] = LayerSettings(kind, part.out_features, 0.0, frozen, untouched)
+        elif _is_standard_layer(part):
+            layers[path] = LayerSettings(kind, dropout=part.p if "Dropout" in kind else 0.0)
+    return Training(layers=layers, pytorch=True)
 
 
 def _frozen(module: Any) -> Any:
@@ -280,7 +296,7 @@ class _Tracer:
 
     def _module(self, step: Any, x: int, refusal: Exception) -> int:
         part, source = self.traced.get_submodule(step.target), step.target
-        if not all(weights.isfinite().all() for weights in part.parameters()):
+        if not all(are_readable(self._array(weights)) for weights in part.parameters()):
             raise UnsupportedError(f"module {source!r} has weights that are not finite")
         if type(part) is nn.Linear:
             weights = np.ascontiguousarray(self._array(part.weight).T)

@@ -157,6 +157,16 @@ class Activation(Operation):
     def apply(self, *inputs: Tensor) -> Tensor:
         return self.record.value(inputs[0], self.parameter)
 
+    def pull_back(self, x: Tensor, y: Tensor, slope: Tensor) -> Tensor:
+        """Turn the slope by the value y, which it has at x, into the slope by x."""
+        record = self.record
+        if record.pullback:
+            return record.pullback(y, slope)
+        assert record.derivative
+        local = record.derivative(x, y, self.parameter)
+        result: Tensor = np.multiply(slope, local, dtype=slope.dtype)
+        return result
+
     @property
     def name(self) -> str:
         return self.function

@@ -1,7 +1,7 @@
 """Reverse-mode differentiation, with one rule for each operation."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,19 @@ from butfor._core.graph.columnwise import (
     Select,
 )
 from butfor._core.graph.dense import Add, Dense, Multiply
-from butfor._core.graph.graph import Graph, Operation, Tensor
+from butfor._core.graph.graph import Graph, Operation, Shape, Tensor
 from butfor._core.graph.layout import Flatten, Permute, Reshape, Take
-from butfor._core.graph.sequences import Embedding, Truncate
+from butfor._core.graph.recurrence import through_time
+from butfor._core.graph.sequences import (
+    GRU,
+    LSTM,
+    Embedding,
+    Recurrent,
+    SimpleRNN,
+    Truncate,
+    Unmasked,
+)
+from butfor._core.graph.windows import Convolution, GlobalPooling, Pooling, padding_widths
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +41,23 @@ class Gradients:
 
 
 def backward(
-    graph: Graph, values: Sequence[Tensor], seed: Tensor, weights_of: Collection[int] = ()
+    graph: Graph,
+    values: Sequence[Tensor],
+    seed: Tensor,
+    weights_of: Collection[int] = (),
+    *,
+    to_input: bool = True,
 ) -> Gradients:
     """Differentiate at `values`, which is `graph.trace(rows)`, or raise UnsupportedError.
 
     `seed` is the derivative of the loss by the score, and `weights_of` lists the positions of the
-    dense nodes whose weights are wanted too. A step function, such as an encoding, has slope 0.
+    nodes whose weights are wanted too. Without `to_input`, only those are returned. A step
+    function, such as an encoding, has slope 0.
     """
     pulled: dict[int, Tensor] = {
         len(values) - 1: np.broadcast_to(np.asarray(seed, values[-1].dtype), values[-1].shape)
     }
-    weights = {}
+    weights, last = {}, None if to_input else min(weights_of)
     with np.errstate(all="ignore"):
         for position in range(len(values) - 1, 0, -1):
             node = graph.nodes[position]
@@ -49,12 +65,16 @@ def backward(
             step = _Step([values[given] for given in node.inputs], values[position], slope)
             if type(node.operation) not in _RULES:
                 raise node.unsupported("the gradient")
-            if position in weights_of and isinstance(node.operation, Dense):
-                weights[position] = _dense_weights(node.operation, step)
+            if position in weights_of and not isinstance(node.operation, Recurrent):
+                weights[position] = _by_weights(node.operation, step)
+                if position == last:
+                    break
             parts = _RULES[type(node.operation)](node.operation, step)
+            if position in weights_of and step.arrays:
+                weights[position] = step.arrays
             for given, part in zip(node.inputs, parts, strict=True):
                 pulled[given] = pulled[given] + part if given in pulled else part
-    return Gradients([pulled[position] for position in range(len(values))], weights)
+    return Gradients([pulled[p] for p in range(len(values))] if to_input else [], weights)
 
 
 def is_differentiable(graph: Graph) -> bool:
@@ -66,6 +86,8 @@ class _Step:
     inputs: list[Tensor]
     output: Tensor
     slope: Tensor  # of the loss, by the output
+    # A recurrent rule finds the derivatives by its weights on the way, and leaves them here.
+    arrays: dict[str, Tensor] = field(default_factory=dict)
 
     @property
     def x(self) -> Tensor:
@@ -76,15 +98,6 @@ def _sum_to(slope: Tensor, like: Tensor) -> Tensor:
     """Undo the broadcasting of `like`."""
     stretched = tuple(axis for axis, size in enumerate(like.shape) if size != slope.shape[axis])
     return slope.sum(axis=stretched, keepdims=True) if stretched else slope
-
-
-def _activation(operation: Activation, step: _Step) -> list[Tensor]:
-    record = operation.record
-    if record.pullback:
-        return [record.pullback(step.output, step.slope)]
-    assert record.derivative
-    local = record.derivative(step.x, step.output, operation.parameter)
-    return [np.multiply(step.slope, local, dtype=step.slope.dtype)]
 
 
 def _arithmetic(operation: Arithmetic, step: _Step) -> list[Tensor]:
@@ -123,15 +136,74 @@ def _cast(operation: Cast, step: _Step) -> list[Tensor]:
     return [step.slope.astype(step.x.dtype, copy=False)]
 
 
-def _dense_weights(operation: Dense, step: _Step) -> dict[str, Tensor]:
-    inputs, units = operation.weights.shape
-    slope = step.slope.reshape(-1, units)
-    return {"weights": step.x.reshape(-1, inputs).T @ slope, "bias": slope.sum(axis=0)}
+def _recurrent(operation: Recurrent, step: _Step) -> list[Tensor]:
+    by_sequence, arrays = through_time(operation, step.inputs, step.slope)
+    step.arrays.update(arrays)
+    return [by_sequence, *map(np.zeros_like, step.inputs[1:])]
+
+
+def _by_weights(operation: Any, step: _Step) -> dict[str, Tensor]:
+    if isinstance(operation, Embedding):
+        total = np.zeros_like(operation.weights)
+        np.add.at(total, step.x.astype(np.intp), step.slope)
+        return {"weights": total}
+    read = step.x if isinstance(operation, Dense) else operation.patches(step.x)
+    slope = step.slope.reshape(-1, len(operation.bias))
+    weights = read.reshape(len(slope), -1).T @ slope
+    return {"weights": weights.reshape(operation.weights.shape), "bias": slope.sum(axis=0)}
+
+
+def _padded(
+    operation: Convolution | Pooling, span: Shape, x: Tensor, fill: float
+) -> tuple[Tensor, tuple[slice, ...]]:
+    """Return x with its padding, and where x is in that."""
+    widths = padding_widths(operation.padding, x.shape[1:-1], span, operation.strides)
+    inside = (slice(a, a + size) for (a, _), size in zip(widths, x.shape[1:-1], strict=True))
+    return np.pad(x, ((0, 0), *widths, (0, 0)), constant_values=fill), (slice(None), *inside)
+
+
+def _places(
+    window: Shape, gaps: Shape, strides: Shape, output: Tensor
+) -> Iterator[tuple[Shape, tuple[slice, ...]]]:
+    """Yield each place in a window, and what the outputs read there of the padded input."""
+    for place in np.ndindex(window):
+        axes = zip(place, gaps, strides, output.shape[1:-1], strict=True)
+        read = (slice(at * gap, at * gap + by * count, by) for at, gap, by, count in axes)
+        yield place, (slice(None), *read)
+
+
+def _convolution(operation: Convolution, step: _Step) -> list[Tensor]:
+    total, inside = _padded(operation, operation.span, np.zeros_like(step.x), 0)
+    weights, slope = operation.weights, step.slope.reshape(-1, len(operation.bias))
+    for place, read in _places(
+        weights.shape[:-2], operation.dilation, operation.strides, step.output
+    ):
+        total[read] += (slope @ weights[place].T).reshape(*step.output.shape[:-1], -1)
+    return [total[inside]]
+
+
+def _pooling(operation: Pooling, step: _Step) -> list[Tensor]:
+    """Share each slope among the places that count: all within x, or those that tie as greatest."""
+    x, inside = _padded(operation, operation.size, step.x, np.nan)
+    size, total = operation.size, np.zeros_like(x)
+    reads = [read for _, read in _places(size, (1,) * len(size), operation.strides, step.output)]
+    counted = [x[r] == step.output if operation.kind == "max" else ~np.isnan(x[r]) for r in reads]
+    share = step.slope / np.sum(counted, axis=0, dtype=x.dtype)
+    for read, counts in zip(reads, counted, strict=True):
+        total[read] += share * counts
+    return [total[inside]]
+
+
+def _global_pooling(operation: GlobalPooling, step: _Step) -> list[Tensor]:
+    axes = tuple(range(1, step.x.ndim - 1))
+    counted = (step.x == np.expand_dims(step.output, axes)) | (operation.kind == "average")
+    share = step.slope / counted.sum(axis=axes, dtype=step.x.dtype)
+    return [np.expand_dims(share, axes) * counted]
 
 
 _RULES: dict[type[Operation], Callable[[Any, _Step], list[Tensor]]] = {
     Dense: lambda operation, step: [step.slope @ operation.weights.T],
-    Activation: _activation,
+    Activation: lambda operation, step: [operation.pull_back(step.x, step.output, step.slope)],
     Add: lambda _, step: [_sum_to(step.slope, x) for x in step.inputs],
     Multiply: _multiply,
     Arithmetic: _arithmetic,
@@ -143,8 +215,13 @@ _RULES: dict[type[Operation], Callable[[Any, _Step], list[Tensor]]] = {
     Flatten: lambda _, step: [step.slope.reshape(step.x.shape)],
     Reshape: lambda _, step: [step.slope.reshape(step.x.shape)],
     Permute: lambda operation, step: [step.slope.transpose(np.argsort((0, *operation.axes)))],
+    Convolution: _convolution,
+    Pooling: _pooling,
+    GlobalPooling: _global_pooling,
     Lookup: _flat,
     Bin: _flat,
     Truncate: _flat,
     Embedding: _flat,
+    Unmasked: _flat,
+    **dict.fromkeys((SimpleRNN, LSTM, GRU), _recurrent),
 }

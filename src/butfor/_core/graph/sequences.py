@@ -41,6 +41,17 @@ class Embedding(Operation):
         return self.weights.take(x.astype(np.intp), axis=0)
 
 
+@dataclass(frozen=True, eq=False)
+class Unmasked(Operation):
+    """Give each step 1 if any of its features differs from `value`, and else 0."""
+
+    value: float
+
+    def apply(self, *inputs: Tensor) -> Tensor:
+        (x,) = inputs
+        return np.asarray((x != self.value).any(axis=-1), x.dtype)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Recurrent(Operation):
     """A layer that reads a sequence from a state of zeros. Its gates' columns lie side by side.

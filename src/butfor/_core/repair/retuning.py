@@ -12,6 +12,8 @@ from butfor._core.formats.network import Network
 from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.gradient import is_differentiable
 from butfor._core.graph.graph import Graph
+from butfor._core.graph.sequences import Recurrent
+from butfor._core.graph.windows import Convolution
 from butfor._core.loading.problem import Problem
 from butfor._core.mutate.problem import LabeledRows, Tuning, dense_layers, with_layers
 from butfor._core.repair.trial import graph_of, labeled
@@ -86,7 +88,8 @@ def _tunable(problem: Problem) -> Graph:
     model, graph = problem.model, graph_of(problem.model)
     if isinstance(model.rule, Tolerance):
         raise InputError(f"{model.name}: only a classifier can be repaired for fairness.")
-    if not is_differentiable(graph):
+    others = (isinstance(node.operation, Convolution | Recurrent) for node in graph.nodes)
+    if any(others) or not is_differentiable(graph):
         raise InputError(f"{model.name}: only a dense network can be repaired for fairness.")
     names = [graph.nodes[position].source for position in dense_layers(graph)]
     if shared := {name for name in names if names.count(name) > 1}:

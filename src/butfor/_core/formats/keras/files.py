@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -19,6 +20,7 @@ from butfor._core.formats.keras.hdf5 import MAX_WEIGHT_BYTES, SIGNATURE, dataset
 from butfor._core.formats.keras.layer import MODELS, RECURRENT, Json, Layer, parse_layer
 from butfor._core.formats.keras.settings import NEWEST_KNOWN, unknown_settings
 from butfor._core.formats.releases import Origin, release_of
+from butfor._core.formats.training import are_readable
 from butfor._core.graph.graph import Tensor
 
 MAX_CONFIG_BYTES = 16 * 2**20
@@ -36,6 +38,7 @@ class Saved:
     release: str  # of the Keras that wrote it
     hdf5: bytes  # the whole of an .h5 file, or the weights of a .keras one
     zipped: bool
+    compiled: Any = None  # the arguments of compile, as JSON
 
     @property
     def version(self) -> int:
@@ -70,7 +73,10 @@ def _parse_hdf5(content: bytes) -> Saved:
                 'with model.save("model.keras").'
             )
         model = parse_layer(json.loads(text(file.attrs["model_config"])))
-        return Saved(model, text(file.attrs.get("keras_version", "2")), content, False)
+        compiled = None
+        with suppress(ValueError):  # a damaged one takes nothing from the model
+            compiled = json.loads(text(file.attrs.get("training_config", "")))
+        return Saved(model, text(file.attrs.get("keras_version", "2")), content, False, compiled)
 
 
 def _parse_zip(content: bytes) -> Saved:
@@ -84,7 +90,8 @@ def _parse_zip(content: bytes) -> Saved:
             "is cut short or damaged, and cannot be read as a zip. Copy or save it again."
         ) from error
     with open_hdf5(weights):  # checked now, because Keras itself may be given it later
-        return Saved(parse_layer(config), str(metadata["keras_version"]), weights, True)
+        release = str(metadata["keras_version"])
+        return Saved(parse_layer(config), release, weights, True, config.get("compile_config"))
 
 
 def _member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:
@@ -193,7 +200,7 @@ def zipped_groups(layer: Layer, path: str = "") -> Iterator[tuple[Layer, str]]:
 
 def _numbers(dataset: Any, layer: Layer) -> Tensor:
     values = np.asarray(dataset[()])
-    if values.dtype.kind not in "fiu" or not np.isfinite(values).all():
+    if values.dtype.kind not in "fiu" or not are_readable(values):
         raise InputError(
             f"layer {layer.name!r} has weights that are not finite. Did its training diverge?"
         )

@@ -70,6 +70,7 @@ class Layer:
             "Dense": ["kernel", *bias],
             "Conv1D": ["kernel", *bias],
             "Conv2D": ["kernel", *bias],
+            "Conv3D": ["kernel", *bias],
             "Embedding": ["embeddings"],
             "PReLU": ["alpha"],
             "BatchNormalization": [*affine, "moving_mean", "moving_variance", *renorm],

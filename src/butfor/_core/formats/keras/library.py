@@ -34,8 +34,8 @@ _BATCHES = (64, 4_096)
 _HARMLESS = frozenset({
     *(kind.removeprefix("ops.") for kind in RULES), *MODELS,
     "AdditiveAttention", "Attention", "CategoryEncoding", "Conv1DTranspose",
-    "Conv2DTranspose", "Conv3D", "Cropping1D", "Cropping2D", "DepthwiseConv1D", "DepthwiseConv2D",
-    "Discretization", "Dot", "EinsumDense", "GroupNormalization", "LayerNormalization", "Masking",
+    "Conv2DTranspose", "Cropping1D", "Cropping2D", "DepthwiseConv1D", "DepthwiseConv2D",
+    "Discretization", "Dot", "EinsumDense", "GroupNormalization", "LayerNormalization",
     "Maximum", "Minimum", "MultiHeadAttention", "RMSNormalization", "SeparableConv1D",
     "SeparableConv2D", "UnitNormalization", "UpSampling1D", "UpSampling2D", "GetItem",
     "DTypePolicy", "FloatDTypePolicy", "Policy", "__keras_tensor__", "__tuple__", "__numpy__",

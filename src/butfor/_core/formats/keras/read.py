@@ -16,6 +16,7 @@ from butfor._core.formats.bare import (
 from butfor._core.formats.keras.files import Saved, parse_file
 from butfor._core.formats.keras.library import load_model, runner, save_model
 from butfor._core.formats.keras.site import named_activations
+from butfor._core.formats.keras.training import read_training
 from butfor._core.formats.keras.wiring import build_graph, input_layers, input_shapes, joined_shape
 from butfor._core.formats.keras.write import serialize
 from butfor._core.formats.network import Network
@@ -67,7 +68,9 @@ def read_network(source: Any, name: str) -> Network:
         raise UnsupportedError(f"holds {abridge(unknown, 5)}, which butfor does not know")
     named = named_activations(saved.version)
     activations = {function: named[function] for function in STANDARD}
-    return Network(name, graph, saved.suffix, partial(serialize, saved), activations)
+    return Network(
+        name, graph, saved.suffix, partial(serialize, saved), read_training(saved), activations
+    )
 
 
 def _input_names(saved: Saved) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ _SMALLEST_DEVIATION = 1e-7  # Keras's epsilon, which Normalization never divides
 # These act only in training.
 _IDLE = (
     "ActivityRegularization", "AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise",
-    "Identity", "InputLayer", "SpatialDropout1D", "SpatialDropout2D",
+    "Identity", "InputLayer", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D",
 )  # fmt: skip
 
 

@@ -31,6 +31,8 @@ _OF_KINDS = {
     "ActivityRegularization": "l1 l2",
     "Dropout AlphaDropout GaussianDropout SpatialDropout1D SpatialDropout2D": """rate seed
         noise_shape data_format""",
+    "SpatialDropout3D": "rate seed noise_shape data_format",
+    "Masking": "mask_value",
     "GaussianNoise": "stddev seed",
     "Flatten": "data_format",
     "Reshape": "target_shape",
@@ -42,13 +44,13 @@ _OF_KINDS = {
     "SimpleRNN": _RECURRENT,
     "LSTM": f"{_RECURRENT} recurrent_activation unit_forget_bias",
     "GRU": f"{_RECURRENT} recurrent_activation reset_after",
-    "Conv1D Conv2D": f"""filters kernel_size strides padding data_format dilation_rate groups
-        activation use_bias {_LORA}""",
-    "MaxPooling1D MaxPooling2D AveragePooling1D AveragePooling2D": """pool_size strides padding
-        data_format""",
-    "GlobalMaxPooling1D GlobalMaxPooling2D": "data_format keepdims",
-    "GlobalAveragePooling1D GlobalAveragePooling2D": "data_format keepdims",
-    "ZeroPadding1D ZeroPadding2D": "padding data_format",
+    "Conv1D Conv2D Conv3D": f"""filters kernel_size strides padding data_format dilation_rate
+        groups activation use_bias {_LORA}""",
+    "MaxPooling1D MaxPooling2D MaxPooling3D": "pool_size strides padding data_format",
+    "AveragePooling1D AveragePooling2D AveragePooling3D": "pool_size strides padding data_format",
+    "GlobalMaxPooling1D GlobalMaxPooling2D GlobalMaxPooling3D": "data_format keepdims",
+    "GlobalAveragePooling1D GlobalAveragePooling2D GlobalAveragePooling3D": "data_format keepdims",
+    "ZeroPadding1D ZeroPadding2D ZeroPadding3D": "padding data_format",
 }
 _KNOWN = {kind: names.split() for kinds, names in _OF_KINDS.items() for kind in kinds.split()}
 

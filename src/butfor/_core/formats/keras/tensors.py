@@ -12,8 +12,8 @@ from butfor._core.formats.keras.site import Site
 from butfor._core.formats.steps import add_reshape, check_size
 from butfor._core.graph.columnwise import Arithmetic, Concatenate
 from butfor._core.graph.dense import Add, Multiply
-from butfor._core.graph.layout import Pad, Take
-from butfor._core.graph.sequences import GRU, LSTM, Embedding, Recurrent, SimpleRNN
+from butfor._core.graph.layout import Pad, Reshape, Take
+from butfor._core.graph.sequences import GRU, LSTM, Embedding, Recurrent, SimpleRNN, Unmasked
 from butfor._core.graph.windows import Convolution, GlobalPooling, Padding, Pooling
 
 DIRECTIONS = ("forward", "backward")  # what follows a Bidirectional layer's name in its sources
@@ -66,6 +66,12 @@ def _repeat_vector(site: Site, x: int) -> int:
     return site.add(Take(1, (0,) * count), add_reshape(site.builder, x, site.source, (1, -1)))
 
 
+def _masking(site: Site, x: int) -> int:
+    """Zero the steps that hold only the mask's value. The first node added is the mask."""
+    mask = site.add(Unmasked(float(site.numbers(site.config["mask_value"]))), x)
+    return site.add(Multiply(), [x, site.add(Reshape((*site.shape(mask), 1)), mask)])
+
+
 def _recurrent(site: Site, x: int) -> int:
     config = site.config
     for key in ("stateful", "return_state", "time_major"):
@@ -115,10 +121,11 @@ TENSOR_RULES: dict[str, Callable[..., int]] = {
     **dict.fromkeys(RECURRENT, _recurrent),
     "Bidirectional": _bidirectional,
     "Embedding": lambda site, x: site.add(Embedding(site.weight("embeddings")), x),
+    "Masking": _masking,
     "RepeatVector": _repeat_vector,
     **{
         f"{name}{rank}D": rule
-        for rank in (1, 2)
+        for rank in (1, 2, 3)
         for name, rule in (
             ("Conv", _convolution),
             ("MaxPooling", partial(_pooling, "max")),

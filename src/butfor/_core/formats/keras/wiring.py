@@ -147,10 +147,12 @@ class _Wiring:
             raise site.refuse("follows a masked recurrent layer, on which releases of Keras differ")
         if (masks and len(inputs) > 1) or np.dtype(bool) in given:
             raise site.refuse("computes with a mask")
-        output = RULES[layer.kind](
-            site, *(inputs if layer.kind == "Embedding" else site.cast(inputs))
-        )
-        if layer.kind == "Embedding" and layer.config.get("mask_zero"):
+        inputs = inputs if layer.kind == "Embedding" else site.cast(inputs)
+        first = len(self.builder.nodes)
+        output = RULES[layer.kind](site, *inputs)
+        if layer.kind == "Masking":
+            self.masks[output] = first
+        elif layer.kind == "Embedding" and layer.config.get("mask_zero"):
             self.masks[output] = inputs[0]
         elif mask is not None and _keeps_mask(layer):
             disputed = self.version > 2 and layer.kind in _READ_SEQUENCES

@@ -12,7 +12,7 @@ import numpy as np
 
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.formats.keras.files import Saved, hdf5_slots, parse_file, zip_file, zipped_groups
-from butfor._core.formats.keras.layer import MODELS, Layer, Port, port_entries
+from butfor._core.formats.keras.layer import MODELS, RECURRENT, Layer, Port, port_entries
 from butfor._core.formats.keras.modern import modernize
 from butfor._core.formats.keras.store import store, with_modern_hard_sigmoid
 from butfor._core.formats.keras.tensors import DIRECTIONS
@@ -70,6 +70,13 @@ def _update(
         elif layer.kind == "Dense" and len(before.get(source, ())) == 2 and len(dense) == 2:
             store(layer, operations[: dense[1]])
             store(_duplicate(model, layer), operations[dense[1] :])
+        elif layer.kind in RECURRENT and dense:
+            store(layer, operations[: dense[0]])
+            added = _duplicate(model, layer)
+            added.kind = added.entry["class_name"] = "Dense"
+            kept = {key: added.config[key] for key in ("name", "dtype") if key in added.config}
+            added.entry["config"] = {**kept, "activation": "linear"}
+            store(added, operations[dense[0] :])
         else:
             store(layer.layers[0] if layer.layers else layer, operations)
 
@@ -168,5 +175,5 @@ def _same(ours: Any, theirs: Any) -> bool:
             _same(getattr(ours, part.name), getattr(theirs, part.name)) for part in fields(ours)
         )
     if isinstance(theirs, np.ndarray):  # the file keeps its own precision
-        return np.array_equal(np.asarray(ours, theirs.dtype), theirs)
+        return np.array_equal(np.asarray(ours, theirs.dtype), theirs, equal_nan=True)
     return bool(ours == theirs)

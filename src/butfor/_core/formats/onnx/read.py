@@ -19,6 +19,7 @@ from butfor._core.formats.onnx.table import open_pipeline
 from butfor._core.formats.onnx.wiring import Parsed, follow
 from butfor._core.formats.onnx.write import serialize
 from butfor._core.formats.opened import Opened
+from butfor._core.formats.training import Training
 from butfor._core.graph.decision import Argmax
 from butfor._core.runtime.files import read_bytes
 
@@ -55,7 +56,8 @@ def read_network(path: Path, name: str) -> Network:
         raise UnsupportedError(
             "is a pipeline or gives classes, but only a network's scores will do"
         )
-    return Network(name, parsed.graph, ".onnx", partial(serialize, like=parsed.model))
+    training = Training(pytorch=parsed.model.producer_name == "pytorch")
+    return Network(name, parsed.graph, ".onnx", partial(serialize, like=parsed.model), training)
 
 
 def _ends_in_argmax(parsed: Parsed) -> bool:

@@ -11,6 +11,7 @@ from onnx import NodeProto
 from butfor._core.errors import InputError, UnsupportedError
 from butfor._core.formats.onnx.files import attributes
 from butfor._core.formats.steps import add_reshape
+from butfor._core.formats.training import are_readable
 from butfor._core.graph.decision import Rule
 from butfor._core.graph.graph import Builder, Node, Operation, Shape, Tensor
 from butfor._core.graph.layout import Permute, Reshape
@@ -114,7 +115,7 @@ class Step:
 
     def weights(self, index: int, default: Any = None) -> Tensor:
         values = self.constant(index, default)
-        if not np.isfinite(values).all():
+        if not are_readable(values):
             raise InputError(f"{self.source!r} has weights that are not finite.")
         return values
 
