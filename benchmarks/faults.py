@@ -1,57 +1,114 @@
-"""How often `locate` puts the faulty layer first, on networks trained with a seeded fault.
+"""How often `locate` finds the bug of a training script, and how often one that is not there.
 
-Every other network of each kind chooses the default formula. The rest are reported on. A fault is
-kept only if at least 5% more of the tests fail with it, and a tie for first counts as a miss.
+python -m benchmarks.faults reports on the half of the scripts that was held back, and with --tuning
+on the half that set the thresholds. Trained Keras models are kept in the user's cache folder.
 """
 
+import hashlib
+import os
+import runpy
 import sys
-from collections.abc import Sequence
+import time
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import butfor
 from benchmarks.nets import print_table
-from benchmarks.seeded import DELTA, FAULTS, Seeded, seeded_models, split
-from butfor._core.mutate.formulas import COMBINED, FORMULAS
+from benchmarks.programs import FIRST_LINE, Program, arrays, half, script
 
-NAMES = (COMBINED, *FORMULAS)
-BASELINE = "always the last layer"
+os.environ.setdefault("KERAS_BACKEND", "jax")
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # compiling outlasts training
 
-
-def _hits(seeded: Seeded) -> dict[str, bool]:
-    """Tell for each formula whether the faulty layer is first by itself: a tie is a miss."""
-    _, _, inputs, targets = split(seeded.data)
-    delta = DELTA if seeded.data == "curve" else None
-    hits = {BASELINE: seeded.layer == seeded.last}
-    try:
-        result = butfor.locate(seeded.file, inputs=inputs, targets=targets, delta=delta)
-    except butfor.InputError as error:  # its training diverged
-        print(f"Counted as a miss: {error}", file=sys.stderr)
-        return hits | dict.fromkeys(NAMES, False)
-    for formula in NAMES:
-        scores = {layer.name: layer.scores[formula] for layer in result.layers}
-        hits[formula] = scores.pop(seeded.layer) > max(scores.values())
-    return hits
+_ACTIVATIONS = ("Activation", "Softmax", "Sigmoid", "ReLU")
 
 
-def _share(hits: Sequence[dict[str, bool]], formula: str) -> str:
-    count = sum(each[formula] for each in hits)
-    return f"{count}/{len(hits)} ({count / len(hits):.0%})"
+@dataclass(frozen=True)
+class Outcome:
+    program: Program
+    result: butfor.LocateResult
+    first: bool  # the faulty layer is first, by itself
+    last: bool  # it is the last layer
+    seconds: float  # of CPU, for the findings
+
+
+def trained(program: Program) -> tuple[Any, Path, list[str]]:
+    """Return the model or its file, the script, and the layers' names."""
+    text = script(program)
+    stamp = hashlib.sha256((program.data + text).encode()).hexdigest()[:12]
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    source = home / "butfor" / "programs" / f"{stamp}.py"
+    source.parent.mkdir(parents=True, exist_ok=True)
+    source.write_text(text)
+    file, names = source.with_suffix(".keras"), source.with_suffix(".txt")
+    if not names.exists():
+        with warnings.catch_warnings(action="ignore"):
+            model = runpy.run_path(str(source), dict(zip("xy", arrays(program.data), strict=False)))
+        if program.is_torch:
+            return model["model"], source, [str(index) for index in range(len(program.calls))]
+        model["model"].save(file)
+        names.write_text("\n".join(layer.name for layer in model["model"].layers))
+    return file, source, names.read_text().split()
+
+
+def _one_layer(program: Program, index: int) -> set[int]:
+    """Return a layer's place, with that of its activation where that is written apart."""
+    apart = [call.startswith(_ACTIVATIONS) for call in (*program.calls, "")]
+    index -= apart[index]
+    return {index, index + apart[index + 1]}
+
+
+def judge(program: Program) -> Outcome:
+    model, source, names = trained(program)
+    times: dict[str, float] = {}
+    result = butfor.locate(
+        model,
+        **dict(zip(("inputs", "targets"), arrays(program.data)[2:], strict=True)),
+        source=source,
+        workers=1,
+        progress=lambda update: times.setdefault(update.stage, time.process_time()),
+    )
+    assert all(layer.line == FIRST_LINE + names.index(layer.name) for layer in result.layers)
+    faulty = set() if program.faulty is None else _one_layer(program, program.faulty)
+    top = result.layers[0]
+    first = names.index(top.name) in faulty and not top.tied
+    seconds = times["Running mutants"] - times["Checking the network"]
+    return Outcome(program, result, first, len(names) - 1 in faulty, seconds)
+
+
+def _confirmed(outcome: Outcome) -> bool:
+    """Count an edit only if it is that of the first finding, and at the faulty layer."""
+    return outcome.first and any(finding.confirmed for finding in outcome.result.findings[:1])
 
 
 def main() -> None:
-    judged = [(each, _hits(each)) for each in seeded_models()]
-    choosing, reported = judged[::2], judged[1::2]
-    groups = {
-        "Choosing half": [hits for _, hits in choosing],
-        "Reported half": [hits for _, hits in reported],
-        **{kind: [hits for each, hits in reported if each.kind == kind] for kind in FAULTS},
-        "Not the last layer": [hits for each, hits in reported if each.layer != each.last],
-    }
-    rows = (
-        [name, *(_share(hits, name) for hits in groups.values())] for name in (*NAMES, BASELINE)
+    outcomes = [judge(program) for program in half("--tuning" not in sys.argv)]
+    print_table(
+        ["Script", "Faulty layer first", "Confirmed", "Findings"],
+        (
+            [o.program.name, o.first, _confirmed(o), " ".join(f.cause for f in o.result.findings)]
+            for o in outcomes
+        ),
     )
-    print_table(["Formula", *groups], rows)
-    best = max(NAMES, key=lambda name: sum(hits[name] for _, hits in choosing))
-    print(f"\nBest on the choosing half: {best}.")
+    bugs = [outcome for outcome in outcomes if outcome.program.faulty is not None]
+    sound = [outcome for outcome in outcomes if outcome.program.faulty is None]
+    groups = {"All bugs": bugs, "Outside the last layer": [o for o in bugs if not o.last]}
+    print()
+    print_table(
+        ["", "Scripts", "Faulty layer first", "Always the last layer", "Confirmed edit"],
+        (
+            [
+                name,
+                len(own),
+                *map(sum, zip(*((o.first, o.last, _confirmed(o)) for o in own), strict=True)),
+            ]
+            for name, own in groups.items()
+        ),
+    )
+    accused = sum(bool(outcome.result.findings) for outcome in sound)
+    print(f"\nSound models with a finding: {accused} of {len(sound)}.")
+    print(f"The slowest findings took {max(o.seconds for o in outcomes):.2f} CPU seconds.")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ python -m benchmarks.locate [NAME ...] runs only the named lines.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,17 +22,16 @@ from butfor._core.mutate.formulas import FORMULAS
 
 
 def _trained(name: str, file: Path) -> tuple[np.ndarray, np.ndarray]:
-    from benchmarks.seeded import Program, split, train
+    from benchmarks.faults import trained
+    from benchmarks.programs import CONV, ONE_HOT, TEN, Program, arrays
 
-    ten = ("Dense", {"units": 10, "activation": "softmax"})
-    convolution = ("Conv2D", {"filters": 8, "kernel_size": 3, "activation": "relu"})
     data, layers = {
-        "dense": ("digits", [("Dense", {"units": 12, "activation": "relu"})] * 2),
-        "CNN": ("images", [convolution, ("MaxPooling2D", {}), convolution, ("Flatten", {})]),
-        "LSTM": ("strokes", [("LSTM", {"units": 16})]),
+        "dense": ("digits hot", "Dense(12, 'relu'); Dense(12, 'relu')"),
+        "CNN": ("images hot", f"{CONV}; MaxPooling2D(); {CONV}; Flatten()"),
+        "LSTM": ("strokes hot", "LSTM(16)"),
     }[name]
-    train(Program(data, (*layers, ten), "categorical_crossentropy"), 0).save(file)
-    return split(data)[2:]
+    shutil.copy(trained(Program(name, data, f"{layers}; {TEN}", ONE_HOT))[0], file)
+    return arrays(data)[2:]
 
 
 def _published(name: str, file: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -48,8 +48,17 @@ def _against_keras(names: Sequence[str], folder: Path) -> Iterator[list[object]]
         file = folder / (f"{name}.h5" if "-" in name else f"{name}.keras")
         inputs, targets = (_published if "-" in name else _trained)(name, file)
         butfor.locate(file, inputs=inputs[:8], targets=targets[:8])  # so that imports are not timed
-        start = time.process_time()  # of all threads, so other work on the machine counts less
-        result = butfor.locate(file, inputs=inputs, targets=targets, formula="muse")
+        times: dict[str, float] = {}  # of all threads, so other work on the machine counts less
+        result = butfor.locate(
+            file,
+            inputs=inputs,
+            targets=targets,
+            formula="muse",
+            progress=lambda update, times=times: times.setdefault(
+                update.stage, time.process_time()
+            ),
+        )
+        start = times["Running mutants"]
         ours = time.process_time() - start
         expected = plain.scores(plain.keras.saving.load_model(file, compile=False), inputs, targets)
         theirs = time.process_time() - start - ours

@@ -27,7 +27,7 @@ def classifier(tmp_path):
 
 def test_the_fix_of_a_regression_is_named_and_confirmed(regression):
     model, inputs, targets = regression
-    result = butfor.locate(model, inputs=inputs, targets=targets)
+    result = butfor.locate(model, inputs=inputs, targets=targets, delta=0.001)
     negative = int((targets < -0.001).sum())
     assert (result.tests.kind, result.tests.failing) == ("regression", negative)
     assert (result.layers[0].name, result.layers[0].tied) == ("dense_3", False)
@@ -133,7 +133,7 @@ def test_a_layer_that_throws_the_answer_away_is_found_though_no_mutant_mends_it(
     (tmp_path / "m.h5").write_bytes(dense_network_file(layers))
     result = butfor.locate(tmp_path / "m.h5", inputs=inputs, targets=targets)
     assert (result.layers[0].name, result.layers[0].tied) == (f"dense_{depth + 1}", False)
-    assert not result.changes and result.layers[0].scores["ochiai-1-max"] == 0
+    assert result.findings[0].kind == "collapsed" and not any(c.confirmed for c in result.changes)
 
 
 def test_layers_that_cannot_be_told_apart_are_tied(tmp_path):
@@ -144,14 +144,14 @@ def test_layers_that_cannot_be_told_apart_are_tied(tmp_path):
         tmp_path / "m.h5", inputs=inputs, targets=2 * inputs, formula="ochiai-1-max"
     )
     assert [(layer.rank, layer.tied) for layer in result.layers] == [(1, True), (1, True)]
-    assert "tied: dense_1 and dense_2" in str(result)
+    assert "tied: dense_2 and dense_1" in str(result)
     assert "No test passes" in str(result)
     assert result.changes[0].confirmed
 
 
 def test_with_no_failing_test_it_says_what_the_outcomes_depend_on(tmp_path):
     model, inputs, targets = faulty.swapped_activation(tmp_path, SOUND, SOUND)
-    result = butfor.locate(model, inputs=inputs, targets=targets)
+    result = butfor.locate(model, inputs=inputs, targets=targets, delta=0.001)
     assert str(result).startswith("No test fails")
     assert not result.changes
     assert all(layer.score == 0 and layer.tied and layer.influence > 0.5 for layer in result.layers)
@@ -169,7 +169,9 @@ def test_a_share_of_the_mutants_and_a_spent_budget_are_accounted_for(regression)
     half = butfor.locate(model, inputs=inputs, targets=targets, select=0.5)
     assert (half.mutants, half.unselected) == (78, 78)
     none = butfor.locate(model, inputs=inputs, targets=targets, seconds=0)
-    assert (none.mutants, none.unfinished, none.layers) == (0, 156, ())
+    assert (none.mutants, none.unfinished) == (0, 156)
+    assert [(found.layer, found.refit) for found in none.findings] == [("dense_3", None)]
+    none = butfor.locate(model, inputs=inputs, targets=np.abs(targets), seconds=0)
     assert "No mutant was run" in str(none) and "No mutant was run" in none.to_html()
 
 

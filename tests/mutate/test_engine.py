@@ -117,14 +117,17 @@ def test_jobs_survive_pickling_and_do_not_depend_on_the_workers():
     assert all((a.swapped == b.swapped).all() for a, b in zip(far, near, strict=True))
 
 
-def test_work_that_stops_early_has_whole_neurons_from_every_layer():
+def test_work_that_stops_early_has_run_the_likeliest_and_then_whole_neurons_of_every_layer():
     graph, budget, rng = networks.graph_of(networks.chain), Budget(), np.random.default_rng(0)
     mutants, done = mutators.all_mutants(graph), []
     for band in matrix.execute(graph, suite_for(graph, Argmax()), mutants, budget, None, rng):
         done += band.mutants
-        budget.cancel()
-    assert len(done) < len(mutants)
-    assert {mutant.layer for mutant in done} == {"a", "b", "out"}
+        if any(mutant.part for mutant in done):
+            budget.cancel()
+    typed = list(filter(mutators.is_typed, mutants))
+    assert len(done) < len(mutants) and done[0].layer == "out"
+    assert set(done[: len(typed)]) == set(typed)
+    assert {mutant.layer for mutant in done[len(typed) :]} == {"a", "b", "out"}
     assert set(Counter((m.layer, m.part) for m in done if m.part).values()) == {8}
 
 

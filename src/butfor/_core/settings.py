@@ -218,11 +218,16 @@ SETTINGS = {
             "model": Setting(str, "MODEL", "A Keras or ONNX network."),
             "inputs": _file("The tests' inputs, in place of a table.", "X.npy"),
             "protected": Setting(str, "A[,B]", "Take witnesses for these features as the fault."),
+            "source": _file(
+                "The training script, for the layers' lines and the loss. It is not run.", "FILE.py"
+            ),
         }.items()
     },
     "targets": _file("The tests' classes (indices or one-hot) or values.", "Y.npy"),
     "task": Setting(str, "class|regression", "Guessed from the targets if left out."),
-    "delta": Setting(float, "D", "How far a regression may be off; 0.001 by default."),
+    "delta": Setting(
+        float, "D", "How far a regression may be off; by default a tenth of its targets' spread."
+    ),
     "formula": Setting(
         str,
         "NAME",

@@ -30,6 +30,7 @@ def locate(
     delta: float | None = None,
     threshold: float | None = None,
     protected: str | Sequence[str] | None = None,
+    source: StrPath | None = None,
     formula: str | None = None,
     select: float = 1.0,
     matrix: StrPath | None = None,
@@ -42,7 +43,7 @@ def locate(
     trust: bool = False,
     progress: OnProgress = silent,
 ) -> LocateResult:
-    """Rank a network's layers and neurons by suspicion, and find the changes that help most.
+    """Say what is wrong with a network and what to change, and rank its layers and neurons.
 
     The tests are a table with a label (`data`), or arrays (`inputs` and `targets`). With
     `protected`, the failing tests are witnesses. Without `task`, targets are classes if they are
@@ -70,6 +71,7 @@ def repair(
     delta: float | None = None,
     threshold: float | None = None,
     protected: str | Sequence[str] | None = None,
+    source: StrPath | None = None,
     favorable: Value | None = None,
     min_ratio: float | None = None,
     min_group: float | None = None,
@@ -90,7 +92,7 @@ def repair(
     approve the groups more alike. The result sets accuracy against that ratio, also for the
     `candidates`, which are other models in a list or by name.
 
-    Without `protected`, a network gets the changes that `locate` confirms. With it, `out` gets the
+    Without `protected`, a network gets the edits that `locate` confirms. With it, `out` gets the
     network that ignores those features if that costs at most `max_loss` of accuracy (0.01 is one
     point), and else one that is tuned on its witnesses. The result compares both.
     """

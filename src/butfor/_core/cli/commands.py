@@ -51,7 +51,7 @@ _GROUPS = (
     "reference unknown min_group cross within weight previous favorable_label wording template "
     "date author organization source period in_use_since csv"
 )
-_TESTS = "data schema label inputs targets task delta threshold protected"
+_TESTS = "data schema label inputs targets task delta threshold protected source"
 
 COMMANDS = {
     "demo": Command(
@@ -99,7 +99,7 @@ COMMANDS = {
         _check_case,
     ),
     "locate": Command(
-        "Find the layer and neurons at fault in a network, and what fixes it.",
+        "Find the layer at fault in a network, the cause, and what to change.",
         "model",
         f"{_TESTS} formula select matrix seconds seed workers scheduler checkpoint resume trust",
     ),

@@ -1,7 +1,7 @@
 """How suspect a layer or a neuron is. A zero denominator gives zero, as does a nonviable mutant."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from statistics import fmean
 
@@ -63,29 +63,34 @@ FORMULAS: dict[str, Formula] = {
     },
 }
 
-# These need more than one part's evidence. `python -m benchmarks.faults` chose the first as the
-# default for wrong answers. The second is the default for witnesses.
+# These need more than one part's evidence: the defaults for wrong answers, and for witnesses.
 COMBINED, CARRIED = "combined", "carried"
 
 
-def combined(evidence: Mapping[Place, Evidence], lost: Mapping[str, float]) -> dict[Place, float]:
-    """Score a layer by the share of the failures that it accounts for.
+def combined(
+    evidence: Mapping[Place, Evidence],
+    found: Sequence[str],
+    confirmed: Collection[str],
+    squared_errors: float | None,
+) -> dict[Place, float]:
+    """Score the layers that are `found` at fault first, and the others by what a mutant mends.
 
-    That is the share that its best mutant mends, net. What no mutant of any layer mends is put
-    down to where the probes find it `lost`. Probes say nothing of a neuron, which gets Ochiai.
+    Among many mutants some always mend a little, so that counts only in a `confirmed` layer.
     """
-    mended = {
-        layer: max(0.0, *(_ratio(c.fixed - c.broken, seen.failing) for c in seen.counts))
-        for (layer, part), seen in evidence.items()
-        if part is None
-    }
-    unmended = 1 - max(mended.values(), default=0)
-    return {
-        (layer, part): FORMULAS["ochiai-1-max"](seen)
-        if part
-        else mended[layer] + unmended * lost.get(layer, 0)
-        for (layer, part), seen in evidence.items()
-    }
+    scores = {place: FORMULAS["ochiai-1-max"](seen) for place, seen in evidence.items()}
+    for (layer, part), seen in evidence.items():
+        if part is None:
+            shares = (
+                _ratio(c.fixed - c.broken, seen.failing)
+                if squared_errors is None
+                else _ratio(c.saved, squared_errors)
+                for c in seen.counts
+            )
+            best = max((share for share in shares if share > 0), default=0.0)
+            counts = seen.failing and (best > 0.5 or layer in confirmed)
+            scores[layer, None] = min(best, 1.0) if counts else 0.0
+    first = list(dict.fromkeys(found))
+    return scores | {(layer, None): 1.0 + len(first) - at for at, layer in enumerate(first)}
 
 
 def carried(seen: Evidence) -> float:

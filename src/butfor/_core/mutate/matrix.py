@@ -9,22 +9,24 @@ from itertools import compress, islice
 import numpy as np
 import numpy.typing as npt
 
-from butfor._core.graph.graph import Graph
+from butfor._core.graph.decision import Tolerance
+from butfor._core.graph.graph import Graph, Tensor
 from butfor._core.mutate.edits import Mutant
-from butfor._core.mutate.mutators import in_turn
+from butfor._core.mutate.mutators import in_turn, is_typed
 from butfor._core.mutate.neurons import is_one_neuron, run_neurons
 from butfor._core.mutate.resume import resume, viable
 from butfor._core.mutate.suite import Suite
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.executor import Workers
 from butfor._core.runtime.pacing import in_order
+from butfor._core.space.schema import Floats, Indices
 
 Bits = npt.NDArray[np.uint8]  # one bit for each test, as np.packbits packs them
 
 # A job keeps about this many numbers of the original's values, and takes at most this many tests.
 _JOB_NUMBERS, _JOB_TESTS = 2**21, 4096
 # Bands start small, so that a short budget finishes some. Their size is in mutants of one neuron.
-_FIRST_BAND, _LARGEST_BAND = 128, 1024
+_FIRST_BAND, _LARGEST_BAND = 64, 1024
 _COST_OF_A_WHOLE_LAYER = 16
 
 
@@ -36,6 +38,7 @@ class Band:
     viable: Sequence[bool]  # a nonviable mutant has no bit set
     swapped: Bits  # (mutants, bytes): impact of type 1, in which pass and fail swap
     changed: Bits  # (mutants, bytes): impact of type 2, in which the outcome changes
+    saved: Floats  # (mutants,): how much a regression's squared errors fall, in all
 
 
 def execute(
@@ -46,7 +49,7 @@ def execute(
     workers: Workers | None,
     rng: np.random.Generator,
 ) -> Iterator[Band]:
-    """Run each mutant on every test, taking the layers in turn, until the budget is spent.
+    """Run each mutant on every test, the likeliest first, until the budget is spent.
 
     The jobs do not depend on the number of workers, so neither does the rounding.
     """
@@ -69,16 +72,26 @@ def execute(
         if len(parts) < len(starts):
             return
         bits = np.zeros((2, len(band), math.ceil(len(suite) / 8)), np.uint8)
-        bits[:, np.array(fits)] = np.concatenate(parts, axis=-1)
-        yield Band(band, fits, bits[0], bits[1])
+        bits[:, np.array(fits)] = np.concatenate([impacts for impacts, _ in parts], axis=-1)
+        saved = np.zeros(len(band))
+        saved[np.array(fits)] = np.sum([own for _, own in parts], axis=0)
+        yield Band(band, fits, bits[0], bits[1], saved)
 
 
-def run_job(graph: Graph, suite: Suite, mutants: Sequence[Mutant], seconds: float) -> Bits | None:
-    """Return both kinds of impact, with shape (2, mutants, bytes), or None if time runs out."""
+def run_job(
+    graph: Graph, suite: Suite, mutants: Sequence[Mutant], seconds: float
+) -> tuple[Bits, Floats] | None:
+    """Return both kinds of impact as (2, mutants, bytes), and the loss saved; None if time ends."""
     budget = Budget(seconds)
     trace, passing = graph.trace(suite.rows), suite.passing
     impacts = np.zeros((2, len(mutants), len(suite)), bool)
-    by_layer = defaultdict(list)
+    by_layer, saved, losses = defaultdict(list), np.zeros(len(mutants)), suite.losses
+
+    def add_savings(lines: Indices, scores: Tensor, tests: Indices) -> None:
+        if isinstance(suite.reading, Tolerance) and suite.copies == 1 and len(tests):
+            after = suite.losses_of(scores.reshape(len(tests), -1), suite.expected[tests])
+            saved[:] += np.bincount(lines, losses[tests] - after, len(mutants))
+
     with np.errstate(all="ignore"):  # overflow is part of what a mutant computes
         for index, mutant in enumerate(mutants):
             if is_one_neuron(graph, mutant):
@@ -87,6 +100,7 @@ def run_job(graph: Graph, suite: Suite, mutants: Sequence[Mutant], seconds: floa
             scores = resume(graph, trace, splices=mutant.splices(graph))
             passes, changed = suite.judge(scores, np.arange(len(suite)))
             impacts[:, index] = passes != passing, changed
+            add_savings(np.full(len(suite), index), scores, np.arange(len(suite)))
             if budget.spent:
                 return None
         for indices in by_layer.values():
@@ -96,23 +110,30 @@ def run_job(graph: Graph, suite: Suite, mutants: Sequence[Mutant], seconds: floa
                 cells = lines[block.mutants] * len(suite) + block.tests
                 impacts[0].ravel()[cells] = passes != passing[block.tests]
                 impacts[1].ravel()[cells] = changed
+                add_savings(lines[block.mutants], block.scores, block.tests)
                 if budget.spent:
                     return None
-    return np.packbits(impacts, axis=-1)
+    return np.packbits(impacts, axis=-1), saved
 
 
 def _bands(
     graph: Graph, mutants: Sequence[Mutant], rng: np.random.Generator
 ) -> Iterator[list[Mutant]]:
-    """Cut the mutants into bands, so that work that stops early has a fair sample of each layer."""
+    """Cut the mutants into bands, so that work that stops early has run the likeliest.
+
+    Those are the changes that one can type, from the last layer back, where they also cost least.
+    The rest follow as a fair sample of each layer.
+    """
+    typed = sorted(filter(is_typed, mutants), key=lambda mutant: -mutant.positions[0])
     groups: dict[str, dict[object, list[Mutant]]] = defaultdict(lambda: defaultdict(list))
     for index, mutant in enumerate(mutants):
-        groups[mutant.layer][mutant.part or index].append(mutant)
+        if not is_typed(mutant):
+            groups[mutant.layer][mutant.part or index].append(mutant)
     layers = (list(layer.values()) for layer in groups.values())
     shuffled = ([layer[i] for i in rng.permutation(len(layer))] for layer in layers)
     band: list[Mutant] = []
     cost, limit = 0, _FIRST_BAND
-    for group in in_turn(shuffled):
+    for group in [*([mutant] for mutant in typed), *in_turn(shuffled)]:
         band += group
         cost += len(group) * (1 if is_one_neuron(graph, group[0]) else _COST_OF_A_WHOLE_LAYER)
         if cost >= limit:

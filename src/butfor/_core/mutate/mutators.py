@@ -32,6 +32,7 @@ Activations = Mapping[str, Activation]
 _Change = tuple[str | None, str, Edit]  # the part, the change in words, and the edit
 _Field = Literal["weights", "recurrent", "bias"]
 
+_USUAL_ACTIVATIONS = ("linear", "relu", "sigmoid", "softmax", "tanh")
 _WORDS = {"weights": "weights", "recurrent": "recurrent weights", "bias": "bias"}
 
 
@@ -49,6 +50,14 @@ def all_mutants(graph: Graph, activations: Activations | None = None) -> list[Mu
                 )
             mutants.append(Mutant(node.source, part, change, positions, edit))
     return mutants
+
+
+def is_typed(mutant: Mutant) -> bool:
+    """Tell whether someone would make this change in the source."""
+    new = getattr(mutant.edit, "activation", None) or getattr(mutant.edit, "value", None)
+    if isinstance(new, Activation):
+        return new.function in _USUAL_ACTIVATIONS
+    return not isinstance(mutant.edit, Adjust | Blind)
 
 
 def blinding_mutants(graph: Graph) -> list[Mutant]:

@@ -18,7 +18,15 @@ class NearestWhole:
     gap: ClassVar[float] = 0.0
 
 
-Reading = Rule | NearestWhole
+@dataclass(frozen=True)
+class Sign:
+    """Each output gives the class 1 if it is above zero, as a logit does, and else `low`."""
+
+    low: float = 0.0
+    gap: ClassVar[float] = 0.0
+
+
+Reading = Rule | NearestWhole | Sign
 
 
 def every(flags: Mask) -> Mask:
@@ -40,6 +48,8 @@ def read_outcomes(reading: Reading, scores: Tensor) -> Floats:
             outcomes = np.where(np.isnan(flat[:, -1]), np.nan, reading.decide(flat))
         case NearestWhole():
             outcomes = np.rint(scores)
+        case Sign(low):
+            outcomes = np.where(np.isnan(scores), np.nan, np.where(scores > 0, 1, low))
         case Tolerance():
             outcomes = scores
     return np.asarray(outcomes, np.float64).reshape(len(scores), -1)
@@ -91,6 +101,26 @@ class Suite:
     @property
     def passing(self) -> Mask:
         return self._pass(self.outcomes, self.expected)
+
+    @property
+    def losses(self) -> Floats:
+        return self.losses_of(self.outcomes[:, 0], self.expected)
+
+    def losses_of(self, outcomes: Floats, expected: Floats) -> Floats:
+        """Return each test's mean squared error or, for classes, its share of wrong answers."""
+        if not isinstance(self.reading, Tolerance):
+            return np.asarray((outcomes != expected).mean(axis=1))
+        with np.errstate(all="ignore"):
+            squares = np.square(outcomes - expected).mean(axis=1)
+        return np.where(np.isnan(squares), np.inf, squares)
+
+    @property
+    def loss_of_guessing(self) -> float:
+        """The mean loss of the best answer that is the same for every test."""
+        if isinstance(self.reading, Tolerance):
+            return float(self.expected.var(axis=0).mean())
+        commonest = [np.unique(own, return_counts=True)[1].max() for own in self.expected.T]
+        return 1 - float(np.mean(commonest)) / len(self)
 
     def judge(self, scores: Tensor, tests: Indices) -> tuple[Mask, Mask]:
         """Tell which of `tests` pass with a mutant's scores, and which have a changed outcome."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,7 @@ class Counts:
     changed_failing: int  # with another outcome
     changed_passing: int
     gain: int  # fixed less broken, without the tests that are held out
+    saved: float = 0.0  # how much a regression's squared errors fall, in all
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ class MutantTally:
         for line, (mutant, numbers) in enumerate(
             zip(band.mutants, np.transpose(columns).tolist(), strict=True)
         ):
-            for place in self._keep(Counts(mutant, band.viable[line], *numbers)):
+            counts = replace(Counts(mutant, band.viable[line], *numbers), saved=band.saved[line])
+            for place in self._keep(counts):
                 lines[place].append(line)
         for (layer, part), own in lines.items():
             self._turn(layer, part, np.bitwise_or.reduce(band.swapped[own]))
@@ -79,21 +81,24 @@ class MutantTally:
             (
                 places[c.mutant],
                 *self._turned[c.mutant.layer, c.mutant.part],
-                *list(vars(c).values())[1:],
+                *list(vars(c).values())[1:-1],
             )
             for c in self.counts
         ]
         return {
             "lines": np.array(lines),
+            "saved": np.array([c.saved for c in self.counts]),
             "swapped": np.array(
                 [self._swapped[layer] for layer, part in self._counts if part is None]
             ),
         }
 
     def restore(self, state: Mapping[str, Tensor], mutants: Sequence[Mutant]) -> None:
-        for place, ever_fixed, ever_broken, viable, *numbers in state["lines"].tolist():
+        savings = state.get("saved", np.zeros(len(state["lines"]))).tolist()
+        for line, saved in zip(state["lines"].tolist(), savings, strict=True):
+            place, ever_fixed, ever_broken, viable, *numbers = line
             mutant = mutants[place]
-            self._keep(Counts(mutant, bool(viable), *numbers))
+            self._keep(replace(Counts(mutant, bool(viable), *numbers), saved=saved))
             self._turned[mutant.layer, mutant.part] = ever_fixed, ever_broken
         layers = [layer for layer, part in self._counts if part is None]
         for layer, swapped in zip(layers, state["swapped"], strict=True):

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import bdtrc
 
 from butfor._core.graph.graph import Graph
-from butfor._core.mutate.edits import Activate, Adjust, Mutant
+from butfor._core.mutate.edits import Mutant
 from butfor._core.mutate.matrix import Band
+from butfor._core.mutate.mutators import is_typed
 from butfor._core.mutate.suite import Suite
 from butfor._core.mutate.tally import Counts
 from butfor._core.results.repair import Effect, Fix
@@ -17,8 +18,7 @@ from butfor._core.space.schema import Mask
 HELD_OUT = 1 / 3
 CHANGES_TRIED = 5
 _MOST_BUILT, _ROWS_TO_CALL_CONSTANT = 100, 20
-_LEVEL = 0.05  # the chance that any of them is confirmed by luck
-_USUAL_ACTIVATIONS = ("linear", "relu", "sigmoid", "softmax", "tanh")
+LEVEL = 0.05 / CHANGES_TRIED  # so that the chance of confirming any of them by luck is 5%
 
 
 def hold_out(count: int, share: float, rng: np.random.Generator) -> Mask:
@@ -35,44 +35,37 @@ def reported(bands: Iterable[Band], total: int, progress: OnProgress) -> Iterato
 
 
 def best_changes(
-    graph: Graph, counts: Iterable[Counts], held_out: Suite, handicap: float = 0.0
+    graph: Graph, counts: Iterable[Counts], held_out: Suite
 ) -> list[tuple[Mutant, Fix]]:
-    """Build the mutants that gain most, and run each afresh on the held-out tests.
-
-    A change that no one would have written loses a tie, and the share `handicap` of its gain.
-    """
-
-    def preference(each: Counts) -> tuple[float, bool, int, str]:
-        odd = is_odd(each.mutant)
-        return -each.gain * (1 - handicap * odd), odd, each.mutant.positions[0], each.mutant.change
-
-    helpful = sorted((count for count in counts if count.gain > 0), key=preference)
+    """Build the mutants that gain most, of those that one can type, and run each afresh."""
+    helpful = sorted(
+        (count for count in counts if count.gain > 0 and is_typed(count.mutant)),
+        key=lambda count: (-count.gain, count.mutant.positions[0], count.mutant.change),
+    )
     changes = []
     for candidate in helpful[:_MOST_BUILT]:
         after = held_out.run_on(candidate.mutant.build(graph)) if len(held_out) else held_out
         # To give everyone the commonest answer can pass more tests, but it repairs nothing.
         if len(after) >= _ROWS_TO_CALL_CONSTANT and (after.outcomes == after.outcomes[0, 0]).all():
             continue
-        changes.append((candidate.mutant, _confirm(candidate, held_out.passing, after.passing)))
+        changes.append((candidate.mutant, _confirm(candidate, held_out, after)))
         if len(changes) == CHANGES_TRIED:
             break
     return sorted(changes, key=lambda pair: not pair[1].confirmed)
 
 
-def is_odd(mutant: Mutant) -> bool:
-    if isinstance(mutant.edit, Activate):
-        return mutant.edit.activation.function not in _USUAL_ACTIVATIONS
-    return isinstance(mutant.edit, Adjust)
+def chance_of_luck(better: int, worse: int) -> float:
+    """A sign test: were a change of no use, a test that it moves would go either way as often."""
+    return float(bdtrc(better - 1, better + worse, 0.5)) if better else 1.0
 
 
-def _confirm(counts: Counts, before: Mask, after: Mask) -> Fix:
+def _confirm(counts: Counts, original: Suite, changed: Suite) -> Fix:
+    before, after = original.passing, changed.passing
     mutant, fixed, broken = (
         counts.mutant,
         int((after & ~before).sum()),
         int((before & ~after).sum()),
     )
-    # A sign test: were the change of no use, a test that it swaps would go either way as often.
-    chance = bdtrc(fixed - 1, fixed + broken, 0.5) if fixed else 1.0
     return Fix(
         layer=mutant.layer,
         part=mutant.part,
@@ -80,5 +73,6 @@ def _confirm(counts: Counts, before: Mask, after: Mask) -> Fix:
         fixed=counts.fixed,
         broken=counts.broken,
         held_out=Effect(fixed=fixed, broken=broken),
-        confirmed=bool(chance <= _LEVEL / CHANGES_TRIED),
+        confirmed=chance_of_luck(fixed, broken) <= LEVEL
+        and (original.copies > 1 or changed.losses.mean() < original.losses.mean()),
     )

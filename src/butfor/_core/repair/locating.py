@@ -1,4 +1,4 @@
-"""Which part of a network is at fault? Fix each part, and see which tests it moves."""
+"""Which part of a network is at fault? Check it, and then see what each mutant does."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -10,9 +10,9 @@ from butfor._core.mutate import mutators
 from butfor._core.mutate.edits import Blind, Mutant
 from butfor._core.mutate.formulas import CARRIED, COMBINED, FORMULAS, carried, combined
 from butfor._core.mutate.matrix import execute
-from butfor._core.mutate.probes import lost_shares
 from butfor._core.mutate.tally import MutantTally
 from butfor._core.repair.changes import HELD_OUT, best_changes, hold_out, reported
+from butfor._core.repair.findings.diagnosis import diagnose
 from butfor._core.repair.matrix_file import recorded
 from butfor._core.repair.options import Options
 from butfor._core.repair.suspects import rank_layers, rank_neurons
@@ -22,6 +22,8 @@ from butfor._core.results.result import Provenance
 from butfor._core.runtime.context import Context
 from butfor._core.runtime.files import StrPath, check_output
 from butfor._core.runtime.progress import Progress
+
+_SHARE_FOR_REFITS = 0.7
 
 
 def locate_faults(options: Options, provenance: Provenance) -> LocateResult:
@@ -51,8 +53,13 @@ def locate_faults(options: Options, provenance: Provenance) -> LocateResult:
     blinding = mutators.blinding_mutants(graph) if formula == CARRIED else []
     plain, blinded = MutantTally(suite.passing, held_out), MutantTally(suite.passing, held_out)
     with options.open(provenance) as context:
-        layers = {mutant.layer for mutant in every}
-        lost = {} if trial.protected else lost_shares(graph, suite, layers, rng)
+        diagnosis, notes = None, trial.notes
+        if not trial.protected:
+            context.progress(Progress("Checking the network"))
+            within = context.budget.portion(_SHARE_FOR_REFITS)
+            diagnosis = diagnose(trial, held_out, within, rng)
+            if within.spent:
+                notes += ("Time ran out for refits, so a finding may be missing or unconfirmed.",)
         stages = {"blinding": (blinded, blinding), "mutants": (plain, chosen)}
         _run(trial, stages, context, matrix)
 
@@ -61,23 +68,32 @@ def locate_faults(options: Options, provenance: Provenance) -> LocateResult:
         name: {place: score(seen) for place, seen in evidence.items()}
         for name, score in FORMULAS.items()
     }
+    changes = [change for _, change in best_changes(graph, plain.counts, suite[held_out])]
+    findings = diagnosis.findings if diagnosis else ()
     if not trial.protected:
-        scores[COMBINED] = combined(evidence, lost)
+        scores[COMBINED] = combined(
+            evidence,
+            [finding.layer for finding in findings],
+            {change.layer for change in changes if change.confirmed},
+            float(suite.losses.sum()) if trial.kind == "regression" else None,
+        )
     elif formula == CARRIED:
         scores[CARRIED] = {place: carried(seen) for place, seen in blinded.evidence().items()}
     return LocateResult(
-        layers=tuple(rank_layers(graph, every, evidence, scores, formula)),
+        findings=findings,
+        longer_training=diagnosis.longer_training if diagnosis else None,
+        layers=tuple(rank_layers(trial, every, evidence, scores, formula)),
         mutants=len(counts),
         nonviable=sum(not count.viable for count in counts),
         unselected=len(every) - len(chosen),
         unfinished=len(blinding) + len(chosen) - len(counts),
         formula=formula,
-        changes=tuple(change for _, change in best_changes(graph, plain.counts, suite[held_out])),
+        changes=tuple(changes),
         tests=_describe_tests(trial, int(held_out.sum())),
         neurons=tuple(rank_neurons(every, scores[formula])),
         protected=trial.protected,
         model=trial.name,
-        notes=(*trial.notes, *context.checkpoint.notes),
+        notes=(*notes, *context.checkpoint.notes),
         provenance=provenance,
         seconds=round(context.budget.elapsed, 3),
     )
@@ -127,6 +143,8 @@ def _describe_tests(trial: Trial, held_out: int) -> Tests:
         passing=passing,
         failing=len(suite) - passing,
         held_out=held_out,
+        loss=None if trial.protected else suite.losses.mean(),
+        loss_of_guessing=None if trial.protected else suite.loss_of_guessing,
     )
     if trial.kind != "regression":
         return tests

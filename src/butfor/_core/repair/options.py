@@ -26,7 +26,7 @@ from butfor._core.space.schema import Value
 from butfor._core.space.schema_file import SchemaSource
 from butfor._core.space.tables import TableSource
 
-DEFAULT_DELTA = 0.001
+DEFAULT_DELTA = 0.001  # between a person's variants
 DEFAULT_LOSS = 0.01
 
 
@@ -45,6 +45,7 @@ class Options:
     threshold: float | None
     protected: str | Sequence[str] | None
     trust: bool
+    source: StrPath | None = None
     seconds: float | None = None
     seed: int = 0
     workers: int | None = None
@@ -92,7 +93,7 @@ class Options:
     @property
     def files(self) -> tuple[object, ...]:
         others = self.named_candidates.values()
-        return self.model, self.data, self.schema, self.inputs, self.targets, *others
+        return self.model, self.data, self.schema, self.inputs, self.targets, self.source, *others
 
     @property
     def named_candidates(self) -> dict[str, object]:

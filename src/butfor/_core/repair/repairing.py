@@ -1,16 +1,20 @@
 """A repaired copy of a network, with how it did before and after on rows that were held out."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 
 from butfor._core.errors import InputError, UnsupportedError, option
 from butfor._core.formats.network import Network
+from butfor._core.formats.training import allowing_divergence
+from butfor._core.graph.decision import Tolerance
 from butfor._core.graph.graph import Graph
 from butfor._core.loading.vetting import vet
 from butfor._core.mutate.blind import blind_network
 from butfor._core.mutate.guided import guided_network
 from butfor._core.mutate.problem import dense_layers
+from butfor._core.mutate.suite import Suite
 from butfor._core.repair.alternatives import write_alternative
 from butfor._core.repair.changes import hold_out
 from butfor._core.repair.corrections import correct
@@ -53,7 +57,10 @@ def write_repair(options: Options, provenance: Provenance) -> RepairResult:
             raise InputError(
                 f"{option(name)} needs {option('protected')}, and trees or a linear model."
             )
-    return (_repair_wrong if options.protected is None else _repair_unfair)(options, provenance)
+    if options.protected is not None:
+        return _repair_unfair(options, provenance)
+    with allowing_divergence():  # to write a Keras file, its original is read again
+        return _repair_wrong(options, provenance)
 
 
 def _repair_wrong(options: Options, provenance: Provenance) -> RepairResult:
@@ -64,15 +71,16 @@ def _repair_wrong(options: Options, provenance: Provenance) -> RepairResult:
     held_out = hold_out(len(trial.suite), _HELD_OUT, rng)
     if not held_out.any():
         raise InputError(f"{trial.origin}: has too few rows to hold any out.")
-    seen, unseen = trial.suite[~held_out], trial.suite[held_out]
+    seen, unseen = replace(trial, suite=trial.suite[~held_out]), trial.suite[held_out]
     with options.open(provenance) as context:
         found = correct(network, seen, context.budget, context.workers, rng, context.progress)
     cut_short = context.budget.spent
     _write(network, found.graph, out)
     return RepairResult(
         kind=trial.kind,
-        before=Standing(file=trial.name, accuracy=unseen.passing.mean()),
-        after=Standing(file=out, accuracy=unseen.run_on(found.graph).passing.mean()),
+        before=_standing(trial.name, unseen),
+        after=_standing(out, replace(unseen, reading=found.reading).run_on(found.graph)),
+        findings=found.findings,
         changes=found.changes,
         held_out=len(unseen),
         model=trial.name,
@@ -82,6 +90,11 @@ def _repair_wrong(options: Options, provenance: Provenance) -> RepairResult:
         cut_short=cut_short,
         provenance=provenance,
     )
+
+
+def _standing(file: str, suite: Suite) -> Standing:
+    loss = suite.losses.mean() if isinstance(suite.reading, Tolerance) else None
+    return Standing(file=file, accuracy=suite.passing.mean(), loss=loss)
 
 
 def _repair_unfair(options: Options, provenance: Provenance) -> RepairResult:

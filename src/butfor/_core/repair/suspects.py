@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from butfor._core.graph.graph import Graph
+from butfor._core.formats.training import LayerSettings
 from butfor._core.mutate.edits import Mutant
 from butfor._core.mutate.tally import Evidence, Place
+from butfor._core.repair.trial import Trial
 from butfor._core.results.repair import Layer, Neuron
 
 _DIGITS = 12  # scores that agree this far differ by the order of a sum, and are tied
@@ -17,33 +18,35 @@ Scores = Mapping[str, Mapping[Place, float]]  # by formula
 
 
 def rank_layers(
-    graph: Graph,
+    trial: Trial,
     mutants: Sequence[Mutant],
     evidence: Mapping[Place, Evidence],
     scores: Scores,
     formula: str,
 ) -> list[Layer]:
-    """Rank the layers that had a mutant run. Among tied ones, that with the best change leads."""
-    first: dict[str, Mutant] = {}
-    for mutant in mutants:
-        first.setdefault(mutant.layer, mutant)
-    run = [(layer, None) for layer in first if any((layer, None) in s for s in scores.values())]
-    layers = []
+    """Rank the layers that have a score. Of tied ones the later leads, as most faults are late."""
+    kinds = {m.layer: trial.graph.nodes[m.positions[0]].operation for m in reversed(mutants)}
+    order = list(dict.fromkeys(mutant.layer for mutant in mutants))
+    scored = dict.fromkeys(place for own in scores.values() for place in own if place[1] is None)
+    run, layers = list(scored), []
     for (name, _), standing in zip(run, _standings(run, scores[formula]), strict=True):
         seen = evidence.get((name, None), Evidence([], 0, 0, 0, 0))
         changed = [c.changed_failing + c.changed_passing for c in seen.counts if c.viable]
-        layer = Layer(
-            name=name,
-            **standing,
-            kind=type(graph.nodes[first[name].positions[0]].operation).__name__,
-            depth=list(first).index(name) + 1,
-            mutants=len(seen.counts),
-            nonviable=len(seen.counts) - len(changed),
-            influence=fmean(changed) / (seen.failing + seen.passing) if changed else 0.0,
-            scores={score: by_place.get((name, None), 0.0) for score, by_place in scores.items()},
+        settings = trial.training.layers.get(name, LayerSettings("Layer"))
+        layers.append(
+            Layer(
+                name=name,
+                **standing,
+                kind=type(kinds[name]).__name__ if name in kinds else settings.kind,
+                depth=order.index(name) + 1 if name in kinds else 0,
+                mutants=len(seen.counts),
+                nonviable=len(seen.counts) - len(changed),
+                influence=fmean(changed) / (seen.failing + seen.passing) if changed else 0.0,
+                scores={score: own.get((name, None), 0.0) for score, own in scores.items()},
+                line=trial.line(name),
+            )
         )
-        layers.append((layer, max((c.fixed - c.broken for c in seen.counts), default=0)))
-    return [layer for layer, _ in sorted(layers, key=lambda pair: (pair[0].rank, -pair[1]))]
+    return sorted(layers, key=lambda layer: (layer.rank, -layer.depth))
 
 
 def rank_neurons(mutants: Sequence[Mutant], scores: Mapping[Place, float]) -> list[Neuron]:

@@ -1,14 +1,16 @@
 """A network on trial: its graph, and the tests that it passes or fails."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from butfor._core.errors import InputError, abridge, option
 from butfor._core.formats.network import Network
 from butfor._core.formats.registry import read_network
+from butfor._core.formats.training import LayerSettings, Training, allowing_divergence
 from butfor._core.graph.decision import Argmax, Threshold, Tolerance
 from butfor._core.graph.dense import Dense
 from butfor._core.graph.graph import Graph, Tensor
@@ -18,15 +20,18 @@ from butfor._core.graph.windows import Convolution
 from butfor._core.loading.load import load_model
 from butfor._core.loading.problem import Loaded, Problem
 from butfor._core.mutate.pairs import Pairs, drawn_pairs, farthest_pairs
-from butfor._core.mutate.suite import NearestWhole, Reading, Suite
+from butfor._core.mutate.suite import NearestWhole, Reading, Sign, Suite
 from butfor._core.repair.arrays import (
+    Targets,
     Task,
+    default_delta,
     fit_inputs,
     fit_targets,
     guess_task,
     read_array,
 )
 from butfor._core.repair.options import Options
+from butfor._core.repair.source import Script
 from butfor._core.results.repair import FaultKind
 from butfor._core.space.dataset import Dataset
 from butfor._core.space.schema import Floats
@@ -35,6 +40,7 @@ from butfor._core.space.tables.numbers import AmbiguousNumberError, to_numbers
 # A table with fewer witnesses than this is joined by some from the domain.
 _FEWEST_WITNESSES, _WITNESSES_ADDED = 10, 100
 _INDIVIDUALS_DRAWN, _VARIANTS_SEARCHED = 10_000, 2_000_000
+_LARGE_TARGETS = 50  # their root mean square
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,26 +54,79 @@ class Trial:
     network: Network | None  # if the model is one, as opposed to a pipeline that holds one
     protected: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    columns: int = 1  # how many numbers each test's target came as
+    training: Training = field(default_factory=Training)
+    lines: Mapping[str, int] = field(default_factory=dict)  # of the source, by layer
+
+    @cached_property
+    def targets(self) -> Targets:
+        suite, output = self.suite, self.graph.output.shape or (1,)
+        return Targets.of(suite.expected, suite.reading, output, self.columns, self.training.loss)
+
+    @cached_property
+    def encoded(self) -> Floats:
+        return self.targets.encode(self.suite.expected)
+
+    @property
+    def targets_are_large(self) -> bool:
+        size = np.sqrt(np.square(self.suite.expected).mean())
+        return self.targets.kind == "numbers" and size > _LARGE_TARGETS
+
+    def line(self, source: str) -> int | None:
+        """The two directions of a bidirectional layer have its line."""
+        return self.lines.get(source) or self.lines.get(source.rpartition("/")[0])
 
 
 def open_trial(options: Options, rng: np.random.Generator) -> Trial:
+    script = None if options.source is None else Script.read(options.source)
     if options.protected is not None:
-        return _of_witnesses(options, rng)
-    trial = _of_arrays(options) if options.data is None else _of_table(options)
-    suite = trial.suite
-    # Nothing tells a logit that is meant from a sigmoid that was forgotten, which is a fault.
-    if (
-        isinstance(suite.reading, NearestWhole)
-        and suite.expected.shape[1] == 1
-        and np.isin(suite.expected, (0, 1)).all()
-        and ((suite.outcomes < 0) | (suite.outcomes > 1)).any()
-    ):
-        note = (
-            "The output was read as a probability, but goes outside 0 to 1. If it is meant as a "
-            f"logit, give {option('threshold')} 0."
-        )
-        return replace(trial, notes=(*trial.notes, note))
-    return trial
+        trial = _of_witnesses(options, rng)
+    else:
+        with allowing_divergence():
+            trial = (_of_arrays if options.data is None else _of_table)(options, script)
+        trial = _reading_logits(trial)
+    return _with_lines(trial, script, options.source) if script else trial
+
+
+def _training(network: Network | None, script: Script | None) -> Training:
+    """The model's own record of its loss comes before the script's."""
+    training = network.training if network else Training()
+    return replace(training, loss=training.loss or script.loss) if script else training
+
+
+def _with_lines(trial: Trial, script: Script, path: object) -> Trial:
+    layers = (trial.network and trial.network.training.layers) or {
+        node.source: LayerSettings("Dense", node.shape[-1])
+        for node in trial.graph.nodes
+        if isinstance(node.operation, Dense)
+    }
+    lines, notes = script.lines(layers), trial.notes
+    if missing := [name for name in layers if name not in lines and layers[name].units]:
+        notes = (*notes, f"{path}: no line can be told for {abridge(missing, 5)}.")
+    return replace(trial, lines=lines, notes=notes)
+
+
+def _reading_logits(trial: Trial) -> Trial:
+    """Read outputs for 0 or 1 by their sign, if they are meant as logits."""
+    suite, training = trial.suite, trial.training
+    if not isinstance(suite.reading, NearestWhole) or trial.targets.kind != "flags":
+        return trial
+    if trial.graph.output.operation.name in ("sigmoid", "softmax"):
+        return trial
+    signed = replace(trial, suite=replace(suite, reading=Sign()).run_on(trial.graph))
+    if loss := training.loss:
+        return signed if loss.logits or loss.family == "hinge" else trial
+    if training.pytorch and signed.suite.losses.mean() <= suite.losses.mean():
+        note = "The output has no sigmoid, so it was read as a logit."
+        return replace(signed, notes=(*trial.notes, note))
+    if not ((suite.outcomes < 0) | (suite.outcomes > 1)).any():
+        return trial
+    # With no loss, nothing tells a logit that is meant from a sigmoid that was forgotten.
+    note = (
+        "The model names no loss. Its output was read as a probability, but goes outside 0 to 1. "
+        f"If it is meant as a logit, give {option('source')}, or {option('threshold')} 0."
+    )
+    return replace(trial, notes=(*trial.notes, note))
 
 
 def graph_of(model: Model) -> Graph:
@@ -94,10 +153,13 @@ def labeled(loaded: Loaded, task: Task | None) -> tuple[Dataset, Floats, Task]:
         )
     outcomes, numbers = data.outcomes(classes), _numbers(data)
     if task is None:
-        scored = isinstance(loaded.model.rule, Tolerance)
-        task = (
-            "regression" if scored and (np.isnan(outcomes) > np.isnan(numbers)).any() else "class"
+        # A model that looks like a classifier may be a regression with the wrong last layer.
+        scored, other = (
+            isinstance(loaded.model.rule, Tolerance),
+            np.isnan(outcomes) > np.isnan(numbers),
         )
+        varied = other.mean() > 0.5 and len(np.unique(numbers[other])) > 2
+        task = "regression" if other.any() and (scored or varied) else "class"
     expected, wanted = (
         (outcomes, f"one of {abridge(classes, 6)}") if task == "class" else (numbers, "a number")
     )
@@ -122,10 +184,10 @@ def _numbers(data: Dataset) -> Floats:
     return min(readings, key=lambda numbers: int(np.isnan(numbers).sum()))
 
 
-def _of_arrays(options: Options) -> Trial:
+def _of_arrays(options: Options, script: Script | None) -> Trial:
     assert options.inputs is not None and options.targets is not None
     network = read_network(options.imported_model)
-    graph = network.graph
+    graph, training = network.graph, _training(network, script)
     inputs_name, inputs = read_array(options.inputs, "inputs")
     targets_name, targets = read_array(options.targets, "targets")
     if len(inputs) != len(targets):
@@ -134,9 +196,9 @@ def _of_arrays(options: Options) -> Trial:
         )
     inputs = fit_inputs(inputs_name, inputs, graph.nodes[0].shape)
     output = graph.output.shape or (1,)
-    task = options.stated_task or guess_task(targets, output)
+    task = options.stated_task or guess_task(targets, output, training.loss)
     expected, reading = fit_targets(
-        targets_name, targets, output, task, options.gap, options.threshold
+        targets_name, targets, output, task, options.delta, options.threshold
     )
     return Trial(
         name=network.name,
@@ -146,10 +208,12 @@ def _of_arrays(options: Options) -> Trial:
         origin=inputs_name,
         numbers=range(1, len(inputs) + 1),
         network=network,
+        columns=targets[0].size,
+        training=training,
     )
 
 
-def _of_table(options: Options) -> Trial:
+def _of_table(options: Options, script: Script | None) -> Trial:
     loaded = load_model(
         options.imported_model,
         data=options.data,
@@ -167,7 +231,7 @@ def _of_table(options: Options) -> Trial:
                 f"{model.name}: has several outputs, so give {option('inputs')} and "
                 f"{option('targets')}."
             )
-        reading = Tolerance(options.gap)
+        reading = Tolerance(default_delta(expected) if options.delta is None else options.delta)
     elif (
         model.own_rule and graph.output.shape == (1,) and model.rule in (Threshold(), Tolerance(0))
     ):
@@ -191,6 +255,7 @@ def _of_table(options: Options) -> Trial:
         numbers=data.numbers.tolist(),
         network=network,
         notes=(*loaded.notes, *left_out(data)),
+        training=_training(network, script),
     )
 
 

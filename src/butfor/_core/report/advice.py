@@ -88,8 +88,14 @@ def _ask(result: "AskResult") -> Iterator[str]:
 
 
 def _locate(result: "LocateResult") -> Iterator[str]:
-    if any(change.confirmed for change in result.changes):
+    if result.findings:
+        yield "Make the edits in the source, and train again."
+    elif any(change.confirmed for change in result.changes):
         yield "Apply the confirmed changes with butfor repair, or make them and train again."
+    elif result.longer_training:
+        yield "Train for longer, or try another optimizer or learning rate."
+    elif not result.protected and result.layers and not any(own.score for own in result.layers):
+        yield "If the network should do better, look at its data and its labels."
     else:
         yield "Read the code that builds the first layers of the ranking."
 

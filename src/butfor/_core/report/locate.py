@@ -6,6 +6,8 @@ from butfor._core.errors import option
 from butfor._core.report import plots, words
 from butfor._core.report.sections import (
     Cell,
+    Fact,
+    Facts,
     Fold,
     Prose,
     Report,
@@ -16,29 +18,39 @@ from butfor._core.report.sections import (
     notes,
     section,
 )
-from butfor._core.results.repair import Effect, Fix, Layer, LocateResult, Neuron, Suspect
+from butfor._core.results.repair import (
+    Effect,
+    FaultKind,
+    Fix,
+    Layer,
+    LayerFinding,
+    LocateResult,
+    Neuron,
+    Retraining,
+    Suspect,
+)
 
 _NEURONS_SHOWN = 15
 CARRIED = "carried"  # the formula that ranks neurons by how much of a protected feature they carry
+_MEASURES = {"class": "error rate", "regression": "mean squared error"}
 _LIMITS = (
-    "A score is a hint, not a proof. Nothing is retrained, and a network that was trained around a "
-    "fault can hide it.",
-    "A fault in the data, the loss or the optimizer has no layer of its own, yet some layer is "
-    "always first.",
+    "A score is a hint, not a proof. A mutant is not retrained, and a network that was trained "
+    "around a fault can hide it.",
+    "Wrong labels, too little data and the optimizer's settings are not checked.",
 )
 _FORMULAS = {
-    "combined": "A layer's score is the share of the failures that it accounts for: those that its "
-    "best mutant mends, and those for which its output no longer tells the right answer. A "
-    "neuron's is Ochiai's.",
+    "combined": "Layers with a finding come first. Another layer's score is the share of the loss "
+    "that its best mutant takes away, if that is large or confirmed. A neuron's is Ochiai's.",
     CARRIED: "A neuron's score is the share of the witnesses that end when it alone is kept from "
     "telling a person's variants apart. Outputs are left out, since all passes through them.",
 }
 
 
 def report(result: LocateResult) -> Report:
-    counts = facts([("Tests", tests(result)), ("Mutants", mutants(result))])
+    counts = facts([("Tests", tests(result)), ("Loss", loss(result)), ("Mutants", mutants(result))])
     sections = [
-        section("", counts, notes(conclusions(result))),
+        _findings(result),
+        section("The run" if result.findings else "", counts, notes(conclusions(result))),
         _changes(result),
         _layers(result),
         _neurons(result),
@@ -46,6 +58,25 @@ def report(result: LocateResult) -> Report:
     ]
     subject = words.subject(result.model, result.tests.origin)
     return Report(f"Faults in {result.model}", answer(result), "", subject, sections)
+
+
+def _findings(result: LocateResult) -> Section:
+    if not result.findings:
+        return section("")
+    blocks = []
+    for finding in result.findings:
+        lines = [
+            Fact("Cause", finding.cause, "bad"),
+            Fact("Evidence", finding.evidence),
+            Fact("Edit", finding.edit),
+            Fact("Refit", refit(finding, result.tests.kind), "good" if finding.confirmed else ""),
+        ]
+        blocks.append(section(f"Layer {where(finding)}", Facts(lines)))
+    meaning = Prose(
+        "Each edit is made on top of those before it. The network is then trained briefly on some "
+        "of the tests, and judged on the others. Training it in full should do better still."
+    )
+    return section("Findings", blocks, meaning)
 
 
 def _changes(result: LocateResult) -> Section:
@@ -62,7 +93,7 @@ def _changes(result: LocateResult) -> Section:
         for fix in result.changes
     ]
     return section(
-        "The changes that help most",
+        "Changes that help with no refit",
         Prose(
             "Each is one change by itself. They were chosen without "
             f"{words.count(result.tests.held_out, 'held-out test')}, and are confirmed if they "
@@ -84,7 +115,9 @@ def _layers(result: LocateResult) -> Section:
         cells = [(f"{n.name}: {n.score:.3g}", n.score, n.rank == 1 and n.score > 0) for n in own]
         counts = [f"{layer.mutants:,}", f"{layer.nonviable:,}", words.percent(layer.influence)]
         heat = Cell("", plot=plots.squares(cells, min(scores), max(scores)))
-        rows.append([layer.name, place(layer), figure(result, layer), *counts, heat])
+        rows.append(
+            [_named(layer.name, layer.line), place(layer), figure(result, layer), *counts, heat]
+        )
     formulas = list(layers[0].scores)
     by_formula = Table(
         ["Formula", *(layer.name for layer in layers)],
@@ -112,12 +145,24 @@ def _neurons(result: LocateResult) -> Section:
 
 
 def answer(result: LocateResult) -> str:
+    if result.findings:
+        found = result.findings[0]
+        return f"Layer {where(found)}: {found.cause}. To fix it, {found.edit}."
+    mended = any(layer.score > 0.9 for layer in result.layers) or any(
+        fix.confirmed for fix in result.changes
+    )
+    if result.longer_training and not mended:
+        return (
+            "No layer seems to be at fault: the network needs more training, or another optimizer."
+        )
     if not result.tests.failing:
-        found = "No witness was found" if result.protected else "No test fails"
-        return f"{found}, so there is no fault to locate."
+        reason = "No witness was found" if result.protected else "No test fails"
+        return f"{reason}, so there is no fault to locate."
     if not result.layers:
         return "No mutant was run in time, so nothing is known."
     if all(layer.score == 0 for layer in result.layers):
+        if result.formula == "combined" and result.tests.loss is not None:
+            return "No fault was found, and no layer stands out."
         return "No layer stands out: all score zero."
     if result.formula == CARRIED:
         top = [neuron_name(neuron) for neuron in result.neurons if neuron.rank == 1]
@@ -140,6 +185,39 @@ def tests(result: LocateResult) -> str:
         return f"{counted.failing:,} fail ({witnesses}), {counted.passing:,} pass"
     right = "the right class" if counted.delta is None else f"within {counted.delta:g}"
     return f"{counted.failing:,} fail, {counted.passing:,} pass ({right})"
+
+
+def loss(result: LocateResult) -> str | None:
+    counted = result.tests
+    if counted.loss is None or counted.loss_of_guessing is None:
+        return None
+    own, guess = (_amount(n, counted.kind) for n in (counted.loss, counted.loss_of_guessing))
+    return f"{_MEASURES[counted.kind]} {own}, against {guess} for a constant answer"
+
+
+def _amount(loss: float, kind: FaultKind) -> str:
+    return f"{loss:.3g}" if kind == "regression" else words.percent(loss)
+
+
+def _fall(refit: Retraining, kind: FaultKind) -> str:
+    return (
+        f"the {_MEASURES[kind]} goes from {_amount(refit.before, kind)} to "
+        f"{_amount(refit.after, kind)} on {words.count(refit.held_out, 'held-out test')}"
+    )
+
+
+def refit(finding: LayerFinding, kind: FaultKind) -> str:
+    if finding.refit is None:
+        return "none could be made, so the edit is not confirmed"
+    return f"{'confirmed' if finding.confirmed else 'not confirmed'}: {_fall(finding.refit, kind)}"
+
+
+def where(finding: LayerFinding) -> str:
+    return _named(finding.layer, finding.line)
+
+
+def _named(layer: str, line: int | None) -> str:
+    return words.value(layer) + (f" (line {line})" if line else "")
 
 
 def mutants(result: LocateResult) -> str:
@@ -186,9 +264,13 @@ def conclusions(result: LocateResult) -> Iterator[str]:
     counted = result.tests
     if result.unfinished:
         yield (
-            f"Time ran out before {words.count(result.unfinished, 'mutant')}. The scores come from "
-            "a sample of each layer's mutants."
+            f"Time ran out before {words.count(result.unfinished, 'mutant')}. The likeliest were "
+            "run first."
         )
+    if result.longer_training:
+        yield f"After a short refit with no edit, {_fall(result.longer_training, counted.kind)}."
+    if result.findings:
+        return
     if not counted.failing:
         yield (
             "Suspicion needs a failing test. What can be said is how much the outcomes depend on "
@@ -212,10 +294,10 @@ def conclusions(result: LocateResult) -> Iterator[str]:
     if (
         counted.failing
         and result.mutants
-        and not result.protected
+        and not (result.protected or result.longer_training)
         and not any(change.confirmed for change in result.changes)
     ):
         yield (
-            "No single change is confirmed to help. The tests may be too few, or the fault may "
-            "lie in the training or the data, so take the ranking as a hint."
+            "No single change is confirmed to help. The network may be as good as its data allow, "
+            "or the tests may be too few."
         )

@@ -59,6 +59,8 @@ def is_blind(result: RepairResult) -> bool:
 def is_better(result: RepairResult) -> bool:
     """Tell whether the figures that had no part in the repair bear it out."""
     before, after = result.before, result.after
+    if before.loss is not None and after.loss is not None:
+        return after.loss < before.loss
     if not (before.data and after.data and before.rate and after.rate):
         return after.accuracy > before.accuracy
     was, now = (
@@ -72,7 +74,7 @@ def answer(result: RepairResult) -> str:
     if before.proof:
         protected = words.series(result.protected, "or")
         return f"Nothing to repair: changing only {protected} never changes the decision."
-    if not result.changes and not after.tuned:
+    if not (result.findings or result.changes or after.tuned):
         if result.protected:
             return "Not repaired: no tuning made it fairer at that accuracy. The file is a copy."
         cause = "no held-out test fails" if before.accuracy == 1 else "no change was confirmed"
@@ -81,6 +83,9 @@ def answer(result: RepairResult) -> str:
     if not is_better(result):
         verdict = "Changed, but not clearly better"
     accuracy = f"from {_share(before.accuracy)} to {_share(after.accuracy)}"
+    if before.loss is not None and after.loss is not None:
+        error = f"from {before.loss:.3g} to {after.loss:.3g}"
+        return f"{verdict}: the held-out mean squared error goes {error}."
     if not before.data or not after.data:
         return f"{verdict}: the share of held-out tests that pass goes {accuracy}."
     return (
@@ -94,6 +99,8 @@ def figures(result: RepairResult, most_groups: int = 200) -> Iterator[tuple[str,
     """Yield the lines of the table: a label, then a cell for each version."""
     standings = [standing for _, standing in versions(result)]
     yield "Accuracy", *(_share(standing.accuracy) for standing in standings)
+    if result.before.loss is not None:
+        yield "Mean squared error", *(f"{standing.loss:.3g}" for standing in standings)
     if not result.protected:
         return
     yield "Rows flipped", *(f"{standing.data.flipped:,}" for standing in standings if standing.data)
@@ -122,7 +129,8 @@ def figures(result: RepairResult, most_groups: int = 200) -> Iterator[tuple[str,
 
 def applied(result: RepairResult) -> list[str]:
     if not (tuned := result.after.tuned):
-        return [locate.change(change) for change in result.changes]
+        edits = (f"{locate.where(one)}: {one.edit}" for one in result.findings)
+        return [*edits, *map(locate.change, result.changes)]
     if is_blind(result):
         return [
             f"Blind: it ignores {words.series(result.protected)}, and is tuned to make up for that"
@@ -136,6 +144,11 @@ def warnings(result: RepairResult) -> Iterator[str]:
     """What the reader must know before using the file."""
     if result.cut_short:
         yield "Time ran out first. With more, the repair may go further."
+    if result.findings:
+        yield (
+            "The file was only refit on the tests, with any scaling folded into its weights. "
+            "For the best model, make these edits in the source and train again."
+        )
     if _over_the_limit(result):
         yield (
             f"The held-out rows lose {100 * _loss(result):.2f} points of accuracy, over the limit "
@@ -176,6 +189,8 @@ def _much_is_left(result: RepairResult) -> bool:
     before, after = result.before, result.after
     if before.data and after.data:
         return 4 * (after.data.flipped or 0) > (before.data.flipped or 0)
+    if before.loss is not None and after.loss is not None:
+        return 2 * after.loss > before.loss
     return 2 * (1 - after.accuracy) > 1 - before.accuracy
 
 

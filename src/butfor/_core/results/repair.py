@@ -12,6 +12,55 @@ from butfor._core.results.result import Frozen, Result
 from butfor._core.space.schema import Value
 
 FaultKind = Literal["class", "regression", "fairness"]
+Defect = Literal[
+    "single-softmax", "shape", "loss", "reach", "activation", "not-finite", "input-scale",
+    "target-scale", "dropout", "untrained", "dead", "saturated", "collapsed", "linear", "narrow",
+    "constant",
+]  # fmt: skip
+
+
+class Retraining(Frozen):
+    """How a network does after a short refit, on tests that had no part in it.
+
+    A loss is the mean squared error of a regression, and else the share of wrong answers.
+    """
+
+    rows: int
+    """How many tests it was refit on."""
+    held_out: int
+    """How many it was judged on."""
+    before: float
+    """The loss of the network as it is."""
+    after: float
+    """The loss after the refit."""
+
+
+class LayerFinding(Frozen):
+    """A fault that the network's targets, loss, weights or activations show, and its edit.
+
+    A fault of the output or the loss, and weights that are not finite, are always reported. Any
+    other is reported if its edit takes 30% off the held-out loss, and at least 8% of the loss of a
+    constant answer. The edit of a dead, saturated, collapsed, frozen, linear or narrow layer must
+    also gain that much over the same refit without it. If that leaves no finding, and the network
+    does little better than a constant answer, its first marked symptom is reported all the same.
+    """
+
+    layer: str
+    """The layer's name: the last for a fault of the loss, and the first for one of the inputs."""
+    kind: Defect
+    """The kind of fault."""
+    cause: str
+    """What is wrong."""
+    evidence: str
+    """What shows it."""
+    edit: str
+    """What to change in the source."""
+    line: int | None = None
+    """The line of `source` that built the layer; null unless just one can have."""
+    refit: Retraining | None = None
+    """What this edit gives, with those before it; null if no refit could be made."""
+    confirmed: bool = False
+    """Whether the held-out loss falls, with p ≤ 0.01 in Wilcoxon's signed-rank test."""
 
 
 class Suspect(Frozen):
@@ -33,7 +82,7 @@ class Layer(Suspect):
     kind: str
     """Its operation."""
     depth: int
-    """Its place among the layers that have mutants, counted from 1."""
+    """Its place among the layers that have mutants, counted from 1; 0 if it has none."""
     mutants: int
     """How many of its mutants were run."""
     nonviable: int
@@ -42,6 +91,8 @@ class Layer(Suspect):
     """The share of tests whose outcome a viable mutant changes, on average."""
     scores: dict[str, float]
     """Its score by every formula."""
+    line: int | None = None
+    """The line of `source` that built it."""
 
 
 class Neuron(Suspect):
@@ -65,8 +116,9 @@ class Effect(Frozen):
 class Fix(Effect):
     """One mutant that helps, with its effect on all the tests that it was run on.
 
-    Changes are chosen on two thirds of the tests, and the best five are run on the other third. One
-    that gives every test the same answer is passed over.
+    Changes are chosen on two thirds of the tests, and the best five are run on the other third.
+    Arithmetic on weights and unusual activations are passed over, as is a change that gives every
+    test the same answer.
     """
 
     layer: str
@@ -85,7 +137,8 @@ class Tests(Frozen):
     """What the original network does on the tests.
 
     A test of a class passes if the argmax, or the rounded value of a single output, is the class,
-    or if the score is on the right side of the threshold. Several 0-or-1 flags must each be met. A
+    or if the score is on the right side of the threshold. A logit, or an output for the classes −1
+    and 1, is read by its sign. Several 0-or-1 flags must each be met. A
     regression passes if every output is within `delta`. With protected features, a test passes if a
     person's variants are decided alike and, unless they were a witness, as before. NaN fails.
     """
@@ -104,6 +157,10 @@ class Tests(Frozen):
     """How far a regression may be off."""
     median_error: float | None = None
     """The median error of a regression's worst output."""
+    loss: float | None = None
+    """The mean squared error of a regression, and else the share of wrong answers."""
+    loss_of_guessing: float | None = None
+    """The same for the best answer that ignores the inputs."""
 
 
 class LocateResult(Result):
@@ -129,10 +186,9 @@ class LocateResult(Result):
     - `muse` is the mean of f / F − α · p / P, with α = (tests ever fixed / F) · (P / tests ever
       broken). `muse-released` follows deepmufl's code, which takes the mean of absolute values, and
       inverts α's second factor.
-    - `combined` gives a layer m + (1 − M) · l. Here m is (f − p) / F for its best mutant, and M is
-      the greatest m of any layer. A probe answers up to 1,000 tests, and at least 30, from their
-      five nearest neighbors in a layer's output, and l is the rise in its error across the layer,
-      as a share of the network's own error. A neuron gets `ochiai-1-max`.
+    - `combined` puts the layers with a finding first, with scores above 1. Another layer gets the
+      share of the loss that its best mutant takes away, if that is over a half or the layer has a
+      confirmed change, and else 0. A neuron gets `ochiai-1-max`.
     - `carried`, the default with protected features, gives a neuron the share of witnesses that end
       when it gets the mean of both variants' sums. A layer gets its highest neuron's score. Output
       neurons are left out. If the table has fewer than 10 witnesses, up to 100 are made up.
@@ -140,6 +196,10 @@ class LocateResult(Result):
 
     task: ClassVar[str] = "locate"
 
+    findings: tuple[LayerFinding, ...] = ()
+    """What is wrong, the likeliest cause first."""
+    longer_training: Retraining | None = None
+    """What a refit with no edit gives, if there is no finding and it gains as much as one must."""
     layers: tuple[Layer, ...]
     """The layers, the most suspect first."""
     mutants: int
@@ -175,6 +235,8 @@ class Standing(Frozen):
     """Its file; null if it was not written."""
     accuracy: float
     """The share of tests that pass."""
+    loss: float | None = None
+    """The mean squared error, for a regression."""
     tuned: dict[str, int] = Field(default_factory=dict)
     """How many weights moved, by layer."""
     data: DataCheck | None = None
@@ -215,6 +277,8 @@ class RepairResult(Result):
     """The network that ignores the protected features."""
     guided: Standing | None = None
     """The network that is tuned on its witnesses."""
+    findings: tuple[LayerFinding, ...] = ()
+    """The findings whose edits were made to a wrong network, before any `changes`."""
     changes: tuple[Fix, ...] = ()
     """The changes to a wrong network, in the order applied."""
     held_out: int

@@ -58,11 +58,11 @@ CHECKERS: dict[type[Result], Checker] = {
     AskResult: check_answers,
     LocateResult: _hashes_only(
         "layers neurons changes tests mutants nonviable unselected unfinished formula protected "
-        "model notes seconds"
+        "model notes seconds findings longer_training"
     ),
     RepairResult: _hashes_only(
         "kind before after blind guided changes held_out protected favorable max_loss weights "
-        "model origin notes seconds cut_short refit frontier gates"
+        "model origin notes seconds cut_short refit frontier gates findings"
     ),
 }
 
