@@ -15,9 +15,8 @@ import butfor
 from benchmarks.nets import print_table
 from butfor._core.results.ask import Answer
 from butfor._examples.intersection import training
-from butfor._examples.intersection.actions import write_case
 from butfor._examples.intersection.crash import CRASH, five_questions
-from butfor._examples.intersection.queries import Change, Query, case_of
+from butfor._examples.intersection.queries import Change, Query, case_of, write_case
 from butfor._examples.intersection.scene import CHOICES, DRIVERS, LIMITS, Car, Driver, Scene
 from butfor._examples.intersection.simulator import simulate
 

@@ -7,15 +7,19 @@ A sample that exists stands for what users have stored, and is never changed.
 import json
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import butfor
 from butfor._core.api import lending
 from butfor._core.results.result import checksums
+from tests.web.serving import serving
 
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = Path(__file__).resolve().with_name("format-1")
+WORKSPACE = SAMPLES.with_name("workspace-2")
 
 JOURNALED = {"strategy": "themis", "calls": 100}
 
@@ -48,9 +52,27 @@ def make_samples():
         Path(f"{result.task}.json").write_text(json.dumps(document) + "\n")
 
 
+def make_workspace(folder):
+    """Make a workspace with two drafts and a run, and keep its database as text."""
+    with serving(folder) as server:
+        investigation = server.create("disparity")
+        investigation.upload({"log.csv": "sex,hired\n" + "f,yes\nf,no\nm,yes\nm,yes\n" * 20})
+        form = {"data": "log.csv", "protected": ["sex"], "decision": "hired"}
+        draft = {"state": {"fields": form, "files": investigation.files}, "version": 1}
+        server.api.post(f"{investigation.path}/draft", json=draft)
+        investigation.run("disparity", form)
+    shutil.copytree(folder / "contents", WORKSPACE / "contents")
+    with closing(sqlite3.connect(folder / "butfor.sqlite")) as database:
+        lines = [*database.iterdump(), "PRAGMA user_version = 2;", ""]
+    (WORKSPACE / "workspace.sql").write_text("\n".join(lines))
+
+
 if __name__ == "__main__":
     SAMPLES.mkdir(exist_ok=True)
     with TemporaryDirectory() as scratch:
+        if not WORKSPACE.exists():
+            make_workspace(Path(scratch, "workspace"))
+            shutil.rmtree(Path(scratch, "workspace"))
         os.chdir(scratch)
         make_samples()
         for path in Path().iterdir():

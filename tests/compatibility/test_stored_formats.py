@@ -3,9 +3,7 @@
 import inspect
 import json
 import shutil
-import sqlite3
 import tomllib
-from contextlib import closing
 
 import jsonschema
 import pytest
@@ -14,7 +12,6 @@ from typer.main import get_command
 import butfor
 from butfor._core.cli.app import build
 from butfor._core.results.stored import read_report
-from butfor._core.web.workspace import Workspace
 from tests.compatibility.formats import JOURNALED, ROOT, SAMPLES
 from tests.reference import PUBLISHED, REPORTS
 
@@ -64,15 +61,6 @@ def test_a_stored_journal_is_not_paid_for_again(tmp_path, monkeypatch):
     asked = {"data": "applicants.csv", "schema": "applicants.toml", "protected": "sex"}
     result = butfor.search("lender.h5", **asked, **JOURNALED, checkpoint="journal", resume=True)
     assert result.search.reused > 50
-
-
-def test_a_stored_workspace_opens(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "butfor.sqlite")) as database:
-        database.executescript((SAMPLES / "workspace.sql").read_text())
-    with closing(Workspace(tmp_path)) as workspace:
-        saved = workspace.investigation("a1")
-        assert (saved["title"], saved["state"]) == ("Loans", {"step": "Files"})
-        assert workspace.job(saved["jobs"]["sample"])["result"] == {"model": "lender.h5"}
 
 
 def test_no_released_name_argument_or_flag_is_gone():

@@ -4,7 +4,6 @@ import math
 import random
 import sys
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ from butfor._core.runtime.progress import silent
 from butfor._core.web.actions.context import ActionContext, Arguments
 from butfor._examples.intersection import actions, training
 from butfor._examples.intersection.crash import CRASH, five_questions
-from butfor._examples.intersection.queries import Change, Query, case_of
+from butfor._examples.intersection.queries import Query, case_of, write_case
 from butfor._examples.intersection.scene import DRIVERS, Car, Scene
 from butfor._examples.intersection.simulator import FOLDER, simulate
 
@@ -44,15 +43,14 @@ def seen(*cars):
 
 @pytest.fixture(scope="module")
 def answers(tmp_path_factory):
-    path, case = actions.write_case(tmp_path_factory.mktemp("case"), CRASH), case_of(CRASH)
+    path, case = write_case(tmp_path_factory.mktemp("case"), CRASH), case_of(CRASH)
     return lambda queries: butfor.ask(path, [each.question(case) for each in queries]).answers
 
 
 @pytest.fixture
 def context(tmp_path, monkeypatch):
-    (tmp_path / "outputs").mkdir()
     monkeypatch.chdir(tmp_path)
-    return ActionContext(Path(), False, silent)
+    return ActionContext({}, False, silent)
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
@@ -173,24 +171,18 @@ def test_the_ideal_driver_waits_a_hundred_steps_at_most():
     assert next(each.scene.step for each in log.moments if each.action == "move") == 102
 
 
-def test_one_transcript_holds_other_moments_and_drivers(context):
-    later = simulate(CRASH.model_copy(update={"driver": "defensive"})).moments[80].scene
-    queries = [
-        list(five_questions().values())[4],
-        Query(moment=later, kind="did", action="move"),
-        Query(
-            moment=CRASH,
-            kind="might",
-            action="stop",
-            changes=[Change(car=1, field="x", low=2, high=1)],
-        ),
-    ]
-    for query in queries:
-        first, *rest = actions.ask(context, query)
-    assert [each["answer"] for each in (first, *rest)] == ["yes", "yes", "vacuous"]
-    assert rest[0]["moment"].facts() == later.facts()
-    assert ("car 3", "absent", "on the road") in first["changed"]
-    assert simulate(first["scenario"]).moments[0].action == "stop"
+def test_an_answer_holds_its_scenario_and_every_assumption(context):
+    query = list(five_questions().values())[4]
+    answer = actions.ask(context, actions.Asked(scene=CRASH, query=query))
+    assert ("car 3", "absent", "on the road") in answer["changed"]
+    assert simulate(answer["scenario"]).moments[0].action == "stop"
+    fixed = "x 1.338, angle 180, speed 0.3, acceleration 0.9, turn straight, signal none"
+    assert f"car 3 were on the road too ({fixed}, arrival not yet)" in answer["asked"][0]["text"]
+
+
+def test_a_supposed_car_cannot_stand_on_another():
+    with pytest.raises(ValidationError, match="car 3 would be on top of car 2"):
+        Query(moment=CRASH, kind="might", action="stop", added=[CRASH.cars[1]])
 
 
 @pytest.mark.parametrize(
@@ -200,6 +192,8 @@ def test_one_transcript_holds_other_moments_and_drivers(context):
         ({"car": 1, "field": "x", "low": 1}, "both ends of a range"),
         ({"car": 1, "field": "x", "values": ["1 or True"]}, "must be a number from 0 to 2.925"),
         ({"car": 1, "field": "speed", "low": 0, "high": 9}, "must be a number from 0 to 1"),
+        ({"car": 1, "field": "x", "low": 2, "high": 1}, "empty range: 2 is above 1"),
+        ({"car": 1, "field": "arrived", "values": [1.5]}, "must be a whole step"),
         ({"car": 1, "field": "signal", "values": ["straight"]}, "none, left, right"),
     ],
 )

@@ -12,7 +12,7 @@ from butfor._core.results.case import Question
 from butfor._core.space import expression as syntax
 from butfor._core.space.expression import Apply, Constant, Name
 
-_MOST_NAMED = 6
+MOST_NAMED = 6
 _LEVELS = (
     "if", "or", "and", "not", "== != < <= > >=", "|", "^", "&", "<< >>", "+ -", "* / // %",
     "neg ~", "**",
@@ -80,8 +80,8 @@ class Vocabulary:
         asked = self._asked(question, varied, assumed, outcome)
         shown = {name: "missing" if value is None else value for name, value in facts.items()}
         supposed = [f"{self.name(n)} is {self.label(n, v) or v}" for n, v in shown.items()]
-        if len(supposed) > _MOST_NAMED:
-            supposed[_MOST_NAMED:] = [f"{len(supposed) - _MOST_NAMED:,} more facts are as given"]
+        if len(supposed) > MOST_NAMED:
+            supposed[MOST_NAMED:] = [f"{len(supposed) - MOST_NAMED:,} more facts are as given"]
         return (
             asked
             if not facts
@@ -95,7 +95,7 @@ class Vocabulary:
         assumed: Sequence[syntax.Term],
         outcome: syntax.Term | None,
     ) -> str:
-        named = [self.name(name) for name in varied[:_MOST_NAMED]]
+        named = [self.name(name) for name in varied[:MOST_NAMED]]
         inputs = listed(named + [f"{len(varied) - len(named):,} more"] * (len(varied) > len(named)))
         given = listed([self._clause(clause, len(assumed) > 1) for clause in assumed])
         claim = outcome and self._clause(outcome)

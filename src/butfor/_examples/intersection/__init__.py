@@ -6,8 +6,17 @@ with seed 0 writes the shipped tables, byte for byte. `simulator.c` includes `de
 is optimized and the questioned one is not, but neither fuses or reorders arithmetic.
 """
 
-TITLE = "A crash at an intersection"
-SUMMARY = (
-    "A worked example. Place cars, run them, and question the driver's code: "
-    "was it misled, reckless, or out to crash?"
+from pathlib import Path
+
+from butfor._core.web.kinds.kind import Job, Kind
+
+_ACTIONS = f"{__name__}.actions"
+
+KIND = Kind(
+    "A crash at an intersection",
+    "Nothing yet",
+    "Try a worked example. Was the driver's code misled, reckless, or out to crash?",
+    {"ask": Job("Question", "Ask", f"{_ACTIONS}:ask")},
+    {name: f"{_ACTIONS}:{name}" for name in ("describe", "run", "read_back")},
+    Path(__file__).with_name("static"),
 )

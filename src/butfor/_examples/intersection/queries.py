@@ -1,12 +1,16 @@
 """A question in terms of cars, and the question about decision.c that it stands for."""
 
-from collections.abc import Mapping
+import math
+import shutil
+from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from butfor._core.query.wording import listed
 from butfor._core.results.case import Case, Question
+from butfor._core.runtime.files import write_atomically
 from butfor._examples.intersection.scene import (
     ACTIONS,
     CHOICES,
@@ -20,16 +24,24 @@ from butfor._examples.intersection.scene import (
     input_name,
 )
 
-SOURCES = ("decision.c", "tables.h")
+SOURCES, CASE = ("decision.c", "tables.h"), "case.toml"
 MAX_VALUES = 50
 
 _TITLES = {"arrived": "arrival"}
+_CAR_WIDTH = 0.1  # as in decision.c: two cars whose centers are nearer than this overlap
 
 
 def title(car: int, field: str) -> str:
     if field == "present":
         return f"car {car + 1}"
     return f"car {car + 1}'s {_TITLES.get(field, field)}"
+
+
+def described(car: Car, varied: Collection[str] = ()) -> str:
+    """Name every value of a car but those that vary, as in "(x 1.3, y 0.7, ...)"."""
+    values = {name: "not yet" if value is None else _spelled(value) for name, value in car}
+    fixed = (f"{_TITLES.get(k, k)} {value}" for k, value in values.items() if k not in varied)
+    return f"({', '.join(fixed)})".replace("()", "(with nothing fixed)")
 
 
 class Change(Part):
@@ -54,6 +66,10 @@ class Change(Part):
         for value in self.values or ends:
             if not isinstance(value, float) or not least <= value <= most:
                 raise ValueError(f"{name} must be a number from {least} to {most}")
+            if self.field == "arrived" and value % 1:
+                raise ValueError(f"{name} must be a whole step")
+        if self.low is not None and self.high is not None and self.low > self.high:
+            raise ValueError(f"{name} has an empty range: {self.low:g} is above {self.high:g}")
         return self
 
     @property
@@ -91,12 +107,23 @@ class Query(Part):
         for change in self.changes:
             if change.car >= len(cars) or cars[change.car] is None:
                 raise ValueError(f"car {change.car + 1} is not on the map at this step")
+        fixed = {n: car for n, car in enumerate(cars) if car and not {"x", "y"} & self._varied(n)}
+        for index in fixed.keys() & range(len(self.moment.cars), len(cars)):
+            for other, car in fixed.items():
+                gap = math.hypot(car.x - fixed[index].x, car.y - fixed[index].y)
+                if other < index and gap < _CAR_WIDTH:
+                    raise ValueError(f"car {index + 1} would be on top of car {other + 1}: move it")
         return self
+
+    def _varied(self, car: int) -> set[str]:
+        return {change.field for change in self.changes if change.car == car}
 
     @property
     def sentence(self) -> str:
-        first = len(self.moment.cars)
-        clauses = [f"car {first + n + 1} were on the road too" for n in range(len(self.added))]
+        clauses = [
+            f"car {index + 1} were on the road too {described(car, self._varied(index))}"
+            for index, car in enumerate(self.added, len(self.moment.cars))
+        ]
         clauses += [change.clause for change in self.changes]
         supposed = f"if {listed(clauses)}, " if clauses else ""
         driver = f"the {self.moment.driver} driver"
@@ -131,6 +158,14 @@ def case_of(moment: Scene) -> Case:
         labels[input_name(car, "present")] = ("absent", "on the road")
     described: Mapping[str, Any] = {"facts": moment.facts(), "names": names, "labels": labels}
     return Case(title="The intersection", subject=SOURCES[:1], entry="decide", **described)
+
+
+def write_case(folder: Path, moment: Scene) -> Path:
+    """Put the code and a case about a moment in a folder, and return the case file."""
+    for name in SOURCES:
+        shutil.copyfile(Path(__file__).with_name(name), folder / name)
+    write_atomically(folder / CASE, case_of(moment).to_toml())
+    return folder / CASE
 
 
 def _spelled(value: object) -> str:

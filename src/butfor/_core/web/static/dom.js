@@ -24,6 +24,9 @@ export function put(element, ...children) {
 
 export const button = (text, onclick, kind = null, label = null) =>
   h("button", { type: "button", class: kind, "aria-label": label, onclick }, text);
+export const link = (text, href, kind = "button", label = null) => h("a", { class: kind, href, "aria-label": label }, text);
+export const download = (text, href, kind = "button", label = null) => h("a", { class: kind, href, download: true, "aria-label": label }, text);
+export const muted = (...text) => h("p", { class: "muted" }, text);
 export const problem = (text) => h("p", { class: "problem", role: "alert" }, text);
 export const note = (text) => h("p", { class: "note" }, text);
 export const hidden = (text) => h("span", { class: "unseen" }, text);
@@ -51,7 +54,34 @@ export function bound(holder, key, attributes = {}, after = () => {}) {
 
 export function table(headings, rows, attributes = {}) {
   const head = h("tr", null, headings.map((text) => h("th", { scope: "col" }, text)));
-  return h("div", { class: "scroll" }, h("table", attributes, h("thead", null, head), h("tbody", null, rows)));
+  return h("div", { class: "scroll", tabindex: attributes.class ? null : 0 }, h("table", attributes, h("thead", null, head), h("tbody", null, rows)));
+}
+
+export const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+export const when = (seconds) => (seconds ? new Date(1000 * seconds).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }) : "earlier");
+
+export const tick = (text, checked, onchange, label = null) => h("label", { class: "tick" },
+  h("input", { type: "checkbox", checked, "aria-label": label, onchange: ({ target }) => onchange(target.checked) }), text);
+
+/** A checkbox for each [value, text] pair. `onchoose` gets the values that are ticked, in order. */
+export function ticks(options, chosen, onchoose, label = null) {
+  const ticked = new Set(chosen);
+  return h("div", { class: "ticks", role: label && "group", "aria-label": label }, options.map(([value, text]) =>
+    tick(text ?? value, ticked.has(value), (on) => {
+      ticked[on ? "add" : "delete"](value);
+      onchoose(options.map(([own]) => own).filter((own) => ticked.has(own)));
+    })));
+}
+
+/** Do some work with `control` out of use, unless it is at work already. */
+export async function busy(control, work) {
+  if (control.ariaDisabled) return;
+  control.ariaDisabled = "true"; // unlike `disabled`, this keeps the focus
+  try {
+    await work();
+  } finally {
+    control.ariaDisabled = null;
+  }
 }
 
 export const shown = (value) => (value == null ? "missing" : String(value));

@@ -1,37 +1,42 @@
-// Correcting the schema, ticking the protected features, and starting the audit.
+// The table of features: correcting the schema, and ticking those that are protected.
 
-import { bound, button, choice, debounced, field, h, hidden, note, problem, put, table } from "./dom.js";
+import { bound, button, choice, field, h, hidden, muted, note, put, same, table, tick } from "./dom.js";
 
 const TYPES = [["integer", "Whole number"], ["real", "Number"], ["category", "Category"]];
-const MOST_VALUES_LISTED = 1000;
+const MOVES = [[null, "Freely"], ["never", "Never"], ["up", "Only up"], ["down", "Only down"]];
 
-export function showFeatures(area, investigation, go) {
-  const { state } = investigation;
+export async function featuresControl({ name, of, allows }, form, isCurrent) {
+  const given = Object.fromEntries(of.map((own) => [own, form.shown[own] ?? null]));
+  if (!given.model || !(given.data || given.schema_file)) return muted("They are listed once there is a model, and a table or a schema.");
+  const source = of.map((own) => form.files[given[own]] ?? given[own]);
+  if (!same(source, form.values[name]?.source)) {
+    const described = await form.call("describe", given);
+    if (!isCurrent()) return null;
+    form.values[name] = { ...withEdits(described, form.values[name] ?? {}), source };
+  }
+  return editor(form.values[name], form, allows.includes("reasons"));
+}
+
+/** Keep the user's edits to each part that the new files describe as the old ones did. */
+function withEdits(described, { original, domain: edited, spare = [], protected: ticked = [] }) {
+  const { domain } = structuredClone(described);
+  const named = (features, name) => features.find((feature) => feature.name === name);
+  const isAsBefore = (feature) => same(feature, named(original?.features ?? [], feature.name));
+  const removed = domain.features.filter((feature) => isAsBefore(feature) && !named(edited.features, feature.name));
+  domain.features = domain.features.filter((feature) => !removed.includes(feature))
+    .map((feature) => (isAsBefore(feature) ? named(edited.features, feature.name) : feature));
+  for (const part of ["constraints", "decision"]) if (same(domain[part], original?.[part])) domain[part] = edited[part];
+  const others = [...described.spare, ...removed.map(({ name }) => named(spare, name))];
+  const kept = ticked.filter((name) => named([...domain.features, ...others], name));
+  return { ...described, original: described.domain, domain, spare: others, protected: kept };
+}
+
+function editor(state, form, forReasons) {
   const { domain } = state;
-  const save = debounced(() => investigation.save());
-  const status = h("div");
   const rows = h("div");
-
-  function showRows() {
-    const all = [...domain.features, ...state.spare];
-    put(rows, table(["Protected", "Feature", "Type", "Values", "May be missing", hidden("Remove")],
-      all.map((feature) => row(feature, state, showRows)), { class: "form stacked" }));
-  }
-
-  async function start(event) {
-    event.preventDefault();
-    if (!state.protected.length) return put(status, problem("Tick at least one protected feature."));
-    const ticked = state.spare.filter((feature) => state.protected.includes(feature.name));
-    const { model, data, threshold, tolerance, where, seconds } = state;
-    await investigation.start("audit", {
-      model, data, threshold, tolerance, where, seconds,
-      function: state.function,
-      protected: state.protected,
-      domain: { ...domain, features: [...domain.features, ...ticked] },
-    });
-    return go("Findings");
-  }
-
+  const showRows = () => put(rows, table(
+    ["Protected", "Feature", "Type", "Values", "May be missing", ...(forReasons ? ["Can change"] : []), hidden("Remove")],
+    [...domain.features, ...state.spare].map((feature) => row(feature, state, form, forReasons, showRows)), { class: "form stacked" }));
   const classes = state.classes.length ? state.classes : domain.decision.classes;
   const favor = (value) => (domain.decision.favorable = value);
   const constraints = h("textarea", {
@@ -40,46 +45,44 @@ export function showFeatures(area, investigation, go) {
     oninput: ({ target }) => (domain.constraints = lines(target.value)),
   });
   showRows();
-  put(area, h("form", { onsubmit: start, oninput: save, onchange: save },
-    h("h2", null, "Which features are protected?"),
-    h("p", { class: "muted" }, "The values below say who counts as a possible person. Correct them where they are too narrow or too wide."),
+  return [
     state.notes.map(note), rows,
+    domain.links.map((link) => muted(`By the schema, ${link.feature} changes together with ${link.follows}.`)),
     h("div", { class: "fields" },
       field("The decision that people want", classes.length
-        ? choice([[null, "Not stated"], ...classes.map((each) => [each])], domain.decision.favorable, favor)
+        ? choice([[null, "Not stated"], ...classes.map((own) => [own])], domain.decision.favorable, favor)
         : bound(domain.decision, "favorable")),
       domain.decision.classes.length > 0 && field("The decisions", valuesOf(asCategory(domain.decision)),
         "In the order of the model's outputs. Of two, a high score means the second."),
-      field("Seconds to spend", bound(state, "seconds", { type: "number", min: 0.1, required: true }), "More time narrows the proof.")),
-    h("details", null, h("summary", null, "More options"), h("div", { class: "fields" },
-      field("Only these people", bound(state, "where"), "A condition, such as age <= 40"),
-      field("Threshold", bound(state, "threshold", { type: "number" }), "If it is not the model's own"),
-      field("Tolerance", bound(state, "tolerance", { type: "number", min: 0 }), "For a score: how far it may move"),
-      field("Constraints", constraints, "What holds of everyone, one on each line"))),
-    state.unsure && h("label", { class: "tick note" }, h("input", { type: "checkbox", required: true }),
-      "The features, their values and the decisions are in the order that the model expects."),
-    h("div", { class: "actions" }, h("button", { class: "primary" }, "Run the audit")), status));
+      field("Constraints", constraints, "Optional: what holds of everyone, one on each line.")),
+    state.unsure && h("div", { class: "note" }, tick("The features, their values and the decisions are in the order that the model expects.",
+      state.confirmed, (on) => (state.confirmed = on))),
+  ];
 }
 
-function row(feature, state, redraw) {
+function row(feature, state, form, forReasons, redraw) {
   const { name } = feature;
-  const tick = (label, checked, onchange) =>
-    h("input", { type: "checkbox", "aria-label": `${label}: ${name}`, checked, onchange: ({ target }) => onchange(target.checked) });
-  const protect = (on) => (state.protected = [...state.protected.filter((each) => each !== name), ...(on ? [name] : [])]);
+  const label = (what) => ({ "aria-label": `${what}: ${name}` });
+  const protect = (on) => (state.protected = [...state.protected.filter((own) => own !== name), ...(on ? [name] : [])]);
   const values = h("td", { class: "values" }, valuesOf(feature));
-  const retype = (type) => put(values, valuesOf(retyped(feature, type)));
+  const retype = (type) => put(values, valuesOf(retyped(feature, type, form.columns?.find((column) => column.name === name))),
+    type === "category" && h("small", null, "A network that takes plain numbers gets each value's place in this list, from 0."));
   const remove = () => {
     protect(false);
-    state.domain.features = state.domain.features.filter((each) => each !== feature);
+    state.domain.features = state.domain.features.filter((own) => own !== feature);
     state.spare.push({ ...feature, input: false });
     redraw();
+    form.changed();
   };
   return h("tr", null,
-    h("td", { "data-label": "Protected" }, tick("Protected", state.protected.includes(name), protect)),
+    h("td", { "data-label": "Protected" }, tick(null, state.protected.includes(name), protect, `Protected: ${name}`)),
     h("th", { scope: "row" }, name, !feature.input && h("small", null, "not given to the model")),
-    h("td", null, choice(TYPES, feature.type, retype, { "aria-label": `Type: ${name}`, disabled: feature.columns.length > 0 })),
+    h("td", null, choice(TYPES, feature.type, retype, { ...label("Type"), disabled: feature.columns.length > 0 })),
     values,
-    h("td", { "data-label": "May be missing" }, tick("May be missing", feature.missing, (on) => (feature.missing = on))),
+    h("td", { "data-label": "May be missing" }, tick(null, feature.missing, (on) => (feature.missing = on), `May be missing: ${name}`)),
+    forReasons && h("td", { class: "reason", "data-label": "Can change" },
+      choice(MOVES, feature.moves ?? null, (moves) => (feature.moves = moves), label("Can change")),
+      bound(feature, "reason", { ...label("Your wording"), placeholder: "Your wording" })),
     h("td", null, feature.input && state.unsure && button("Not an input", remove, "quiet", `Not an input: ${name}`)));
 }
 
@@ -100,7 +103,8 @@ function valuesOf(feature) {
     const read = (text) => known.get(text) ?? (numeric && Number.isFinite(Number(text)) ? Number(text) : text);
     return h("textarea", {
       ...label("Values, one on each line"),
-      rows: Math.min(3, feature.values.length),
+      rows: Math.max(2, Math.min(3, feature.values.length)),
+      required: true,
       value: [...known.keys()].join("\n"),
       oninput: ({ target }) => (feature.values = lines(target.value).map(read)),
     });
@@ -109,22 +113,22 @@ function valuesOf(feature) {
   const bands = h("input", {
     ...label("Bands start at"),
     placeholder: "bands",
-    title: "Where each group starts, such as: 40 62",
-    pattern: "[\\-\\d.,; ]*",
+    title: "Where each group starts, with no commas, such as: 40 62",
+    pattern: "[; ]*(-?\\d*\\.?\\d+([; ]+|$))*",
     value: feature.bands.join(" "),
     oninput: ({ target }) => (feature.bands = (target.value.match(/-?[\d.]+/g) ?? []).map(Number)),
   });
   return h("div", { class: "row" }, end("min", "Least"), "to", end("max", "Greatest"), bands);
 }
 
-function retyped(feature, type) {
+/** A category starts with the values that the table has, and with none if those are not known. */
+function retyped(feature, type, column) {
   if (type === "category") {
-    const count = Math.min(MOST_VALUES_LISTED, Math.floor(feature.max - feature.min) + 1);
-    const values = Array.from({ length: count }, (_, step) => feature.min + step);
+    const values = (column?.values ?? []).map((text) => (column.numeric ? Number(text) : text));
     return Object.assign(feature, { type, values, min: null, max: null, bands: [] });
   }
-  const numbers = feature.values.map(Number).filter(Number.isFinite);
-  const ends = numbers.length ? { min: Math.min(...numbers), max: Math.max(...numbers) } : {};
+  const areNumbers = feature.values.length && feature.values.every((value) => Number.isFinite(Number(value)));
+  const ends = areNumbers ? { min: Math.min(...feature.values), max: Math.max(...feature.values) } : {};
   return Object.assign(feature, { type, values: [] }, ends);
 }
 

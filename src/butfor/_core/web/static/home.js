@@ -1,52 +1,40 @@
-// The first page: start an investigation, or go back to one.
+// The first page: say what you have and what you need, or go back to an investigation.
 
 import { about, api } from "./api.js";
-import { button, h, hidden, put, table } from "./dom.js";
-
-const KINDS = [
-  {
-    kind: "audit",
-    title: "Audit a model",
-    summary: "Would anyone be decided otherwise, but for their sex, race or age? Find out who, how often and why.",
-  },
-  {
-    kind: "ask",
-    title: "Question a decision",
-    summary: "Did a program or a model decide so? Would it, or might it, had things been different?",
-  },
-  ...about.examples,
-];
+import { busy, button, h, hidden, link, muted, put, table, when } from "./dom.js";
 
 export async function showHome(page) {
   document.title = "butfor";
   const saved = await api("investigations");
+  const kinds = Object.entries(about.kinds);
+  const haves = [...new Set(kinds.map(([, kind]) => kind.have))];
   put(page,
     h("h1", { class: "hero" }, "Ask an automated decision what it would have done."),
-    h("p", { class: "muted" }, "Every answer comes with evidence that anyone can replay. Your files stay on this computer."),
-    h("div", { class: "cards even" }, KINDS.map(starter)),
+    muted("Every answer comes with evidence that anyone can check. Your files stay on this computer, and each job has a sample."),
+    h("h2", null, "What do you have, and what do you need?"),
+    haves.map((have) => h("div", { class: "have" }, h("h3", null, have),
+      h("div", { class: "needs" }, kinds.filter(([, kind]) => kind.have === have).map(starter)))),
     h("h2", null, "Your investigations"),
     saved.length
-      ? table(["Title", "Last changed", hidden("Actions")], saved.map((each) => row(each, page)))
-      : h("p", { class: "muted" }, "None yet. Each is saved as you work, and is still here after a restart."));
+      ? table(["Title", "Last changed", hidden("Actions")], saved.map((investigation) => row(investigation, page)))
+      : muted("None yet. Each is saved as you work, and is still here after a restart."));
 }
 
-function starter({ kind, title, summary }) {
-  const start = async () => {
-    location.hash = `#/${(await api("investigations", "POST", { kind, title })).id}`;
-  };
-  return h("div", { class: "card starter" }, h("h2", null, title), h("p", { class: "muted" }, summary),
-    button("Start", start, "primary", `Start: ${title}`));
+function starter([kind, { title, need }]) {
+  const start = ({ currentTarget }) => busy(currentTarget, async () => {
+    location.hash = `#/${await api("investigations", "POST", { kind, title })}`;
+  });
+  return button([title, h("small", null, need)], start, "need");
 }
 
-function row({ id, title, changed, files }, page) {
+function row({ id, title, changed, number, result }, page) {
   const remove = async () => {
-    if (!confirm(`Delete “${title}”, with its files and reports?`)) return;
+    if (!confirm(`Delete “${title}”, with all its files and runs? This cannot be undone.`)) return;
     await api(`investigations/${id}`, "DELETE");
     await showHome(page);
   };
-  const when = new Date(1000 * changed).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
   return h("tr", null,
-    h("td", null, h("a", { href: `#/${id}` }, title), h("small", null, files.slice(0, 4).join(", "))),
-    h("td", null, when),
+    h("td", null, link(title, `#/${id}`, null), result && h("small", null, link(`Run ${number}`, `#/${id}/runs/${number}`, null), `: ${result.headline}`)),
+    h("td", null, when(changed)),
     h("td", { class: "number" }, button("Delete", remove, "quiet", `Delete ${title}`)));
 }

@@ -1,21 +1,19 @@
 // Opening one person, editing their values, and seeing the decision for each group.
 
 import { bound, button, choice, debounced, field, h, problem, put, shown, table } from "./dom.js";
-import { latest } from "./jobs.js";
+import { outputOf } from "./reports.js";
 
-export async function showPeople(area, investigation) {
-  const audited = await latest(area, investigation, "audit");
-  if (!audited) return;
-  const { report, asked } = audited;
+export async function showPeople(area, investigation, run) {
+  const report = JSON.parse(await outputOf(run, run.result.report));
   const editor = h("div", { class: "fields compact" });
   const outcome = h("div", { "aria-live": "polite" });
-  const heading = h("h3");
+  const heading = h("h3", null, "Deciding");
   let turn = 0;
 
   async function decide(who) {
     const own = ++turn; // an answer that is overtaken is dropped
     try {
-      const person = await investigation.call("person", { ...asked, ...who });
+      const person = await investigation.call("person", { form: run.form, ...who }, run.files);
       if (own === turn) put(outcome, decisions(person.variants, report.favorable));
       return person.values;
     } catch (error) {
@@ -40,11 +38,11 @@ export async function showPeople(area, investigation) {
   const wanted = { row: 1 };
   const openRow = (event) => (event.preventDefault(), open(`Row ${wanted.row}`, { row: wanted.row }));
 
-  put(area, h("h2", null, "What if this person were in another group?"), h("div", { class: "sides" },
+  area.append(h("h2", null, "What if this person were in another group?"), h("div", { class: "sides" },
     h("div", null,
       h("h3", null, "Witnesses"),
       witnesses.length ? witnesses : h("p", { class: "muted" }, "None was found."),
-      asked.data && h("form", { class: "row end", onsubmit: openRow },
+      run.form.data && h("form", { class: "row end", onsubmit: openRow },
         field("Any row of the table", bound(wanted, "row", { type: "number", min: 1, step: 1, required: true })),
         h("button", null, "Open"))),
     h("div", { class: "card" }, heading, outcome, editor)));

@@ -1,6 +1,6 @@
-// A form made from a subject's inputs, where each is as logged, a value, a range or a set.
+// A question's form, made from a subject's inputs. Every value stays a text: the server parses it.
 
-import { bound, choice, field, h, put, shown, table } from "./dom.js";
+import { bound, choice, debounced, field, h, muted, note, put, table, tick, ticks } from "./dom.js";
 
 const KINDS = [
   ["might", "Might it… (in any scenario)"],
@@ -10,109 +10,105 @@ const KINDS = [
   ["why", "Which facts force it?"],
 ];
 const RELATIONS = [["==", "is"], ["!=", "is not"], ["<", "is below"], [">", "is above"], ["<=", "is at most"], [">=", "is at least"]];
+const READINGS = [[null, "Choose one"], ["number", "A number"], ["text", "A text"], ["truth", "True or false"]];
+const MODES = { logged: "As logged", value: "A value", range: "A range", set: "One of a set", any: "Anything" };
 const MOST_ROWS = 60;
 
-/** Return the form's element, and `question()`. What the user enters is kept in `saved`. */
-export function questionForm(described, saved) {
-  Object.assign(saved, { kind: "might", relation: "==", inputs: [], ...saved });
-  const entries = described.inputs.map((input, index) => {
-    const known = Object.hasOwn(described.facts, input.name) || !input.required;
-    const entered = (saved.inputs[index] ??= { mode: known ? "logged" : "value", set: [] });
-    const logged = known ? (described.facts[input.name] ?? input.initial) : undefined;
-    return { input, entered, logged, title: titleOf(described, input.name), options: optionsOf(described, input) };
+export async function questionControl({ name }, form, isCurrent) {
+  if (!form.shown.subject) return null;
+  const described = await form.call("open", { form: form.shown }).catch((error) => (error.field ? null : Promise.reject(error)));
+  if (!described) return muted("The question can be written once the fields above are filled in.");
+  if (!isCurrent()) return null;
+  const saved = (form.values[name] = { kind: "might", relation: "==", inputs: {}, ...form.values[name] });
+  const [asked, rows] = [h("div", { class: "fields" }), h("div")];
+  const readBack = h("div", { class: "read-back", role: "status" });
+  let turn = 0;
+
+  const word = () => form.call("read_back", { form: { ...form.shown, [name]: saved } });
+  const rewordSoon = debounced(async () => {
+    if (!isCurrent()) return;
+    const own = turn;
+    const [text, error] = await word().then((sentence) => [sentence], (refusal) => [null, refusal]);
+    if (own !== turn) return;
+    put(readBack, error ? muted(error.message) : h("p", null, text)).ariaBusy = "false";
+    if (error?.field && turn > 1) form.showError(error, { focus: false });
   });
-
-  const rows = h("div");
-  const showRows = (filter = "") => {
-    const matching = entries.filter(({ title, input }) => `${title} ${input.name}`.toLowerCase().includes(filter.toLowerCase()));
-    put(rows, table(["Input", "As logged", "In the question", "Values"], matching.slice(0, MOST_ROWS).map(row), { class: "form stacked" }),
-      matching.length > MOST_ROWS && h("p", { class: "muted" }, `${matching.length - MOST_ROWS} more: find them by name.`));
-  };
-  showRows();
-
-  const results = optionsOf(described, { name: "result", values: described.results ?? [] });
-  saved.expected ??= results[0]?.[0] ?? null;
-  const element = h("div", null,
-    h("div", { class: "fields" },
-      field("Kind of question", choice(KINDS, saved.kind, (kind) => (saved.kind = kind))),
-      field(`Outcome: ${titleOf(described, "result")}`, choice(RELATIONS, saved.relation, (relation) => (saved.relation = relation))),
-      field("This value", results.length ? choice(results, saved.expected, (value) => (saved.expected = value)) : bound(saved, "expected"))),
-    entries.length > MOST_ROWS && field("Find an input", h("input", { type: "search", oninput: ({ target }) => showRows(target.value) })),
-    rows,
-    h("details", null, h("summary", null, "More options"), h("div", { class: "fields" },
-      field("Another outcome", bound(saved, "outcome"), "A condition, such as: result > 0 and count == 1"),
-      field("Also assume", bound(saved, "assume"), "A condition on varied inputs, such as: a < b"),
-      h("label", { class: "tick" }, h("input", { type: "checkbox", checked: saved.exclude, onchange: ({ target }) => (saved.exclude = target.checked) }),
-        "Leave out the logged scenario"))));
-  return { element, question: () => toQuestion(saved, entries) };
-}
-
-const titleOf = ({ names }, name) => (Object.hasOwn(names, name) ? names[name] : name);
-
-/** The [value, label] pairs that the case gives for an input or an output. */
-function labeled({ labels }, name) {
-  const typed = (key) => (/^(true|false)$/i.test(key) ? /^t/i.test(key) : Number.isFinite(Number(key)) ? Number(key) : key);
-  return Object.entries(Object.hasOwn(labels, name) ? labels[name] : {}).map(([key, label]) => [typed(key), label]);
-}
-
-function optionsOf(described, { name, kind, values }) {
-  const labels = labeled(described, name);
-  const all = values.length ? values : kind === "bool" ? [false, true] : labels.map(([value]) => value);
-  const same = (one, other) => one === other || (typeof one !== "string" && Number(one) === Number(other));
-  return all.map((value) => [value, labels.find(([key]) => same(key, value))?.[1] ?? shown(value)]);
-}
-
-function row({ input, entered, logged, title, options }) {
-  const modes = [
-    logged !== undefined && ["logged", "As logged"],
-    ["value", "A value"],
-    !options.length && ["range", "A range"],
-    ["set", "One of a set"],
-    ["any", "Anything"],
-  ].filter(Boolean);
-  const label = (what) => ({ "aria-label": `${what}: ${title}` });
-  const number = (key, what) => bound(entered, key, { ...label(what), type: "number", min: input.min, max: input.max });
-  const tick = ([value, text]) => h("label", { class: "tick" }, h("input", {
-    type: "checkbox",
-    checked: entered.set.includes(value),
-    onchange: ({ target }) => (entered.set = [...entered.set.filter((each) => each !== value), ...(target.checked ? [value] : [])]),
-  }), text);
-  entered.value ??= logged ?? options[0]?.[0] ?? null;
-  const controls = {
-    value: () => (options.length ? choice(options, entered.value, (value) => (entered.value = value), label("Value")) : number("value", "Value")),
-    range: () => h("div", { class: "row" }, number("low", "From"), "to", number("high", "To")),
-    set: () => (options.length ? h("div", { class: "ticks", role: "group", ...label("Set") }, options.map(tick))
-      : bound(entered, "listed", { ...label("Set"), placeholder: "1, 2, 5" })),
-  };
-  const cell = h("td", { class: "values" }, controls[entered.mode]?.());
-  const onchoose = (mode) => put(cell, controls[(entered.mode = mode)]?.());
-  const was = logged === undefined ? "not logged" : (options.find(([value]) => value === logged)?.[1] ?? shown(logged));
-  return h("tr", null, h("th", { scope: "row" }, title), h("td", { "data-label": "As logged:" }, was),
-    h("td", null, choice(modes, entered.mode, onchoose, label("In the question"))), cell);
-}
-
-function toQuestion(saved, entries) {
-  const question = { kind: saved.kind, vary: [], assume: saved.assume ? [saved.assume] : [], facts: {} };
-  for (const { input, entered, title, options } of entries) {
-    const name = /^[\p{L}_][\p{L}\p{N}_.[\]]*$/u.test(input.name) ? input.name : `\`${input.name}\``;
-    const { mode, value, low, high } = entered;
-    const set = options.length ? entered.set.map(literal).join(", ") : entered.listed;
-    if ((mode === "value" && value == null) || (mode === "set" && !set) || (mode === "range" && low == null && high == null)) {
-      throw new Error(`Fill in the ${mode} for ${title}.`);
-    }
-    if (mode === "value") question.facts[input.name] = value;
-    else if (mode !== "logged") question.vary.push(input.name);
-    if (mode === "set") question.assume.push(`${name} in [${set}]`);
-    if (mode === "range") question.assume.push([low, name, high].filter((part) => part != null).join(" <= "));
+  function reword() {
+    turn++;
+    readBack.ariaBusy = "true";
+    rewordSoon();
   }
-  const stated = saved.outcome || (saved.expected != null && `result ${saved.relation} ${literal(saved.expected)}`);
-  const yesOrNo = ["did", "would", "might"].includes(saved.kind);
-  if (yesOrNo && !stated) throw new Error("Say which outcome the question is about.");
-  const outcome = yesOrNo ? stated : saved.outcome; // the other kinds are about the result itself
-  return { ...question, outcome, exclude_logged: Boolean(saved.exclude) && ["would", "might"].includes(saved.kind) };
+
+  function showRows(filter = "") {
+    const isChanged = (input) => (saved.inputs[input.name]?.mode ?? "logged") !== "logged";
+    const matching = described.inputs.filter((input) => `${input.title} ${input.name}`.toLowerCase().includes(filter.toLowerCase()));
+    const first = new Set(matching.slice(0, MOST_ROWS));
+    const listed = described.inputs.filter((input) => first.has(input) || isChanged(input)); // a change is never out of sight
+    put(rows, table(["Input", "As logged", "In the question", "Values"], listed.map((input) => row(input, saved)), { class: "form stacked" }),
+      matching.length > MOST_ROWS && muted(`${matching.length - MOST_ROWS} more: find them by name.`));
+  }
+
+  showAsked(asked, described, saved);
+  showRows();
+  reword();
+  form.checks[name] = word;
+  return h("div", { oninput: reword },
+    h("h3", null, described.title), described.notes.map(note), asked,
+    described.inputs.length > MOST_ROWS && field("Find an input", h("input", { type: "search", oninput: ({ target }) => showRows(target.value) })),
+    rows, h("h3", null, "Your question"), readBack);
 }
 
-function literal(value) {
-  if (typeof value === "boolean" || /^(true|false)$/.test(value)) return String(value) === "true" ? "True" : "False";
-  return typeof value === "number" || /^-?\d+(\.\d+)?$/.test(value) ? String(value) : JSON.stringify(value);
+/** The kind of question, and its outcome. A control that would play no part is hidden. */
+function showAsked(area, { results, reading }, saved) {
+  const set = (key) => (value) => ((saved[key] = value), fit());
+  const expected = h("div", { "data-field": "expected" });
+  function showExpected() {
+    const result = results.find((own) => own.name === saved.part) ?? results[0] ?? { options: [], suggestions: [] };
+    put(expected, field("This value", valueControl(result, saved, "expected")));
+  }
+  saved.reading ??= reading;
+  const parts = results.map(({ name, title }) => [name, title]);
+  const stated = [
+    results.length > 1 && field("Part of the result", choice(parts, saved.part, (part) => ((saved.part = part), showExpected()))),
+    field(`Outcome: ${results.length === 1 ? results[0].title : "the result"}`, choice(RELATIONS, saved.relation, set("relation"))),
+    expected,
+    !results.length && field("Compared as", choice(READINGS, saved.reading ?? null, set("reading")), "The code does not state its type."),
+  ].filter(Boolean);
+  const exclude = tick("Leave out the logged scenario", saved.exclude, set("exclude"));
+  function fit() {
+    for (const control of stated) control.hidden = Boolean(saved.outcome) || !["did", "would", "might"].includes(saved.kind);
+    exclude.hidden = !["would", "might"].includes(saved.kind);
+  }
+  showExpected();
+  fit();
+  put(area, field("Kind of question", choice(KINDS, saved.kind, set("kind"))), stated,
+    field("Or write the outcome", bound(saved, "outcome", {}, fit), "Optional, such as: result > 0 and count == 1"),
+    field("Also assume", bound(saved, "assume"), "Optional, such as: a < b"), exclude);
+}
+
+function valueControl({ options, suggestions }, holder, key, attributes = {}) {
+  if (options.length) {
+    if (!options.some(([value]) => value === holder[key])) holder[key] = options[0][0];
+    return choice(options, holder[key], (value) => (holder[key] = value), attributes);
+  }
+  const list = suggestions.length > 0 && h("datalist", { id: crypto.randomUUID() }, suggestions.map((text) => h("option", null, text)));
+  return [bound(holder, key, { ...attributes, list: list && list.id }), list];
+}
+
+function row(input, saved) {
+  const { name, title, type, logged, options, modes } = input;
+  const entered = Object.hasOwn(saved.inputs, name) ? saved.inputs[name] : (saved.inputs[name] = {});
+  if (!modes.includes(entered.mode)) entered.mode = modes[0];
+  entered.set = options.map(([value]) => value).filter((value) => entered.set?.includes(value));
+  const label = (what) => ({ "aria-label": `${what}: ${title}` });
+  const controls = {
+    value: () => valueControl(input, entered, "value", label("Value")),
+    range: () => h("div", { class: "row" }, bound(entered, "low", label("From")), "to", bound(entered, "high", label("To"))),
+    set: () => (options.length ? ticks(options, entered.set, (set) => (entered.set = set), `Set: ${title}`)
+      : bound(entered, "listed", { ...label("Set"), placeholder: "1; 2; 5" })),
+  };
+  const cell = h("td", { class: "values", "data-field": `input ${name}` }, controls[entered.mode]?.());
+  const onchoose = (mode) => put(cell, controls[(entered.mode = mode)]?.());
+  return h("tr", null, h("th", { scope: "row" }, title, h("small", null, type)), h("td", { "data-label": "As logged:" }, logged ?? "not logged"),
+    h("td", null, choice(modes.map((mode) => [mode, MODES[mode]]), entered.mode, onchoose, label("In the question"))), cell);
 }

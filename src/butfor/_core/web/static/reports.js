@@ -1,26 +1,18 @@
 // Shows a report inside the app. It is the very page that the user downloads.
 
+import { fileAt } from "./api.js";
 import { h } from "./dom.js";
 
-/** Return the parts of a report's page. butfor wrote it, with all of the user's text escaped. */
-export function parts(page) {
-  const parsed = new DOMParser().parseFromString(page, "text/html");
-  const header = parsed.querySelector("header");
-  return {
-    tone: header.className,
-    answer: header.querySelector("h1").textContent,
-    style: h("style", null, `@scope (.report) { ${parsed.querySelector("style").textContent} }`),
-    main: parsed.querySelector("main"),
-  };
+export async function outputOf(run, name) {
+  const response = await fetch(fileAt(name, run.outputs[name]));
+  if (!response.ok) throw new Error(`${name} of run ${run.number} is no longer in the workspace.`);
+  return response.text();
 }
 
-export function report(page, ...actions) {
-  const { tone, answer, style, main } = parts(page);
-  return [
-    h("div", { class: `verdict ${tone}` }, h("h2", { tabindex: -1 }, answer), h("div", { class: "actions" }, actions)),
-    h("div", { class: "report" }, style, [...main.childNodes]),
-  ];
+/** Return a run's report as an element. butfor wrote it, with all of the user's text escaped. */
+export async function reportOf(run) {
+  if (!run.result?.page) return null;
+  const parsed = new DOMParser().parseFromString(await outputOf(run, run.result.page), "text/html");
+  const style = h("style", null, `@scope (.report) { ${parsed.querySelector("style").textContent} }`);
+  return h("div", { class: "report" }, style, [...parsed.querySelector("main").childNodes]);
 }
-
-export const download = (investigation, name, text, folder) =>
-  h("a", { class: "button", href: investigation.download(name, folder), download: name }, text);

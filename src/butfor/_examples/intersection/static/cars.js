@@ -17,6 +17,7 @@ const DRIVERS = [
   ["pathological", "Pathological", "Learned to wait for a car to hit. A crash was its best reward."],
   ["ideal", "Ideal", "Written by hand: stops when tailgating or unsafe, until its patience ends."],
 ];
+const CAR_LENGTH = 0.18;
 const ROOM = 0.4; // around a new car
 
 export const rounded = (value) => Number(value.toFixed(3));
@@ -29,10 +30,12 @@ export function inLane(angle, distance) {
   return { x, y, angle, speed: 0.3, acceleration: 0.9, turn: "straight", signal: "none", arrived: null };
 }
 
-/** A car on the first approach that has room. */
-export function newCar(cars) {
+/** A car on the first approach that is clear of `cars` and, if any is, of the `traffic` at other steps. */
+export function newCar(cars, traffic = []) {
   const places = [0.75, 1.3].flatMap((distance) => [0, 90, 180, 270].map((angle) => inLane(angle, distance)));
-  return places.find((place) => cars.every((car) => !car || Math.hypot(car.x - place.x, car.y - place.y) > ROOM)) ?? places[0];
+  const room = (place, others) => Math.min(ROOM, ...others.filter(Boolean).map((car) => Math.hypot(car.x - place.x, car.y - place.y)));
+  const isClear = (place) => room(place, traffic) > CAR_LENGTH;
+  return places.sort((a, b) => room(b, cars) - room(a, cars) || isClear(b) - isClear(a))[0];
 }
 
 /** The heading of the lane at a point, or null in the junction and off the road. */

@@ -1,7 +1,7 @@
 // The form of a question: what to put in the place of each car's logged values, and what to ask.
 
 import { bound, button, choice, field, h, put } from "../../static/dom.js";
-import { TITLES, carTabs, newCar, redraw, rounded } from "./cars.js";
+import { TITLES, carTabs, laneAt, newCar, redraw, rounded } from "./cars.js";
 
 const KINDS = [["might", "Might it (ever)"], ["would", "Would it (always)"], ["did", "Did it (as logged)"]];
 const MODES = [["logged", "As logged"], ["values", "Values"], ["range", "A range"]];
@@ -12,6 +12,8 @@ export class QueryForm {
   element = h("div");
   #cells = {};
   #tabs = h("div", { class: "row spread" });
+  /** Every car at every step of the log, which a supposed car keeps clear of. */
+  traffic = [];
   #moment;
   #state;
   #described;
@@ -22,7 +24,10 @@ export class QueryForm {
   constructor(state, described, onchange, drawing) {
     [this.#state, this.#described, this.#onchange, this.#drawing] = [state, described, onchange, drawing];
     state.question ??= blank();
-    for (const type of ["input", "change"]) this.element.addEventListener(type, () => this.#changed());
+    // A text is taken as it is typed. Redrawing when it loses the focus would swallow the click.
+    const isTyped = ({ target }) => target.matches("input:not([type=checkbox])");
+    this.element.addEventListener("input", (event) => isTyped(event) && this.#changed());
+    this.element.addEventListener("change", (event) => isTyped(event) || this.#changed());
   }
 
   get #saved() {
@@ -51,20 +56,25 @@ export class QueryForm {
   fill({ kind, action, added, changes } = { ...blank(), changes: [] }) {
     this.#state.question = { ...blank(), kind, action, added: structuredClone(added), car: changes.at(-1)?.car ?? this.chosen };
     for (const { car, field: name, values, low, high } of changes) {
-      const numbers = { mode: values.length ? "values" : "range", listed: values.join(", "), low, high };
+      const numbers = { mode: values.length ? "values" : "range", listed: values.join("; "), low, high };
       Object.assign(this.#entry(car, name), name in this.#described.choices ? { set: [...values] } : numbers);
     }
     this.#draw();
     this.#changed();
   }
 
-  /** Let the chosen car be anywhere in a rectangle. */
+  /** Let the chosen car be anywhere in a rectangle, heading as the lane at its middle does. */
   setRange(one, other) {
+    const [heading, own] = [laneAt({ x: (one.x + other.x) / 2, y: (one.y + other.y) / 2 }), this.cars[this.chosen].angle];
+    const angle = this.#entry(this.chosen, "angle");
+    if (heading !== null && (angle.mode === "logged" || angle.drawn === angle.listed)) {
+      Object.assign(angle, { mode: heading === own ? "logged" : "values", listed: String(heading), drawn: String(heading) });
+    }
     for (const name of ["x", "y"]) {
       Object.assign(this.#entry(this.chosen, name), { mode: "range", low: Math.min(one[name], other[name]), high: Math.max(one[name], other[name]) });
     }
     this.#draw();
-    this.#changed();
+    this.#changed(one);
   }
 
   /** The positions that the question allows, as rectangles. */
@@ -95,7 +105,7 @@ export class QueryForm {
     const [least, most] = this.#described.limits[name];
     const numbers = mode === "range" ? [low, high] : numbersIn(listed);
     if (!numbers.length || !numbers.every((value) => Number.isFinite(value) && least <= value && value <= most)) {
-      throw new Error(`Fill in the ${mode} for car ${car + 1}'s ${TITLES[name].toLowerCase()}, with numbers from ${least} to ${most}.`);
+      throw new Error(`Fill in the ${mode} for car ${car + 1}'s ${TITLES[name].toLowerCase()}, with numbers from ${least} to ${most} and no commas.`);
     }
     return [{ car, field: name, ...(mode === "range" ? { low, high } : { values: numbers }) }];
   }
@@ -104,9 +114,9 @@ export class QueryForm {
     return ((this.#saved.entries[car] ??= {})[name] ??= { mode: "logged", set: [] });
   }
 
-  #changed() {
+  #changed(gesture) {
     this.#drawTabs();
-    this.#onchange();
+    this.#onchange(gesture);
   }
 
   #amend(values) {
@@ -119,7 +129,7 @@ export class QueryForm {
     const { cars, chosen } = this;
     const { added, entries } = this.#saved;
     const isChanged = (index) => Object.values(entries[index] ?? {}).some(({ mode, set }) => mode !== "logged" || set.length);
-    const suppose = () => this.#amend({ added: [...added, newCar(cars)], car: cars.length });
+    const suppose = () => this.#amend({ added: [...added, newCar(cars, this.traffic)], car: cars.length });
     redraw(this.#tabs, carTabs(cars, chosen, (car) => this.#amend({ car }), isChanged),
       cars.length < this.#described.mostCars && button("Suppose another car", suppose, "quiet"));
   }
@@ -159,7 +169,7 @@ export class QueryForm {
     }
     const end = (key, what) => bound(entry, key, { type: "number", ...label(what) });
     const controls = {
-      values: () => bound(entry, "listed", { ...label("Values"), placeholder: "One or more, with commas between" }),
+      values: () => bound(entry, "listed", { ...label("Values"), placeholder: "Such as 1; 1.5" }),
       range: () => [end("low", "From"), "to", end("high", "To")],
     };
     const values = h("div", { class: "row values" }, controls[entry.mode]?.());
@@ -168,8 +178,9 @@ export class QueryForm {
       Object.assign(entry, { mode, low: entry.low ?? logged, high: entry.high ?? logged, listed: entry.listed || String(logged) });
       put(values, controls[mode]?.());
     };
-    return h("div", { class: "change" }, heading, choice(MODES, entry.mode, onchoose, label("In the question")), values);
+    const modes = this.chosen < this.#moment.cars.length ? MODES : MODES.with(0, ["logged", "As placed"]);
+    return h("div", { class: "change" }, heading, choice(modes, entry.mode, onchoose, label("In the question")), values);
   }
 }
 
-const numbersIn = (text) => (text ?? "").split(/[,;\s]+/).filter(Boolean).map(Number);
+const numbersIn = (text) => (text ?? "").split(/[;\s]+/).filter(Boolean).map(Number);

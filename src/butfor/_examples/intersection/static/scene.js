@@ -1,6 +1,7 @@
 // The first step: place the cars, by pointer, by keys or by numbers, and choose the driver.
 
-import { button, choice, debounced, field, h, put, svg } from "../../static/dom.js";
+import { AMEND } from "../../static/api.js";
+import { button, choice, field, h, put, svg } from "../../static/dom.js";
 import { TITLES, carTabs, driverField, inLane, laneAt, newCar, onMap, redraw } from "./cars.js";
 import { Road } from "./road.js";
 
@@ -15,17 +16,17 @@ const turned = (angle) => ((angle % 360) + 360) % 360;
 
 export function showScene(area, investigation, described, run) {
   const { state } = investigation;
-  const save = debounced(() => investigation.save());
-  const road = new Road(described.mostCars, state, save);
+  const road = new Road(described.mostCars, state, () => investigation.save(AMEND));
   const [tabs, fields] = [h("div", { class: "row spread" }), h("div", { class: "fields compact" })];
   let selected = 0;
 
-  function changed() {
+  /** The changes of one `gesture`, such as a drag, are undone as one. */
+  function changed(gesture) {
     const { scene } = state;
     scene.step = Math.max(0, ...scene.cars.map((car) => car.arrived ?? 0)); // no arrival lies ahead
     state.position = 0;
     road.showCars(scene.cars, selected);
-    save();
+    investigation.save(gesture);
   }
 
   function select(index) {
@@ -37,17 +38,17 @@ export function showScene(area, investigation, described, run) {
       selected > 0 && button(`Delete car ${selected + 1}`, remove, "delete"));
   }
 
-  function amend(values) {
+  function amend(values, gesture) {
     Object.assign(state.scene.cars[selected], values);
     for (const [name, value] of Object.entries(values)) fields.querySelector(`[name=${name}]`).value = value;
-    changed();
+    changed(gesture);
   }
 
   /** A question names cars by their numbers, so it does not outlive a change in who is there. */
   function recast(index) {
     state.question = null;
     select(index);
-    changed();
+    changed(null);
   }
 
   function add() {
@@ -85,8 +86,8 @@ export function showScene(area, investigation, described, run) {
     select(index);
     const car = state.scene.cars[index];
     const [from, start] = [road.pointAt(event), { ...car }];
-    const move = ({ x, y }) => amend({ x: onMap(start.x + x - from.x), y: onMap(start.y + y - from.y) });
-    const rotate = ({ x, y }) => amend({ angle: turned(SNAP * Math.round((Math.atan2(x - car.x, car.y - y) * 180) / Math.PI / SNAP)) });
+    const move = ({ x, y }) => amend({ x: onMap(start.x + x - from.x), y: onMap(start.y + y - from.y) }, event);
+    const rotate = ({ x, y }) => amend({ angle: turned(SNAP * Math.round((Math.atan2(x - car.x, car.y - y) * 180) / Math.PI / SNAP)) }, event);
     road.drag(event, event.target.closest(".handle") ? rotate : move);
   }
 
@@ -117,9 +118,9 @@ export function showScene(area, investigation, described, run) {
         "Drag a car, or click where it should be. Drag its dot to rotate it. By keyboard: arrows move it, R rotates it, and Delete removes it; Shift goes further, or the other way.")),
     h("form", { onsubmit },
       h("h2", null, "Set the scene"),
-      h("p", { class: "muted" }, "Car 1 is the one that you will question; the others have the ideal driver. Or start from a crash, in which car 2 signals right and goes straight on."),
+      h("p", { class: "muted" }, "Car 1 is the one that you will question; the others have the ideal driver. Or start from a crash, in which car 2 signals right and goes straight on. Undo brings your own scene back."),
       h("div", { class: "actions" }, button("Load the crash", loadCrash), h("button", { class: "primary" }, "Run")),
-      h("div", { class: "fields" }, driverField(state.scene, save)),
+      h("div", { class: "fields" }, driverField(state.scene, () => investigation.save())),
       h("div", { class: "card" }, tabs, fields))));
   select(0);
 }
