@@ -1,6 +1,6 @@
 """Times reasons on a default XGBoost for Adult, and compares its changes with DiCE's.
 
-Usage: python -m benchmarks.reasons [speed] [dice]    (the second needs `pip install dice-ml`)
+Usage: python -m benchmarks.reasons [speed] [dice]    (the second needs the extra `benchmarks`)
 """
 
 import sys
@@ -53,6 +53,7 @@ def speed() -> None:
 
 def dice(count: int = 40) -> None:
     import dice_ml
+    from raiutils.exceptions import UserConfigValidationException
 
     model, table, labels = adult()
     numbers = list(table.select_dtypes("number"))
@@ -75,7 +76,7 @@ def dice(count: int = 40) -> None:
                 found = rival.generate_counterfactuals(row, 1, features_to_vary=free, random_seed=0)
                 new = found.cf_examples_list[0].final_cfs_df_sparse[list(table)].astype(row.dtypes)
                 size = (new.to_numpy() != row.to_numpy()).sum() if model.predict(new)[0] else np.inf
-            except dice_ml.utils.exception.UserConfigValidationException:
+            except UserConfigValidationException:  # it found none
                 size = np.inf
             theirs.append(time.process_time() - start)
             sizes.append(size)

@@ -55,7 +55,7 @@ def share_found(runs: int, count: int, **model: object) -> float:
 
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 200
+    runs = int(sys.argv[1]) if sys.argv[1:] else 100
     for name, model in CASES.items():
         count = 500 if "gap" in model else 100
         print(
