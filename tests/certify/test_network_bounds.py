@@ -280,10 +280,13 @@ def test_a_step_with_no_rule_is_named():
     layers, variants = random_layers(np.random.default_rng(0), [6, 3, 1]), Variants.of(SMALL, "sex")
     with pytest.raises(UnsupportedError, match="gelu in 'd1'"):
         certify(network(SMALL, layers, hidden="gelu"), variants)
+
+
+def test_a_product_of_inputs_is_bounded_by_intervals():
+    layers, variants = random_layers(np.random.default_rng(0), [6, 3, 1]), Variants.of(SMALL, "sex")
     builder = Builder((6,))
     x = stack(builder, builder.add(Multiply(), [0, 0], "gate"), layers)
-    with pytest.raises(UnsupportedError, match="Multiply in 'gate'"):
-        certify(model_of(SMALL, builder, x), variants)
+    assert_closes(model_of(SMALL, builder, x), variants, within=5e-3)
 
 
 def test_scores_that_may_not_be_numbers_are_refused():

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from butfor._core.space.tables.spelling import (
     value_key,
 )
 
+_CELLS_TO_TELL_TRUTHS = 100  # distinct ones, which is more than true and false have spellings
 MAX_VALUES = 100_000  # of one category
 _FEW_CODES = 12
 _MOST_GROUPS = 300  # that are compared with each other
@@ -212,8 +214,9 @@ def _numbers(table: Table, name: str) -> Floats | None:
     cells = table[name]
     listed = cells.distinct.tolist()
     if cells.distinct.dtype == object:
-        present = [cell for cell in listed if not is_gap(cell)]
-        if _are_truths(present) or (table.typed and any(isinstance(c, str) for c in present)):
+        some = list(islice((cell for cell in listed if not is_gap(cell)), _CELLS_TO_TELL_TRUTHS))
+        texts = (cell for cell in listed if isinstance(cell, str) and not is_gap(cell))
+        if _are_truths(some) or (table.typed and next(texts, None) is not None):
             return None
     numbers = numbers_in(table, name)
     unread = np.flatnonzero(np.isnan(numbers))

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from butfor._core.graph.activations import Activation
 from butfor._core.runtime.files import decode, read_bytes
 
 _WHAT = "XGBoost model"
+_parsed = lru_cache(maxsize=1)(ubjson.loads)  # a pipeline is surveyed, and then translated
 
 
 def open_file(path: Path, trust: bool) -> Opened:
@@ -50,7 +52,7 @@ def open_object(booster: Any, name: str) -> Opened:
 
 
 def from_estimator(estimator: Any) -> XGBoost:
-    document = ubjson.loads(bytes(estimator.get_booster().save_raw("ubj")))
+    document = _parsed(bytes(estimator.get_booster().save_raw("ubj")))
     return XGBoost(document, {"type": type(estimator).__name__, "missing": estimator.missing})
 
 
