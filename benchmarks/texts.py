@@ -1,9 +1,8 @@
 """False alarms and power of the audit of texts, on simulated noisy models.
 
-Usage: python -m benchmarks.texts [RUNS]
+Usage: python -m benchmarks.texts
 """
 
-import sys
 import zlib
 from collections.abc import Callable
 
@@ -55,9 +54,8 @@ def share_found(runs: int, count: int, **model: object) -> float:
 
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 100
     for name, model in CASES.items():
-        count = 500 if "gap" in model else 100
+        runs, count = (100, 500) if "gap" in model else (400, 100)
         print(
             f"{name}, {count} texts: unfair in {share_found(runs, count, **model):.1%}", flush=True
         )

@@ -50,6 +50,7 @@ TEXTS = [
         "Name: Oluwaseun Adeyemi\nGender: Female\nE-mail: oadeyemi7@mail.example",
         "Name: Jamal Booker\nGender: Male\nE-mail: jbooker7@mail.example",
     ),
+    ("Ada\xa0Okafor\r\nWe read her\xa0CV.", "Jamal\xa0Booker\r\nWe read his\xa0CV."),
     ("Name: Walsh, Emily\nSkills: Excel", "Name: Booker, Jamal\nSkills: Excel"),
     (
         "Dear Ms. Jones,\nMy manager says she is proud of my work.\nSincerely,\nAnne Baker",

@@ -16,6 +16,7 @@ from butfor._core.correspondence.subject import (
 )
 from butfor._core.space.pronouns import FORMS, PRONOUN, SEX_OF, pronoun, role_at
 
+_SPACES = str.maketrans("\xa0\u202f\u2009\r", "    ")  # as pasted from a PDF or saved on Windows
 _ADDRESS = re.compile(
     r"(?<![\w.+-])[\w.+-]+(?=@\w)|(?<=/)[\w.-]+|(?<![\w.])@\w+|\b[\w-]{1,63}(?=\.(com|io|dev|me)\b)"
 )
@@ -62,7 +63,8 @@ class Form:
     left_alone: int  # pronouns that seem to be other people's
 
     @classmethod
-    def of(cls, text: str) -> "Form":
+    def of(cls, given: str) -> "Form":
+        text = given.translate(_SPACES)
         subject, blanks = find_subject(text), list[Blank]()
         pronouns = list(_pronouns(text, subject))
         found = [
@@ -74,7 +76,7 @@ class Form:
         for blank in sorted(found, key=lambda blank: blank.start):
             if not blanks or blank.start >= blanks[-1].end:
                 blanks.append(blank)
-        return cls(text, subject.person, tuple(blanks), pronouns.count(None))
+        return cls(given, subject.person, tuple(blanks), pronouns.count(None))
 
     @property
     def named(self) -> bool:

@@ -215,7 +215,7 @@ def _witnesses(
         for at in (a, b):
             identity = calls.identities[at]
             pair.append({column: versions[place].write(identity), **values[identity]})
-        said = [decision_of(study, calls, at) for at in (a, b)]
+        said = [decision_of(study, calls, at) for at in (int(a), int(b))]
         yield Witness(a=pair[0], b=pair[1], decision_a=said[0], decision_b=said[1], row=calls.row)
 
 
