@@ -205,7 +205,7 @@ def test_a_finished_run_outlives_a_failure_a_dead_worker_and_a_crash(context, lo
         ("Audit a log of decisions", "Make the report", "Black is hired at"),
         ("Explain refusals", "Give the reasons", "refusals"),
         ("Find a fairer alternative", "Find the alternatives", "provably ignores sex"),
-        ("Find a fault in a network", "Find the suspects", "dense_2"),
+        ("Find a fault in a network", "Find the suspects", "softmax"),
         ("Audit a model of text", "Run the audit", "Unfair: the same text"),
     ],
 )

@@ -108,8 +108,8 @@ def test_uploaded_code_runs_only_with_trust_and_never_meets_another_upload(serve
     assert not mark.exists()
 
     rule = "import limits\ndef grade(age: int, state: str):\n"
-    rule += "    return '1' if age > limits.AGE and state == 'NY' else '0'\n"
-    inputs = {"age": {"value": "30"}, "state": {"value": "NY"}}
+    rule += "    return '1' if age > limits.AGE and state != 'NY' else '0'\n"
+    inputs = {"age": {"value": "30"}, "state": {"value": "Texas"}}
     form = {"files": ["rule.py", "limits.py"], "subject": "rule.py", "entry": "grade"}
     form["question"] = {"kind": "did", "expected": "1", "reading": "text", "inputs": inputs}
     with serving(tmp_path / "trusting", "--trust") as trusting:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Literal
 
 from butfor._core.errors import InputError
-from butfor._core.programs.scalar import Plain, Scalar
+from butfor._core.programs.scalar import OTHER_TEXT, Plain, Scalar
 from butfor._core.programs.subject import RESULT, Subject
 from butfor._core.query.wording import MOST_NAMED, listed
 from butfor._core.results.ask import CaseSummary, label_of
@@ -140,10 +140,11 @@ class QuestionForm:
         return " ".join(said)
 
     def _parse(self, name: str, scalar: Scalar | None, text: str | None) -> Plain:
-        if scalar is None or (scalar.kind == "label" and not scalar.closed):
-            if scalar is None:
-                self._subject.coded({name: text or ""}, "")  # which refuses one that is too long
+        if scalar is None:
+            self._subject.coded({name: text or ""}, "")  # which refuses one that is too long
             return text or ""
+        if _is_free_text(scalar):
+            return next((x for x in scalar.labels.values() if _text(x) == text), text or "")
         if not (text := (text or "").strip()):
             raise InputError("needs a value.")
         if text in (known := {_text(value): value for value in _options(scalar)}):
@@ -188,11 +189,16 @@ def _read_as(reading: str | None, text: str) -> Scalar:
     return Scalar.boolean() if reading == "truth" else Scalar.one_of([], "text", closed=False)
 
 
+def _is_free_text(scalar: Scalar) -> bool:
+    """Its labels are only the texts met so far, and a question can bring in any other."""
+    return scalar.kind == "label" and (not scalar.closed or OTHER_TEXT in scalar.labels.values())
+
+
 def _options(scalar: Scalar | None) -> list[Plain]:
     """Return all that an input can be, if that is a short list."""
     if scalar and scalar.kind == "bool":
         return [False, True]
-    if not (scalar and scalar.closed):
+    if not (scalar and scalar.closed) or _is_free_text(scalar):
         return []
     values = [scalar.plain(scalar.at(code)) for code in scalar.labels]
     return values + [None] * (scalar.missing and None not in values)

@@ -12,6 +12,19 @@ from butfor._core.formats.keras.create import dense_network_file
 from butfor._core.web.actions.context import ActionContext, Arguments
 from butfor._core.web.forms import Record
 
+_SCRIPT = """\
+import keras
+import numpy as np
+
+model = keras.Sequential([
+    keras.Input((2,)),
+    keras.layers.Dense(4, activation="relu"),
+    keras.layers.Dense(1, activation="softmax"),
+])
+model.compile("adam", "binary_crossentropy")
+model.fit(np.load("inputs.npy"), np.load("targets.npy"), epochs=20)
+"""
+
 
 def log(context: ActionContext, given: Arguments) -> Record:
     rng, count = np.random.default_rng(0), 2_000
@@ -89,7 +102,7 @@ def faulty_network(context: ActionContext, given: Arguments) -> Record:
     for name, array in {"inputs": inputs, "targets": 1 * (inputs[:, 0] > inputs[:, 1])}.items():
         np.save(content := io.BytesIO(), array)
         form[name] = context.write(f"{name}.npy", content.getvalue())
-    return form
+    return form | {"source": context.write("train.py", _SCRIPT)}
 
 
 def screener(context: ActionContext, given: Arguments) -> Record:

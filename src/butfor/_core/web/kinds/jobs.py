@@ -152,6 +152,8 @@ LOCATE = Job("Faults in the network", "Find the suspects", f"{ACTIONS}.models:lo
              purpose="Each part of the network is changed in turn, to see what that fixes.",
              fields=(
     replace(_MODEL, hint="A Keras or ONNX network."), *_PYTHON_FIELDS,
+    Field("source", "Training script", "file",
+          "Optional: it gives each finding its line. It is read, and never run.", pattern=_PYTHON),
     Field("tests", "The tests are", "choice", default="table", heading="What is it tested on?",
           options={"table": "A table of people", "arrays": "Arrays from NumPy"}, shared=True),
     replace(_DATA, when=_BY_TABLE, unless="schema_file"), replace(_SCHEMA, when=_BY_TABLE),
