@@ -31,7 +31,7 @@ async function showInvestigation(page, signal, id, view = "", ...rest) {
     await investigation.step(direction);
     put(notice);
     await draw();
-  }, `quiet ${direction}`)]);
+  }, "quiet")]);
   const mark = () => steps.forEach(([direction, control]) => (control.ariaDisabled = String(!investigation[direction])));
   investigation.addEventListener("draft", ({ detail }) => {
     mark();
@@ -49,7 +49,7 @@ async function showInvestigation(page, signal, id, view = "", ...rest) {
   document.title = `${investigation.title} · butfor`;
   put(page,
     h("h1", { class: "title" }, h("input", { "aria-label": "Title", value: investigation.title, maxlength: 200, onchange: rename })),
-    h("nav", { class: "tabs", "aria-label": "This investigation" }, tabs, isDraft && steps.map(([, control]) => control)),
+    h("nav", { class: "tabs", "aria-label": "This investigation" }, tabs, isDraft && h("span", { class: "undo" }, steps.map(([, control]) => control))),
     notice, holder);
   await draw();
 }
