@@ -2,7 +2,7 @@
 
 python -m benchmarks.quick [fairlearn] [bounds] [coverage] [slow] [wide]
 
-`fairlearn` needs that package, and `bounds` and `fairlearn` the Adult table in ../shared/data.
+`fairlearn` needs that package, and `bounds` and `fairlearn` the Adult table.
 """
 
 import os
