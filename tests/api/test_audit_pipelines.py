@@ -20,6 +20,9 @@ ADULT = (
 TRAINING_ROWS = 3_000  # so few that some countries and jobs are first met in the audit
 
 
+pytestmark = pytest.mark.usefixtures("small_samples")
+
+
 def usual(last):
     numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
     fill = SimpleImputer(strategy="most_frequent")

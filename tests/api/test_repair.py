@@ -16,6 +16,8 @@ from butfor._core.repair import repairing as repair_task
 from tests.api import faulty
 from tests.mutate import networks
 
+pytestmark = pytest.mark.usefixtures("small_samples")
+
 
 @pytest.fixture(scope="module")
 def repaired(tmp_path_factory):

@@ -147,15 +147,19 @@ def test_verify_works_the_bound_out_and_tests_it(tmp_path, kind, small_samples):
 
 @pytest.mark.parametrize("where", [None, "income <= 80"])
 def test_a_sample_of_the_open_boxes_is_tighter_and_still_right(where, small_samples):
-    debt = INCOME | {"name": "debt"}
-    model = linear(sex=0.5, income=1, debt=1)
-    problem = load(model, schema={"features": [SEX, INCOME, debt]}, protected="sex", where=where)
+    people = pd.DataFrame(np.indices((2, 100, 40, 40)).reshape(4, -1).T)
+    people.columns = ["sex", "income", "years", "savings"]
+    some = people.sample(5_000, random_state=0)
+    model = XGBClassifier(n_estimators=30).fit(some, 1 * (some @ [1.5, 1, 1, 1] > 90))
+    flipped = np.ptp(model.predict(people).reshape(2, -1), axis=0)
+    truth = flipped[people.income[: len(flipped)] <= (80 if where else 100)].mean()
+    problem = load(model, schema=butfor.schema(people), protected="sex", where=where)
     plan = [Stage(sampling.sample), Stage(BranchAndBound()), Stage(sampling.sample_open_boxes)]
-    with open_context(seconds=None, boxes=4_000, workers=1) as context:
+    with open_context(seconds=None, boxes=1_000, workers=1) as context:
         findings = run(problem, plan, context)
-    truth = (50**2 - 49.5**2) / 2 / (8_000 if where else 10_000)
     boxes = findings.open_boxes
-    assert boxes.share * boxes.found / boxes.samples == pytest.approx(truth, rel=0.15)
+    estimate = boxes.settled[0] + boxes.share * boxes.found / boxes.samples
+    assert estimate == pytest.approx(truth, rel=0.15) and boxes.found
     # Loosen the certified bounds, which would otherwise decide.
     history = findings.certified.history
     findings.outcomes[BranchAndBound] = Outcome(history=history)

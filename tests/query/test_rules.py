@@ -33,6 +33,9 @@ RULES = """
 """
 
 
+pytestmark = pytest.mark.usefixtures("small_samples")
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rules")

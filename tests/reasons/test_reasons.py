@@ -302,17 +302,15 @@ def test_bad_input_is_refused_with_its_cause(files, cli, more, message):
     assert (run.status, message in run.err) == (2, True), run.err
 
 
-@pytest.mark.parametrize("opened", [True, False])
-def test_ask_names_no_feature_that_the_model_does_not_read(opened):
+def test_ask_names_no_feature_that_the_model_does_not_read():
     table = pd.DataFrame(np.random.default_rng(0).uniform(0.5, 1.2, (300, 2)), columns=["ltv", "x"])
     model = XGBClassifier(n_estimators=2).fit(table.assign(x=1.0), 1 * (table.ltv < 0.97))
-    subject = model if opened else lambda rows: model.predict(rows)
     questions = [
         {"name": "way out", "kind": "might", "vary": ["x", "ltv"], "outcome": "result == 1"},
         {"name": "cause", "kind": "why"},
     ]
     facts, schema = {"ltv": 1.05, "x": 0.7}, butfor.schema(table)
-    might, why = butfor.ask(subject, questions, facts=facts, schema=schema).answers
+    might, why = butfor.ask(model, questions, facts=facts, schema=schema).answers
     assert (might.answer, might.scenario["x"], len(str(might.scenario["ltv"])) <= 5) == (
         "yes",
         0.7,

@@ -11,6 +11,9 @@ from butfor._core.api import lending
 FINDINGS = {"verdict", "data", "rate", "witnesses", "groupings", "gap", "explanation"}
 
 
+pytestmark = pytest.mark.usefixtures("small_samples")
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     lending.write_lender(folder := tmp_path_factory.mktemp("lender"), seed=0)
