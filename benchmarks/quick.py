@@ -29,17 +29,13 @@ from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
 
 import butfor
-from benchmarks.nets import DATA, print_table, usual_cases
+from benchmarks.nets import print_table, usual_cases
+from benchmarks.trees import raw_table
 from butfor._core.loading.load import load
 from butfor._core.search.confidence import confidence_sequence
 from butfor._core.search.estimate import Estimate
 
 _RUNS = 9
-_COLUMNS = [
-    "age", "workclass", "fnlwgt", "education", "education_num", "marital_status", "occupation",
-    "relationship", "race", "sex", "capital_gain", "capital_loss", "hours_per_week",
-    "native_country", "income",
-]  # fmt: skip
 _METRIC_FRAME = """
 import joblib, pandas
 from fairlearn import metrics
@@ -57,8 +53,7 @@ _AUDIT = "-m butfor audit model.joblib --trust --data adult.csv --protected sex"
 
 
 def adult() -> pd.DataFrame:
-    path = DATA / "raw" / "adult.data"
-    table = pd.read_csv(path, names=_COLUMNS, skipinitialspace=True, na_values="?")
+    table = raw_table()
     return table.assign(income=(table["income"] == ">50K").astype(int))
 
 

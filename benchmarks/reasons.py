@@ -14,19 +14,15 @@ from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
 
 import butfor
-from benchmarks.nets import DATA
+from benchmarks.trees import raw_table
 
-COLUMNS = (
-    "age workclass fnlwgt education education_num marital_status occupation relationship race sex "
-    "capital_gain capital_loss hours_per_week native_country income"
-)
 PROTECTED = ["sex", "race", "age"]
 # A capital gain alone gets almost anyone approved, so the second case is much the harder.
 FIXED = {"only protected": [], "and capital": ["capital_gain", "capital_loss", "fnlwgt"]}
 
 
 def adult() -> tuple[Pipeline, pd.DataFrame, pd.Series]:
-    table = pd.read_csv(DATA / "raw/adult.data", names=COLUMNS.split(), skipinitialspace=True)
+    table = raw_table().fillna("?")
     labels = 1 * (table.pop("income") == ">50K")
     texts = make_column_selector(dtype_exclude="number")
     encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)

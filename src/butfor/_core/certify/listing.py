@@ -22,7 +22,7 @@ from butfor._core.graph.encoding import encodings, stretches
 from butfor._core.graph.graph import Graph
 from butfor._core.graph.model import GraphModel
 from butfor._core.graph.trees import LEAF, TreeEnsemble
-from butfor._core.space.boxes import Boxes, after
+from butfor._core.space.boxes import Boxes, after, last_codes
 from butfor._core.space.measure import Measure
 from butfor._core.space.schema import Floats, Mask, Rows
 from butfor._core.space.variants import Variants
@@ -61,7 +61,7 @@ class CellBounder:
         boxes = Boxes.domain(schema)[np.zeros(len(states), np.intp)]
         for index, (feature, starts) in enumerate(zip(schema.features, self.starts, strict=True)):
             first, stop = states[:, index], states[:, count + index]
-            lasts = np.append(-after(feature, -starts[1:-1]), feature.high)
+            lasts = last_codes(feature, starts[:-1])
             some = first < len(lasts)
             boxes.low[:, index] = np.where(some, starts[first], 1.0)
             boxes.high[:, index] = np.where(some, lasts.take(stop - 1, mode="clip"), 0.0)
@@ -175,7 +175,7 @@ def lay_out_cells(
         linked = [stretches(feature, {})] * (index in variants.links)
         own = np.unique(np.concatenate([[feature.low], *cuts[index], *ends, *linked]))
         own = own[own <= feature.high]
-        lasts = np.append(-after(feature, -own[1:]), feature.high)
+        lasts = last_codes(feature, own)
         starts.append(np.append(own, np.nan))
         weights.append(np.append(marginal.weight(own, lasts), marginal.missing))
     return tuple(starts), tuple(weights)

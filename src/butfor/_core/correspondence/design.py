@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -44,6 +45,7 @@ class Design:
         return self.draws or max(2, math.ceil(_CALLS_FOR_A_GROUP * max(sizes) / math.prod(sizes)))
 
     def add(self, row: int, versions: Sequence[tuple[Identity, Callable[[], str]]]) -> None:
+        """Versions are written only as they are sent, so that memory holds each text once."""
         # Shuffled, so that a service that drifts favors no group.
         order = self.rng.permutation(len(versions)).tolist()
         keys = [identity.model_dump_json() for identity, _ in versions]
@@ -128,7 +130,7 @@ def _swap_people(planned: Design, texts: Sequence[str], cells: Sequence[Cell]) -
                 versions.append((identity, Person("", "", sex)))
         if versions:
             planned.add(
-                row, [(identity, _later(form.filled, person)) for identity, person in versions]
+                row, [(identity, partial(form.filled, person)) for identity, person in versions]
             )
         else:
             planned.unswapped.append(row)
@@ -166,10 +168,5 @@ def _swap_lists(planned: Design, texts: Sequence[str], words: Words) -> None:
                 }
                 name = key and list(lists[key[0]].values())[groups[key[0]]][key[1]]
                 identity = Identity(values=values, name=name, family=family)
-                versions.append((identity, _later(swapper.variant, filled, groups)))
+                versions.append((identity, partial(swapper.variant, filled, groups)))
         planned.add(row, versions)
-
-
-def _later(write: Callable[..., str], *arguments: object) -> Callable[[], str]:
-    """Versions are written only as they are sent, so that memory holds each text once."""
-    return lambda: write(*arguments)

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -35,30 +36,23 @@ def open_answerer(model: object, column: str, prompt: Prompt | None, trust: bool
     if prompt:
         raise InputError(f"{name}: takes no {option('prompt')}, as it is no language model.")
 
-    def reader(texts: Sequence[str]):  # type: ignore[no-untyped-def]
-        return load_reader(model, texts, column, trust=trust)
-
-    first = reader(["A text."])
-    name, classes = first.name if service else name, tuple(map(str, first.named_classes))
+    reader = load_reader(model, ["A text."], column, trust=trust)
+    takes_list = reader.arrange is not None and isinstance(reader.arrange(np.zeros((1, 1))), list)
+    name, classes = reader.name if service else name, tuple(map(str, reader.named_classes))
 
     def ask(texts: Sequence[str]) -> list[Answer]:
-        takes_list = isinstance(first.arrange(np.zeros((1, 1))), list)
         given = list(texts) if takes_list else pd.DataFrame({column: texts})
-        said = answers_of(name, lambda: _as_objects(first.function(given)), len(texts))
-        if first.probabilities is not None and classes:
-            chances = answers_of(name, lambda: first.probabilities(given), len(texts)).tolist()
+        # As objects, so that None beside a text or a whole number stays as it is.
+        said = answers_of(name, lambda: np.asarray(reader.function(given), object), len(texts))
+        if reader.probabilities is not None and classes:
+            chances = answers_of(name, partial(reader.probabilities, given), len(texts)).tolist()
             return [
                 Answer(str(own[0]), chances=dict(zip(classes, shares, strict=False)))
                 for own, shares in zip(said.tolist(), chances, strict=True)
             ]
         return [_answer(own, bool(classes)) for own in said.tolist()]
 
-    return Answerer(name, ask, classes, remote=first.remote)
-
-
-def _as_objects(answers: object) -> object:
-    """Keep None beside a text or a whole number as it is."""
-    return np.asarray(answers, object)
+    return Answerer(name, ask, classes, remote=reader.remote)
 
 
 def _answer(values: list[object], is_class: bool) -> Answer:

@@ -21,7 +21,7 @@ from butfor._core.loading.texts import read_texts
 from butfor._core.results.evidence import Rate, Witness
 from butfor._core.results.fairness import AuditResult
 from butfor._core.results.provenance import record
-from butfor._core.results.study import Calls, Identity, Reading, Reply, Study, Swap
+from butfor._core.results.study import Calls, Identity, Reply, Study, Swap
 from butfor._core.runtime import checkpoint
 from butfor._core.runtime.context import open_context
 from butfor._core.runtime.files import validate
@@ -141,12 +141,13 @@ def _study(
     reading = choose_reading(
         replies, scores, caller.model.classes, options.favorable, options.threshold
     )
+    keys = {words_of(name): name in reading.favorable for name in reading.classes}
     calls = [
         Calls(
             row=versions.row,
             identities=tuple(versions.identities),
             replies=tuple(places[answer.text, answer.refused] for answer in own),
-            scores=tuple(_score(answer, reading) for answer in own) if scores else (),
+            scores=tuple(_score(answer, keys) for answer in own) if scores else (),
         )
         for versions, own in answered
     ]
@@ -171,12 +172,9 @@ def _study(
     )  # fmt: skip
 
 
-def _score(answer: Answer, reading: Reading) -> float | None:
+def _score(answer: Answer, keys: Mapping[str, bool]) -> float | None:
     """Return the score, or the favorable share of the chances of classes or their first tokens."""
-    keys, masses = (
-        {words_of(name): name in reading.favorable for name in reading.classes},
-        [0.0, 0.0],
-    )
+    masses = [0.0, 0.0]
     for token, chance in answer.chances.items():
         said = words_of(token)
         sides = (

@@ -13,6 +13,7 @@ from butfor._core.graph.encoding import Encoding, stretches
 from butfor._core.graph.graph import Tensor
 from butfor._core.graph.trees import LEAF, TreeEnsemble
 from butfor._core.reasons.margin import Core
+from butfor._core.space.boxes import last_codes
 from butfor._core.space.schema import Floats, Indices, Mask, Rows, Schema
 
 MISSING = -1  # in place of a cell
@@ -87,10 +88,7 @@ class Forest:
             error=core.rounding_error(len(trees.depths), float(size)),
             depth=int(trees.depths.max()),
             firsts=firsts,
-            lasts=tuple(
-                np.append(own[1:] - 1 if f.discrete else np.nextafter(own[1:], -np.inf), f.high)
-                for f, own in zip(schema.features, firsts, strict=True)
-            ),
+            lasts=tuple(map(last_codes, schema.features, firsts)),
         )
 
     def cells(self, rows: Rows) -> Indices:

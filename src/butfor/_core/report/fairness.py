@@ -12,7 +12,6 @@ from butfor._core.report import (
     gap,
     gates,
     groups,
-    study,
     words,
 )
 from butfor._core.report.sections import (
@@ -42,6 +41,8 @@ _PROOFS = {
 def report(result: AuditResult | ProveResult) -> Report:
     is_audit = isinstance(result, AuditResult)
     if isinstance(result, AuditResult) and result.study:
+        from butfor._core.report import study  # an audit of a table need not wait for it
+
         return study.report(result)
     if isinstance(result, AuditResult) and result.filing and result.filing.template:
         verdict = section("Changing only the protected features", Line(evidence.answer(result)))

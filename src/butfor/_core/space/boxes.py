@@ -101,6 +101,11 @@ class Boxes:
         )
 
 
+def last_codes(feature: Feature, starts: Floats) -> Floats:
+    """Return the last code of each stretch of a feature's range, given the first of each."""
+    return np.append(-after(feature, -starts[1:]), feature.high)
+
+
 def after(feature: Feature, codes: Floats) -> Floats:
     """Return the next code after each one: the next whole number, or the next float."""
     following: Floats = np.nextafter(codes, np.inf)

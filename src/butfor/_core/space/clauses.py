@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from butfor._core.space.boxes import after
+from butfor._core.space.boxes import last_codes
 from butfor._core.space.measure import Marginal, Measure
 from butfor._core.space.schema import Feature, Floats, Mask, Rows, Schema, Value
 
@@ -97,7 +97,7 @@ class Clause:
         cuts = np.arange(len(feature.values)) if feature.values else [self.start, self.stop]
         starts = np.union1d(marginal.starts, cuts)
         starts = starts[(feature.low <= starts) & (starts <= feature.high)]
-        lasts = np.append(-after(feature, -starts[1:]), feature.high)
+        lasts = last_codes(feature, starts)
         shares, missing = marginal.weight(starts, lasts) * self.holds(starts), marginal.missing
         total = shares.sum() + missing * self.missing
         missing = missing * self.missing / total
