@@ -14,7 +14,7 @@ from butfor._core.runtime.kernels.views import floats, integers
 from butfor._core.space.schema import Floats, Indices
 
 # Covers the float64 rounding of a count, and of where a value falls among the bins.
-_SLACK = 1e-11
+SLACK = 1e-11
 _BLOCK = 4 * WIDTH
 
 
@@ -46,16 +46,8 @@ def share_positive(constant: float, values: Floats, terms: Terms, count: int, bi
     count / (2 * bins) of the other terms' range. The result is 1 only if every point is positive.
     """
     chances, starts, spans, histograms = terms.chances, terms.starts, terms.spans, terms.histograms
-    size, floor, whole, last = abs(constant), constant, 0.0, 0
-    for term in range(count):
-        least, most = math.inf, -math.inf
-        for place in range(starts[term], starts[term + 1]):
-            least, most = min(least, values[place]), max(most, values[place])
-        terms.least[term], spans[term] = least, most - least
-        size, floor, whole = size + abs(least) + abs(most), floor + least, whole + (most - least)
-        last = term if most - least > spans[last] else last
-    # A point fails if its terms rise above their least by no more than `need`.
-    need = size * _SLACK - floor
+    floor, whole, last = measure_terms(constant, values, terms, count)
+    need = -floor  # a point fails if its terms rise above their least by no more than this
     if need < 0:
         return 1.0
     if not need < whole:
@@ -63,16 +55,52 @@ def share_positive(constant: float, values: Floats, terms: Terms, count: int, bi
     widest, spans[last] = spans[last], math.inf
     per_bin = bins / max(min(whole - widest, 2 * need), 1e-9 * widest, 1e-300)
     kept = int(min(need * per_bin, bins + 1.0)) + 2  # whoever passes these bins is positive
-    # Bin i holds the chance that the terms so far rise by at most i bins. Past `used` that is 1.
+    current, used = cumulate(values, terms, count, per_bin, kept, need - whole)
+    failing, least, zero = 0.0, terms.least[last], histograms.shape[1] // 2
+    for place in range(starts[last], starts[last + 1]):
+        index = (need - (values[place] - least)) * per_bin
+        at_most = (
+            histograms[current, zero + int(index)] if 0 <= index < used else 1.0 * (index >= 0)
+        )
+        failing += chances[place] * at_most
+    return max(0.0, 1 - failing - SLACK)
+
+
+@step
+def measure_terms(
+    constant: float, values: Floats, terms: Terms, count: int
+) -> tuple[float, float, int]:
+    """Fill in `least` and `spans`. Return a number below the sum, its span, and the widest term."""
+    size, floor, whole, widest = abs(constant), constant, 0.0, 0
+    for term in range(count):
+        least, most = math.inf, -math.inf
+        for place in range(terms.starts[term], terms.starts[term + 1]):
+            least, most = min(least, values[place]), max(most, values[place])
+        terms.least[term], terms.spans[term] = least, most - least
+        size, floor, whole = size + abs(least) + abs(most), floor + least, whole + (most - least)
+        widest = term if most - least > terms.spans[widest] else widest
+    return floor - size * SLACK, whole, widest
+
+
+@step
+def cumulate(
+    values: Floats, terms: Terms, count: int, per_bin: float, kept: int, lowest: float
+) -> tuple[int, int]:
+    """Convolve the terms whose spans are finite. Return which histogram has them, and its length.
+
+    Its bin i holds the chance that they rise above their least by at most i whole bins. Past that
+    length the chance is 1, unless the length is `kept`. Bins more than -`lowest` below the top are
+    left out.
+    """
+    chances, starts, spans, histograms = terms.chances, terms.starts, terms.spans, terms.histograms
     zero, used, current = histograms.shape[1] // 2, 0, 0
-    to_come = whole
-    for _ in range(count - 1):
+    for _ in range(count):
         term, span = 0, math.inf  # the narrowest first, which keeps the histogram short
         for other in range(count):
             own = spans[other]
             term, span = other if own < span else term, min(own, span)
-        spans[term], to_come = math.inf, to_come - span
-        if span * per_bin < 1:
+        spans[term], lowest = math.inf, lowest + span
+        if not 1 <= span * per_bin < math.inf:
             continue
         shifts, least = 0, terms.least[term]
         for place in range(starts[term], starts[term + 1]):
@@ -88,18 +116,11 @@ def share_positive(constant: float, values: Floats, terms: Terms, count: int, bi
             terms.weights[place] = terms.binned[terms.shifts[place]]
             terms.binned[terms.shifts[place]] = 0.0
         # The terms to come cannot ask about a bin before this one.
-        asked = int(max((need - to_come) * per_bin - 2, 0.0)) // WIDTH * WIDTH
+        asked = int(max(lowest * per_bin - 2, 0.0)) // WIDTH * WIDTH
         if used:
             _convolve(terms, current, zero + used, zero + min(asked, kept), zero + reach, shifts)
         used, current = reach, 1 - current
-    failing, least = 0.0, terms.least[last]
-    for place in range(starts[last], starts[last + 1]):
-        index = (need - (values[place] - least)) * per_bin
-        at_most = (
-            histograms[current, zero + int(index)] if 0 <= index < used else 1.0 * (index >= 0)
-        )
-        failing += chances[place] * at_most
-    return max(0.0, 1 - failing - _SLACK)
+    return current, used
 
 
 @step

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from butfor._core.certify.networks.halving import first_half
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.columnwise import Arithmetic, Bin, Cast, Impute
 from butfor._core.graph.encoding import Encoding, stretches
@@ -122,13 +123,9 @@ class Positions:
         return (low[:, None] <= places) & (places <= high[:, None])
 
     def end_of_first_half(self, low: Indices, high: Indices) -> Indices:
-        """Halve each range. If it spans several lines, cut at the end nearest the middle.
-
-        The first half has 2, 3 or 4 times a power of two positions, and so has many digits.
-        """
-        count = high - low + 1
-        grain = 1 << np.maximum(np.frexp(count)[1] - 3, 0).astype(np.int64)
-        middle: Indices = low - 1 + (count + grain) // (2 * grain) * grain
+        """Halve each range. If it spans several lines, cut at the end nearest the middle."""
+        counts, which = np.unique(high - low + 1, return_inverse=True)
+        middle: Indices = low - 1 + np.array([*map(first_half, counts.tolist())], np.int64)[which]
         ends = self.first[1:][np.diff(self.line) != 0] - 1
         if not len(ends):
             return middle

@@ -7,11 +7,7 @@ columns, each with its own form and its own lines.
 import math
 
 from butfor._core.certify.networks.grid import extent, moments, tilt
-from butfor._core.certify.networks.job import (
-    NetworkJob,
-    Shape,
-    Symbols,
-)
+from butfor._core.certify.networks.job import NetworkJob, Shape, Symbols
 from butfor._core.runtime.kernels import step
 from butfor._core.runtime.kernels.lanes import (
     WIDTH,
@@ -27,7 +23,8 @@ from butfor._core.space.schema import Floats, Indices
 
 _LEARNING_RATE = 2.0  # a lower slope moves by this for an input as large as the unit's whole range
 _BOLDNESS = 3.0  # one column in four takes so much longer steps
-_ASCENTS, _DECAY = 2, 0.7
+_DECAY = 0.7
+_OF_GAP_VARIANCE = 0.3  # the variance of a symbol's table, over the square of its mean
 _FARTHEST = 5.0  # standard deviations from the mean at which to look for a bound's zero
 # The share of the upper lines' loss that branching is expected to win back. Beside a plateau, the
 # flat bound often starts far behind a steep one, and yet is the only one that can prove the box.
@@ -79,23 +76,23 @@ def substitute(symbols: Symbols, shape: Shape, layer: int, start: int) -> Lanes:
 
 
 @step
-def search_slopes(job: NetworkJob, shape: Shape, start: int) -> None:
+def search_slopes(job: NetworkJob, shape: Shape, layer: int, start: int, ascents: int) -> None:
     """Run and judge a pass at column `start`, and after it one with better lower slopes."""
     for lane in range(WIDTH):
         job.passes.rates[lane] = _LEARNING_RATE * (_BOLDNESS if lane % 4 == 2 else 1.0)
-    for done in range(_ASCENTS + 1):
+    for done in range(ascents + 1):
         first = start + WIDTH * (done > 0)
-        run_pass(job, shape, first)
-        _judge(job, shape, first)
-        if done < _ASCENTS:
-            _improve_slopes(job, shape, first, start + WIDTH)
+        run_pass(job, shape, layer, first)
+        _judge(job, shape, layer, first)
+        if done < ascents:
+            _improve_slopes(job, shape, layer, first, start + WIDTH)
             job.passes.rates[at(0)] *= _DECAY
 
 
 @step
-def run_pass(job: NetworkJob, shape: Shape, start: int) -> None:
+def run_pass(job: NetworkJob, shape: Shape, layer: int, start: int) -> None:
     """Bound the head with the lines of eight columns, and find their floors."""
-    grid, symbols, passes, layer = job.grid, job.symbols, job.passes, job.network.last
+    grid, symbols, passes = job.grid, job.symbols, job.passes
     for row in range(shape.rows + symbols.before[layer]):
         symbols.targets[row, at(start)] = filled(passes.head[row])
     loss = substitute(symbols, shape, layer, start)
@@ -103,19 +100,20 @@ def run_pass(job: NetworkJob, shape: Shape, start: int) -> None:
 
 
 @step
-def _judge(job: NetworkJob, shape: Shape, start: int) -> None:
+def _judge(job: NetworkJob, shape: Shape, layer: int, start: int) -> None:
     """Estimate what eight bounds would certify, without making their tables."""
-    grid, symbols, passes, layer = job.grid, job.symbols, job.passes, job.network.last
+    grid, symbols, passes = job.grid, job.symbols, job.passes
     own, costs, most, costliest = at(start), filled(0.0), filled(0.0), filled(0.0)
+    squares = filled(0.0)
     for symbol in range(symbols.before[layer]):
         owed = larger(-symbols.targets[shape.rows + symbol, own], 0.0)
         cost = owed * symbols.relaxed[symbol, own] * symbols.mean_gap[symbol]
-        costs += cost
+        costs, squares = costs + cost, squares + cost * cost
         if symbols.per_range[symbol]:
             cost = cost * symbols.urgency[symbol]
             most, costliest = larger(most, cost), if_positive(cost - most, symbol, costliest)
     mean, variance = moments(grid, shape, symbols.targets, start)
-    passes.deviation[own] = root(variance)
+    passes.deviation[own] = root(variance + squares * _OF_GAP_VARIANCE)
     scale = 1.0 / passes.deviation[own]
     passes.z_score[own] = if_positive(passes.floor[own], math.inf, (mean - costs) * scale)
     passes.promise[own] = passes.z_score[own] + costs * scale * _WON_BACK
@@ -123,13 +121,13 @@ def _judge(job: NetworkJob, shape: Shape, start: int) -> None:
 
 
 @step
-def _improve_slopes(job: NetworkJob, shape: Shape, start: int, target: int) -> None:
+def _improve_slopes(job: NetworkJob, shape: Shape, layer: int, start: int, target: int) -> None:
     """Give eight `target` columns the lines of these, after one step of gradient ascent.
 
     The count changes most where a bound is near 0, so the gradient is taken at its likeliest zero.
     There, the bound rises with a unit's lower slope if the unit's input z is positive.
     """
-    grid, symbols, passes, layer = job.grid, job.symbols, job.passes, job.network.last
+    grid, symbols, passes = job.grid, job.symbols, job.passes
     own, following, points, forms = at(start), at(target), passes.points, symbols.forms
     pull = larger(smaller(passes.z_score[own], _FARTHEST), -_FARTHEST) / passes.deviation[own]
     tilt(grid, shape, symbols.targets, start, pull, points)

@@ -10,26 +10,29 @@ from butfor._core.certify.networks.domain import HIGH, LEVEL, LOW, mass_of
 from butfor._core.certify.networks.forward import reduce_network
 from butfor._core.certify.networks.grid import choose_axes, place_knots
 from butfor._core.certify.networks.heads import bound_head
-from butfor._core.certify.networks.job import BEST, BY_RULES, ROOT, WORST, NetworkJob, Shape
-from butfor._core.certify.networks.shares import count_shares, every_slot, some_slot
-from butfor._core.certify.networks.symbols import tabulate_symbols, weigh_axes
-from butfor._core.certify.networks.tables import (
-    copy_table,
-    fill_table,
-    is_better,
-    meet,
-    meet_signs,
-    pin_protected,
+from butfor._core.certify.networks.job import BY_RULES, NetworkJob, Shape
+from butfor._core.certify.networks.pools import (
+    OF_COPY,
+    add_worst_variant,
+    every_pool,
+    member,
+    offer_best_variant,
+    some_pool,
 )
+from butfor._core.certify.networks.shares import count_shares
+from butfor._core.certify.networks.symbols import tabulate_symbols, weigh_axes
+from butfor._core.certify.networks.tables import fill_table
 from butfor._core.certify.networks.units import margin_of
 from butfor._core.runtime.kernels import fast_kernel, step
 from butfor._core.runtime.kernels.lanes import WIDTH
 from butfor._core.runtime.kernels.views import fill
-from butfor._core.space.schema import Indices
+from butfor._core.space.schema import Floats, Indices
 
 _WITHIN_MARGIN = 1 / 64  # splitting is futile once a score's range is this share of its margin
 _OF_IMPORTANCE = 1e-6  # breaks ties where bounds are exact, in favor of the axis that matters most
-_OF_PROTECTED = 0.5  # more copies double the cost of all the box's parts
+_OF_KINDS = (1.0, 0.5, 0.15)  # of loss, as `heads` lists them
+_OF_POSITIONS = 0.15  # an exponent: a long axis fits the bundles less well
+_OF_PROTECTED = 0.55  # more copies double the cost of all the box's parts
 
 
 @fast_kernel
@@ -68,7 +71,8 @@ def _begin(job: NetworkJob, box: Indices) -> int:
     for feature in range(len(job.domain.free)):
         job.copy[LOW, feature], job.copy[HIGH, feature] = box[LOW, feature], box[HIGH, feature]
         copies *= _parts(box, feature)
-    fill(job.branching_scores, 0.0)
+    for kind in range(len(job.branching_scores)):
+        fill(job.branching_scores[kind], 0.0)
     fill(job.sure, 0)
     return copies
 
@@ -85,9 +89,10 @@ def _shares(job: NetworkJob, shape: Shape, has_tables: bool) -> tuple[float, flo
         return 1.0, 0.0
     for outcome in range(job.heads.outcomes if sure else 0):
         if job.sure[outcome]:
-            fill_table(job.bundles, job.tables, some_slot(outcome), 1.0)
+            job.pools.size[some_pool(outcome)] = 0
         else:
-            fill_table(job.bundles, job.tables, every_slot(outcome), -1.0)
+            job.pools.size[every_pool(outcome)] = 1
+            fill_table(job.bundles, job.tables, member(job, every_pool(outcome), 0), -1.0)
     return count_shares(job, shape)
 
 
@@ -133,34 +138,18 @@ def _bound_copy(job: NetworkJob, shape: Shape, first: bool) -> None:
 
     For classes only a table's sign matters. Under a tolerance it must lie below the head itself.
     """
-    bundles, tables = job.bundles, job.tables
-    count, by_sign = job.heads.per_outcome, job.heads.tolerance < 0
+    count = job.heads.per_outcome
     _load_head(job, shape, 0)
     weigh_axes(job, shape, first)
     tie_bundles(job, shape)
     tabulate_symbols(job, shape)
     for outcome in range(job.heads.outcomes):
-        fill_table(bundles, tables, WORST, 1.0)
+        job.pools.size[OF_COPY] = 0
         for head in range(outcome * count, (outcome + 1) * count):
             _load_head(job, shape, head)
-            bound_head(job, shape, by_sign)
-            if by_sign:
-                meet_signs(bundles, tables, WORST, ROOT)
-            else:
-                copy_table(bundles, tables, WORST, ROOT)
-        copy_table(bundles, tables, BEST, WORST)
-        pin_protected(bundles, tables, BEST, 1.0)
-        pin_protected(bundles, tables, WORST, -1.0)
-        every, some = every_slot(outcome), some_slot(outcome)
-        likelier = not first and is_better(bundles, tables, BEST, some)
-        if first or (likelier if by_sign else tables.mean[BEST] > tables.mean[some]):
-            copy_table(bundles, tables, some, BEST)
-        if first:
-            copy_table(bundles, tables, every, WORST)
-        elif by_sign:
-            meet_signs(bundles, tables, every, WORST)
-        else:
-            meet(bundles, tables, every, every, 1.0, WORST, 1.0)
+            bound_head(job, shape, job.heads.tolerance < 0)
+        offer_best_variant(job, some_pool(outcome), first)
+        add_worst_variant(job, every_pool(outcome), first)
 
 
 @step
@@ -184,7 +173,7 @@ def _sure_outcome(job: NetworkJob, shape: Shape) -> int:
             lead = center[heads.plus[head]] - center[heads.minus[head]]
             holds = holds and lead + heads.offset[head] > 0
             if holds and _load_head(job, shape, head) <= 0:
-                run_pass(job, shape, BY_RULES)
+                run_pass(job, shape, job.network.last, BY_RULES)
                 holds = False
                 for column in range(BY_RULES, BY_RULES + WIDTH):
                     holds |= job.passes.floor[column] > 0
@@ -196,10 +185,26 @@ def _sure_outcome(job: NetworkJob, shape: Shape) -> int:
 @step
 def _choose_split(job: NetworkJob, shape: Shape) -> int:
     """Choose the feature whose halving is expected to remove the most of the bounds' loss."""
+    scores, merits = job.branching_scores, job.importance
+    _normalize(merits, shape.axes, _OF_IMPORTANCE)
+    for kind, weight in enumerate(_OF_KINDS):
+        _normalize(scores[kind], shape.axes, weight)
+        for axis in range(shape.axes):
+            merits[axis] += scores[kind, axis]
     best, most = job.grid.feature[0], -1.0
     for axis in range(shape.axes):
-        score = job.branching_scores[axis] + job.importance[axis] * _OF_IMPORTANCE
-        score *= _OF_PROTECTED if axis >= shape.free else 1.0
-        if score > most:
-            best, most = job.grid.feature[axis], score
+        feature = job.grid.feature[axis]
+        positions = min(job.copy[HIGH, feature] - job.copy[LOW, feature] + 1, 256)
+        merit = merits[axis] * (positions**_OF_POSITIONS if axis < shape.free else _OF_PROTECTED)
+        if merit > most:
+            best, most = feature, merit
     return int(best)
+
+
+@step
+def _normalize(values: Floats, count: int, total: float) -> None:
+    whole = 1e-300
+    for place in range(count):
+        whole += values[place]
+    for place in range(count):
+        values[place] = values[place] / whole * total

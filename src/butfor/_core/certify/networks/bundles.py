@@ -12,11 +12,10 @@ What fits no bundle is a bundle alone, given at a few knots. Tables are concave 
 import math
 
 from butfor._core.certify.networks.domain import HIGH, KNOTS, LOW
+from butfor._core.certify.networks.halving import LARGEST_FACTOR
 from butfor._core.certify.networks.job import BUNDLE_POINTS, Bundles, NetworkJob, Shape
 from butfor._core.runtime.kernels import step
 from butfor._core.runtime.kernels.lanes import padded
-
-_LARGEST_FACTOR = 31  # that is looked for; what has no smaller one stays a single digit
 
 
 @step
@@ -50,6 +49,7 @@ def tie_bundles(job: NetworkJob, shape: Shape) -> None:
             slices, digits, alone = 2, digits + 1, alone + 1
         _close(bundles, count, digits, size, slices)
         count += 1
+    bundles.listed[0] = count
     for axis in range(shape.axes):
         free, left = axis < shape.free, bundles.left[axis]
         if axis >= alone or (free and left > 1):
@@ -71,9 +71,9 @@ def _offer_digit(job: NetworkJob, axis: int) -> None:
     """Find an axis's next digit. Its merit is its share of the variance, over the room it takes."""
     grid, bundles, whole = job.grid, job.bundles, _positions(job, axis)
     left, radix = bundles.left[axis], 2
-    while radix <= _LARGEST_FACTOR and left % radix:
+    while radix <= LARGEST_FACTOR and left % radix:
         radix += 1
-    if not grid.even[axis] or radix > _LARGEST_FACTOR:
+    if not grid.even[axis] or radix > LARGEST_FACTOR:
         radix = left
     # Every point of a bundle must be listed, so an uneven axis needs a knot at each position.
     usable = left > 1 and (grid.even[axis] or grid.knots[axis] == whole)

@@ -1,4 +1,4 @@
-"""Finds a table that is positive only where a head is, branching on a few unstable units.
+"""Finds tables that are all positive only where a head is, by branching on unstable units.
 
 One linear bound across a kink proves little. But at any point a ReLU is off or on, and there 0 or
 z is an upper line with no gap. So at each point some leaf of the branches is a valid bound, and the
@@ -8,29 +8,23 @@ head is positive wherever all the leaves are.
 import math
 
 from butfor._core.certify.networks.backward import search_slopes
-from butfor._core.certify.networks.job import BY_RULES, NODES, ROOT, NetworkJob, Shape
+from butfor._core.certify.networks.job import AT_HAND, BY_RULES, NODES, NetworkJob, Shape
+from butfor._core.certify.networks.pools import OF_COPY, add_member
 from butfor._core.certify.networks.symbols import tabulate_column
-from butfor._core.certify.networks.tables import (
-    copy_table,
-    fill_table,
-    is_better,
-    meet_signs,
-    z_score,
-)
 from butfor._core.runtime.kernels import step
 from butfor._core.runtime.kernels.lanes import WIDTH, at, filled
 
-_NEAR = 0.05  # a node's own table is made if its z-score is expected within this of its children's
-_LEAST_COST = 0.02  # in standard deviations: a unit that loses less is not worth a branch
+_ASCENTS = 2
+_LEAST_COST = 0.03  # in standard deviations: a unit that loses less is not worth a branch
 _HOPELESS = -9.0  # z-scores below this all count as equally weak
 _HALF = WIDTH // 2
 
 
 @step
 def bound_head(job: NetworkJob, shape: Shape, by_sign: bool) -> None:
-    """Leave in ROOT a table that lies below the head, or, `by_sign`, only implies its sign."""
-    passes, tables, branches = job.passes, job.tables, job.branches
-    search_slopes(job, shape, BY_RULES)
+    """Add to the copy's pool a table below the head, or, `by_sign`, tables that imply its sign."""
+    passes, branches = job.passes, job.branches
+    search_slopes(job, shape, job.network.last, BY_RULES, _ASCENTS)
     _make_leaf(job, 0, BY_RULES, WIDTH)
     nodes = 1
     while by_sign and nodes < NODES:
@@ -39,35 +33,27 @@ def bound_head(job: NetworkJob, shape: Shape, by_sign: bool) -> None:
             break
         start = BY_RULES + (nodes + 1) * WIDTH
         _fix_unit(job, branches.promising[parent], start)
-        search_slopes(job, shape, start)
+        search_slopes(job, shape, job.network.last, start, _ASCENTS)
         _make_leaf(job, nodes, start, _HALF)
         _make_leaf(job, nodes + 1, start + _HALF, _HALF)
         branches.child[parent], nodes = nodes, nodes + 2
     if not by_sign:  # then the loss matters even if the bound is positive
         branches.best[0], passes.z_score[BY_RULES] = BY_RULES, 0.0
     _blame_axes(job, shape, nodes)
-    if not by_sign:
-        tabulate_column(job, shape, job.network.last, BY_RULES, ROOT)
-        return
-    # From the leaves up, each node gets the better of its own bound and its children's, merged.
-    for node in range(nodes - 1, -1, -1):
-        slot, merged, column = ROOT + node, ROOT + branches.child[node], branches.best[node]
-        if passes.floor[column] > 0:
-            fill_table(job.bundles, tables, slot, 1.0)
-            continue
-        is_leaf = branches.child[node] == 0
-        if not is_leaf:
-            meet_signs(job.bundles, tables, merged, merged + 1)
-        if is_leaf or z_score(tables, merged) < passes.z_score[column] + _NEAR:
-            tabulate_column(job, shape, job.network.last, column, slot)
-            if is_leaf or is_better(job.bundles, tables, slot, merged):
-                continue
-        copy_table(job.bundles, tables, slot, merged)
+    for node in range(nodes):
+        column = branches.best[node]
+        if branches.child[node] == 0 and not (by_sign and passes.floor[column] > 0):
+            tabulate_column(job, shape, job.network.last, column, AT_HAND)
+            add_member(job, OF_COPY, AT_HAND)
 
 
 @step
 def _blame_axes(job: NetworkJob, shape: Shape, nodes: int) -> None:
-    """Add to the branching scores what the leaves' upper lines lose, the weakest counting most."""
+    """Add to the branching scores what the leaves' lines lose, the weakest leaf counting most.
+
+    The three kinds are the gaps of all upper lines, the mean loss of those that no branch has
+    fixed, and the gaps beside the lower lines.
+    """
     symbols, branches, z_scores = job.symbols, job.branches, job.passes.z_score
     weakest, weights = _weakest(job, nodes), 0.0
     if weakest == math.inf:
@@ -75,13 +61,20 @@ def _blame_axes(job: NetworkJob, shape: Shape, nodes: int) -> None:
     for node in range(nodes):
         if branches.child[node] == 0:
             weights += math.exp(weakest - z_scores[branches.best[node]])
+    scores, steepness = job.branching_scores, 1 / (1 + math.exp(min(abs(weakest), -_HOPELESS)))
     for node in range(nodes):
         column = branches.best[node]
         weight = math.exp(weakest - z_scores[column]) / weights
+        relative = weight * steepness / job.passes.deviation[column]
         for symbol in range(symbols.before[job.network.last] if branches.child[node] == 0 else 0):
-            cost = max(-symbols.targets[shape.rows + symbol, column], 0.0) * symbols.gap[symbol]
+            multiplier, gap = symbols.targets[shape.rows + symbol, column], symbols.gap[symbol]
+            owed = max(-multiplier, 0.0)
+            left = owed * symbols.relaxed[symbol, column] * symbols.mean_gap[symbol]
             for start in range(0, shape.axes, WIDTH):
-                job.branching_scores[at(start)] += symbols.causes[symbol, at(start)] * cost * weight
+                causes = symbols.causes[symbol, at(start)]
+                scores[0, at(start)] += causes * (owed * gap * weight)
+                scores[1, at(start)] += causes * (left * relative)
+                scores[2, at(start)] += causes * (max(multiplier, 0.0) * gap * relative)
 
 
 @step

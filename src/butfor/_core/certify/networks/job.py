@@ -17,22 +17,23 @@ from butfor._core.certify.counting import Terms, histogram_size
 from butfor._core.certify.networks.domain import Domain
 from butfor._core.certify.networks.network import Heads, PackedNetwork
 from butfor._core.errors import UnsupportedError
-from butfor._core.runtime.kernels.lanes import WIDTH, padded
+from butfor._core.runtime.kernels.lanes import WIDTH, Shorts, padded
 from butfor._core.runtime.kernels.views import allocate, floats, integers
 from butfor._core.space.schema import Floats, Indices
 
 MAX_WORKSPACE_NUMBERS = 2**26
 MOST_BINS = 8192
-BUNDLE_POINTS = (256, 256, 128, 128, 64, 64)  # the most that each bundle has
+BUNDLE_POINTS = (256, 256, 256, 256, 64, 64)  # the most that each bundle has
 _BRANCHINGS = 16  # on unstable units, for one head in one box
 NODES = 2 * _BRANCHINGS + 1
 
 # A backward pass works on eight columns. These are the first columns of three passes, named for
 # their lower slopes. The branches of a head have the columns after them.
 BY_RANGE, ALL_ZERO, BY_RULES = 0, WIDTH, 2 * WIDTH
-# The slots of the tables: two spare ones, one for each node of the branches, two for the outcome at
-# hand, and two for each outcome. Each symbol has one too, counted from the end.
-SPARE, ROOT, WORST, BEST, OUTCOMES = 0, 2, 2 + NODES, 3 + NODES, 4 + NODES
+# The slots of the tables: two spare ones, the table at hand, and then the members of each pool.
+# Each symbol has one too, counted from the end.
+SPARE, AT_HAND, MEMBERS = 0, 2, 3
+_MOST_MEMBERS, _MEMBERS_IN_ALL = 48, 320
 
 
 class Shape(NamedTuple):
@@ -69,6 +70,7 @@ class Bundles(NamedTuple):
     """
 
     total: Indices = integers(1)
+    listed: Indices = integers(1)  # so many of the first list all their points
     # By bundle:
     starts: Indices = integers("digits")
     size: Indices = integers("digits")  # the points of one slice
@@ -176,10 +178,24 @@ class Tables(NamedTuple):
     floor: Floats = floats("slots")  # no value in the box is less
     mean: Floats = floats("slots")  # with `deviation`, it only guides choices
     deviation: Floats = floats("slots")
-    widest: Indices = integers("slots")  # the bundle with the most variance
     others: Indices = integers("slots")  # with `scales`, for `add_tables`
     scales: Floats = floats("slots")
     differences: Floats = floats("digits", 4)  # for `meet`: the least, span, mean and deviation
+
+
+class Pools(NamedTuple):
+    """A *pool* is some tables, and stands for the points at which all of them are positive."""
+
+    size: Indices = integers("pools")
+    merit: Floats = floats("pools")  # of the copy that it was chosen from
+    # The rest is for `pairs`, which counts a pool.
+    scales: Floats = floats("members")
+    moments: Floats = floats("members", "digits", 2)  # the mean and deviation of each bundle
+    constants: Floats = floats("members")
+    rows: Shorts = floats("rows_of_pairs", "members", dtype=np.int16)
+    columns: Shorts = floats("members", "columns_of_pairs", dtype=np.int16)
+    lacks: Shorts = floats("columns_of_pairs", dtype=np.int16)
+    failing: Floats = floats(2, "rows_of_pairs")
 
 
 class NetworkJob(NamedTuple):
@@ -206,9 +222,10 @@ class NetworkJob(NamedTuple):
     passes: Passes = Passes()
     branches: Branches = Branches()
     tables: Tables = Tables()
+    pools: Pools = Pools()
     terms: Terms = Terms()
     term_values: Floats = floats("values")
-    branching_scores: Floats = floats("axes")  # how much of the bounds' loss each axis causes
+    branching_scores: Floats = floats(3, "axes")  # what each axis causes of three kinds of loss
     derivatives: Floats = floats(2, "units")  # of a score by each unit: a middle and a radius
 
 
@@ -224,7 +241,9 @@ def make_job(
     alone = np.where(domain.is_protected, WIDTH, 1) * domain.most_knots + WIDTH
     points = padded(2 * sum(BUNDLE_POINTS) + int(alone.sum()) + 4 * WIDTH) | WIDTH
     digits = axes + 1 + sum(size.bit_length() for size in BUNDLE_POINTS)
-    rows, slots = box_rows + units, OUTCOMES + 2 * heads.outcomes + units
+    pools = 1 + 2 * heads.outcomes
+    members = min(max(_MEMBERS_IN_ALL // pools, 1), _MOST_MEMBERS)
+    rows, slots = box_rows + units, MEMBERS + pools * members + units
     if max(slots * points, rows * units) > MAX_WORKSPACE_NUMBERS:
         raise UnsupportedError("the features have too many values for a network of this size")
     values = points + 2 * MOST_BINS
@@ -233,5 +252,6 @@ def make_job(
         boxes=len(boxes), layers=network.last + 2, units=units, axes=axes, knots=knots, rows=rows,
         box_rows=box_rows, slots=slots, columns=(BY_RULES + 2 * WIDTH * (1 + _BRANCHINGS)) | WIDTH,
         values=values, terms=digits, digits=digits, points=points, outcomes=heads.outcomes,
-        bins=histogram_size(MOST_BINS),
+        bins=histogram_size(MOST_BINS), pools=pools, members=members,
+        rows_of_pairs=BUNDLE_POINTS[0], columns_of_pairs=BUNDLE_POINTS[1],
     )  # fmt: skip

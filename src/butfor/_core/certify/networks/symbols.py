@@ -2,24 +2,16 @@
 
 import math
 
-from butfor._core.certify.networks.backward import run_pass, substitute
-from butfor._core.certify.networks.job import (
-    ALL_ZERO,
-    BY_RANGE,
-    BY_RULES,
-    ROOT,
-    SPARE,
-    NetworkJob,
-    Shape,
-)
-from butfor._core.certify.networks.tables import add_tables, copy_table, meet, tabulate
+from butfor._core.certify.networks.backward import run_pass, search_slopes
+from butfor._core.certify.networks.job import BY_RULES, SPARE, NetworkJob, Shape
+from butfor._core.certify.networks.tables import add_tables, meet, tabulate
 from butfor._core.runtime.kernels import step
 from butfor._core.runtime.kernels.lanes import WIDTH, at, filled, total
 from butfor._core.space.schema import Floats
 
 _OF_HEAD = 1e-3  # where bounds are exact, the axes that move the head most are the important ones
-_DEEP = 2  # from this layer on, lower slopes of 0 are tried too
-_LAST_LAYER_URGENCY = 3.0  # beside the first: fixing a late unit also drops what feeds it
+_LAST_LAYER_URGENCY = 4.0  # beside the first: fixing a late unit also drops what feeds it
+_SOFTNESS = 2.0  # in standard deviations: how far above 0 a bound on a unit's input still matters
 
 
 @step
@@ -27,7 +19,7 @@ def weigh_axes(job: NetworkJob, shape: Shape, first_copy: bool) -> None:
     """Find each axis's share of each symbol's variance, and by the first copy its importance."""
     symbols, form = job.symbols, job.branches.form
     if first_copy:
-        run_pass(job, shape, BY_RULES)
+        run_pass(job, shape, job.network.last, BY_RULES)
         for axis in range(shape.axes):
             job.importance[axis] = _OF_HEAD * math.sqrt(_variance(job, axis, job.passes.head))
     for symbol in range(symbols.before[job.network.last]):
@@ -57,42 +49,31 @@ def _variance(job: NetworkJob, axis: int, form: Floats) -> float:
 
 @step
 def tabulate_symbols(job: NetworkJob, shape: Shape) -> None:
-    """Bound each ReLU's input by tables, which use those of the ReLUs before it.
-
-    A pass takes four units, each with both signs.
-    """
+    """Bound each ReLU's input by tables, which use those of the ReLUs before it."""
     symbols, last = job.symbols, job.network.last
     for layer in range(last):
-        rows, stop = shape.rows + symbols.before[layer], symbols.before[layer + 1]
         urgency = _LAST_LAYER_URGENCY ** (layer / max(last - 1, 1))
-        for symbol in range(symbols.before[layer], stop):
+        for symbol in range(symbols.before[layer], symbols.before[layer + 1]):
             symbols.mean_gap[symbol], symbols.urgency[symbol] = symbols.gap[symbol], urgency
-            if job.network.layers.smooth[layer]:
-                continue
-            column = BY_RANGE + 2 * (symbol - symbols.before[layer]) % WIDTH
-            if column == BY_RANGE:
-                for lane in range(0, WIDTH, 2):
-                    unit = symbols.unit[min(symbol + lane // 2, stop - 1)]
-                    for row in range(rows):
-                        symbols.targets[row, BY_RANGE + lane] = symbols.forms[row, unit]
-                        symbols.targets[row, BY_RANGE + lane + 1] = -symbols.forms[row, unit]
-                for row in range(rows):
-                    symbols.targets[row, at(ALL_ZERO)] = symbols.targets[row, at(BY_RANGE)]
-                substitute(symbols, shape, layer, BY_RANGE)
-                if layer >= _DEEP:
-                    substitute(symbols, shape, layer, ALL_ZERO)
-            for side in range(2):
-                tabulate_column(job, shape, layer, column + side, SPARE + side)
-                if layer >= _DEEP:
-                    tabulate_column(job, shape, layer, column - BY_RANGE + ALL_ZERO + side, ROOT)
-                    if _near_floor(job, ROOT) > _near_floor(job, SPARE + side):
-                        copy_table(job.bundles, job.tables, SPARE + side, ROOT)
-            _tabulate_symbol(job, symbol)
+            if not job.network.layers.smooth[layer]:
+                for side in range(2):
+                    _tabulate_input(job, shape, layer, symbols.unit[symbol], side)
+                _tabulate_symbol(job, symbol)
 
 
 @step
-def _near_floor(job: NetworkJob, slot: int) -> float:
-    return float(job.tables.mean[slot] - 2.5 * job.tables.deviation[slot])
+def _tabulate_input(job: NetworkJob, shape: Shape, layer: int, unit: int, side: int) -> None:
+    """Write in a spare slot a table below z, or on side 1 below -z, with the least part under 0."""
+    passes, best, most = job.passes, BY_RULES, -math.inf
+    for row in range(shape.rows + job.symbols.before[layer]):
+        passes.head[row] = job.symbols.forms[row, unit] * (1 - 2 * side)
+    search_slopes(job, shape, layer, BY_RULES, 0)
+    for column in range(BY_RULES, BY_RULES + WIDTH):
+        z = min(passes.z_score[column], 1e3)
+        merit = (z - math.sqrt(z * z + _SOFTNESS * _SOFTNESS)) * passes.deviation[column]
+        if merit > most:
+            best, most = column, merit
+    tabulate_column(job, shape, layer, best, SPARE + side)
 
 
 @step
@@ -109,18 +90,17 @@ def _tabulate_symbol(job: NetworkJob, symbol: int) -> None:
     high = max(min(inputs.high[unit], slack - tables.floor[SPARE + 1]), 0.0)
     lead = tables.mean[SPARE] - tables.mean[SPARE + 1]
     lead /= tables.deviation[SPARE] + tables.deviation[SPARE + 1]  # the z-score of z
-    lower = upper = chord = high / (high - low + 1e-300)
+    upper = chord = high / (high - low + 1e-300)
     if low < 0 < high:
-        lower = min(max(0.5 + 0.8 * lead, 0.0), 1.0)
         upper = (chord + min(max(0.5 + 0.4 * lead, 0.0), 1.0)) / 2
+    else:
+        symbols.lower[symbol, at(BY_RULES)] = filled(chord)
     meet(job.bundles, tables, slot, SPARE, upper, SPARE + 1, 1 - upper)
     pays = -tables.mean[slot] < -chord * low
     upper = upper if pays else chord
     symbols.gap[symbol] = max(-upper * low, (1 - upper) * high)
     symbols.mean_gap[symbol] = -tables.mean[slot] if pays else symbols.gap[symbol]
-    for start in range(0, BY_RULES + WIDTH, WIDTH):
-        symbols.upper[symbol, at(start)] = filled(upper)
-    symbols.lower[symbol, at(BY_RANGE)] = filled(lower)
+    symbols.upper[symbol, at(BY_RULES)] = filled(upper)
 
 
 @step

@@ -15,7 +15,6 @@ from butfor._core.runtime.kernels.lanes import (
     larger,
     least,
     padded,
-    root,
     smaller,
     total,
 )
@@ -33,44 +32,12 @@ def z_score(tables: Tables, slot: int) -> float:
 
 
 @step
-def _guess_share(bundles: Bundles, tables: Tables, slot: int, bundle: int) -> float:
-    """Return about the share where a table is positive, more closely than its z-score tells.
-
-    One bundle is taken point by point, and the sum of the others as a bell curve (Student's, with
-    six degrees of freedom, which needs no exponential).
-    """
-    if tables.floor[slot] > 0:
-        return 1.0
-    values, chances = tables.values[slot], bundles.chances
-    first, stop = bundles.starts[bundle], bundles.starts[bundle + 1]
-    means, squares, shares = filled(0.0), filled(0.0), filled(0.0)
-    for start in range(first, stop, WIDTH):
-        weighted = values[at(start)] * chances[at(start)]
-        means, squares = means + weighted, squares + weighted * values[at(start)]
-    mean, variance = total(means), tables.deviation[slot] ** 2
-    spread = 5 * (abs(variance - total(squares) + mean * mean) + 1e-3 * variance)
-    for start in range(first, stop, WIDTH):
-        lead = values[at(start)] + (tables.mean[slot] - mean)
-        s = lead / root(lead * lead + spread)
-        shares += s * (15.0 + s * s * (s * s * 3.0 - 10.0)) * chances[at(start)]
-    return 0.5 + total(shares) / 16
-
-
-@step
-def is_better(bundles: Bundles, tables: Tables, slot: int, other: int) -> bool:
-    bundle = tables.widest[other]
-    return _guess_share(bundles, tables, slot, bundle) > _guess_share(
-        bundles, tables, other, bundle
-    )
-
-
-@step
 def fill_table(bundles: Bundles, tables: Tables, slot: int, value: float) -> None:
     values = tables.values[slot]
     for start in range(0, bundles.starts[bundles.total[0]], WIDTH):
         values[at(start)] = filled(0.0)
     tables.constant[slot] = tables.floor[slot] = tables.mean[slot] = value
-    tables.deviation[slot], tables.widest[slot] = 1e-100, 0
+    tables.deviation[slot] = 1e-100
 
 
 @step
@@ -80,7 +47,6 @@ def copy_table(bundles: Bundles, tables: Tables, slot: int, other: int) -> None:
         values[at(start)] = others[at(start)]
     tables.constant[slot], tables.floor[slot] = tables.constant[other], tables.floor[other]
     tables.mean[slot], tables.deviation[slot] = tables.mean[other], tables.deviation[other]
-    tables.widest[slot] = tables.widest[other]
 
 
 @step
@@ -131,7 +97,7 @@ def add_tables(bundles: Bundles, tables: Tables, slot: int, count: int) -> None:
 def summarize(bundles: Bundles, tables: Tables, slot: int) -> None:
     values, chances = tables.values[slot], bundles.chances
     floor = mean = tables.constant[slot]
-    variance, most = 1e-200, -1.0
+    variance = 1e-200
     for bundle in range(bundles.total[0]):
         lows, means, squares = filled(math.inf), filled(0.0), filled(0.0)
         for start in range(bundles.starts[bundle], bundles.starts[bundle + 1], WIDTH):
@@ -141,11 +107,19 @@ def summarize(bundles: Bundles, tables: Tables, slot: int) -> None:
             squares += weighted * value
         low, own = least(lows), total(means)
         floor, mean = floor + low - abs(low) * _ROUNDING, mean + own
-        own = abs(total(squares) - own * own)
-        variance += own
-        if own > most:
-            tables.widest[slot], most = bundle, own
+        variance += abs(total(squares) - own * own)
     tables.floor[slot], tables.mean[slot], tables.deviation[slot] = floor, mean, math.sqrt(variance)
+
+
+@step
+def bundle_moments(bundles: Bundles, values: Floats, bundle: int) -> tuple[float, float]:
+    """Return the mean and the standard deviation of one term of a table."""
+    means, squares = filled(0.0), filled(0.0)
+    for start in range(bundles.starts[bundle], bundles.starts[bundle + 1], WIDTH):
+        weighted = values[at(start)] * bundles.chances[at(start)]
+        means, squares = means + weighted, squares + weighted * values[at(start)]
+    mean = total(means)
+    return mean, math.sqrt(abs(total(squares) - mean * mean))
 
 
 @step
@@ -203,19 +177,3 @@ def meet_signs(bundles: Bundles, tables: Tables, slot: int, other: int) -> None:
     lead = min(z_score(tables, safe) - z_score(tables, weak), _MOST_LEAD)
     scale = tables.deviation[weak] / tables.deviation[safe] * math.exp(_RESCALE * lead)
     meet(bundles, tables, slot, weak, 1.0, safe, scale if 1e-6 < scale < 1e6 else 1.0)
-
-
-@step
-def pin_protected(bundles: Bundles, tables: Tables, slot: int, sign: float) -> None:
-    """Give each point the greatest value (`sign` 1) or the least (-1) over the protected digits."""
-    values = tables.values[slot]
-    for bundle in range(bundles.total[0]):
-        first, stop = bundles.starts[bundle], bundles.starts[bundle + 1]
-        stride = padded(bundles.size[bundle])
-        for start in range(first, first + stride if bundles.slices[bundle] > 1 else 0, WIDTH):
-            most = filled(-math.inf)
-            for own in range(start, stop, stride):
-                most = larger(most, values[at(own)] * sign)
-            for own in range(start, stop, stride):
-                values[at(own)] = most * sign
-    summarize(bundles, tables, slot)

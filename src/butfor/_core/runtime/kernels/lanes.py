@@ -2,14 +2,14 @@
 
 `view[row, at(start)]` reads or writes eight neighbors in a view of float64. In plain Python that is
 a slice, so such a kernel is ordinary NumPy code. Compiled, it is one vector register, or several on
-a processor with narrower ones.
+a processor with narrower ones. `across` does the same for 32 neighbors in a view of int16.
 """
 
 import inspect
 import operator
 from collections.abc import Callable
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -19,21 +19,28 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
 Lanes = npt.NDArray[np.float64]  # exactly WIDTH; they take + - * / and abs, also with a number
+BREADTH = 4 * WIDTH
+Shorts = npt.NDArray[np.int16]  # exactly BREADTH; they take +, `larger` and `smaller`
+_Either = TypeVar("_Either", Lanes, Shorts)
 
 
 def at(start: int) -> slice:
     return slice(start, start + WIDTH)
 
 
+def across(start: int) -> slice:
+    return slice(start, start + BREADTH)
+
+
 def filled(value: float) -> Lanes:
     return np.full(WIDTH, value)
 
 
-def larger(a: Lanes, b: Lanes | float) -> Lanes:
+def larger(a: _Either, b: _Either | float) -> _Either:
     return np.maximum(a, b)
 
 
-def smaller(a: Lanes, b: Lanes | float) -> Lanes:
+def smaller(a: _Either, b: _Either | float) -> _Either:
     return np.minimum(a, b)
 
 
@@ -77,34 +84,49 @@ types: Any = numba.types  # its stubs lack most of it
 VECTOR, _INDEX = ir.VectorType(ir.DoubleType(), WIDTH), ir.IntType(32)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
-    pass
+class LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"{count} lanes of {dtype}")
 
 
-class _BlockType(types.Type):  # type: ignore[misc]
-    """What `at` returns: the first of eight places."""
+class BlockType(types.Type):  # type: ignore[misc]
+    """What `at` and `across` return: the first place of some lanes."""
+
+    def __init__(self, lanes: LanesType) -> None:
+        self.lanes = lanes
+        super().__init__(f"block of {lanes}")
 
 
-LANES, BLOCK = _LanesType("lanes"), _BlockType("block of lanes")
-register_model(_LanesType)(lambda known, kind: models.PrimitiveModel(known, kind, VECTOR))
-register_model(_BlockType)(lambda known, kind: models.PrimitiveModel(known, kind, ir.IntType(64)))
+def _lanes_model(known: Any, kind: LanesType) -> Any:
+    number = known.lookup(kind.dtype).get_value_type()
+    return models.PrimitiveModel(known, kind, ir.VectorType(number, kind.count))
 
 
-def _define(function: Any, emit: Callable[..., Any], result: Any = LANES) -> None:
+_LANES, _SHORTS = LanesType(types.float64, WIDTH), LanesType(types.int16, BREADTH)
+register_model(LanesType)(_lanes_model)
+register_model(BlockType)(lambda known, kind: models.PrimitiveModel(known, kind, ir.IntType(64)))
+
+
+def _define(function: Any, emit: Callable[..., Any], result: Any = None) -> None:
     """Compile `function` as `emit(builder, *vectors)`. A plain number fills a whole vector."""
     arity = len(inspect.signature(emit).parameters) - 1
 
+    def lanes_of(given: Any) -> Any:
+        kinds = {kind for kind in given if not isinstance(kind, types.Number)}
+        kinds |= {_LANES} if function is filled else set()
+        return kinds.pop() if kinds in ({_LANES}, {_SHORTS}) else None
+
     def result_of(*given: Any) -> Any:
-        numbers = all(kind == LANES or isinstance(kind, types.Number) for kind in given)
-        return result if numbers and (LANES in given or function is filled) else None
+        return lanes_of(given) and (result or lanes_of(given))
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vectors = []
+        vectors, lanes = [], lanes_of(signature.args)
         for kind, value in zip(signature.args, values, strict=True):
-            if kind != LANES:
-                number = context.cast(builder, value, kind, types.float64)
-                one = builder.insert_element(VECTOR(None), number, _INDEX(0))
-                value = builder.shuffle_vector(one, one, ir.VectorType(_INDEX, WIDTH)(None))
+            if kind != lanes:
+                number = context.cast(builder, value, kind, lanes.dtype)
+                one = builder.insert_element(context.get_value_type(lanes)(None), number, _INDEX(0))
+                value = builder.shuffle_vector(one, one, ir.VectorType(_INDEX, lanes.count)(None))
             vectors.append(value)
         return emit(builder, *vectors)
 
@@ -114,13 +136,18 @@ def _define(function: Any, emit: Callable[..., Any], result: Any = LANES) -> Non
         lambda a, b, c: result_of(a, b, c),
     )
     type_callable(function)(lambda _: typers[arity - 1])
-    for kinds in product((_LanesType, types.Number), repeat=arity):
-        if _LanesType in kinds or function is filled:
+    for kinds in product((LanesType, types.Number), repeat=arity):
+        if LanesType in kinds or function is filled:
             lower_builtin(function, *kinds)(lower)
 
 
 def _arithmetic(instruction: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",))
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        if a.type == VECTOR:
+            return getattr(builder, f"f{instruction}")(a, b, flags=("contract",))
+        return getattr(builder, instruction)(a, b)
+
+    return emit
 
 
 def _call(builder: Any, name: str, *values: Any, flags: tuple[str, ...] = ()) -> Any:
@@ -145,7 +172,8 @@ def _extreme(name: str) -> Callable[..., Any]:
 
 
 def _pick(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+    compare = builder.fcmp_ordered if a.type == VECTOR else builder.icmp_signed
+    return builder.select(compare(">", a, b), then, otherwise)
 
 
 def _padded(builder: Any, count: Any) -> Any:
@@ -160,7 +188,7 @@ def _define_on_integer(function: Any, emit: Callable[..., Any], result: Any) -> 
     lower_builtin(function, types.Integer)(lower)
 
 
-for _name, _instruction in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
+for _name, _instruction in ("add", "add"), ("sub", "sub"), ("mul", "mul"), ("truediv", "div"):
     _define(getattr(operator, _name), _arithmetic(_instruction))
     _define(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
 _define(unfused_sum, lambda builder, a, b: builder.fadd(a, b))
@@ -174,6 +202,7 @@ _define(if_positive, lambda builder, test, a, b: _pick(builder, test, VECTOR(Non
 _define(total, _total, types.float64)
 _define(least, _extreme("fmin"), types.float64)
 _define(greatest, _extreme("fmax"), types.float64)
-_define_on_integer(at, lambda _, start: start, BLOCK)
+_define_on_integer(at, lambda _, start: start, BlockType(_LANES))
+_define_on_integer(across, lambda _, start: start, BlockType(_SHORTS))
 _define_on_integer(padded, _padded, types.int64)
 _define_on_integer(lowest_one, lambda builder, n: builder.cttz(n, ir.IntType(1)(0)), types.int64)

@@ -31,7 +31,7 @@ from numba.extending import (
 )
 
 from butfor._core.runtime.kernels import step
-from butfor._core.runtime.kernels.lanes import BLOCK, LANES, VECTOR, WIDTH, types
+from butfor._core.runtime.kernels.lanes import WIDTH, BlockType, LanesType, types
 
 Fields = TypeVar("Fields", bound=tuple[Any, ...])
 
@@ -153,8 +153,8 @@ def _item_type(view: Any, index: Any) -> Any:
     if not isinstance(view, _View) or not all(isinstance(p, types.Integer) for p in leading):
         return None
     left = view.ndim - len(places)
-    if last == BLOCK and left == 0 and view.dtype == types.float64:
-        return LANES
+    if isinstance(last, BlockType) and left == 0 and view.dtype == last.lanes.dtype:
+        return last.lanes
     if isinstance(last, types.Integer) and left >= 0:
         return _View(view.dtype, left) if left else view.dtype
     return None
@@ -170,15 +170,17 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         offset = builder.mul(offset, builder.extract_value(values[0], [1, axis]), flags=["nsw"])
         for kind in _places(index)[axis : axis + 1]:
             place = values[1] if kind is index else builder.extract_value(values[1], axis)
-            place = place if kind == BLOCK else context.cast(builder, place, kind, types.int64)
+            if not isinstance(kind, BlockType):
+                place = context.cast(builder, place, kind, types.int64)
             offset = builder.add(offset, place, flags=["nsw"])
     return builder.gep(builder.extract_value(values[0], 0), [offset], inbounds=True)
 
 
 def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     address, item = _address(context, builder, signature, values), signature.return_type
-    if item == LANES:
-        return builder.load(builder.bitcast(address, VECTOR.as_pointer()), align=8)
+    if isinstance(item, LanesType):
+        vector = builder.bitcast(address, context.get_value_type(item).as_pointer())
+        return builder.load(vector, align=item.dtype.bitwidth // 8)
     if not isinstance(item, _View):
         return context.unpack_value(builder, item, address)
     part = builder.insert_value(context.get_constant_null(item), address, 0)
@@ -190,8 +192,9 @@ def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def _set(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     address, item = _address(context, builder, signature, values), _item_type(*signature.args[:2])
     value = context.cast(builder, values[2], signature.args[2], item)
-    if item == LANES:
-        builder.store(value, builder.bitcast(address, VECTOR.as_pointer()), align=8)
+    if isinstance(item, LanesType):
+        vector = builder.bitcast(address, value.type.as_pointer())
+        builder.store(value, vector, align=item.dtype.bitwidth // 8)
     else:
         context.pack_value(builder, item, value, address)
     return context.get_dummy_value()
