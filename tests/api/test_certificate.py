@@ -29,7 +29,7 @@ FAIR = {
     "rate": {"upper": 0, "estimate": 0},
 }
 PROVED = {"certificate", "certificate.boxes", "certificate.claims", "rate bounds"}
-PER_BOX = ("first", "stop", "depth", "lower", "upper", "advice")
+PER_BOX = ("first", "stop", "depth", "lower", "upper")
 
 
 @pytest.fixture(autouse=True)

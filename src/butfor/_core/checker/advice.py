@@ -4,7 +4,6 @@ import math
 
 from butfor._core.checker.forest import BOTH, LEFT, RIGHT, TreeTests, ways_of
 from butfor._core.checker.job import BranchingScores, CheckerJob
-from butfor._core.checker.kinks import owed
 from butfor._core.checker.lines import ABOVE, BELOW
 from butfor._core.checker.tables import Slices, lowest
 from butfor._core.runtime.kernels import step
@@ -15,7 +14,6 @@ _OF_RANGE = 0.01  # counting loses a little of each feature's range, even of a l
 _OF_LOWER_LINE = 0.3
 _OF_EXACT_JUMP = 0.01
 _FEWEST_OF_BEST = 0.05  # a test with less of its feature's best score has no say in the cut
-_OF_SLICE = 2.0  # a slice counts at its least value, whereas a chord loses only part of its shift
 
 
 @step
@@ -32,9 +30,9 @@ def score_table(job: CheckerJob, lead: int, table: Floats) -> None:
         if slack != 0:
             slack, total = max(-slack, _OF_LOWER_LINE * slack), 1e-300
             for feature in range(len(slices.low)):
-                total += units.moved[unit, feature]
+                total += units.causes[unit, feature]
             for feature in range(len(slices.low)):
-                scores.features[feature] += slack * units.moved[unit, feature] / total
+                scores.features[feature] += slack * units.causes[unit, feature] / total
     for tree in range(len(forest.outputs)):
         scores.chances[forest.roots[tree]] = 1.0
     for at in range(walk.starts[len(forest.outputs)]):
@@ -47,24 +45,6 @@ def score_table(job: CheckerJob, lead: int, table: Floats) -> None:
             scores.features[forest.features[forest.tests[node]]] += slack
         elif ways:
             scores.chances[left + (ways == RIGHT)] = chance
-
-
-@step
-def score_bound(job: CheckerJob, slot: int, weight: float) -> None:
-    """Add what a bound over kinks has lost, shared out by each feature's part of their variance."""
-    kinks, units, scores = job.kinks, job.units, job.branching.features
-    for column in range(len(job.circuit.features)):
-        span = _OF_RANGE * (units.high[column] - units.low[column])
-        span += _OF_SLICE * (units.columns[column, 1, 0] - units.columns[column, 0, 0])
-        factor = abs(job.bounds.multipliers[slot, column])
-        scores[job.circuit.features[column]] += weight * factor * span
-    for kink in range(kinks.total[0]):
-        moved, total = units.moved[kinks.unit[kink]], 1e-300
-        slack = weight * owed(job, slot, kink) * units.shifts[kinks.unit[kink], ABOVE]
-        for feature in range(len(scores) if slack > 0 else 0):
-            total += moved[feature] * moved[feature]
-        for feature in range(len(scores) if slack > 0 else 0):
-            scores[feature] += slack * moved[feature] * moved[feature] / total
 
 
 @step

@@ -16,7 +16,6 @@ from butfor._core.space.schema import Floats
 
 Cells = npt.NDArray[np.uint16]
 Shares = npt.NDArray[np.float32]
-Advice = npt.NDArray[np.uint8]
 
 # A format names the checker's method too, since another method confirms other claims. Every method
 # is sound, and each stays, so that stored certificates pass.
@@ -32,7 +31,6 @@ _ARRAYS = {
     "depth": ("<u2", 1),
     "lower": ("<f4", 1),
     "upper": ("<f4", 1),
-    "advice": ("u1", 2),
 }
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, TokenError, EOFError, KeyError, OSError, OverflowError,
@@ -66,9 +64,6 @@ class Certificate:
     """float32, (boxes,). At least this share of the box has a witness."""
     upper: Shares
     """float32, (boxes,). At most this share of it has one."""
-    advice: Advice
-    """uint8, (boxes, any width). Chooses among the checker's sound steps, so it needs no trust.
-    Format 1 has none."""
     format: int = FORMAT
     """uint16, one number: 1 or 2. It names the method by which the claims are checked."""
 
@@ -76,9 +71,9 @@ class Certificate:
         return len(self.depth)
 
 
-def most_boxes(features: int, advice_width: int) -> int:
+def most_boxes(features: int) -> int:
     """Return how many boxes fit the limit on size, beside any grid that butfor makes."""
-    return MAX_BYTES // 2 // (4 * features + 10 + advice_width)
+    return MAX_BYTES // 2 // (4 * features + 10)
 
 
 def write_certificate(path: StrPath, certificate: Certificate) -> None:
@@ -100,15 +95,13 @@ def read_certificate(path: StrPath) -> Certificate:
                 raise ValueError(f"it unpacks to more than {MAX_BYTES // 2**20} MB")
             if not 1 <= (stated := int(_array(archive, "format", "<u2", 0))) <= FORMAT:
                 raise UnsupportedError(f"{path} is in format {stated}, which needs a newer butfor")
-            names = [name for name in _ARRAYS if stated > 1 or name != "advice"]
-            arrays = {name: _array(archive, name, *_ARRAYS[name]) for name in names}
-            arrays.setdefault("advice", np.zeros((len(arrays["depth"]), 0), np.uint8))
+            arrays = {name: _array(archive, name, *_ARRAYS[name]) for name in _ARRAYS}
             read = Certificate(**arrays, format=stated)
     except _DAMAGE as error:
         raise InputError(f"{path}: is not a certificate: {error!s:.200}.") from error
     boxes = (len(read), len(read.counts))
     fit = read.first.shape == read.stop.shape == boxes and read.counts.sum() == len(read.starts)
-    if not (fit and len(read.lower) == len(read.upper) == len(read.advice) == len(read)):
+    if not (fit and len(read.lower) == len(read.upper) == len(read)):
         raise InputError(f"{path}: is not a certificate: its arrays differ in length.")
     return read
 

@@ -6,21 +6,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor._core.checker.admission import admit
-from butfor._core.checker.certificate import FORMAT, Advice, Cells, Shares
+from butfor._core.checker.certificate import FORMAT, Cells, Shares
 from butfor._core.checker.charges import CellSets, build_sets, no_sets
 from butfor._core.checker.circuit import Circuit, build_circuit
+from butfor._core.checker.counting import ROOM
 from butfor._core.checker.forest import TreeTests, build_forest
 from butfor._core.checker.grid import Grid
 from butfor._core.checker.job import CellTable, CheckerJob
-from butfor._core.checker.shares import bound_boxes, make_job, most_slices
+from butfor._core.checker.networks.shares import bound_network_boxes
+from butfor._core.checker.networks.workspace import BUNDLE_POINTS, MOST_KINKS, SLICES
+from butfor._core.checker.shares import FINE_BINS, bound_boxes
 from butfor._core.graph.model import GraphModel
 from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.kernels import compiling
-from butfor._core.runtime.kernels.views import packed
+from butfor._core.runtime.kernels.lanes import WIDTH, padded
+from butfor._core.runtime.kernels.views import allocate, packed
 from butfor._core.runtime.progress import OnProgress
 from butfor._core.space.schema import Floats, Indices, Mask
 from butfor._core.space.variants import Variants
 
+_MOST_MEMBERS, _MEMBERS_IN_ALL = 48, 320  # of pools; part of format 2
 _SUM_ERROR = 1e-9  # relative: far above the rounding of masses, which are sums and products
 _LOST_MASS = 1e-250  # far above what underflow can lose
 _LEAST_MASS = 1e-200  # beside which that is nothing
@@ -34,7 +39,7 @@ class Claims:
     upper: Shares
     least: Floats  # bounds on the share of those, and of the box, that meets the constraints
     most: Floats
-    cuts: Indices  # (boxes, 2): advice on a feature to cut, or -1, and on the cell to cut before
+    cuts: Indices  # (boxes, 2): a feature to cut, or -1, and the cell to cut before, or 0
     unsure: Mask  # (boxes, features): read by a constraint that the box leaves open
 
 
@@ -59,7 +64,7 @@ class Checker:
         forest = build_forest(model.graph, grid)
         by_charges = format > 1 and len(forest.outputs) > 0
         sets = build_sets(forest, [*map(len, grid)]) if by_charges else no_sets()
-        domain = _domain(variants, grid, by_charges, format)
+        domain = _domain(variants, grid, by_charges)
         return cls(variants, grid, domain, circuit, forest, sets, format)
 
     def compile(self, budget: Budget, progress: OnProgress) -> None:
@@ -67,14 +72,14 @@ class Checker:
         with compiling("the checker", budget, progress):
             self.show(*np.zeros((2, 0, len(self.grid)), np.uint16))
 
-    def show(self, first: Cells, stop: Cells, advice: Advice | None = None) -> Claims:
+    def show(self, first: Cells, stop: Cells) -> Claims:
         """Bound boxes, which must lie in the grid and span the protected features."""
         admitted = admit(self.variants, self.grid, first, stop)
         maybe = admitted.maybe & (admitted.most > 0)[:, None]
-        advice = np.zeros((len(first), 0), np.uint8) if advice is None else advice
-        model = self.format, self.domain, self.circuit, self.forest, self.sets
-        job = make_job(CheckerJob(*model, first, stop, advice, admitted.surely, maybe))
-        bound_boxes(packed(job))
+        model = self.domain, self.circuit, self.forest, self.sets
+        job = _with_workspace(CheckerJob(*model, first, stop, admitted.surely, maybe))
+        by_bundles = self.format > 1 and not len(self.forest.outputs)
+        (bound_network_boxes if by_bundles else bound_boxes)(packed(job))
         shares = job.shares
         lower, upper = shares.T.astype(np.float32)
         lower = np.where(lower > shares[:, 0], np.nextafter(lower, np.float32(0)), lower)
@@ -82,9 +87,27 @@ class Checker:
         return Claims(lower, upper, admitted.least, admitted.most, job.cuts, admitted.unsure)
 
 
-def _domain(variants: Variants, grid: Grid, by_cell: bool, format: int) -> CellTable:
+def _with_workspace(blank: CheckerJob) -> CheckerJob:
+    circuit, forest, slices = blank.circuit, blank.forest, blank.domain.slices
+    kinks, pools = min(len(circuit.bias), MOST_KINKS) + 1, 1 + 2 * len(circuit.leads)
+    # Room for the bundles, for each feature alone, and for blocks that run over.
+    points = padded(sum(BUNDLE_POINTS) + int((slices + WIDTH).sum()) + 6 * WIDTH) | WIDTH
+    return allocate(
+        blank,
+        boxes=len(blank.first), features=len(slices), starts=len(slices) + 1, slices=slices.sum(),
+        widest=slices[circuit.features].max(initial=0), columns=len(circuit.features),
+        units=len(circuit.bias), outcomes=len(circuit.leads), bins=FINE_BINS + 1,
+        roots=len(forest.roots), nodes=len(forest.left), tests=len(forest.features),
+        branches=len(blank.sets.spans), slots=blank.sets.origins[-1], room=ROOM,
+        kinks=kinks, places=len(circuit.features) + kinks, points=points, pools=pools,
+        digits=len(slices) + sum(size.bit_length() for size in BUNDLE_POINTS) + 1,
+        members=min(1 + _MEMBERS_IN_ALL // pools, _MOST_MEMBERS),
+    )  # fmt: skip
+
+
+def _domain(variants: Variants, grid: Grid, by_cell: bool) -> CellTable:
     slices = np.array(
-        [most_slices(len(a), format, by_cell=by_cell or bool(a.feature.values)) for a in grid]
+        [len(a) if by_cell or a.feature.values else min(len(a), SLICES) for a in grid]
     )
     slices[list(variants.protected)] = 1
     codes = dict(zip(variants.protected, variants.combinations.T[:, :, None], strict=True))

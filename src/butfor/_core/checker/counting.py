@@ -2,14 +2,14 @@
 
 from butfor._core.checker.tables import ROUNDING, SHARE_ERROR, Slices, combine, lowest, shift
 from butfor._core.runtime.kernels import step
-from butfor._core.runtime.kernels.lanes import WIDTH, at, filled, larger
+from butfor._core.runtime.kernels.lanes import WIDTH, at, filled
 from butfor._core.space.schema import Floats
 
 # These are part of the format.
 MOST_BINS = 2048
 _TURNS = 100
 
-_BLOCK = 2 * WIDTH
+_BLOCK = 4 * WIDTH
 ROOM = 2 * (MOST_BINS + 2 * _BLOCK)  # of a histogram, which starts in the middle, after zeros
 _LEVEL, _NEXT, _CHANCE = range(3)
 
@@ -71,32 +71,52 @@ def count_finely(table: Floats, slices: Slices, count: int) -> float:
         to_come += int(min((slices.high[feature] - slices.low[feature]) * per_bin, count + 1.0))
     if to_come <= count:
         return 0.0
-    # Bin i holds the chance that the features so far add at most i bins. Past `used` it is 1.
-    before, after, zero, used = slices.histograms[0], slices.histograms[1], ROOM // 2, 0
-    binned, steps = slices.binned, slices.steps
+    turn = used = 0
     for feature in range(len(slices.low)):
-        low, distinct = slices.low[feature], 0
+        low, parts = slices.low[feature], (slices.starts[feature], slices.starts[feature + 1])
         most = int(min((slices.high[feature] - low) * per_bin, count + 1.0))
-        to_come -= most
-        if most == 0:
-            continue
-        for part in range(slices.starts[feature], slices.starts[feature + 1]):
-            steps[distinct] = added = int(min((table[part] - low) * per_bin, count + 1.0))
-            distinct += (binned[added] == 0) & (slices.shares[part] > 0)
-            binned[added] += slices.shares[part]
-        reached = min(used + most, count + 1)
-        for place in range(zero + used, zero + reached + _BLOCK, WIDTH):
-            before[at(place)] = filled(1.0)
-        # The features to come ask about no earlier bin.
-        for place in range(zero + max(count - to_come, 0), zero + reached, _BLOCK):
-            a, b = filled(0.0), filled(0.0)
-            for index in range(distinct):
-                source, share = place - steps[index], binned[steps[index]]
-                # `larger` changes nothing, but keeps a processor from fusing the two operations.
-                a += larger(before[at(source)] * share, 0.0)
-                b += larger(before[at(source + WIDTH)] * share, 0.0)
-            after[at(place)], after[at(place + WIDTH)] = a, b
+        if most:
+            to_come -= most
+            # The features to come ask about no earlier bin.
+            bins = used, max(count - to_come, 0), min(used + most, count + 1)
+            add_term(slices, turn, table, slices.shares, parts, low, per_bin, count, bins)
+            used, turn = bins[2], 1 - turn
+    return max(1.0 - slices.histograms[turn, ROOM // 2 + count] - SHARE_ERROR, 0.0)
+
+
+@step
+def add_term(
+    slices: Slices,
+    turn: int,
+    table: Floats,
+    shares: Floats,
+    parts: tuple[int, int],
+    low: float,
+    per_bin: float,
+    count: int,
+    bins: tuple[int, int, int],
+) -> None:
+    """Convolve the histogram `turn` with what a range of `parts` adds to `low`, into the other.
+
+    Bin i holds the chance that the terms so far add at most i bins. `bins` tells from where on
+    that is 1, and which bins to write. To add more than `count` is all the same.
+    """
+    before, after, zero = slices.histograms[turn], slices.histograms[1 - turn], ROOM // 2
+    binned, steps, distinct, (used, first, stop) = slices.binned, slices.steps, 0, bins
+    for part in range(parts[0], parts[1]):
+        steps[distinct] = added = int(min((table[part] - low) * per_bin, count + 1.0))
+        distinct += (binned[added] == 0) & (shares[part] > 0)
+        binned[added] += shares[part]
+    for place in range(zero + used, zero + stop + _BLOCK, WIDTH):
+        before[at(place)] = filled(1.0)
+    for place in range(zero + first, zero + stop, _BLOCK):
+        a, b, c, d = filled(0.0), filled(0.0), filled(0.0), filled(0.0)
         for index in range(distinct):
-            binned[steps[index]] = 0.0
-        before, after, used = after, before, reached
-    return max(1.0 - before[zero + count] - SHARE_ERROR, 0.0)
+            source, share = place - steps[index], binned[steps[index]]
+            a, b = a + before[at(source)] * share, b + before[at(source + WIDTH)] * share
+            c = c + before[at(source + 2 * WIDTH)] * share
+            d = d + before[at(source + 3 * WIDTH)] * share
+        after[at(place)], after[at(place + WIDTH)] = a, b
+        after[at(place + 2 * WIDTH)], after[at(place + 3 * WIDTH)] = c, d
+    for index in range(distinct):
+        binned[steps[index]] = 0.0

@@ -51,7 +51,7 @@ def examine(
     least, most = np.empty((2, len(certificate)))
     size = 1 + _JOB_VARIANTS // len(variants)
     parts = [slice(start, start + size) for start in range(0, len(certificate), size)]
-    boxes = certificate.first, certificate.stop, certificate.advice
+    boxes = certificate.first, certificate.stop
     jobs = ((checker, *(array[part] for array in boxes)) for part in parts)
     for part, shown in zip(parts, in_order(Checker.show, jobs, workers), strict=True):
         if budget.spent:

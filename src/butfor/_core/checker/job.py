@@ -2,16 +2,14 @@
 
 from typing import NamedTuple
 
-from butfor._core.checker.certificate import Advice, Cells
+from butfor._core.checker.certificate import Cells
 from butfor._core.checker.charges import Branches, CellSets
 from butfor._core.checker.circuit import Circuit
 from butfor._core.checker.forest import TreeTests, Walk
+from butfor._core.checker.networks.workspace import Bundles, Digits, Kinks, Nodes, Pools, Trials
 from butfor._core.checker.tables import Slices
 from butfor._core.runtime.kernels.views import floats, integers
 from butfor._core.space.schema import Floats, Indices, Mask
-
-MOST_KINKS, NODES = 128, 25  # part of format 2
-TRIAL = 2 * NODES  # the slot of the bound at hand; each node of the branches has two more
 
 
 class CellTable(NamedTuple):
@@ -36,37 +34,10 @@ class UnitBounds(NamedTuple):
     center: Floats = floats("units")  # its value in the middle of the box, to choose a line
     variance: Floats = floats("columns")  # likewise
     is_kink: Mask = floats("units", dtype=bool)  # a ReLU whose input takes both signs
-    moved: Floats = floats("units", "features")  # how far each feature moves it; only advice
-
-
-class Kinks(NamedTuple):
-    """The network over its columns and its kinks. The last form is that of a lead."""
-
-    total: Indices = integers(1)
-    unit: Indices = integers(MOST_KINKS)
-    depth: Indices = integers(MOST_KINKS)  # the most kinks on a path to it
-    forms: Floats = floats(MOST_KINKS + 1, "places")  # a weight for each column, then each kink
-    constants: Floats = floats(MOST_KINKS + 1, 2)  # sum >= form + the first; -sum >= -form + second
-    tables: Floats = floats(MOST_KINKS, "slices")  # each below its chord's slope * z - its value
-    loss: Floats = floats(MOST_KINKS)  # minus that table's mean; the chord's shift if it is unused
-
-
-class LeadBounds(NamedTuple):
-    """Bounds on a lead, by slot, and the tree of branches, by node."""
-
-    lower: Floats = floats(TRIAL + 1, MOST_KINKS)  # the slope of the line below each kink
-    side: Indices = integers(TRIAL + 1, MOST_KINKS)  # the sign taken for its input, or 0 for both
-    multipliers: Floats = floats(TRIAL + 1, "places")
-    constant: Floats = floats(TRIAL + 1)
-    tables: Floats = floats(NODES, "slices")
-    child: Indices = integers(NODES)  # the first of two, or 0
-    # These only guide choices:
-    z_score: Floats = floats(TRIAL + 1)  # its mean over its standard deviation
-    promise: Floats = floats(TRIAL + 1)  # the z-score that branching is expected to reach
-    costliest: Indices = integers(TRIAL + 1)  # the kink whose chord loses most
-    cost: Floats = floats(TRIAL + 1)  # that loss, in standard deviations
-    deviation: Floats = floats(1)  # of TRIAL
-    point: Floats = floats("places")
+    sums: Floats = floats("units", 3)  # the least, greatest and central value of its weighted sum
+    causes: Floats = floats("units", "features")  # about each feature's part of that sum's variance
+    moved: Floats = floats("features")
+    shapes: Floats = floats("features")  # about the variance of a function of it whose range is 1
 
 
 class BranchingScores(NamedTuple):
@@ -80,14 +51,12 @@ class BranchingScores(NamedTuple):
 
 
 class CheckerJob(NamedTuple):
-    format: int  # of the certificate, which says what method to follow
     domain: CellTable
     circuit: Circuit
     forest: TreeTests
     sets: CellSets  # empty unless the trees are bounded by `charges`
     first: Cells  # (boxes, features)
     stop: Cells
-    advice: Advice  # (boxes, any width): not to be trusted
     surely: Mask  # (boxes, variants): the variant is somebody throughout the box
     maybe: Mask
     # The results:
@@ -98,8 +67,12 @@ class CheckerJob(NamedTuple):
     walk: Walk = Walk()
     branches: Branches = Branches()
     units: UnitBounds = UnitBounds()
+    digits: Digits = Digits()
+    bundles: Bundles = Bundles()
     kinks: Kinks = Kinks()
-    bounds: LeadBounds = LeadBounds()
+    trials: Trials = Trials()
+    nodes: Nodes = Nodes()
+    pools: Pools = Pools()
     branching: BranchingScores = BranchingScores()
     scratch: Floats = floats(4, "slices")
     every: Floats = floats("outcomes", "slices")  # positive only where all variants have it

@@ -8,9 +8,36 @@ from butfor._core.checker.forest import add_trees
 from butfor._core.checker.job import CheckerJob, UnitBounds
 from butfor._core.checker.tables import Slices, add_scaled, lowest, shift, slice_count
 from butfor._core.runtime.kernels import step
+from butfor._core.runtime.kernels.lanes import WIDTH, filled, lane_numbers, larger, smaller
+from butfor._core.runtime.kernels.lanes import at as block
+from butfor._core.runtime.kernels.lanes import greatest as greatest_of
+from butfor._core.runtime.kernels.lanes import least as least_of
+from butfor._core.runtime.kernels.views import fill
 from butfor._core.space.schema import Floats
 
 BELOW, ABOVE, FLAT = range(3)  # FLAT is another line below, with the least slope that will do
+
+
+@step
+def span_about_line(values: Floats, first: int, stop: int, slope: float) -> tuple[float, float]:
+    """Return the least and the greatest of values[first + i] - slope * i, before `stop`."""
+    low = high = values[first]
+    whole = (stop - first) & -WIDTH
+    if whole:
+        lows, highs = filled(low), filled(low)
+        for place in range(0, whole, WIDTH):
+            own = values[block(first + place)] - lane_numbers(place) * slope
+            lows, highs = smaller(lows, own), larger(highs, own)
+        low, high = least_of(lows), greatest_of(highs)
+    for place in range(whole, stop - first):
+        value = values[first + place] - place * slope
+        low, high = min(low, value), max(high, value)
+    return low, high
+
+
+@step
+def _shape(cells: int) -> float:
+    return (cells + 1) / (12 * max(cells - 1, 1))
 
 
 @step
@@ -20,17 +47,20 @@ def bound_sources(circuit: Circuit, slices: Slices, units: UnitBounds) -> None:
         low, high, center, first = math.inf, -math.inf, 0.0, slices.starts[feature]
         square = 0.0
         for at in range(first, slices.starts[feature + 1]):
-            least, most = math.inf, -math.inf
-            for cell in range(place + slices.seen[0, at], place + slices.seen[1, at]):
-                least = min(least, circuit.extremes[0, cell])
-                most = max(most, circuit.extremes[1, cell])
+            a, b = place + slices.seen[0, at], place + slices.seen[1, at]
+            least = span_about_line(circuit.extremes[0], a, b, 0.0)[0]
+            most = span_about_line(circuit.extremes[1], a, b, 0.0)[1]
             units.columns[column, 0, at - first] = least
             units.columns[column, 1, at - first] = most
             low, high = min(low, least), max(high, most)
             center += slices.shares[at] * (least + most) / 2
-            square += slices.shares[at] * (least + most) * (least + most) / 4
+            within = (most - least) * (most - least) * _shape(b - a)
+            square += slices.shares[at] * ((least + most) * (least + most) / 4 + within)
         units.variance[column] = abs(square - center * center)
         units.low[column], units.high[column], units.center[column] = low, high, center
+    for feature in range(len(slices.low)):
+        last = slices.starts[feature + 1] - 1
+        units.shapes[feature] = _shape(slices.own[1, last] - slices.own[0, slices.starts[feature]])
     for output in range(len(circuit.reach)):
         unit = len(circuit.features) + output
         units.low[unit], units.high[unit] = -circuit.reach[output], circuit.reach[output]
@@ -59,15 +89,28 @@ def bound_units(job: CheckerJob, table: Floats) -> bool:
                 bound = sign * lowest(table, slices)  # a NaN passes neither comparison
                 low = bound if sign > 0 and bound > low else low
                 high = bound if sign < 0 and bound < high else high
+                _measure_slices(job)
                 for feature in range(len(slices.low)):
-                    moved = slices.high[feature] - slices.low[feature]
-                    units.moved[unit, feature] = moved + (sign < 0) * units.moved[unit, feature]
+                    moved = slices.high[feature] - slices.low[feature] + units.moved[feature]
+                    earlier = units.causes[unit, feature] if sign < 0 else 0.0
+                    units.causes[unit, feature] = earlier + moved * moved * units.shapes[feature]
         units.is_kink[unit] = leak != TANH and leak < 1 and low < 0 < high
+        units.sums[unit, 0], units.sums[unit, 1], units.sums[unit, 2] = low, high, center
         if leak == TANH:
             _enclose_tanh(units, unit, low, high, center, circuit.library_error)
         else:
             _enclose_relu(units, unit, low, high, center, leak)
     return True
+
+
+@step
+def _measure_slices(job: CheckerJob) -> None:
+    """Find how far each feature moves the last `table_below` within its first slice."""
+    units = job.units
+    fill(units.moved, 0.0)
+    for column in range(len(job.circuit.features)):
+        span = units.columns[column, 1, 0] - units.columns[column, 0, 0]
+        units.moved[job.circuit.features[column]] += abs(units.multipliers[column]) * span
 
 
 @step

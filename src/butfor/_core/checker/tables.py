@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from butfor._core.runtime.kernels import step
-from butfor._core.runtime.kernels.lanes import WIDTH, unfused_sum
+from butfor._core.runtime.kernels.lanes import WIDTH
 from butfor._core.runtime.kernels.lanes import at as block
 from butfor._core.runtime.kernels.views import floats, integers
 from butfor._core.space.schema import Floats, Indices
@@ -41,7 +41,7 @@ def add_scaled(out: Floats, start: int, source: Floats, first: int, count: int, 
     whole = count & -WIDTH
     for place in range(0, whole, WIDTH):
         own = block(start + place)
-        out[own] = unfused_sum(out[own], source[block(first + place)] * by)
+        out[own] = out[own] + source[block(first + place)] * by
     for place in range(whole, count):
         out[start + place] += by * source[first + place]
 
@@ -135,47 +135,36 @@ def meet_signs(table: Floats, other: Floats, spare: Floats, slices: Slices) -> N
 
 
 @step
-def share_positive(table: Floats, slices: Slices, count: int, format: int) -> float:
+def share_positive(table: Floats, slices: Slices, count: int) -> float:
     """Return a lower bound on the share of the box where the table is positive.
 
     It is 1 only if that is so for everybody. What each slice adds to its feature's least is
     rounded down to whole bins, `count` of which make up what the table lacks at its lowest. One
     convolution for each feature then gives the share that adds no more than `count` bins.
-    From format 2 on, the widest feature is taken last and is not rounded, so the bins need only
-    make up what the others can add.
     """
     lack = -lowest(table, slices)
     if not lack > 0:
         return 1.0 if lack < 0 else 0.0
-    span, widest, last, others = 0.0, -1.0, -1, 1e-9 * lack
+    span = 0.0
     for feature in range(len(slices.low)):
-        own = slices.high[feature] - slices.low[feature]
-        span, others = span + own, others + max(min(own, widest), 0.0)
-        if format > 1 and own > widest:
-            widest, last = own, feature
+        span += slices.high[feature] - slices.low[feature]
     if span <= lack:
         return 0.0
-    whole = min(lack, others + 1e-300) if last >= 0 else lack
     before, after, used = slices.bins[0], slices.bins[1], 1
     before[0] = 1.0
     for feature in range(len(slices.low)):
         low = slices.low[feature]
-        most = int(min((slices.high[feature] - low) / whole * count, count + 1.0))
-        if most == 0 or feature == last:
+        most = int(min((slices.high[feature] - low) / lack * count, count + 1.0))
+        if most == 0:
             continue
         reached = min(used + most, count + 1)
         for place in range(reached):
             after[place] = 0.0
         for at in range(slices.starts[feature], slices.starts[feature + 1]):
-            added = int(min((table[at] - low) / whole * count, count + 1.0))
+            added = int(min((table[at] - low) / lack * count, count + 1.0))
             add_scaled(after, added, before, 0, min(used, count + 1 - added), slices.shares[at])
         before, after, used = after, before, reached
     short = SHARE_ERROR
     for place in range(used):
-        short = before[place] = short + before[place]
-    if last >= 0:
-        short = SHARE_ERROR
-        for at in range(slices.starts[last], slices.starts[last + 1]):
-            left = (lack - (table[at] - slices.low[last])) / whole * count
-            short += slices.shares[at] * before[int(min(left, used - 1.0))] if left >= 0 else 0.0
+        short += before[place]
     return max(1.0 - short, 0.0)

@@ -62,10 +62,12 @@ def _thresholds(trees: TreeEnsemble, column: int) -> Floats:
 
 
 def _even(feature: Feature, cells: int) -> Floats:
-    if (feature.size or np.inf) <= cells:
-        return feature.low + np.arange(float(feature.size or 1))
-    codes = np.linspace(feature.low, feature.high, cells, endpoint=False)
-    return np.floor(codes) if feature.discrete else codes
+    """Return the starts of cells of one width. The last of an integer's may be narrower."""
+    if feature.discrete:
+        return np.arange(
+            feature.low, feature.high + 1, -((feature.low - feature.high - 1) // cells)
+        )
+    return np.linspace(feature.low, feature.high, cells, endpoint=False)
 
 
 def _thinned(codes: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from butfor._core.certify.networks.halving import first_half
 from butfor._core.checker.certificate import Cells, Certificate, most_boxes
 from butfor._core.checker.claims import Checker, Claims, implied_rate
 from butfor._core.checker.grid import grid_of, masses
@@ -49,7 +50,7 @@ class Growth:
 
     def run(self, budget: Budget, workers: Workers, max_boxes: int | None = None) -> None:
         """Cut until a budget ends, or no cut can help. Without a clock, only counts matter."""
-        most = most_boxes(len(self._starts), 0)
+        most = most_boxes(len(self._starts))
         most = most if max_boxes is None else min(most, (max_boxes + 1) // 2)
         affordable = _ROUND_BOXES
         while not budget.spent and affordable:
@@ -78,8 +79,7 @@ class Growth:
         counts = np.array([len(own) for own in self._starts], np.uint16)
         names = "first", "stop", "depth", "lower", "upper"
         first, stop, depth, lower, upper = (self._boxes[name] for name in names)
-        starts, advice = np.concatenate(self._starts), np.zeros((len(depth), 0), np.uint8)
-        return Certificate(counts, starts, first, stop, depth, lower, upper, advice)
+        return Certificate(counts, np.concatenate(self._starts), first, stop, depth, lower, upper)
 
     def _cut(self, chosen: Indices, workers: Workers) -> None:
         """Put the two sides of each chosen box in its place."""
@@ -115,6 +115,9 @@ class Growth:
     def _choose_cuts(self, first: Cells, stop: Cells, shown: Claims) -> Indices:
         """Settle the constraints first, at the middle landmark. Then take the checker's advice."""
         cuts, best = shown.cuts.copy(), np.zeros(len(first))
+        for box in np.flatnonzero((cuts[:, 0] >= 0) & (cuts[:, 1] == 0)).tolist():
+            start, end = int(first[box, cuts[box, 0]]), int(stop[box, cuts[box, 0]])
+            cuts[box, 1] = start + first_half(end - start)
         for index in np.flatnonzero(shown.unsure.any(axis=0)):
             marks, low, high = self._landmarks[index], first[:, index], stop[:, index]
             a, b = np.searchsorted(marks, low, side="right"), np.searchsorted(marks, high)

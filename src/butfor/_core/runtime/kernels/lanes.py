@@ -3,6 +3,7 @@
 `view[row, at(start)]` reads or writes eight neighbors in a view of float64. In plain Python that is
 a slice, so such a kernel is ordinary NumPy code. Compiled, it is one vector register, or several on
 a processor with narrower ones. `across` does the same for 32 neighbors in a view of int16.
+Only a `fast_kernel` fuses a product with a sum.
 """
 
 import inspect
@@ -36,6 +37,10 @@ def filled(value: float) -> Lanes:
     return np.full(WIDTH, value)
 
 
+def lane_numbers(first: int) -> Lanes:
+    return np.arange(float(first), first + WIDTH)
+
+
 def larger(a: _Either, b: _Either | float) -> _Either:
     return np.maximum(a, b)
 
@@ -48,17 +53,14 @@ def if_positive(test: Lanes, then: Lanes | float, otherwise: Lanes | float) -> L
     return np.where(test > 0, then, otherwise)
 
 
-def unfused_sum(a: Lanes, b: Lanes) -> Lanes:
-    """Add with a rounding of its own, which `+` may skip after a product on some processors."""
-    return a + b
-
-
 def root(a: Lanes) -> Lanes:
     return np.sqrt(a)
 
 
 def total(a: Lanes) -> float:
-    return float(a.sum())
+    while len(a) > 1:
+        a = np.add(*np.split(a, 2))
+    return float(a[0])
 
 
 def least(a: Lanes) -> float:
@@ -114,7 +116,7 @@ def _define(function: Any, emit: Callable[..., Any], result: Any = None) -> None
 
     def lanes_of(given: Any) -> Any:
         kinds = {kind for kind in given if not isinstance(kind, types.Number)}
-        kinds |= {_LANES} if function is filled else set()
+        kinds |= {_LANES} if function in (filled, lane_numbers) else set()
         return kinds.pop() if kinds in ({_LANES}, {_SHORTS}) else None
 
     def result_of(*given: Any) -> Any:
@@ -128,7 +130,10 @@ def _define(function: Any, emit: Callable[..., Any], result: Any = None) -> None
                 one = builder.insert_element(context.get_value_type(lanes)(None), number, _INDEX(0))
                 value = builder.shuffle_vector(one, one, ir.VectorType(_INDEX, lanes.count)(None))
             vectors.append(value)
-        return emit(builder, *vectors)
+        answer = emit(builder, *vectors)
+        if context.fastmath and getattr(answer, "opname", "") in ("fadd", "fsub", "fmul", "fdiv"):
+            answer.flags.append("contract")  # which also keeps Numba from allowing more
+        return answer
 
     typers = (
         lambda a: result_of(a),
@@ -137,27 +142,28 @@ def _define(function: Any, emit: Callable[..., Any], result: Any = None) -> None
     )
     type_callable(function)(lambda _: typers[arity - 1])
     for kinds in product((LanesType, types.Number), repeat=arity):
-        if LanesType in kinds or function is filled:
+        if LanesType in kinds or function in (filled, lane_numbers):
             lower_builtin(function, *kinds)(lower)
 
 
 def _arithmetic(instruction: str) -> Callable[..., Any]:
     def emit(builder: Any, a: Any, b: Any) -> Any:
-        if a.type == VECTOR:
-            return getattr(builder, f"f{instruction}")(a, b, flags=("contract",))
-        return getattr(builder, instruction)(a, b)
+        return getattr(builder, "f" * (a.type == VECTOR) + instruction)(a, b)
 
     return emit
 
 
-def _call(builder: Any, name: str, *values: Any, flags: tuple[str, ...] = ()) -> Any:
+def _call(builder: Any, name: str, *values: Any) -> Any:
     kind = ir.FunctionType(values[0].type, [value.type for value in values])
     function = builder.module.declare_intrinsic(f"llvm.{name}.v{WIDTH}f64", fnty=kind)
-    return builder.call(function, values, fastmath=flags)
+    return builder.call(function, values)
 
 
 def _total(builder: Any, a: Any) -> Any:
-    return _call(builder, "vector.reduce.fadd", ir.DoubleType()(-0.0), a, flags=("reassoc",))
+    while half := a.type.count // 2:
+        masks = (ir.VectorType(_INDEX, half)([*range(n, n + half)]) for n in (0, half))
+        a = builder.fadd(*(builder.shuffle_vector(a, a, mask) for mask in masks))
+    return builder.extract_element(a, _INDEX(0))
 
 
 def _extreme(name: str) -> Callable[..., Any]:
@@ -191,11 +197,11 @@ def _define_on_integer(function: Any, emit: Callable[..., Any], result: Any) -> 
 for _name, _instruction in ("add", "add"), ("sub", "sub"), ("mul", "mul"), ("truediv", "div"):
     _define(getattr(operator, _name), _arithmetic(_instruction))
     _define(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
-_define(unfused_sum, lambda builder, a, b: builder.fadd(a, b))
 _define(operator.neg, lambda builder, a: builder.fneg(a))
 _define(abs, lambda builder, a: _call(builder, "fabs", a))
 _define(root, lambda builder, a: _call(builder, "sqrt", a))
 _define(filled, lambda _, a: a)
+_define(lane_numbers, lambda builder, a: builder.fadd(a, VECTOR([*map(float, range(WIDTH))])))
 _define(larger, lambda builder, a, b: _pick(builder, a, b, a, b))
 _define(smaller, lambda builder, a, b: _pick(builder, b, a, a, b))
 _define(if_positive, lambda builder, test, a, b: _pick(builder, test, VECTOR(None), a, b))
