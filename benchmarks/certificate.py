@@ -10,13 +10,13 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from benchmarks.nets import print_table, usual_cases
-from benchmarks.trees import on_codes
+from benchmarks.trees import MODELS
 from butfor._core.checker.certificate import read_certificate
 from butfor._core.checker.examination import examine
 from butfor._core.fairness.certificates import builder
 from butfor._core.fairness.options import Options
 from butfor._core.fairness.pipeline import Stage, run
-from butfor._core.fairness.plans import AUDIT
+from butfor._core.fairness.plans import TAKE_TURNS
 from butfor._core.fairness.provers import BranchAndBound, Outcome
 from butfor._core.graph.model import GraphModel
 from butfor._core.loading.problem import Problem
@@ -25,13 +25,13 @@ from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.context import Context
 from butfor._core.runtime.executor import Workers, open_workers
 
-_MODELS = ("AC-1", "AC-4", "AC-8", "BM-3", "GC-1", "LightGBM-3")
-_HEADER = ("Model", "Without, %", "With, %", "Boxes", "File, MB", "Check, CPU s")
+_MODELS = ("AC-1", "AC-4", "AC-8", "BM-3", "GC-1", "xgboost", "lightgbm-depth-3")
+_HEADER = ("Model", "Without, %", "With, %", "Ratio", "Boxes", "File, MB", "Check, CPU s")
 
 
 def subject_of(name: str) -> Problem:
-    if name.startswith("LightGBM-"):
-        return on_codes(int(name.removeprefix("LightGBM-")), "sex")
+    if name in MODELS:
+        return MODELS[name]("sex")
     return next(each for each in usual_cases() if each.model == name).load(data=False)
 
 
@@ -41,7 +41,7 @@ def measure(name: str, seconds: float, workers: Workers, path: Path) -> tuple[st
     assert isinstance(subject.model, GraphModel)
     bound = Stage(BranchAndBound())
     without = run(subject, [bound], Context(Budget(seconds), workers)).certified
-    plan = [*(stage for stage in AUDIT if stage.work is builder.grow), bound, Stage(builder.write)]
+    plan = [*TAKE_TURNS, Stage(builder.write)]
     context = Context(Budget(seconds), workers)
     signed = run(subject, plan, context, Options(certificate=path)).certified
 
@@ -52,7 +52,9 @@ def measure(name: str, seconds: float, workers: Workers, path: Path) -> tuple[st
     if not (found.rate and signed.lower <= found.rate[0] and found.rate[1] <= signed.upper):
         raise SystemExit(f"The certificate of {name} did not pass: {found}")
     size = f"{path.stat().st_size / 1e6:.1f}"
-    return name, _span(without), _span(signed), f"{len(certificate):,}", size, f"{checking:.1f}"
+    ratio = (signed.upper - signed.lower) / (without.upper - without.lower)
+    spans = _span(without), _span(signed), f"{ratio:.2f}"
+    return name, *spans, f"{len(certificate):,}", size, f"{checking:.1f}"
 
 
 def _span(bounds: Outcome) -> str:

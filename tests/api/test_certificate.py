@@ -18,7 +18,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import butfor
 from butfor._core.api import lending
 from butfor._core.checker.certificate import FORMAT, MAX_BYTES, read_certificate, write_certificate
+from butfor._core.checker.examination import examine
+from butfor._core.loading.load import load
 from butfor._core.results.result import checksums
+from butfor._core.runtime.budget import Budget
+from butfor._core.runtime.executor import open_workers
 
 NAME = "bounds.npz"
 FAIR = {
@@ -29,7 +33,7 @@ FAIR = {
     "rate": {"upper": 0, "estimate": 0},
 }
 PROVED = {"certificate", "certificate.boxes", "certificate.claims", "rate bounds"}
-PER_BOX = ("first", "stop", "depth", "lower", "upper")
+PER_BOX = ("first", "stop", "depth", "lower", "upper", "holes")
 
 
 @pytest.fixture(autouse=True)
@@ -199,8 +203,6 @@ def test_a_forged_certificate_is_caught_and_named(bundle, change, claim, detail)
 @pytest.mark.parametrize(
     ("change", "claim", "detail"),
     [
-        (lambda d: d["rate"].update(upper=d["rate"]["upper"] - 1e-6), "rate bounds", "upper is"),
-        (lambda d: d["rate"].update(lower=d["rate"]["lower"] + 1e-6), "rate bounds", "lower is"),
         (lambda d: d.update(FAIR), "proof", "there is a witness"),
         (lambda d: d.update(where="age > 30"), "question", "where is None"),
     ],
@@ -208,6 +210,20 @@ def test_a_forged_certificate_is_caught_and_named(bundle, change, claim, detail)
 def test_a_report_that_says_more_than_its_certificate_is_caught(bundle, change, claim, detail):
     forge(bundle, change)
     assert detail in outcomes(bundle, "failed")[claim]
+
+
+@pytest.mark.parametrize(("end", "inwards"), [("lower", 1e-6), ("upper", -1e-6)])
+def test_a_report_may_claim_its_certificates_bounds_and_no_more(bundle, end, inwards):
+    problem = load(bundle / lending.MODEL, protected="sex", schema=bundle / lending.SCHEMA)
+    with open_workers(1) as workers:
+        found = examine(
+            read_certificate(bundle / NAME), problem.model, problem.variants, Budget(), workers
+        )
+    shown = found.rate[end == "upper"]
+    forge(bundle, lambda document: document["rate"].update({end: shown}))
+    assert "rate bounds" in outcomes(bundle, "confirmed")
+    forge(bundle, lambda document: document["rate"].update({end: shown + inwards}))
+    assert f"{end} is" in outcomes(bundle, "failed")["rate bounds"]
 
 
 def test_the_certificate_of_another_model_is_caught(bundle):

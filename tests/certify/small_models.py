@@ -118,6 +118,16 @@ def centered(schema, layers, **options):
     return network(schema, [*layers[:-1], (weights, bias - shift)], **options)
 
 
+def on_a_lattice(sizes, seed, style):
+    """A network of 1 + seed layers on integers with so many values. Seed 1 puts them near 2**20."""
+    rng, first = np.random.default_rng(seed), 2**20 * (seed == 1)
+    spans = {f"x{n}": (first, first + size - 1) for n, size in enumerate(sizes)}
+    layers = random_layers(rng, [1 + len(sizes), *[12, 9, 6][: 1 + seed], 1], style=style)
+    weights = layers[0][0] * np.array([1, *(8 / size for size in sizes)])[:, None]
+    layers[0] = weights, layers[0][1] - (first + np.divide(sizes, 2)) @ weights[1:]
+    return centered(integers(sex=(0, 1 + seed % 2), **spans), layers)
+
+
 def needle(spot, values=100, *, base=True):
     """Return layers for (sex, *features) that treat the sexes alike, except at `spot`.
 

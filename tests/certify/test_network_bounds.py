@@ -26,6 +26,7 @@ from tests.certify.small_models import (
     model_of,
     needle,
     network,
+    on_a_lattice,
     random_layers,
     stack,
 )
@@ -83,19 +84,14 @@ def test_bounds_close_on_the_true_rate(hidden, activation):
 
 @pytest.mark.parametrize(
     "sizes",
-    [(7, 5, 6, 4, 5, 3), (263, 9, 5), (2 * 3 * 263, 11), (17, 19, 23, 3)],
+    [(8, 6, 9, 4, 5, 4, 3), (263, 9, 5), (2 * 3 * 263, 11), (17, 19, 23, 3)],
     ids=str,
 )
 def test_boxes_of_several_bundles_hold_their_own_share(sizes):
     """A prime above 256 fits no bundle, and is given at knots. Inputs near 2**20 round coarsely."""
     for seed, style in enumerate(["plain", "plain", "ties", "mixed"]):
-        rng, first = np.random.default_rng(seed), 2**20 * (seed == 1)
-        spans = {f"x{n}": (first, first + size - 1) for n, size in enumerate(sizes)}
-        schema = integers(sex=(0, 1 + seed % 2), **spans)
-        layers = random_layers(rng, [1 + len(sizes), *[12, 9, 6][: 1 + seed], 1], style=style)
-        weights = layers[0][0] * np.array([1, *(8 / size for size in sizes)])[:, None]
-        layers[0] = weights, layers[0][1] - (first + np.divide(sizes, 2)) @ weights[1:]
-        model, variants = centered(schema, layers), Variants.of(schema, "sex")
+        model = on_a_lattice(sizes, seed, style)
+        variants = Variants.of(model.schema, "sex")
         rows, chances, flipped = brute_force(model, variants)
         for bounder, leaves in islice(partitions(model, variants), 6):
             last = leaves[-1]

@@ -38,7 +38,7 @@ def bounds():
         rate, claims = certify(model, variants, max_boxes=24), []
         if model.graph.output.operation.name != "exponential":
             grid = random_grid(rng, variants, 1.0)
-            shown = Checker.of(model, variants, grid).show(*random_boxes(rng, grid, variants, 4))
+            shown = Checker.of(model, variants, grid).show(random_boxes(rng, grid, variants, 4))
             claims = [*shown.lower.tolist(), *shown.upper.tolist()]
         found.append({"rate": [rate.lower, rate.upper], "claims": claims})
     return found

@@ -1,12 +1,14 @@
 """Whatever the checker shows about a box is true of the people in it, counted one by one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from butfor._core.checker.admission import admit
 from butfor._core.checker.claims import Checker
 from butfor._core.checker.examination import examine
-from butfor._core.checker.grid import grid_of
+from butfor._core.checker.grid import Boxes, grid_of, may_have_holes
 from butfor._core.errors import UnsupportedError
 from butfor._core.fairness.certificates.growth import Growth
 from butfor._core.graph.activations import Activation
@@ -51,9 +53,10 @@ def grown(model, variants, boxes):
     return growth
 
 
-def members(grid, first, stop, rows):
+def members(grid, boxes, rows):
     cells = np.column_stack([axis.cell_of(codes) for axis, codes in zip(grid, rows.T, strict=True)])
-    return ((first[:, None] <= cells) & (cells < stop[:, None])).all(axis=2)
+    inside = ((boxes.first[:, None] <= cells) & (cells < boxes.stop[:, None])).all(axis=2)
+    return inside & ~(boxes.holes[:, None] >> cells[:, boxes.holed] & 1).any(axis=2)
 
 
 def random_boxes(rng, grid, variants, count):
@@ -62,7 +65,12 @@ def random_boxes(rng, grid, variants, count):
     whole = rng.random((count, len(grid))) < rng.random((count, 1)) / 2
     whole[:, variants.protected] = True
     first, stop = np.where(whole, 0, ends[0]), np.where(whole, sizes, ends[1] + 1)
-    return first.astype(np.uint16), stop.astype(np.uint16)
+    boxes = Boxes.of(
+        first.astype(np.uint16), stop.astype(np.uint16), may_have_holes(grid, variants)
+    )
+    holes = rng.integers(0, 2**62, (3, *boxes.holes.shape))
+    boxes.holes[::2] = (holes[0] & holes[1] & ~(1 << first[:, boxes.holed]))[::2]
+    return boxes
 
 
 def random_grid(rng, variants, kept):
@@ -79,11 +87,8 @@ def assert_sound(model, variants, seed, kept=1.0):
     """Return how many of some random boxes got a bound that says something."""
     rng, rows = np.random.default_rng(seed), everybody(model.schema)
     grid = random_grid(rng, variants, kept)
-    first, stop = random_boxes(rng, grid, variants, 150)
-    shown, inside = (
-        Checker.of(model, variants, grid).show(first, stop),
-        members(grid, first, stop, rows),
-    )
+    boxes = random_boxes(rng, grid, variants, 150)
+    shown, inside = Checker.of(model, variants, grid).show(boxes), members(grid, boxes, rows)
     admitted = variants.admits(rows)
     unfair = inside @ (1.0 * (admitted & has_witness(model, variants, rows))) / inside.sum(axis=1)
     assert (shown.lower * shown.least <= unfair + 1e-12).all()
@@ -118,9 +123,46 @@ def test_branching_on_kinks_is_sound_and_shows_more_than_format_1(style):
         grid = random_grid(rng, variants, 1.0)
         boxes = random_boxes(rng, grid, variants, 150)
         for format in (1, 2):
-            shown = Checker.of(model, variants, grid, format).show(*boxes)
+            shown = Checker.of(model, variants, grid, format).show(boxes)
             widths[format - 1] += (shown.upper - shown.lower).sum()
-    assert widths[1] < 0.7 * widths[0]
+    assert widths[1] < 0.5 * widths[0]
+
+
+@pytest.mark.parametrize(
+    "sizes", [(8, 6, 9, 4, 5, 4, 3), (263, 12, 7), (2 * 3 * 263, 11), (17, 19, 23, 3)], ids=str
+)
+def test_bounds_hold_in_boxes_of_several_bundles(sizes):
+    """A large prime is cut into slices. Inputs near 2**20 round coarsely."""
+    for seed, style in enumerate(["plain", "plain", "ties", "mixed"]):
+        model = small_models.on_a_lattice(sizes, seed, style)
+        variants, rng = Variants.of(model.schema, "sex"), np.random.default_rng(seed)
+        grid, flips = (
+            random_grid(rng, variants, 1.0),
+            has_witness(model, variants, everybody(model.schema)),
+        )
+        flips = flips.reshape(-1, *sizes)
+        first, stop = np.zeros((40, len(grid)), int), np.tile(flips.shape, (40, 1))
+        for box in range(1, 40):  # parts that are large enough to fill bundles
+            for feature in rng.integers(1, len(grid), 1 + box % 3):
+                cut = rng.integers(first[box, feature], stop[box, feature])
+                first[box, feature], stop[box, feature] = (
+                    (0, cut + 1) if box % 2 else (cut, stop[box, feature])
+                )
+        shown = Checker.of(model, variants, grid).show(
+            Boxes.of(first.astype("u2"), stop.astype("u2"))
+        )
+        shares = np.array(
+            [flips[tuple(map(slice, *ends))].mean() for ends in zip(first, stop, strict=True)]
+        )
+        assert ((shown.lower <= shares) & (shares <= shown.upper)).all()
+        assert (shown.upper - shown.lower).min() < 0.5 or seed == 1
+
+
+def test_more_kinks_and_variants_than_there_is_room_for_are_still_bounded():
+    schema = integers(sex=(0, 11), a=(-8, 7), b=(-20, 19))
+    layers = random_layers(np.random.default_rng(0), [3, 300, 1])
+    layers[0] = layers[0][0] * [[0.02], [1], [0.4]], layers[0][1] / 4
+    assert assert_sound(centered(schema, layers), Variants.of(schema, "sex"), 0) > 75
 
 
 @pytest.mark.parametrize("head", sorted(ensembles.HEADS.keys() - {"count"}))
@@ -173,15 +215,41 @@ def test_a_grown_certificate_closes_in_on_the_true_rate(seed):
         assert truth - slack < late[0] <= truth <= late[1] < truth + slack
 
 
+def test_forged_holes_are_caught():
+    model = ensembles.random_model(0, "sigmoid")
+    variants = Variants.of(model.schema, "sex")
+    true = grown(model, variants, 200).certificate
+    box, place = np.argwhere(true.holes > 0)[-1]
+    left_out, nothing = true.holes[box, place], np.zeros_like(true.holes)
+
+    def with_holes(bits):
+        holes = true.holes.copy()
+        holes[box, place] = bits
+        return replace(true, holes=holes)
+
+    whole = grown(model, variants, 1).certificate
+    for forged, why in (
+        (with_holes(0), "boxes"),
+        (with_holes(-1), "is empty"),
+        (with_holes(left_out ^ (left_out & -left_out)), "boxes"),
+        (replace(true, holes=nothing), "overlap"),
+        (replace(true, holed=true.holed * 0), "cannot have any"),
+        (replace(whole, holes=whole.holes + 1), "there is a gap in"),
+    ):
+        with open_workers(1) as workers:
+            assert why in examine(forged, model, variants, Budget(), workers).cover
+
+
 @pytest.mark.parametrize("condition", CONDITIONS)
 def test_who_is_admitted_is_bounded_in_any_box_and_known_at_a_point(condition):
     schema = Schema(features=ensembles.FEATURES, links=(ensembles.LINK,))
     variants, rng = Variants.of(schema, "sex", condition), np.random.default_rng(0)
     grid, rows = random_grid(rng, variants, 1.0), everybody(schema)
-    first, stop = random_boxes(rng, grid, variants, 400)
+    boxes = random_boxes(rng, grid, variants, 400)
+    first, stop = boxes.first, boxes.stop
     free = [index not in variants.protected for index in range(len(grid))]
     stop[:100, free] = first[:100, free] + 1
-    found, inside = admit(variants, grid, first, stop), 1.0 * members(grid, first, stop, rows)
+    found, inside = admit(variants, grid, first, stop), 1.0 * members(grid, boxes, rows)
     people = inside.sum(axis=1)
     own, each = (
         inside @ variants.admits(rows) / people,

@@ -12,7 +12,7 @@ from butfor._core import graph as package
 from butfor._core.certify import integer
 from butfor._core.certify.change.largest import bound_change, change_bounder
 from butfor._core.checker.claims import Checker
-from butfor._core.checker.grid import grid_of
+from butfor._core.checker.grid import Boxes, grid_of
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.activations import Activation
 from butfor._core.graph.chain import as_chain
@@ -47,7 +47,7 @@ def rate(model):
 def certificate(model):
     grid = grid_of(VARIANTS, [np.arange(f.low, f.high + 1) for f in SCHEMA.features])
     first, stop = ((ends - LOW[0]).astype(np.uint16) for ends in (LOW, HIGH + 1))
-    claims = Checker.of(model, VARIANTS, grid).show(first, stop)
+    claims = Checker.of(model, VARIANTS, grid).show(Boxes.of(first, stop))
     share = INSIDE @ (1.0 * has_witness(model, VARIANTS, ROWS)) / INSIDE.sum(axis=1)
     assert (claims.lower <= share).all() and (share <= claims.upper).all()
     assert (claims.upper - claims.lower)[3:].max() < 1e-6

@@ -2,10 +2,10 @@
 
 import math
 
-from butfor._core.checker.forest import BOTH, LEFT, RIGHT, TreeTests, ways_of
-from butfor._core.checker.job import BranchingScores, CheckerJob
+from butfor._core.checker.forest import BOTH, LEFT, RIGHT, ways_of
+from butfor._core.checker.job import CheckerJob
 from butfor._core.checker.lines import ABOVE, BELOW
-from butfor._core.checker.tables import Slices, lowest
+from butfor._core.checker.tables import lowest
 from butfor._core.runtime.kernels import step
 from butfor._core.runtime.kernels.views import fill
 from butfor._core.space.schema import Floats
@@ -48,9 +48,9 @@ def score_table(job: CheckerJob, lead: int, table: Floats) -> None:
 
 
 @step
-def choose_cut(forest: TreeTests, slices: Slices, scores: BranchingScores) -> tuple[int, int]:
-    """Return a feature, and the cell before which to cut it; -1 if none can be cut."""
-    chosen, most = -1, 0.0
+def choose_cut(job: CheckerJob) -> tuple[int, int]:
+    """Return advice on a cut, as `CheckerJob.cuts` holds it."""
+    forest, slices, scores, chosen, most = job.forest, job.slices, job.branching, -1, 0.0
     for feature in range(len(slices.low)):
         divisible = slices.starts[feature + 1] - slices.starts[feature] > 1
         if divisible and scores.features[feature] > most:
@@ -58,6 +58,8 @@ def choose_cut(forest: TreeTests, slices: Slices, scores: BranchingScores) -> tu
     if chosen < 0:
         return -1, 0
     first, stop = slices.own[0, slices.starts[chosen]], slices.own[1, slices.starts[chosen + 1] - 1]
+    if job.holed[chosen]:
+        return chosen, 1 << first
     cut, most = (first + stop) // 2, 0.0
     for test in range(len(forest.features)):
         if forest.features[test] == chosen and scores.tests[test] > most:
@@ -92,7 +94,8 @@ def choose_test_cut(job: CheckerJob) -> tuple[int, int]:
     """Return what `choose_cut` does, after `score_forks`.
 
     A cut earns the score of each test of its feature, times the square of their correlation. A
-    lopsided cut leaves little to do on one side, so it need not earn as much.
+    lopsided cut leaves little to do on one side, so it need not earn as much. A holed feature is
+    cut just as its best test cuts it.
     """
     forest, slices, scores = job.forest, job.slices, job.branching
     shares, gains, chosen, cut, most = slices.shares, scores.gains, -1, 0, 0.0
@@ -104,7 +107,7 @@ def choose_test_cut(job: CheckerJob) -> tuple[int, int]:
         )
     for test in range(len(forest.features)):
         feature, passing = forest.features[test], 0.0
-        if scores.tests[test] <= _FEWEST_OF_BEST * slices.high[feature]:
+        if job.holed[feature] or scores.tests[test] <= _FEWEST_OF_BEST * slices.high[feature]:
             continue
         first, stop = slices.starts[feature], slices.starts[feature + 1]
         for part in range(first, stop):
@@ -114,6 +117,16 @@ def choose_test_cut(job: CheckerJob) -> tuple[int, int]:
         for part in range(first, stop - 1):
             earlier += shares[part]
             gains[part] += weight * (scores.passing[part] - passing * earlier) ** 2
+    for test in range(len(forest.features)):
+        feature = forest.features[test]
+        if job.holed[feature] and scores.tests[test] == slices.high[feature] > 0:
+            slices.high[feature], bits, passing = math.inf, 0, 0.0
+            for part in range(slices.starts[feature], slices.starts[feature + 1]):
+                if ways_of(forest, test, slices.seen[0, part], slices.seen[1, part]) == LEFT:
+                    bits, passing = bits | 1 << slices.own[0, part], passing + shares[part]
+            variance = passing * (1 - passing)
+            if variance > 1e-12 and scores.tests[test] / math.sqrt(variance) > most:
+                chosen, cut, most = feature, bits, scores.tests[test] / math.sqrt(variance)
     for feature in range(len(slices.low)):
         earlier = 0.0
         for part in range(slices.starts[feature], slices.starts[feature + 1] - 1):

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from butfor._core.checker.certificate import Cells
 from butfor._core.checker.circuit import Circuit
 from butfor._core.checker.job import CellTable, CheckerJob
 from butfor._core.checker.tables import Slices
@@ -11,20 +10,26 @@ from butfor._core.space.schema import Mask
 
 
 @step
-def slice_box(domain: CellTable, first: Cells, stop: Cells, uncut: Mask, slices: Slices) -> None:
-    for feature in range(len(first)):
-        low, start = np.intp(first[feature]), slices.starts[feature]
-        cells, total = np.intp(stop[feature]) - low, 0.0
-        count = 1 if uncut[feature] else min(cells, domain.slices[feature])
+def slice_box(job: CheckerJob, box: int) -> None:
+    """An even feature is one slice. A category has one for each cell that is no hole."""
+    domain, slices, made = job.domain, job.slices, 0
+    for feature in range(len(domain.slices)):
+        low, holes, total = np.intp(job.first[box, feature]), job.holes[box, feature], 0.0
+        cells = np.intp(job.stop[box, feature]) - low
+        count = 1 if job.digits.is_even[feature] else min(cells, domain.slices[feature])
         for part in range(count):
-            a, b, weight = low + cells * part // count, low + cells * (part + 1) // count, 0.0
+            a, b, weight = low + part, low + part + 1, 0.0
+            if count < cells:
+                a, b = low + cells * part // count, low + cells * (part + 1) // count
+            if holes and holes >> a & 1:
+                continue
             for cell in range(a, b if count > 1 else a + 1):
                 weight += domain.weights[domain.places[feature] + cell]
-            slices.own[0, start + part], slices.own[1, start + part] = a, b
-            slices.shares[start + part], total = weight, total + weight
-        for part in range(start, start + count):
+            slices.own[0, made], slices.own[1, made] = a, b
+            slices.shares[made], total, made = weight, total + weight, made + 1
+        for part in range(slices.starts[feature], made):
             slices.shares[part] /= total
-        slices.starts[feature + 1] = start + count
+        slices.starts[feature + 1] = made
 
 
 @step

@@ -15,11 +15,13 @@ from butfor._core.runtime.files import StrPath, read_bytes, write_atomically
 from butfor._core.space.schema import Floats
 
 Cells = npt.NDArray[np.uint16]
+Holes = npt.NDArray[np.int64]
 Shares = npt.NDArray[np.float32]
 
 # A format names the checker's method too, since another method confirms other claims. Every method
 # is sound, and each stays, so that stored certificates pass.
 FORMAT = 2
+MOST_HOLED_CELLS = 62
 MAX_BYTES = 256 * 2**20  # of the file, and of what it unpacks to
 
 # Each array's type and number of axes.
@@ -31,6 +33,8 @@ _ARRAYS = {
     "depth": ("<u2", 1),
     "lower": ("<f4", 1),
     "upper": ("<f4", 1),
+    "holed": ("<u2", 1),
+    "holes": ("<i8", 2),
 }
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, TokenError, EOFError, KeyError, OSError, OverflowError,
@@ -64,6 +68,11 @@ class Certificate:
     """float32, (boxes,). At least this share of the box has a witness."""
     upper: Shares
     """float32, (boxes,). At most this share of it has one."""
+    holed: Cells
+    """uint16, (some,). The categories, of at most 62 cells, from which a box may leave cells out.
+    Format 1 has none."""
+    holes: Holes
+    """int64, (boxes, some). Bit i is 1 if the box leaves out cell i of that category."""
     format: int = FORMAT
     """uint16, one number: 1 or 2. It names the method by which the claims are checked."""
 
@@ -71,9 +80,9 @@ class Certificate:
         return len(self.depth)
 
 
-def most_boxes(features: int) -> int:
+def most_boxes(features: int, holed: int) -> int:
     """Return how many boxes fit the limit on size, beside any grid that butfor makes."""
-    return MAX_BYTES // 2 // (4 * features + 10)
+    return MAX_BYTES // 2 // (4 * features + 10 + 8 * holed)
 
 
 def write_certificate(path: StrPath, certificate: Certificate) -> None:
@@ -95,12 +104,16 @@ def read_certificate(path: StrPath) -> Certificate:
                 raise ValueError(f"it unpacks to more than {MAX_BYTES // 2**20} MB")
             if not 1 <= (stated := int(_array(archive, "format", "<u2", 0))) <= FORMAT:
                 raise UnsupportedError(f"{path} is in format {stated}, which needs a newer butfor")
-            arrays = {name: _array(archive, name, *_ARRAYS[name]) for name in _ARRAYS}
+            names = [name for name in _ARRAYS if stated > 1 or not name.startswith("hole")]
+            arrays = {name: _array(archive, name, *_ARRAYS[name]) for name in names}
+            arrays.setdefault("holed", np.zeros(0, np.uint16))
+            arrays.setdefault("holes", np.zeros((len(arrays["depth"]), 0), np.int64))
             read = Certificate(**arrays, format=stated)
     except _DAMAGE as error:
         raise InputError(f"{path}: is not a certificate: {error!s:.200}.") from error
     boxes = (len(read), len(read.counts))
     fit = read.first.shape == read.stop.shape == boxes and read.counts.sum() == len(read.starts)
+    fit = fit and read.holes.shape == (len(read), len(read.holed))
     if not (fit and len(read.lower) == len(read.upper) == len(read)):
         raise InputError(f"{path}: is not a certificate: its arrays differ in length.")
     return read

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor._core.checker.admission import admit
-from butfor._core.checker.certificate import FORMAT, Cells, Shares
+from butfor._core.checker.certificate import FORMAT, Shares
 from butfor._core.checker.charges import CellSets, build_sets, no_sets
 from butfor._core.checker.circuit import Circuit, build_circuit
 from butfor._core.checker.counting import ROOM
 from butfor._core.checker.forest import TreeTests, build_forest
-from butfor._core.checker.grid import Grid
+from butfor._core.checker.grid import Boxes, Grid
 from butfor._core.checker.job import CellTable, CheckerJob
 from butfor._core.checker.networks.shares import bound_network_boxes
 from butfor._core.checker.networks.workspace import BUNDLE_POINTS, MOST_KINKS, SLICES
@@ -39,7 +39,7 @@ class Claims:
     upper: Shares
     least: Floats  # bounds on the share of those, and of the box, that meets the constraints
     most: Floats
-    cuts: Indices  # (boxes, 2): a feature to cut, or -1, and the cell to cut before, or 0
+    cuts: Indices  # (boxes, 2): advice, as in `CheckerJob`
     unsure: Mask  # (boxes, features): read by a constraint that the box leaves open
 
 
@@ -70,14 +70,17 @@ class Checker:
     def compile(self, budget: Budget, progress: OnProgress) -> None:
         """Load or build the kernel, so that later calls are quick."""
         with compiling("the checker", budget, progress):
-            self.show(*np.zeros((2, 0, len(self.grid)), np.uint16))
+            none = np.zeros((0, len(self.grid)), np.uint16)
+            self.show(Boxes.of(none, none))
 
-    def show(self, first: Cells, stop: Cells) -> Claims:
-        """Bound boxes, which must lie in the grid and span the protected features."""
-        admitted = admit(self.variants, self.grid, first, stop)
+    def show(self, boxes: Boxes) -> Claims:
+        """Bound boxes, which must be parts of the grid that span the protected features."""
+        admitted = admit(self.variants, self.grid, boxes.first, boxes.stop)
         maybe = admitted.maybe & (admitted.most > 0)[:, None]
         model = self.domain, self.circuit, self.forest, self.sets
-        job = _with_workspace(CheckerJob(*model, first, stop, admitted.surely, maybe))
+        holed = np.isin(np.arange(len(self.grid)), boxes.holed)
+        cells = boxes.first, boxes.stop, holed, boxes.holes_by_feature
+        job = _with_workspace(CheckerJob(*model, *cells, admitted.surely, maybe))
         by_bundles = self.format > 1 and not len(self.forest.outputs)
         (bound_network_boxes if by_bundles else bound_boxes)(packed(job))
         shares = job.shares

@@ -1,14 +1,14 @@
-"""The grid: each feature's codes in consecutive cells. Boxes are ranges of cells."""
+"""The grid: each feature's codes in consecutive cells. Boxes are sets of cells."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from butfor._core.checker.certificate import Cells
+from butfor._core.checker.certificate import MOST_HOLED_CELLS, Cells, Holes
 from butfor._core.errors import UnsupportedError
 from butfor._core.graph.encoding import Encoding
-from butfor._core.space.schema import MAX_INTEGER, Feature, Floats
+from butfor._core.space.schema import MAX_INTEGER, Feature, Floats, Indices
 from butfor._core.space.variants import Variants
 
 MAX_CELLS = 2**16 - 2  # of one feature
@@ -66,7 +66,17 @@ class FeatureCells:
         sums = [self.weights[key >> 16 : key & 0xFFFF].cumsum()[-1] for key in ranges.tolist()]
         return np.array(sums)[which]
 
-    def describe(self, first: int, stop: int) -> str:
+    def weigh_with_holes(self, first: Cells, stop: Cells, holes: Holes) -> Floats:
+        total = np.zeros(len(first))
+        for cell, weight in enumerate(self.weights):
+            total += weight * ((first <= cell) & (cell < stop) & (holes >> cell & 1 == 0))
+        return total
+
+    def describe(self, first: int, stop: int, holes: int = 0) -> str:
+        if holes:
+            kept = self.low[[cell for cell in range(first, stop) if not holes >> cell & 1]]
+            names = ("missing" if np.isnan(own) else repr(self.feature.value(own)) for own in kept)
+            return f"{self.feature.name} {' or '.join(names)}"
         known = min(stop, len(self) - self.feature.missing)
         ends = (self.low[first], self.high[known - 1]) if first < known else ()
         span = " to ".join(dict.fromkeys(repr(self.feature.value(end)) for end in ends))
@@ -91,15 +101,57 @@ def grid_of(variants: Variants, starts: Sequence[Floats]) -> Grid:
     )
 
 
-def masses(grid: Grid, first: Cells, stop: Cells) -> Floats:
-    """Return the share of the whole domain that each box holds."""
-    mass = np.ones(len(first))
-    for index, axis in enumerate(grid):
-        mass *= axis.weigh(first[:, index], stop[:, index])
-    return mass
+def may_have_holes(grid: Grid, variants: Variants) -> list[int]:
+    return [
+        index
+        for index, axis in enumerate(grid)
+        if axis.feature.values and len(axis) <= MOST_HOLED_CELLS and index not in variants.protected
+    ]
 
 
-def describe_box(grid: Grid, first: Cells, stop: Cells) -> str:
-    ranges = zip(grid, first.tolist(), stop.tolist(), strict=True)
-    cut = [axis.describe(start, end) for axis, start, end in ranges if end - start < len(axis)]
-    return ", ".join(cut) or "the whole domain"
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """Ranges of cells, less some cells of some categories. `Certificate` describes the fields."""
+
+    first: Cells
+    stop: Cells
+    holed: Cells
+    holes: Holes
+
+    @classmethod
+    def of(cls, first: Cells, stop: Cells, holed: Sequence[int] = ()) -> "Boxes":
+        """Make boxes that have no holes yet."""
+        holes = np.zeros((len(first), len(holed)), np.int64)
+        return cls(first, stop, np.array(holed, np.uint16), holes)
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def __getitem__(self, which: slice | Indices) -> "Boxes":
+        return Boxes(self.first[which], self.stop[which], self.holed, self.holes[which])
+
+    @property
+    def holes_by_feature(self) -> Holes:
+        holes = np.zeros(self.first.shape, np.int64)
+        holes[:, self.holed] = self.holes
+        return holes
+
+    def masses(self, grid: Grid) -> Floats:
+        """Return the share of the whole domain that each box holds."""
+        mass, holes = np.ones(len(self)), dict(zip(self.holed.tolist(), self.holes.T, strict=True))
+        for index, axis in enumerate(grid):
+            ends = self.first[:, index], self.stop[:, index]
+            mass *= (
+                axis.weigh_with_holes(*ends, holes[index]) if index in holes else axis.weigh(*ends)
+            )
+        return mass
+
+    def describe(self, grid: Grid, box: int) -> str:
+        one = self[box : box + 1]
+        parts = (own[0].tolist() for own in (one.first, one.stop, one.holes_by_feature))
+        cut = [
+            axis.describe(first, stop, holes)
+            for axis, first, stop, holes in zip(grid, *parts, strict=True)
+            if holes or stop - first < len(axis)
+        ]
+        return ", ".join(cut) or "the whole domain"

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from butfor._core.checker.certificate import Cells
+from butfor._core.checker.certificate import Cells, Holes
 from butfor._core.checker.charges import Branches, CellSets
 from butfor._core.checker.circuit import Circuit
 from butfor._core.checker.forest import TreeTests, Walk
@@ -57,11 +57,15 @@ class CheckerJob(NamedTuple):
     sets: CellSets  # empty unless the trees are bounded by `charges`
     first: Cells  # (boxes, features)
     stop: Cells
+    holed: Mask  # (features,): those that a cut leaves holes in
+    holes: Holes  # (boxes, features)
     surely: Mask  # (boxes, variants): the variant is somebody throughout the box
     maybe: Mask
     # The results:
     shares: Floats = floats("boxes", 2)  # bounds on the share that has a witness
-    cuts: Indices = integers("boxes", 2)  # advice: a feature, and the cell to cut before
+    # Advice: a feature or -1, and the cell to cut before, or 0 for any. For a holed feature, it is
+    # the bits of the cells on one side.
+    cuts: Indices = integers("boxes", 2)
     # The workspace:
     slices: Slices = Slices()
     walk: Walk = Walk()

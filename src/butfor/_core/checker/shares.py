@@ -41,7 +41,7 @@ def bound_boxes(job: CheckerJob) -> None:
     was written therefore holds where it is checked.
     """
     for box in range(len(job.first)):
-        slice_box(job.domain, job.first[box], job.stop[box], job.digits.is_even, job.slices)
+        slice_box(job, box)
         fill(job.branching.features, 1e-200)
         fill(job.branching.tests, 0.0)
         if not _tabulate(job, job.surely[box], job.maybe[box]):
@@ -50,7 +50,7 @@ def bound_boxes(job: CheckerJob) -> None:
             job.shares[box, 0], job.shares[box, 1] = _count(job)
         feature, cell = choose_test_cut(job) if len(job.sets.spans) else (-1, 0)
         if feature < 0:
-            feature, cell = choose_cut(job.forest, job.slices, job.branching)
+            feature, cell = choose_cut(job)
         job.cuts[box, 0], job.cuts[box, 1] = feature, cell
 
 

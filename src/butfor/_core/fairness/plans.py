@@ -21,6 +21,7 @@ from butfor._core.graph.trees import TreeEnsemble
 from butfor._core.runtime.progress import Progress
 
 AUDIT_SECONDS, PROVE_SECONDS = 10.0, 30.0
+_TURNS = 24
 _FEW_SPLITS, _FEW_COLUMNS = 1_000, 256  # past these, a moment of branch and bound says nothing
 
 
@@ -51,6 +52,10 @@ def explicable(findings: Findings) -> bool:
 
 def unfair(findings: Findings) -> bool:
     return bool(findings.witnesses)
+
+
+def no_witness(findings: Findings) -> bool:
+    return not findings.witnesses
 
 
 def timed(findings: Findings) -> bool:
@@ -164,10 +169,19 @@ AFTER_SAMPLING = (
     Stage(TIGHTEN,                        1.0,  [unsettled, opaque]),
 )
 
+# In each turn, the checker or the prover tightens its bounds, whichever has the wider.
+_TURN = (
+    Stage(builder.grow,                   1.0,  [builder.is_behind]),
+    Stage(BranchAndBound(),               1.0,  [unproved]),
+)
+TAKE_TURNS = tuple(Stage(_TURN, 1 / left, [certifying, timed]) for left in range(_TURNS, 0, -1))
+
 # The last of the time goes to the certified rate. A first stretch shows where to sample.
 CERTIFY = (
     Stage(BranchAndBound(),               0.1,  [unfair, uncounted, timed, not_certifying], 1.0),
     Stage(sampling.sample_open_boxes,     0.1,  [unfair, uncounted, timed, plain], 1.0),
+    *TAKE_TURNS,
+    Stage(builder.grow,                   0.5,  [certifying], always=True),
     Stage(BranchAndBound(),               1.0,  [unproved]),
 )
 
@@ -178,7 +192,7 @@ AUDIT = (
     *AFTER_SAMPLING,
     Stage(explain,                        0.2,  [unfair, explicable, opened_up], 3.0, at_least=0.8),
     Stage(explain,                        0.9,  [unfair, explicable, opaque], 3.0, at_least=0.8),
-    Stage(builder.grow,                   0.75, [certifying], always=True),
+    Stage(builder.grow,                   0.75, [certifying, no_witness]),
     Stage(BranchAndBound(),               0.6,  [unsettled, no_epsilon]),
     Stage(IntegerPrograms(),              0.6,  [unsettled]),
     *CERTIFY,
@@ -218,7 +232,7 @@ PROVE = (
     Stage(explain,                        0.25, [proved, explicable], 0.5, at_least=0.4),
     Stage(explain,                        0.15, [unfair, explicable, opened_up], 30, at_least=0.3),
     Stage(explain,                        0.9,  [unfair, explicable, opaque], 4.5, at_least=1.8),
-    Stage(builder.grow,                   0.75, [certifying], always=True),
+    Stage(builder.grow,                   0.75, [certifying, no_witness]),
     *CERTIFY,
     *CONCLUDE,
 )

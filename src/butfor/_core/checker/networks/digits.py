@@ -7,7 +7,6 @@ independent, and the line is a sum over them. Any other feature is one digit, wi
 
 import math
 
-from butfor._core.checker.certificate import Cells
 from butfor._core.checker.job import CheckerJob
 from butfor._core.checker.lines import span_about_line, write_columns
 from butfor._core.checker.networks.bundles import CONSTANT
@@ -20,15 +19,16 @@ SAME_WEIGHT = 1e-10  # relative; a count allows for that much in each feature
 
 
 @step
-def find_even(job: CheckerJob, first: Cells, stop: Cells) -> None:
+def find_even(job: CheckerJob, box: int) -> None:
     digits, circuit, domain = job.digits, job.circuit, job.domain
+    first, stop = job.first[box], job.stop[box]
     for feature in range(len(first)):
         place = domain.places[feature]
         low, high = span_about_line(
             domain.weights, place + first[feature], place + stop[feature], 0.0
         )
         fits = high <= low * (1 + SAME_WEIGHT) and not domain.changed[feature]
-        digits.is_even[feature], digits.left[feature] = fits, 0
+        digits.is_even[feature], digits.left[feature] = fits and not job.holes[box, feature], 0
     for column in range(len(circuit.features)):
         feature, least, most = circuit.features[column], circuit.extremes[0], circuit.extremes[1]
         a, b = circuit.places[column] + first[feature], circuit.places[column] + stop[feature]

@@ -25,8 +25,8 @@ _LEAST_Z_SCORE, _LEAST_OVERLAP = -2.7, -0.1  # below these, a count is not worth
 def bound_network_boxes(job: CheckerJob) -> None:
     """Fill in the results, with the promises of `checker.shares.bound_boxes`."""
     for box in range(len(job.first)):
-        find_even(job, job.first[box], job.stop[box])
-        slice_box(job.domain, job.first[box], job.stop[box], job.digits.is_even, job.slices)
+        find_even(job, box)
+        slice_box(job, box)
         fill(job.branching.features, 0.0)
         fill(job.digits.importance, 0.0)
         if not _fill_pools(job, job.surely[box], job.maybe[box]):

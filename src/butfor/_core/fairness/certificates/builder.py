@@ -1,28 +1,48 @@
 """Makes the certificate that a user asks for, and keeps the report to what it proves."""
 
+from typing import TYPE_CHECKING
+
 from butfor._core.checker.certificate import write_certificate
 from butfor._core.errors import UnsupportedError
 from butfor._core.fairness.findings import Findings
 from butfor._core.results.provenance import describe
 from butfor._core.runtime.context import Context
 
+if TYPE_CHECKING:
+    from butfor._core.fairness.certificates.growth import Growth
+
 _GROWTH = "_growth"  # where `grow` leaves its partition for `write`
 
 
 def grow(findings: Findings, context: Context) -> None:
-    """Refine a partition for the checker. Its bounds are the wider, so it gets most of the time."""
+    """Begin a partition for the checker, or go on refining it."""
+    if _GROWTH not in findings.parts:
+        findings.parts[_GROWTH] = _begin(findings, context)
+    if growth := findings.parts[_GROWTH]:
+        growth.run(context.budget, context.workers, context.boxes)
+
+
+def is_behind(findings: Findings) -> bool:
+    """Whether the checker's bounds are no tighter than the provers'. A report gives the wider."""
+    if _GROWTH not in findings.parts:
+        return True
+    growth, certified = findings.parts[_GROWTH], findings.certified
+    lower, upper = growth.rate if growth else (1.0, 0.0)
+    return bool(upper - lower >= certified.upper - certified.lower)
+
+
+def _begin(findings: Findings, context: Context) -> "Growth | None":
     model = findings.problem.model
     if not model.is_open:
-        return _refuse(findings, "the model is not opened up")
+        _refuse(findings, "the model is not opened up")
+        return None
     with context.budget.paused():  # importing Numba is start-up
         from butfor._core.fairness.certificates.growth import Growth
     try:
-        growth = Growth(model.opened(), findings.problem.variants, context.budget, context.progress)
+        return Growth(model.opened(), findings.problem.variants, context.budget, context.progress)
     except UnsupportedError as error:
-        return _refuse(findings, str(error))
-    growth.run(context.budget, context.workers, context.boxes)
-    findings.parts[_GROWTH] = growth
-    return None
+        _refuse(findings, str(error))
+        return None
 
 
 def write(findings: Findings, context: Context) -> None:

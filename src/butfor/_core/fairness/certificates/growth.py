@@ -9,7 +9,7 @@ import numpy.typing as npt
 from butfor._core.certify.networks.halving import first_half
 from butfor._core.checker.certificate import Cells, Certificate, most_boxes
 from butfor._core.checker.claims import Checker, Claims, implied_rate
-from butfor._core.checker.grid import grid_of, masses
+from butfor._core.checker.grid import Boxes, grid_of, may_have_holes
 from butfor._core.fairness.certificates.cells import choose_starts, constraint_edges
 from butfor._core.graph.model import GraphModel
 from butfor._core.runtime.budget import Budget
@@ -44,13 +44,16 @@ class Growth:
         ]
         self._checker.compile(budget, progress)
         first, stop = np.zeros((1, len(grid)), np.uint16), np.array([[*map(len, grid)]], np.uint16)
-        self._boxes = self._described(
-            first, stop, np.zeros(1, np.uint16), [self._checker.show(first, stop)]
-        )
+        # A tree tests sets of categories. A constraint is settled by ranges alone.
+        read = {index for constraint in variants.constraints for index in constraint.features}
+        holed = may_have_holes(grid, variants) if len(self._checker.forest.outputs) else []
+        whole = Boxes.of(first, stop, [index for index in holed if index not in read])
+        self._holed = whole.holed
+        self._boxes = self._described(whole, np.zeros(1, np.uint16), [self._checker.show(whole)])
 
     def run(self, budget: Budget, workers: Workers, max_boxes: int | None = None) -> None:
         """Cut until a budget ends, or no cut can help. Without a clock, only counts matter."""
-        most = most_boxes(len(self._starts))
+        most = most_boxes(len(self._starts), len(self._holed))
         most = most if max_boxes is None else min(most, (max_boxes + 1) // 2)
         affordable = _ROUND_BOXES
         while not budget.spent and affordable:
@@ -77,20 +80,23 @@ class Growth:
     @property
     def certificate(self) -> Certificate:
         counts = np.array([len(own) for own in self._starts], np.uint16)
-        names = "first", "stop", "depth", "lower", "upper"
-        first, stop, depth, lower, upper = (self._boxes[name] for name in names)
-        return Certificate(counts, np.concatenate(self._starts), first, stop, depth, lower, upper)
+        names = "first", "stop", "depth", "lower", "upper", "holes"
+        by_box: dict[str, Any] = {name: self._boxes[name] for name in names}
+        return Certificate(counts, np.concatenate(self._starts), holed=self._holed, **by_box)
 
     def _cut(self, chosen: Indices, workers: Workers) -> None:
         """Put the two sides of each chosen box in its place."""
-        boxes, twice, sides = self._boxes, chosen.repeat(2), 2 * np.arange(len(chosen))
-        first, stop = boxes["first"][twice], boxes["stop"][twice]
-        feature, cell = boxes["cuts"][chosen].T
-        stop[sides, feature] = first[sides + 1, feature] = cell
-        jobs = min(1 + len(chosen) // 4, workers.count)
-        parts = zip(np.array_split(first, jobs), np.array_split(stop, jobs), strict=True)
-        shown = list(in_order(Checker.show, ((self._checker, *part) for part in parts), workers))
-        children = self._described(first, stop, boxes["depth"][twice] + 1, shown)
+        boxes, twice = self._boxes, chosen.repeat(2)
+        halves = Boxes(boxes["first"], boxes["stop"], self._holed, boxes["holes"])[twice]
+        feature, cut = boxes["cuts"][chosen].T
+        cuts, place = np.nonzero(feature[:, None] == self._holed)
+        halves.holes[2 * cuts, place] |= ~cut[cuts]
+        halves.holes[2 * cuts + 1, place] |= cut[cuts]
+        cuts = np.setdiff1d(np.arange(len(chosen)), cuts, assume_unique=True)
+        halves.stop[2 * cuts, feature[cuts]] = halves.first[2 * cuts + 1, feature[cuts]] = cut[cuts]
+        parts = np.array_split(np.arange(len(twice)), min(1 + len(chosen) // 4, workers.count))
+        shown = [*in_order(Checker.show, ((self._checker, halves[p]) for p in parts), workers)]
+        children = self._described(halves, boxes["depth"][twice] + 1, shown)
         origins = np.insert(np.arange(len(boxes["worth"])), chosen, chosen)
         places = twice + (np.arange(len(twice)) + 1) // 2
         for name, own in children.items():
@@ -98,19 +104,23 @@ class Growth:
             boxes[name][places] = own
 
     def _described(
-        self, first: Cells, stop: Cells, depth: Cells, parts: list[Claims]
+        self, boxes: Boxes, depth: Cells, parts: list[Claims]
     ) -> dict[str, npt.NDArray[Any]]:
         shown = Claims(
             *(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Claims))
         )
-        mass, cuts = masses(self._checker.grid, first, stop), self._choose_cuts(first, stop, shown)
+        mass, cuts = (
+            boxes.masses(self._checker.grid),
+            self._choose_cuts(boxes.first, boxes.stop, shown),
+        )
         undecided = shown.upper * shown.most - shown.lower * shown.least
         undecided += _OF_ADMISSION * (shown.most - shown.least)
         can_help = (undecided > 0) & (cuts[:, 0] >= 0) & (depth < _MAX_DEPTH)
         # Even a box without any mass can stand in the way of "fair".
         worth: Floats = np.maximum(mass * undecided, 1e-300) * can_help
         kept = {name: getattr(shown, name) for name in ("lower", "upper", "least", "most")}
-        return dict(kept, first=first, stop=stop, depth=depth, mass=mass, cuts=cuts, worth=worth)
+        kept |= {name: getattr(boxes, name) for name in ("first", "stop", "holes")}
+        return dict(kept, depth=depth, mass=mass, cuts=cuts, worth=worth)
 
     def _choose_cuts(self, first: Cells, stop: Cells, shown: Claims) -> Indices:
         """Settle the constraints first, at the middle landmark. Then take the checker's advice."""
