@@ -52,13 +52,16 @@ def measure(name: str, seconds: float, workers: Workers, path: Path) -> tuple[st
     if not (found.rate and signed.lower <= found.rate[0] and found.rate[1] <= signed.upper):
         raise SystemExit(f"The certificate of {name} did not pass: {found}")
     size = f"{path.stat().st_size / 1e6:.1f}"
-    ratio = (signed.upper - signed.lower) / (without.upper - without.lower)
-    spans = _span(without), _span(signed), f"{ratio:.2f}"
+    spans = _span(without), _span(signed), f"{_width(signed) / _width(without):.2f}"
     return name, *spans, f"{len(certificate):,}", size, f"{checking:.1f}"
 
 
+def _width(bounds: Outcome) -> float:
+    return 100 * (bounds.upper - bounds.lower)
+
+
 def _span(bounds: Outcome) -> str:
-    return f"{100 * bounds.lower:.3f} to {100 * bounds.upper:.3f}"
+    return f"{100 * bounds.lower:.3f} to {100 * bounds.upper:.3f} ({_width(bounds):.3g})"
 
 
 def main() -> None:

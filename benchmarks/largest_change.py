@@ -5,7 +5,8 @@ python -m benchmarks.largest_change [--seconds N] [MODEL ...]
 It needs the `benchmarks` extra. The models are XGBoost's, on the published Adult and bank tables
 with each category as a number, so that both tools search the same domain. Veritas (Devos, Meert and
 Davis, ICML 2021) is given the difference of two copies of the ensemble, which suits it far better
-than the copies side by side. Building that is its set-up, which is written in Python here.
+than the copies side by side. Building that is its set-up, which is written in Python here. Neither
+tool's time includes reading the model.
 """
 
 import argparse
@@ -106,9 +107,9 @@ def difference(ensemble: Any, protected: int, twin: int, fixed: dict[int, float]
 
 def by_veritas(model: XGBClassifier, people: pd.DataFrame, name: str, seconds: float) -> Figures:
     """Two values are fixed, each way round. Otherwise both copies are free to take any."""
+    ensemble = veritas.get_addtree(model.get_booster(), silent=True)
     start, protected, twin = time.process_time(), list(people).index(name), people.shape[1]
     ways = [{protected: a, twin: 1 - a} for a in (0, 1)] if people[name].nunique() == 2 else [{}]
-    ensemble = veritas.get_addtree(model.get_booster(), silent=True)
     differences = [difference(ensemble, protected, twin, fixed) for fixed in ways]
     set_up, runs = time.process_time() - start, []
     for focus in _FOCUS:
@@ -133,9 +134,12 @@ def by_butfor(model: XGBClassifier, people: pd.DataFrame, name: str, seconds: fl
     while not isinstance(margin.graph.output.operation, TreeEnsemble):
         margin = replace(margin, graph=margin.graph.before_output)
     with open_workers(1) as workers, patch("time.monotonic", time.process_time):
-        change_bounder(margin, variants, Budget())  # loads the kernels
+        someone = np.array([[feature.low for feature in variants.schema.features]])
+        change_bounder(margin, variants, Budget())  # these two compile, or load, the kernels
+        replace(margin).predict(someone)
         start = time.process_time()
         bounder = change_bounder(margin, variants, Budget())
+        margin.predict(someone)  # makes the tables by which the model is run on what is found
         ready = time.process_time()
         found, upper = bound_change(
             bounder, margin, variants, Budget(seconds), workers, close_enough=0
