@@ -6,22 +6,25 @@ from butfor._core.graph.graph import Tensor
 from butfor._core.runtime.kernels import kernel
 from butfor._core.space.schema import Floats, Indices
 
-_BLOCK_ROWS = 256  # rows that go down a tree together, so that their memory reads overlap
+_BLOCK_ROWS = 2500  # that go down a tree together; a power of two would crowd the cache's sets
 _EVEN_LEVELS = 8  # below this level, rows that have reached a leaf are set aside
+_LINE_NODES = 4  # in a line of the cache
 
 
 @kernel
 def add_leaves(
     x: Floats, views: Indices, nodes: Tensor, zero: float, set_starts: Indices, sets: Tensor,
     roots: Indices, depths: Indices, outputs: Indices, value: Tensor, totals: Tensor,
-) -> None:  # fmt: skip
+) -> int:  # fmt: skip
     """Add to totals (rows, outputs) the leaves that x (rows, columns) reaches, in the trees' order.
 
-    A block of rows goes down each tree a level at a time, with no branch to mispredict.
+    A block of rows goes down each tree a level at a time, with no branch to mispredict. A
+    large tree is first read from end to end, which brings it into the cache several times as fast
+    as the rows' own jumps would. The result only keeps the compiler from dropping those reads.
     """
-    block = np.zeros((max(1, len(views)), _BLOCK_ROWS))
-    at = np.empty(_BLOCK_ROWS, np.uint32)
-    moving = np.empty(_BLOCK_ROWS, np.uint32)
+    most, read = min(len(x), _BLOCK_ROWS), 0
+    block = np.zeros((max(1, len(views)), most))
+    at, moving = np.empty(most, np.uint32), np.empty(most, np.uint32)
     for start in range(0, len(x), _BLOCK_ROWS):
         rows = min(_BLOCK_ROWS, len(x) - start)
         for view, key in enumerate(views):
@@ -32,6 +35,9 @@ def add_leaves(
         for tree in range(len(depths)):
             plain = set_starts[roots[tree]] == set_starts[roots[tree + 1]]
             even_levels = min(depths[tree], _EVEN_LEVELS) if plain else 0
+            if roots[tree + 1] - roots[tree] < rows * depths[tree]:
+                for line in range(roots[tree], roots[tree + 1], _LINE_NODES):
+                    read |= nodes[line].right
             at[:] = roots[tree]
             for _ in range(even_levels):
                 for row in range(rows):
@@ -60,3 +66,4 @@ def add_leaves(
                 total = totals[start : start + rows, outputs[tree] + column]
                 for row in range(rows):
                     total[row] += value[at[row], column]
+    return read
