@@ -1,7 +1,9 @@
 """The same work on a real Dask cluster as on local cores."""
 
+import math
 import socket
 
+import psutil
 import pytest
 
 import butfor
@@ -44,6 +46,18 @@ def test_results_equal_local_ones_even_if_workers_are_killed(files, tmp_path, mo
             other.setattr("butfor._core.runtime.cluster._build", lambda: "0.0.1")
             with pytest.raises(butfor.InputError, match=r"is butfor 0\.0\.1, but a worker"):
                 audit(scheduler=cluster.address)
+
+        def fall_silent(progress):
+            for worker in cluster.workers * (progress.stage == "Sampling the domain"):
+                psutil.Process(worker.pid).suspend()
+
+        with monkeypatch.context() as other:  # so that only the budget can end the wait
+            other.setattr("butfor._core.runtime.cluster._MOST_SILENT_SECONDS", math.inf)
+            options = {"scheduler": cluster.address, "progress": fall_silent}
+            result = butfor.audit(**files, protected="sex", seconds=4, **options)
+        assert result.data.model_dump() == local["data"] and "were lost" in str(result.notes)
+        for worker in cluster.workers:
+            psutil.Process(worker.pid).resume()
 
         for worker in cluster.workers:  # first one of the two, and then the last
 

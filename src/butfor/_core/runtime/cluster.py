@@ -27,13 +27,13 @@ Done = TypeVar("Done")
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 1.0
-_SILENT_SECONDS = 15.0  # up to a thousand workers each report to the scheduler within 6
+_MOST_SILENT_SECONDS = 15.0  # up to a thousand workers each report to the scheduler within 6
 _REMEMBERED = 32
 _SENT_EACH_TIME = (np.ndarray, int, float, str, bytes, tuple, list, type(None), Budget)
 
 
 @contextmanager
-def connect(address: str) -> Iterator[tuple["Cluster", int]]:
+def connect(address: str, budget: Budget) -> Iterator[tuple["Cluster", int]]:
     """Yield an executor on the scheduler's workers, and the number of their threads."""
     distributed = require("distributed", extra="dask", purpose=f"{option('scheduler')}")
     try:
@@ -50,7 +50,7 @@ def connect(address: str) -> Iterator[tuple["Cluster", int]]:
             raise InputError(f"{address}: a worker lacks butfor ({error}).") from error
         except (AttributeError, TypeError) as error:  # it has no such function
             raise _other_build(_build(), "another") from error
-        with Cluster(client, (CancelledError, distributed.KilledWorker)) as cluster:
+        with Cluster(client, (CancelledError, distributed.KilledWorker), budget) as cluster:
             yield cluster, sum(client.nthreads().values())
 
 
@@ -89,9 +89,11 @@ class Cluster(Executor):
     data, so the scheduler can make it again if a worker dies, and rerun that worker's jobs.
     """
 
-    def __init__(self, client: Any, lost_errors: tuple[type[BaseException], ...]) -> None:
+    def __init__(
+        self, client: Any, lost_errors: tuple[type[BaseException], ...], budget: Budget
+    ) -> None:
         self.ran_here, self.lost_errors = False, lost_errors
-        self._client = client
+        self._client, self._budget, self._workers = client, budget, 1
         self._seen: OrderedDict[int, tuple[object, Any]] = OrderedDict()
         self._heard, self._closed = time.monotonic(), threading.Event()
         threading.Thread(target=self._listen, daemon=True).start()
@@ -112,8 +114,13 @@ class Cluster(Executor):
 
     @property
     def is_lost(self) -> bool:
-        """Whether there is no worker, or one of them or the scheduler has fallen silent."""
-        return self._client.status != "running" or time.monotonic() > self._heard + _SILENT_SECONDS
+        """Whether there is no worker, or one of them or the scheduler has fallen silent.
+
+        The less time is left, the sooner silence counts. More workers report less often.
+        """
+        usual = 2 * _POLL_SECONDS + math.sqrt(self._workers) / 2
+        patience = min(max(usual, self._budget.remaining / 2), _MOST_SILENT_SECONDS)
+        return self._client.status != "running" or time.monotonic() > self._heard + patience
 
     def _listen(self) -> None:
         """Keep the time by which every worker had last reported, by our own clock."""
@@ -124,6 +131,7 @@ class Cluster(Executor):
                 latest = [(address, worker["last_seen"]) for address, worker in workers.items()]
                 reports = {report: reports.get(report, time.monotonic()) for report in latest}
                 self._heard = min(reports.values(), default=-math.inf)
+                self._workers = len(workers)
 
     def _shared(self, argument: object) -> object:
         if isinstance(argument, _SENT_EACH_TIME):

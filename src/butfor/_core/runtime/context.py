@@ -1,7 +1,7 @@
 """What a long task works with: its time, its workers, its seed and its checkpoint."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 from butfor._core.runtime.budget import Budget, interruptible
@@ -46,8 +46,10 @@ def open_context(
 
     `question` is a fingerprint of what was asked, under which checkpoints are kept.
     """
-    with open_workers(workers, scheduler) as pool:
-        budget = Budget(seconds)
+    budget = Budget(seconds)
+    with ExitStack() as stack:
+        with budget.paused():
+            pool = stack.enter_context(open_workers(workers, scheduler, budget))
         with (
             interruptible(budget),
             watching(budget, progress),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from threadpoolctl import threadpool_limits
 
 from butfor._core.errors import InputError
+from butfor._core.runtime.budget import Budget
 from butfor._core.runtime.cluster import Cluster, connect
 
 
@@ -47,7 +48,9 @@ def available_cores() -> int:
 
 
 @contextmanager
-def open_workers(count: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
+def open_workers(
+    count: int | None = None, scheduler: str | None = None, budget: Budget | None = None
+) -> Iterator[Workers]:
     """Start workers, one for each core by default, or join those of a Dask scheduler.
 
     Local ones are threads: the hot loops (Numba, BLAS) release the GIL, and threads start at once
@@ -56,7 +59,7 @@ def open_workers(count: int | None = None, scheduler: str | None = None) -> Iter
     if count is not None and count < 1:
         raise InputError(f"workers must be at least 1, not {count}.")
     if scheduler is not None:
-        with connect(scheduler) as (cluster, threads):
+        with connect(scheduler, budget or Budget()) as (cluster, threads):
             # Twice as many jobs as threads, so that a worker does not wait on the network.
             yield Workers(cluster, count or 2 * threads)
         return
