@@ -1,10 +1,11 @@
 """How soon an audit has a tight answer, on one core.
 
-python -m benchmarks.quick [fairlearn] [bounds] [coverage] [slow] [wide]
+python -m benchmarks.quick [fairlearn] [bounds] [coverage] [slow] [wide] [one_hot]
 
 `fairlearn` needs that package, and `bounds` and `fairlearn` the Adult table.
 """
 
+import json
 import os
 import resource
 import subprocess
@@ -35,11 +36,11 @@ from butfor._core.loading.load import load
 from butfor._core.search.confidence import confidence_sequence
 from butfor._core.search.estimate import Estimate
 
-_RUNS = 9
+_RUNS = 25
 _METRIC_FRAME = """
 import joblib, pandas
 from fairlearn import metrics
-model, table = joblib.load("model.joblib"), pandas.read_csv("adult.csv")
+model, table = joblib.load("model.joblib"), pandas.read_csv("table.csv")
 names = "count", "selection_rate", "false_negative_rate", "false_positive_rate"
 frame = metrics.MetricFrame(
     metrics={name: getattr(metrics, name) for name in names},
@@ -49,7 +50,7 @@ frame = metrics.MetricFrame(
 )
 print(frame.by_group, frame.ratio())
 """
-_AUDIT = "-m butfor audit model.joblib --trust --data adult.csv --protected sex"
+_AUDIT = "-m butfor audit model.joblib --trust --data table.csv --protected sex"
 
 
 def adult() -> pd.DataFrame:
@@ -80,7 +81,7 @@ def _process(arguments: list[str], folder: str, **more: str) -> tuple[float, flo
 def fairlearn() -> None:
     """Whole processes, in turns. A fresh install is one whose caches are empty."""
     with tempfile.TemporaryDirectory() as folder:
-        (table := adult()).to_csv(Path(folder, "adult.csv"), index=False)
+        (table := adult()).to_csv(Path(folder, "table.csv"), index=False)
         joblib.dump(fitted(XGBClassifier(), table), Path(folder, "model.joblib"))
         times: dict[str, list[tuple[float, float]]] = {}
         for run in range(_RUNS):
@@ -187,20 +188,40 @@ def wide() -> None:
             model = LogisticRegression().fit(table / 100, table["x0"] + 50 * table["sex"] > 70)
             table.to_csv(folder / "wide.csv", index=False)
             yield measured(f"{width:,} columns", model, folder / "wide.csv")
-        table = pd.DataFrame({"zip": [f"z{code % 3_000}" for code in range(12_000)]})
-        table = table.assign(sex=rng.choice(["f", "m"], 12_000), age=rng.integers(18, 80, 12_000))
-        table["income"] = (table["age"] + 9 * (table["sex"] == "m") > rng.normal(50, 9, 12_000)) * 1
-        for estimator in (LogisticRegression(max_iter=500), XGBClassifier()):
-            name = f"3,000 values, {type(estimator).__name__}"
-            yield measured(name, fitted(estimator, table), table)
 
     with tempfile.TemporaryDirectory() as folder:
         header = ["Table", "CPU seconds to load", "To audit", "Peak MB"]
         print_table(header, rows(Path(folder)))
 
 
+def one_hot() -> None:
+    """Whole processes, on a table with a column of 3,000 values."""
+    rng, size = np.random.default_rng(0), 12_000
+    table = pd.DataFrame({"zip": [f"z{code % 3_000}" for code in range(size)]})
+    table = table.assign(sex=rng.choice(["f", "m"], size), age=rng.integers(18, 80, size))
+    table = table.assign(pay=rng.integers(10**5, size=size), debt=rng.integers(10**4, size=size))
+    merit = table["age"] + table["pay"] / 5_000 - table["debt"] / 1_000 + 9 * (table["sex"] == "m")
+    table["income"] = (merit > rng.normal(55, 9, size)) * 1
+
+    def rows(folder: Path) -> Iterator[tuple[object, ...]]:
+        table.to_csv(folder / "table.csv", index=False)
+        for estimator in (LogisticRegression(max_iter=500), XGBClassifier()):
+            joblib.dump(fitted(estimator, table), folder / "model.joblib")
+            for more in ("", "--seconds 10"):
+                command = [sys.executable, *f"{_AUDIT} --json report.json {more}".split()]
+                for _ in range(2):  # the first may compile
+                    started = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+                    peak = os.wait4(started.pid, 0)[2].ru_maxrss // 1024
+                rate = json.loads((folder / "report.json").read_text())["rate"]
+                width = f"{100 * (rate['upper'] - rate['lower']):.3f}"
+                yield type(estimator).__name__, more or "default", width, peak
+
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(["Model", "Budget", "Certified width, points", "Peak MB"], rows(Path(folder)))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fairlearn, bounds, coverage, slow, wide)}
+    parts = {part.__name__: part for part in (fairlearn, bounds, coverage, slow, wide, one_hot)}
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     for name in sys.argv[1:] or parts:

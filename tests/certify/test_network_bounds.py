@@ -223,6 +223,12 @@ def test_encodings_missing_values_and_links_are_followed(hidden, protected):
         assert assert_closes(model, Variants.of(PEOPLE, protected), within=1e-8) > 0
 
 
+def test_a_category_of_many_columns_is_followed_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr("butfor._core.certify.networks.axes._COLUMNS_AT_ONCE", 3)
+    model = pipeline(np.random.default_rng(0), (6, 4))
+    assert assert_closes(model, Variants.of(PEOPLE, "sex"), within=1e-8) > 0
+
+
 @pytest.mark.parametrize(
     "where",
     [

@@ -241,13 +241,13 @@ def _columns(columns: list[Encoding], grid: Grid) -> tuple[Indices, Indices, Flo
     sizes = [len(grid[column.feature]) for column in columns]
     if sum(sizes) > MAX_NUMBERS // 4:
         raise UnsupportedError("the features have too many values for the checker")
-    ends = [grid[column.feature].ends(column) for column in columns]
-    for column, own in zip(columns, ends, strict=True):
-        if not np.isfinite(own).all():
+    places, extremes = np.cumsum([0, *sizes]), np.empty((2, sum(sizes)))
+    for column, place in zip(columns, places, strict=False):
+        if not np.isfinite(own := grid[column.feature].ends(column)).all():
             name = grid[column.feature].feature.name
             raise UnsupportedError(f"{name!r} can reach the model as missing or infinite")
-    features = np.array([column.feature for column in columns], np.intp)
-    return features, np.cumsum([0, *sizes]), np.sort(np.hstack([np.empty((2, 0)), *ends]), axis=0)
+        extremes[:, place : place + own.shape[1]] = own.min(axis=0), own.max(axis=0)
+    return np.array([column.feature for column in columns], np.intp), places, extremes
 
 
 def _packed(units: list[_Unit], precision: float) -> dict[str, npt.NDArray[np.generic]]:

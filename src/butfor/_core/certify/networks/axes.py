@@ -21,16 +21,7 @@ from butfor._core.space.schema import Feature, Floats, Indices, Mask
 _REAL_CELLS = 2**30
 _CHORDS = 256  # a warp is cut evenly in what it takes, and again in what it gives
 _POINTS = 1024  # at which it is compared with each chord
-
-
-@dataclass(frozen=True, eq=False)
-class Lines:
-    """Columns as base + slope * code, and the size that bounds their rounding in the same form."""
-
-    base: Floats  # (lines, columns)
-    slope: Floats
-    base_size: Floats
-    slope_size: Floats
+_COLUMNS_AT_ONCE = 256  # a one-hot feature has as many lines as columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +29,8 @@ class Positions:
     """The positions of one feature."""
 
     feature: Feature
-    lines: Lines
+    cell: float  # the least width of a position
+    ends: Floats  # (2, lines): the first code of each, and the last
     # For each piece:
     code: Floats  # where it starts; NaN for missing
     end: Floats  # the code after its last
@@ -47,9 +39,7 @@ class Positions:
     line: Indices
 
     @classmethod
-    def of(
-        cls, marginal: Marginal, columns: list[Encoding], cuts: Floats, precision: float
-    ) -> "Positions":
+    def of(cls, marginal: Marginal, columns: list[Encoding], cuts: Floats) -> "Positions":
         """Lay out a feature. A piece starts at each of `cuts`, and for a category a line too."""
         feature = marginal.feature
         beyond = after(feature, np.array([feature.high]))
@@ -70,14 +60,24 @@ class Positions:
             code, end = np.append(code, np.nan), np.append(end, np.nan)
             count, mass = np.append(count, 1), np.append(mass, marginal.missing)
             line = np.append(line, len(starts))
-        parts = np.array([_affine(feature, column, ends, precision) for column in columns])
-        lines = Lines(*parts.reshape(len(columns), 4, ends.shape[1]).transpose(1, 2, 0))
-        if not feature.discrete:
-            # A cell, at most twice `cell` wide, is bounded as its first code. The rest of it is
-            # covered as if it were rounding.
-            widened = lines.base_size + np.abs(lines.slope) * 2 * cell / precision
-            lines = replace(lines, base_size=widened)
-        return cls(feature, lines, code, end, count, mass, line)
+        return cls(feature, cell, ends, code, end, count, mass, line)
+
+    def effects(
+        self, columns: list[Encoding], weights: Floats, sizes: Floats, precision: float
+    ) -> Floats:
+        """Return the feature's part of Domain.effects, given its columns and their rows."""
+        effects = np.zeros((self.ends.shape[1], 4, weights.shape[1]))
+        for first in range(0, len(columns), _COLUMNS_AT_ONCE):
+            part = slice(first, first + _COLUMNS_AT_ONCE)
+            forms = [_affine(self.feature, own, self.ends, precision) for own in columns[part]]
+            base, slope, base_size, slope_size = np.transpose(forms, (1, 2, 0))
+            if not self.feature.discrete:
+                # A cell, at most twice `cell` wide, is bounded as its first code. The rest of it
+                # is covered as if it were rounding.
+                base_size = base_size + np.abs(slope) * 2 * self.cell / precision
+            values = base @ weights[part], slope @ weights[part]
+            effects += np.stack([*values, base_size @ sizes[part], slope_size @ sizes[part]], 1)
+        return effects
 
     @property
     def size(self) -> int:
@@ -96,10 +96,8 @@ class Positions:
         """Reorder a category so that each half, and so on, holds values of like `effects`."""
         order = _similar_first(effects[self.line], np.arange(len(self.line) - self.feature.missing))
         order = np.append(order, np.arange(len(order), len(self.line)))
-        code, end, count = self.code[order], self.end[order], self.count[order]
-        return Positions(
-            self.feature, self.lines, code, end, count, self.mass[order], self.line[order]
-        )
+        by_piece = "code", "end", "count", "mass", "line"
+        return replace(self, **{name: getattr(self, name)[order] for name in by_piece})
 
     def position(self, codes: Floats) -> Indices:
         """Return the position of each code, on an axis that is in its natural order."""
@@ -166,7 +164,11 @@ def _line_starts(feature: Feature, columns: list[Encoding]) -> Floats:
 
 
 def _affine(feature: Feature, column: Encoding, ends: Floats, precision: float) -> Floats:
-    """Follow a column's steps on each line. Return (4, lines), in the order of Lines."""
+    """Follow a column's steps on each line. Return (4, lines).
+
+    The column is base + slope * code. The last two rows give, in the same form, the size that
+    bounds its rounding.
+    """
     at_low, at_high = column.trace(ends[0]), column.trace(ends[1])
     form = np.repeat([[0.0], [1.0], [0.0], [1.0]], ends.shape[1], axis=1)
     constant = np.zeros(ends.shape[1], bool)

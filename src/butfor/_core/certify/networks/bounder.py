@@ -13,7 +13,6 @@ from butfor._core.certify.networks.domain import (
     LEVEL,
     LOW,
     Domain,
-    line_effects,
     pack_domain,
     variant_positions,
 )
@@ -45,8 +44,8 @@ def network_bounder(
     for index, marginal in enumerate(measure.marginals):
         own = [place for place, column in enumerate(lowered.columns) if column.feature == index]
         columns = [lowered.columns[place] for place in own]
-        axis = Positions.of(marginal, columns, _cuts(variants, regions, index), lowered.precision)
-        effects.append(line_effects(axis, weights[own], sizes[own]))
+        axis = Positions.of(marginal, columns, _cuts(variants, regions, index))
+        effects.append(axis.effects(columns, weights[own], sizes[own], lowered.precision))
         unordered = axis.feature.values and len(effects[-1]) == axis.size
         if unordered and index not in variants.changed and not _is_carved(regions, index):
             axis = axis.arranged(effects[-1][:, BASE])

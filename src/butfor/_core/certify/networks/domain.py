@@ -41,13 +41,6 @@ class Domain(NamedTuple):
     admitted: Mask  # (regions, variants)
 
 
-def line_effects(axis: Positions, weights: Floats, sizes: Floats) -> Floats:
-    """Return a feature's part of Domain.effects, given the rows of its columns."""
-    lines = axis.lines
-    values = lines.base @ weights, lines.slope @ weights
-    return np.stack([*values, lines.base_size @ sizes, lines.slope_size @ sizes], axis=1)
-
-
 def pack_domain(
     axes: list[Positions], effects: list[Floats], variants: Variants, admitted: Mask
 ) -> Domain:

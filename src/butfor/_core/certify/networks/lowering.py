@@ -37,6 +37,8 @@ class Affine:
     roundings: int = 0
 
     def over(self, sources: int) -> "Affine":
+        if sources == len(self.weights):
+            return self
         padding = ((0, sources - len(self.weights)), (0, 0))
         return replace(
             self, weights=np.pad(self.weights, padding), sizes=np.pad(self.sizes, padding)
@@ -62,9 +64,7 @@ class Lowered:
     precision: float  # the relative error of one rounding
     underflow: float  # a size whose rounding error covers a flush to zero
     reach: Floats  # (sources,): no source is larger in magnitude anywhere in the domain
-    layers: list[UnitLayer] = field(
-        default_factory=list
-    )  # the last is the scores, with a leak of 1
+    layers: list[UnitLayer] = field(default_factory=list)  # last, the scores, with a leak of 1
 
     @property
     def library_error(self) -> float:
