@@ -35,7 +35,7 @@ class TimedJobs:
 
     def record(self, done: Subtrees) -> None:
         if done.seconds:
-            self._speed = done.bounded / 2 / done.seconds
+            self._speed = done.split / done.seconds
 
 
 class CountedJobs:

@@ -17,6 +17,7 @@ from butfor._core.runtime.budget import Budget
 from butfor._core.space.schema import Floats, Indices
 
 _SUSPECTS = 64
+_USUAL_PARTS = 8  # of a box that is split, at most
 _STEP_SHARE = 4  # a step splits one box in so many, so that it stays nearly best first
 
 
@@ -34,6 +35,7 @@ class Subtrees:
     """The leaves below some boxes: those that are open, and the totals of the others."""
 
     queue: Queue = field(default_factory=Queue)
+    split: int = 0
     bounded: int = 0
     not_fair: int = 0  # closed boxes that are not proved fair
     closed: Floats = field(default_factory=lambda: np.zeros(2))  # their lower and upper mass
@@ -74,10 +76,11 @@ def deepen(
     queue = subtrees.queue
     queue.push(records)
     while queue and subtrees.bounded < boxes and subtrees.seconds < seconds and not budget.spent:
-        allowed = (boxes - subtrees.bounded + 1) / 2
+        allowed = 1 + (boxes - subtrees.bounded) / _USUAL_PARTS
         parents = queue.pop(int(min(step, allowed, max(len(records), len(queue) / _STEP_SHARE))))
         bounded = bounder.refine(np.ascontiguousarray(parents["state"]))
         subtrees.add(bounded, parents["region"], regions, suspect)
+        subtrees.split += len(parents)
         subtrees.seconds = budget.elapsed - begun
     queue.compact()
     return subtrees

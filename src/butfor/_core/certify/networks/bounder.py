@@ -16,7 +16,7 @@ from butfor._core.certify.networks.domain import (
     pack_domain,
     variant_positions,
 )
-from butfor._core.certify.networks.job import make_job
+from butfor._core.certify.networks.job import SPLITS, make_job
 from butfor._core.certify.networks.lowering import lower
 from butfor._core.certify.networks.network import (
     Heads,
@@ -99,7 +99,7 @@ def _roots(axes: list[Positions], domain: Domain, variants: Variants, regions: R
 
 @dataclass(frozen=True, eq=False)
 class NetworkBounder:
-    """A state is the least and the greatest positions, the levels, the region and split + 1."""
+    """A state is the least and the greatest positions, the levels, the region and the splits."""
 
     schema: Schema
     network: PackedNetwork
@@ -115,29 +115,38 @@ class NetworkBounder:
     def start(self) -> Bounded:
         """Leave the bounding to `refine`, which runs on the workers and within the budget."""
         regions, none = np.arange(len(self.roots)), np.zeros(len(self.roots))
-        states = self._states(self.roots, regions, np.full(len(regions), -1))
+        states = self._states(self.roots, regions, np.zeros((len(regions), SPLITS), np.int64))
         return Bounded.of(states, regions, self.masses, none, none, none == 0)
 
     def refine(self, states: States) -> Bounded:
-        """Halve each box, or give it twice the copies, or bound it whole if it is a root."""
-        count, split = len(self.axes), states[:, -1].astype(np.intp) - 1
-        halved = (split >= 0) & ~self.domain.is_protected[split]
-        parents = np.arange(len(states)).repeat(1 + halved)
-        boxes = np.zeros((len(parents), 3, count), np.int64)
-        boxes[:, :LEVEL] = states[parents, : 2 * count].reshape(-1, 2, count)
-        boxes[:, LEVEL, self.domain.protected] = states[parents, 2 * count : -2]
-        for feature in np.unique(split[split >= 0]).tolist():
-            own = np.flatnonzero(split[parents] == feature)
-            if self.domain.is_protected[feature]:
-                boxes[own, LEVEL, feature] += 1
-            else:
-                end = self.axes[feature].end_of_first_half(*boxes[own[::2], :LEVEL, feature].T)
-                boxes[own[::2], HIGH, feature], boxes[own[1::2], LOW, feature] = end, end + 1
-        regions = states[parents, -2].astype(np.int64)
+        """Make each box's splits, and bound its parts. A root has none, and is bounded whole."""
+        count, parents = len(self.axes), np.arange(len(states))
+        boxes = np.zeros((len(states), 3, count), np.int64)
+        boxes[:, :LEVEL] = states[:, : 2 * count].reshape(-1, 2, count)
+        boxes[:, LEVEL, self.domain.protected] = states[:, 2 * count : -SPLITS - 1]
+        for splits in states[:, -SPLITS:].T.astype(np.intp) - 1:
+            boxes, origins = self._split(boxes, splits[parents])
+            parents = parents[origins]
+        regions = states[parents, -SPLITS - 1].astype(np.int64)
         job = make_job(self.network, self.domain, self.heads, boxes, regions)
         bound_boxes(packed(job))
-        states, worth = self._states(boxes, regions, job.split), (job.split >= 0) & (job.mass > 0)
+        worth = (job.splits[:, 0] > 0) & (job.mass > 0)
+        states = self._states(boxes, regions, job.splits)
         return Bounded.of(states, parents, job.mass, job.fair, job.unfair, worth)
+
+    def _split(self, boxes: Indices, features: Indices) -> tuple[Indices, Indices]:
+        """Halve each box on its feature, if any, or give a protected one twice the copies."""
+        numbers = np.arange(len(boxes))
+        copied = (features >= 0) & self.domain.is_protected[features]
+        boxes[copied, LEVEL, features[copied]] += 1
+        halved = (features >= 0) & ~copied
+        origins = numbers.repeat(1 + halved)
+        boxes, firsts = boxes[origins], np.searchsorted(origins, numbers)
+        for feature in np.unique(features[halved]).tolist():
+            own = firsts[features == feature]
+            end = self.axes[feature].end_of_first_half(*boxes[own, :LEVEL, feature].T)
+            boxes[own, HIGH, feature], boxes[own + 1, LOW, feature] = end, end + 1
+        return boxes, origins
 
     def boxes(self, states: States) -> Boxes:
         boxes = Boxes.domain(self.schema)[np.zeros(len(states), np.intp)]
@@ -153,8 +162,8 @@ class NetworkBounder:
             boxes.low[:, index], boxes.high[:, index] = least, most
         return boxes
 
-    def _states(self, boxes: Indices, regions: Indices, split: Indices) -> States:
+    def _states(self, boxes: Indices, regions: Indices, splits: Indices) -> States:
         dtype = np.min_scalar_type(max(self.domain.pieces.last.max(), *self.roots.shape))
         levels = boxes[:, LEVEL, self.domain.protected]
-        parts = boxes[:, LOW], boxes[:, HIGH], levels, regions[:, None], split[:, None] + 1
+        parts = boxes[:, LOW], boxes[:, HIGH], levels, regions[:, None], splits
         return np.concatenate(parts, axis=1, dtype=dtype, casting="unsafe")

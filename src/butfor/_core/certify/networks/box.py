@@ -1,4 +1,4 @@
-"""The kernel: for each box, its fair share, its unfair share, and the feature to split next.
+"""The kernel: for each box, its fair share, its unfair share, and the features to split next.
 
 The variants are covered by *copies*. A protected feature at level k is cut into 2 ** k parts, and
 a copy is one part of each. At level 0 it is an axis like any other, so one copy covers them all.
@@ -33,6 +33,8 @@ _OF_IMPORTANCE = 1e-6  # breaks ties where bounds are exact, in favor of the axi
 _OF_KINDS = (1.0, 0.5, 0.15)  # of loss, as `heads` lists them
 _OF_POSITIONS = 0.15  # an exponent: a long axis fits the bundles less well
 _OF_PROTECTED = 0.55  # more copies double the cost of all the box's parts
+_OF_FIRST = 0.1  # a further split needs this share of the first one's merit
+_NEARLY_DECIDED = 0.03  # a box with a smaller share undecided gets one split less
 
 
 @fast_kernel
@@ -59,7 +61,8 @@ def bound_boxes(job: NetworkJob) -> None:
             first, futile = False, futile and within_margin
         fair, unfair = _shares(job, shape, not first)
         done = futile or shape.axes == 0 or fair == 1 or unfair == 1
-        job.split[number] = -1 if done else _choose_split(job, shape)
+        if not done:
+            _choose_splits(job, shape, job.splits[number], 1 - fair - unfair)
         job.mass[number] = mass_of(job.domain, box)
         job.fair[number], job.unfair[number] = fair, unfair
 
@@ -183,22 +186,32 @@ def _sure_outcome(job: NetworkJob, shape: Shape) -> int:
 
 
 @step
-def _choose_split(job: NetworkJob, shape: Shape) -> int:
-    """Choose the feature whose halving is expected to remove the most of the bounds' loss."""
+def _choose_splits(job: NetworkJob, shape: Shape, splits: Indices, undecided: float) -> None:
+    """Choose the features whose halving is expected to remove the most of the bounds' loss.
+
+    Halves that would only be halved again are not worth bounding, so several may be chosen.
+    """
     scores, merits = job.branching_scores, job.importance
     _normalize(merits, shape.axes, _OF_IMPORTANCE)
     for kind, weight in enumerate(_OF_KINDS):
         _normalize(scores[kind], shape.axes, weight)
         for axis in range(shape.axes):
             merits[axis] += scores[kind, axis]
-    best, most = job.grid.feature[0], -1.0
     for axis in range(shape.axes):
         feature = job.grid.feature[axis]
         positions = min(job.copy[HIGH, feature] - job.copy[LOW, feature] + 1, 256)
-        merit = merits[axis] * (positions**_OF_POSITIONS if axis < shape.free else _OF_PROTECTED)
-        if merit > most:
-            best, most = feature, merit
-    return int(best)
+        merits[axis] *= positions**_OF_POSITIONS if axis < shape.free else _OF_PROTECTED
+    bar = 0.0
+    for place in range(len(splits) - (undecided < _NEARLY_DECIDED)):
+        best = 0
+        for axis in range(shape.axes):
+            best = axis if merits[axis] > merits[best] else best
+        if place and not (merits[best] > bar and best < shape.free):
+            break
+        splits[place] = 1 + job.grid.feature[best]
+        if best >= shape.free:
+            break
+        bar, merits[best] = max(bar, merits[best] * _OF_FIRST), 0.0
 
 
 @step

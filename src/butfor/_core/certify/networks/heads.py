@@ -15,7 +15,8 @@ from butfor._core.runtime.kernels import step
 from butfor._core.runtime.kernels.lanes import WIDTH, at, filled
 
 _ASCENTS = 2
-_LEAST_COST = 0.03  # in standard deviations: a unit that loses less is not worth a branch
+_LEAST_COST = 0.02  # in standard deviations: a unit that loses less is not worth a first branch
+_LEAST_PROMISE = -2.7  # a leaf below this leaves next to nothing to count, whatever the others do
 _HOPELESS = -9.0  # z-scores below this all count as equally weak
 _HALF = WIDTH // 2
 
@@ -103,14 +104,19 @@ def _make_leaf(job: NetworkJob, node: int, start: int, count: int) -> None:
 def _most_urgent_leaf(job: NetworkJob, nodes: int) -> int:
     """Return the leaf to branch on, or -1 if none is worth it.
 
-    That is the one whose costliest unit loses most, divided by 1 + twice its lead over the weakest.
+    That is the one whose costliest unit loses most, less so the more it leads the weakest. The more
+    nodes there are, the less of the box a branch can mend.
     """
-    passes, branches, chosen, most = job.passes, job.branches, -1, _LEAST_COST
-    weakest = _weakest(job, nodes)
+    passes, branches, chosen = job.passes, job.branches, -1
+    weakest, most = _weakest(job, nodes), _LEAST_COST * math.sqrt(nodes)
     for node in range(nodes):
+        if branches.child[node]:
+            continue
+        if passes.promise[branches.promising[node]] < _LEAST_PROMISE:
+            return -1
         lead = passes.z_score[branches.best[node]] - max(weakest, _HOPELESS)
-        urgency = passes.cost[branches.promising[node]] / (1 + 2 * max(lead, 0.0))
-        if branches.child[node] == 0 and urgency > most:
+        urgency = passes.cost[branches.promising[node]] / (1 + 4 * max(lead, 0.0))
+        if urgency > most:
             chosen, most = node, urgency
     return chosen
 

@@ -24,8 +24,9 @@ from butfor._core.space.schema import Floats, Indices
 MAX_WORKSPACE_NUMBERS = 2**26
 MOST_BINS = 8192
 BUNDLE_POINTS = (256, 256, 256, 256, 64, 64)  # the most that each bundle has
-_BRANCHINGS = 16  # on unstable units, for one head in one box
+_BRANCHINGS = 24  # on unstable units, for one head in one box
 NODES = 2 * _BRANCHINGS + 1
+SPLITS = 3  # of one box, at most
 
 # A backward pass works on eight columns. These are the first columns of three passes, named for
 # their lower slopes. The branches of a head have the columns after them.
@@ -33,7 +34,7 @@ BY_RANGE, ALL_ZERO, BY_RULES = 0, WIDTH, 2 * WIDTH
 # The slots of the tables: two spare ones, the table at hand, and then the members of each pool.
 # Each symbol has one too, counted from the end.
 SPARE, AT_HAND, MEMBERS = 0, 2, 3
-_MOST_MEMBERS, _MEMBERS_IN_ALL = 48, 320
+_MOST_MEMBERS, _MEMBERS_IN_ALL = 64, 320
 
 
 class Shape(NamedTuple):
@@ -208,7 +209,7 @@ class NetworkJob(NamedTuple):
     mass: Floats = floats("boxes")
     fair: Floats = floats("boxes")  # the share proved so; 1 only if it holds of every point
     unfair: Floats = floats("boxes")
-    split: Indices = integers("boxes")  # the feature to halve next; -1 if that cannot help
+    splits: Indices = integers("boxes", "splits")  # 1 + each feature to halve next, and then zeros
     # The workspace:
     copy: Indices = integers(2, "axes")  # the box, with the protected features narrowed
     grid: Grid = Grid()
@@ -253,5 +254,5 @@ def make_job(
         box_rows=box_rows, slots=slots, columns=(BY_RULES + 2 * WIDTH * (1 + _BRANCHINGS)) | WIDTH,
         values=values, terms=digits, digits=digits, points=points, outcomes=heads.outcomes,
         bins=histogram_size(MOST_BINS), pools=pools, members=members,
-        rows_of_pairs=BUNDLE_POINTS[0], columns_of_pairs=BUNDLE_POINTS[1],
+        rows_of_pairs=BUNDLE_POINTS[0], columns_of_pairs=BUNDLE_POINTS[1], splits=SPLITS,
     )  # fmt: skip
