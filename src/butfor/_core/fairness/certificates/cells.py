@@ -14,6 +14,7 @@ from butfor._core.space.variants import Variants
 
 _CELLS = 1024  # of a number, for each reason to cut it
 _FEW_FEATURES = 64  # with no more, a number that a network reads can afford eight times the cells
+_TO_BE_EXACT = 4  # an integer may have so many times more, if each is then a single value
 
 
 def constraint_edges(variants: Variants) -> list[Floats]:
@@ -63,10 +64,9 @@ def _thresholds(trees: TreeEnsemble, column: int) -> Floats:
 
 def _even(feature: Feature, cells: int) -> Floats:
     """Return the starts of cells of one width. The last of an integer's may be narrower."""
-    if feature.discrete:
-        return np.arange(
-            feature.low, feature.high + 1, -((feature.low - feature.high - 1) // cells)
-        )
+    if feature.discrete and (size := feature.size):
+        step = 1 if size <= _TO_BE_EXACT * cells else -(-size // cells)
+        return np.arange(feature.low, feature.high + 1, step)
     return np.linspace(feature.low, feature.high, cells, endpoint=False)
 
 
