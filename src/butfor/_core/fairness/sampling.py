@@ -19,6 +19,7 @@ _CALLS_TO_ENUMERATE = 1_000_000
 _PEOPLE_TO_TIGHTEN = 10**9  # more than any rate needs, unless the constraints admit few
 _FEWEST_CALLS = 200_000  # to an open model, which cost next to nothing and show a rare rate better
 _MOST_OPEN_SHARE, _MOST_OPEN_BOXES = 0.25, 50_000  # past these, sampling them gains too little
+_MOST_OPEN_VALUES = 2**23  # each box lists the values of every category
 
 
 def sample(findings: Findings, context: Context) -> None:
@@ -97,7 +98,9 @@ def sample_open_boxes(findings: Findings, context: Context) -> None:
     problem, outcome = findings.problem, findings.outcomes.get(BranchAndBound)
     if outcome is None or outcome.state is None:
         return
-    if (found := outcome.state.partition.undecided(_MOST_OPEN_BOXES)) is None:
+    values = 1 + sum(len(feature.values) for feature in problem.model.schema.features)
+    most = min(_MOST_OPEN_BOXES, _MOST_OPEN_VALUES // values)
+    if (found := outcome.state.partition.undecided(most)) is None:
         return
     boxes, settled, admitted = found
     masses = Measure.uniform(problem.model.schema).mass(boxes)
