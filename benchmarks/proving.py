@@ -155,7 +155,7 @@ def bias(_: Path) -> Iterator[Line]:
     yield "Model", "PyFair", "butfor", "Seconds"
     for name, theirs in PYFAIR_BIAS.items():
         subject, start = _subject(name, "race"), time.process_time()
-        estimate = estimate_rate(subject.model, subject.variants, Budget(), seed=0, most=10**6)
+        estimate = estimate_rate(subject.model, subject.relation, Budget(), seed=0, most=10**6)
         yield name, theirs, f"{estimate.share:.2%}", f"{time.process_time() - start:.2f}"
 
 
