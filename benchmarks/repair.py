@@ -37,8 +37,8 @@ def _start(found: Case) -> tuple[Retuning, np.random.Generator]:
 def _measure(retuning: Retuning, graph: Graph) -> tuple[float, int, float]:
     """Return the sampled rate, then the flipped rows and the accuracy of the held-out rows."""
     rule, variants, random = (
-        retuning.problem.rule,
-        retuning.problem.variants,
+        retuning.tuning.rule,
+        retuning.tuning.variants,
         np.random.default_rng(1),
     )
     parts = (drawn_pairs(graph, rule, variants, SAMPLES // 10, random) for _ in range(10))
@@ -63,7 +63,7 @@ def _gap_to_keras(found: Case, graph: Graph, rows: np.ndarray) -> float:
 def _lines(found: Sequence[Case]) -> Iterator[list[object]]:
     for each in found:
         retuning, random = _start(each)
-        problem, start = retuning.problem, time.process_time()
+        problem, start = retuning.tuning, time.process_time()
         guided = guided_network(problem, Budget(), random)
         seconds = time.process_time() - start
         blind = blind_network(problem, Budget(), random)

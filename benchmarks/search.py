@@ -169,7 +169,8 @@ def timing(_, cases):
             return model.decide(frame.to_numpy(float)).astype(int)
 
         butfor.search(decide, **arguments, strategy=budget["strategy"], tests=2)  # the imports
-        model.seconds, start = 0, time.process_time()
+        model.times.clear()
+        start = time.process_time()
         effort = butfor.search(decide, **arguments, **budget).search
         seconds = time.process_time() - start
         own = (seconds - model.seconds) / effort.calls * 1e3

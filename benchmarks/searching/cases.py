@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
@@ -38,18 +38,22 @@ LEARNERS = {
 }
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class BlackBox(Model):
     """Hides a scorer behind its decisions, and keeps the CPU time that it takes."""
 
     score: object
-    seconds: float = 0.0
+    times: list[float] = field(default_factory=list)
+
+    @property
+    def seconds(self):
+        return sum(self.times)
 
     def predict(self, rows):
         start = time.process_time()
-        self.calls += len(rows)
+        self.log.rows += len(rows)
         scores = self.score(rows)
-        self.seconds += time.process_time() - start
+        self.times.append(time.process_time() - start)
         return Prediction(self.rule.decide(scores), scores)
 
 
@@ -82,7 +86,7 @@ class Case:
     def model(self):
         schema, _, score = self._parts
         return BlackBox(
-            name=self.name, schema=schema, rule=Threshold(), classes=(0, 1), score=score
+            name=self.name, schema=schema, rule=Threshold(), named_classes=(0, 1), score=score
         )
 
     @cached_property
