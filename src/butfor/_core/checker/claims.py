@@ -13,8 +13,8 @@ from butfor._core.checker.counting import ROOM
 from butfor._core.checker.forest import TreeTests, build_forest
 from butfor._core.checker.grid import Boxes, Grid
 from butfor._core.checker.job import CellTable, CheckerJob
+from butfor._core.checker.network_arrays import BUNDLE_POINTS, MOST_KINKS, SLICES
 from butfor._core.checker.networks.shares import bound_network_boxes
-from butfor._core.checker.networks.workspace import BUNDLE_POINTS, MOST_KINKS, SLICES
 from butfor._core.checker.shares import FINE_BINS, bound_boxes
 from butfor._core.graph.model import GraphModel
 from butfor._core.runtime.budget import Budget

@@ -6,7 +6,7 @@ from butfor._core.checker.certificate import Cells, Holes
 from butfor._core.checker.charges import Branches, CellSets
 from butfor._core.checker.circuit import Circuit
 from butfor._core.checker.forest import TreeTests, Walk
-from butfor._core.checker.networks.workspace import Bundles, Digits, Kinks, Nodes, Pools, Trials
+from butfor._core.checker.network_arrays import Bundles, Digits, Kinks, Nodes, Pools, Trials
 from butfor._core.checker.tables import Slices
 from butfor._core.runtime.kernels.views import floats, integers
 from butfor._core.space.schema import Floats, Indices, Mask

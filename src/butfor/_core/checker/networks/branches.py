@@ -7,12 +7,12 @@ them. Which kinks are taken, and which trials are kept, are only choices.
 import math
 
 from butfor._core.checker.job import CheckerJob
+from butfor._core.checker.network_arrays import NODES
 from butfor._core.checker.networks.advice import blame_bound
 from butfor._core.checker.networks.bundles import LOW
 from butfor._core.checker.networks.kinks import tabulate, write_form
 from butfor._core.checker.networks.pools import AT_HAND, add_member
 from butfor._core.checker.networks.slopes import ascend, keep_bound, try_slopes
-from butfor._core.checker.networks.workspace import NODES
 from butfor._core.runtime.kernels import step
 from butfor._core.runtime.kernels.lanes import WIDTH, at, filled
 

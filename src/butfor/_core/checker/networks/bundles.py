@@ -6,7 +6,7 @@ holds its constant and a summary of it, and the bundles follow.
 
 import math
 
-from butfor._core.checker.networks.workspace import Bundles
+from butfor._core.checker.network_arrays import Bundles
 from butfor._core.checker.tables import ROUNDING
 from butfor._core.runtime.kernels import step
 from butfor._core.runtime.kernels.lanes import (

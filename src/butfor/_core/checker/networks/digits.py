@@ -9,8 +9,8 @@ import math
 
 from butfor._core.checker.job import CheckerJob
 from butfor._core.checker.lines import span_about_line, write_columns
+from butfor._core.checker.network_arrays import BUNDLE_POINTS, SLICES, Digits
 from butfor._core.checker.networks.bundles import CONSTANT
-from butfor._core.checker.networks.workspace import BUNDLE_POINTS, SLICES, Digits
 from butfor._core.runtime.kernels import step
 from butfor._core.runtime.kernels.lanes import WIDTH, at, filled, padded
 from butfor._core.space.schema import Floats

@@ -10,6 +10,7 @@ import math
 
 from butfor._core.checker.job import CheckerJob
 from butfor._core.checker.lines import ABOVE, BELOW
+from butfor._core.checker.network_arrays import MOST_KINKS
 from butfor._core.checker.networks.bundles import (
     CONSTANT,
     DEVIATION,
@@ -21,7 +22,6 @@ from butfor._core.checker.networks.bundles import (
 )
 from butfor._core.checker.networks.digits import write_sum
 from butfor._core.checker.networks.slopes import keep_bound, try_slopes
-from butfor._core.checker.networks.workspace import MOST_KINKS
 from butfor._core.checker.tables import add_scaled
 from butfor._core.runtime.kernels import step
 from butfor._core.runtime.kernels.lanes import WIDTH, at, filled
