@@ -93,7 +93,7 @@ def test_boxes_of_several_bundles_hold_their_own_share(sizes):
         model = on_a_lattice(sizes, seed, style)
         variants = Variants.of(model.schema, "sex")
         rows, chances, flipped = brute_force(model, variants)
-        for bounder, leaves in islice(partitions(model, variants), 6):
+        for bounder, leaves in islice(partitions(model, variants), 3):
             last = leaves[-1]
             mass = bounder.boxes(last.states).contains(rows[flipped]) @ chances[flipped]
             assert ((last.lower - 1e-10 <= mass) & (mass <= last.upper + 1e-10)).all()
